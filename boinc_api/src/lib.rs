@@ -1,0 +1,1 @@
+//! The BOINC application API.

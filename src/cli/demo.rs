@@ -1,0 +1,10 @@
+//! `pulsefold demo`.
+
+use anyhow::Result;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {}
+
+pub fn run(args: Args) -> Result<()> {
+    todo!()
+}

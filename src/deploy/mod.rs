@@ -1,0 +1,1 @@
+//! Splitting a job into tasks, joining their results, and installing the program.

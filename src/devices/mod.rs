@@ -1,0 +1,1 @@
+//! OpenCL devices: finding them safely, and driving one without upsetting its driver.

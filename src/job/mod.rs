@@ -1,0 +1,189 @@
+//! A search as plain, checked data: everything that decides the numbers, and no path or device.
+
+mod settings;
+mod workunit;
+
+use serde::{Deserialize, Serialize};
+
+pub use settings::*;
+pub use workunit::*;
+
+/// Names the definition of every number in a result. Any change in them is a new version.
+pub const SCIENCE_VERSION: u32 = 1;
+
+/// The longest series that can be searched.
+pub const MAX_SAMPLES: usize = 1 << 28;
+
+/// Seconds of delay for DM 1 at 1 MHz, in the convention of pulsar timing.
+pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
+
+/// A BLAKE3 hash.
+pub type Hash = [u8; 32];
+
+/// One search. Trial `i` is series `i / accelerations.count` at acceleration
+/// `i % accelerations.count`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub observation: Observation,
+    pub input: Input,
+    /// In m/s^2, positive away from us.
+    pub accelerations: Grid,
+    pub dereddening: Dereddening,
+    /// Frequencies removed from every series.
+    pub zap: Vec<ZapBand>,
+    pub ranges: Vec<SearchRange>,
+    /// A trial keeps this many peaks at most, the strongest.
+    pub max_peaks: usize,
+    pub sifting: Sifting,
+}
+
+impl Job {
+    /// The number of time series: files, or DMs of a filterbank.
+    pub fn series_count(&self) -> usize {
+        match &self.input {
+            Input::Series(all) => all.len(),
+            Input::Filterbank(bank) => bank.dms.len(),
+        }
+    }
+
+    pub fn trial_count(&self) -> usize {
+        self.series_count() * self.accelerations.count
+    }
+
+    /// The series that `trial` searches.
+    pub fn series_of(&self, trial: usize) -> usize {
+        trial / self.accelerations.count
+    }
+
+    /// The acceleration of `trial` in m/s^2.
+    pub fn acceleration_of(&self, trial: usize) -> f64 {
+        self.accelerations.value(trial % self.accelerations.count)
+    }
+
+    pub fn dm(&self, series: usize) -> Option<f64> {
+        match &self.input {
+            Input::Series(all) => all[series].dm,
+            Input::Filterbank(bank) => Some(bank.dms[series]),
+        }
+    }
+
+    pub fn shape(&self, series: usize) -> Shape {
+        match &self.input {
+            Input::Series(all) => all[series].shape,
+            Input::Filterbank(bank) => Shape {
+                nsamples: bank.series_len,
+                tsamp: bank.tsamp,
+            },
+        }
+    }
+}
+
+/// The length and sampling of a time series.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub nsamples: usize,
+    /// Seconds.
+    pub tsamp: f64,
+}
+
+impl Shape {
+    /// Seconds.
+    pub fn duration(self) -> f64 {
+        self.nsamples as f64 * self.tsamp
+    }
+}
+
+/// What was observed. It labels and sifts the candidates, and changes no score.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Observation {
+    pub source_name: Option<String>,
+    pub telescope: Option<String>,
+    /// MJD of the first sample.
+    pub mjd: Option<f64>,
+    /// J2000 right ascension and declination in degrees.
+    pub position: Option<(f64, f64)>,
+    /// Lowest and highest frequency in MHz.
+    pub band: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Input {
+    /// Dedispersed series, by increasing DM.
+    Series(Vec<Series>),
+    Filterbank(Filterbank),
+}
+
+/// One stored time series.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    pub dm: Option<f64>,
+    pub shape: Shape,
+    pub encoding: Encoding,
+    /// Of the stored samples.
+    pub hash: Hash,
+}
+
+/// How a series' samples are stored; little-endian.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Encoding {
+    U8,
+    I8,
+    U16,
+    F32,
+}
+
+/// A prepared filterbank: levelled, cleaned, and stored channel after channel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Filterbank {
+    /// Centres of the stored channels in MHz, highest first. Dead channels are not stored.
+    pub freqs: Vec<f64>,
+    /// Seconds.
+    pub tsamp: f64,
+    /// Stored samples in each channel.
+    pub nsamples: usize,
+    /// Bits in a stored sample: 1, 2, 4 or 8.
+    pub nbits: u32,
+    /// Of the stored samples.
+    pub hash: Hash,
+    /// Increasing, and none negative.
+    pub dms: Vec<f64>,
+    /// Samples in every dedispersed series: with the largest delay, at most `nsamples`.
+    pub series_len: usize,
+}
+
+impl Filterbank {
+    /// Samples by which `channel` lags the first at `dm`.
+    pub fn delay(&self, dm: f64, channel: usize) -> usize {
+        let inverse_square = |mhz: f64| 1.0 / (mhz * mhz);
+        let sweep = inverse_square(self.freqs[channel]) - inverse_square(self.freqs[0]);
+        libm::round(DISPERSION_CONSTANT * dm * sweep / self.tsamp) as usize
+    }
+}
+
+/// Evenly spaced trial values.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub first: f64,
+    pub step: f64,
+    pub count: usize,
+}
+
+impl Grid {
+    /// The single value 0.
+    pub const ZERO: Grid = Grid {
+        first: 0.0,
+        step: 0.0,
+        count: 1,
+    };
+
+    pub fn value(self, index: usize) -> f64 {
+        self.first + self.step * index as f64
+    }
+}
+
+/// Fluctuation frequencies to remove, in Hz. The plan widens a band to one Fourier bin at least.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ZapBand {
+    pub low: f64,
+    pub high: f64,
+}
