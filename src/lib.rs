@@ -16,6 +16,7 @@ mod formats;
 mod input;
 mod job;
 mod plan;
+mod process;
 mod result;
 mod supervisor;
 

@@ -4,6 +4,7 @@ mod bench;
 mod demo;
 mod devices;
 mod install;
+mod logger;
 mod manual;
 mod merge;
 mod probe;
@@ -18,9 +19,11 @@ mod uninstall;
 mod validate;
 mod worker;
 
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
 
@@ -30,6 +33,14 @@ use crate::exit::Exit;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Say more about what is being done
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
+
+    /// Print no notes and no progress bar; twice, no warnings either
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 901)]
+    quiet: u8,
 }
 
 /// Each command's help is the comment on its `Args`.
@@ -54,9 +65,25 @@ enum Command {
     Probe(probe::Args),
 }
 
+/// The whole command line, for the man page and the completions.
+fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Writes `text` as it is to the standard output. A reader that has gone away is no error.
+fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to the standard output"),
+    }
+}
+
 /// Runs the program with this process's command line.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::parse();
+    logger::start(i32::from(cli.verbose) - i32::from(cli.quiet));
+    let outcome = match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Search(args) => search::run(args),
@@ -76,7 +103,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            log::error!("{error:#}");
             ExitCode::from(Exit::of(&error) as u8)
         }
     }

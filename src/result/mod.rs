@@ -1,9 +1,12 @@
 //! What a search found, and the `result` file that stores it.
 
-use anyhow::Result;
+mod text;
+
 use serde::{Deserialize, Serialize};
 
 use crate::job::Hash;
+
+pub use text::MAX_RESULT_BYTES;
 
 /// A score is an S/N times this.
 pub const SCORE_ONE: i32 = 1 << 14;
@@ -49,16 +52,4 @@ pub struct SearchResult {
     /// The number of the first trial in the whole job; the rest follow in order.
     pub first_trial: usize,
     pub trials: Vec<TrialResult>,
-}
-
-impl SearchResult {
-    /// The canonical file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        todo!()
-    }
-
-    /// Reads a file from a stranger.
-    pub fn from_bytes(bytes: &[u8]) -> Result<SearchResult> {
-        todo!()
-    }
 }

@@ -1,1 +1,38 @@
-//! The supervisor and its worker processes.
+//! Runs a work unit in worker processes, and survives whatever happens to them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::input::Data;
+use crate::job::{SCIENCE_VERSION, WorkUnit};
+use crate::result::{SearchResult, TrialResult};
+use crate::{candidates, files};
+
+/// The result of `unit`, given the outcomes of its trials.
+pub fn result_of(unit: &WorkUnit, trials: Vec<TrialResult>) -> SearchResult {
+    SearchResult {
+        science_version: SCIENCE_VERSION,
+        work_unit: unit.hash(),
+        first_trial: unit.whole_job_trial(unit.trials.start),
+        trials,
+    }
+}
+
+/// Writes `result` and the candidates of a whole job into the folder `out`, if one is given, and
+/// returns the table for the terminal. Uses the current rayon pool.
+pub fn publish(
+    unit: &WorkUnit,
+    data: &Data,
+    trials: Vec<TrialResult>,
+    out: Option<&Path>,
+) -> Result<String> {
+    let Some(folder) = out else {
+        return candidates::publish(&unit.job, data, &trials, None);
+    };
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    let result = result_of(unit, trials);
+    files::write_atomic(&folder.join("result"), &result.to_bytes())?;
+    candidates::publish(&unit.job, data, &result.trials, out)
+}

@@ -1,0 +1,64 @@
+//! The standard error: messages, and the progress bar that they must not tear.
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::ProgressBar;
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+struct Logger;
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        let ours = |name| metadata.target().starts_with(name);
+        ours("pulsefold") || ours("boinc_api")
+    }
+
+    fn log(&self, record: &Record) {
+        if self.enabled(record.metadata()) {
+            let label = match record.level() {
+                Level::Error => "error",
+                Level::Warn => "warning",
+                Level::Info => "note",
+                Level::Debug | Level::Trace => "debug",
+            };
+            line(&format!("{label}: {}", record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Installs the logger. Verbosity 0 shows errors, warnings and notes.
+pub fn start(verbosity: i32) {
+    let _ = log::set_logger(&Logger);
+    set_verbosity(verbosity);
+}
+
+pub fn set_verbosity(verbosity: i32) {
+    log::set_max_level(match verbosity {
+        ..=-2 => LevelFilter::Error,
+        -1 => LevelFilter::Warn,
+        0 => LevelFilter::Info,
+        1 => LevelFilter::Debug,
+        2.. => LevelFilter::Trace,
+    });
+}
+
+/// Writes one line, whatever the verbosity. A full disk or a closed pipe loses only the line.
+pub fn line(text: &str) {
+    // A BOINC client sends this text in a CDATA section, and stops at a NUL.
+    let text = text.replace("]]>", "]] >").replace('\0', " ") + "\n";
+    let write = || drop(std::io::stderr().write_all(text.as_bytes()));
+    match &*BAR.lock().unwrap_or_else(PoisonError::into_inner) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Names the progress bar that is on the screen, if any.
+pub fn set_bar(bar: Option<ProgressBar>) {
+    *BAR.lock().unwrap_or_else(PoisonError::into_inner) = bar;
+}
