@@ -1,10 +1,54 @@
 //! `pulsefold merge`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
-#[derive(clap::Args, Debug)]
-pub struct Args {}
+use crate::deploy::manifest::{Manifest, TASKS};
+use crate::deploy::merge::{self, Collector};
+use crate::supervisor;
 
-pub fn run(args: Args) -> Result<()> {
-    todo!()
+/// Join the results of a split into what `search --out` writes
+///
+/// Results may come in any order and more than once. If some are missing, the names of their tasks
+/// are printed, one to a line, and nothing is written.
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The folder that `split` wrote
+    #[arg(value_name = "DIR")]
+    split: PathBuf,
+
+    /// Result files, or folders that hold NAME.result or NAME/result [default: DIR/tasks]
+    #[arg(value_name = "RESULT")]
+    results: Vec<PathBuf>,
+
+    /// Where to write the joined result, the CSV files, the candidates and the report
+    #[arg(long, value_name = "OUT")]
+    out: PathBuf,
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    let manifest = Manifest::read(&args.split)?;
+    let whole = manifest.read_job(&args.split)?;
+    if args.results.is_empty() {
+        args.results.push(args.split.join(TASKS));
+    }
+    let mut collector = Collector::new(&manifest, &whole.job);
+    for path in &args.results {
+        collector.add(path)?;
+    }
+    let missing: String = collector
+        .missing()
+        .iter()
+        .flat_map(|name| [name, "\n"])
+        .collect();
+    super::print(&missing)?;
+    let trials = collector.finish()?;
+    let data = merge::open_data(&args.split, &manifest, &whole.job)?;
+    super::print(&supervisor::publish(
+        &whole,
+        &data,
+        trials,
+        Some(&args.out),
+    )?)
 }

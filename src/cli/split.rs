@@ -1,10 +1,169 @@
 //! `pulsefold split`.
 
-use anyhow::Result;
+use std::fmt::Write;
+use std::path::PathBuf;
 
+use anyhow::{Context, Result, ensure};
+use indicatif::DecimalBytes;
+
+use super::search_options::SearchOptions;
+use crate::deploy::partition::Trials;
+use crate::deploy::split::{self, MAX_TASKS, Split, Staging};
+use crate::job::WorkUnit;
+use crate::plan::{CORE_SPEED, H100_SPEED};
+
+/// The connection that download times are quoted for: 10 Mbit/s.
+const LINK_BYTES_PER_SECOND: f64 = 1.25e6;
+
+/// Cut a search into tasks for BOINC or a cluster
+///
+/// Writes DIR/tasks/NAME/workunit.xml and DIR/tasks/NAME/data for each task. Run `task` in each
+/// folder, anywhere, and join the results with `merge`.
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// The folder to write
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+
+    /// The number of tasks; at most one for each trial
+    #[arg(long, value_name = "N", conflicts_with = "task_seconds")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_TASKS as i64))]
+    tasks: Option<u32>,
+
+    /// How long a task should take on the reference device
+    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = positive)]
+    task_seconds: f64,
+
+    /// The reference device: `core` (one CPU core), `h100`, or operations a second, such as 2e11
+    #[arg(long, value_name = "DEVICE", default_value = "core", value_parser = reference)]
+    reference: Reference,
+
+    /// What the tasks' names start with [default: the source's name]
+    #[arg(long, value_name = "TEXT")]
+    name: Option<String>,
+
+    #[command(flatten)]
+    search: SearchOptions,
+}
+
+#[derive(Clone, Debug)]
+struct Reference {
+    name: &'static str,
+    /// Operations a second.
+    speed: f64,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0);
+    number.ok_or("expected a number above 0")
+}
+
+fn reference(text: &str) -> Result<Reference, &'static str> {
+    let (name, speed) = match text.to_ascii_lowercase().as_str() {
+        "core" | "cpu" => ("one CPU core", CORE_SPEED),
+        "h100" => ("an H100", H100_SPEED),
+        number => (
+            "the reference device",
+            positive(number).map_err(|_| "expected `core`, `h100` or operations a second")?,
+        ),
+    };
+    Ok(Reference { name, speed })
+}
 
 pub fn run(args: Args) -> Result<()> {
-    todo!()
+    // What the headers can refuse is refused before a folder is made or a sample is read.
+    task_count(&args, &split::trials_of(&args.search.outline()?))?;
+    let staging = Staging::new(&args.out)?;
+    let (job, data) = args.search.load(&staging.spool())?;
+    let whole = WorkUnit::whole(job);
+    let trials = split::trials_of(&whole.job);
+    let count = task_count(&args, &trials)?;
+    if args.tasks.is_some_and(|asked| asked as usize > count) {
+        log::info!("the job has {count} trials, so it makes no more than {count} tasks");
+    }
+    let split = split::write(
+        &staging,
+        &whole,
+        &data,
+        &trials,
+        count,
+        args.name.as_deref(),
+    )
+    .with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
+    staging.commit(&split.manifest)?;
+    super::print(&summary(&args, &split, &trials)?)
+}
+
+fn task_count(args: &Args, trials: &Trials) -> Result<usize> {
+    let seconds = trials.operations(&(0..trials.count())) / args.reference.speed;
+    let by_time = (seconds / args.task_seconds).ceil() as usize;
+    let count = args
+        .tasks
+        .map_or(by_time, |asked| asked as usize)
+        .min(trials.count())
+        .max(1);
+    ensure!(
+        count <= MAX_TASKS,
+        "that makes {count} tasks, and a split holds {MAX_TASKS} at most; raise --task-seconds"
+    );
+    Ok(count)
+}
+
+/// Compute time against download size.
+fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
+    let count = split.demands.len();
+    let operations = || split.demands.iter().map(|demand| demand.operations);
+    let (total, largest) = (operations().sum::<f64>(), operations().fold(0.0, f64::max));
+    let mean = total / count as f64;
+    let Reference { name, speed } = args.reference;
+    let stored: u64 = split.data_files.iter().map(|file| file.bytes).sum();
+    let files = split.data_files.len();
+    let download = stored / files as u64;
+    let download_seconds = download as f64 / LINK_BYTES_PER_SECOND;
+
+    let mut text = String::new();
+    let folder = args
+        .out
+        .join("tasks")
+        .join(format!("{}_*", split.manifest.name));
+    writeln!(
+        text,
+        "tasks      {count}, of {} trials in all: {}",
+        trials.count(),
+        folder.display()
+    )?;
+    writeln!(
+        text,
+        "compute    {} a task on {name} (the longest {}, all {}); {mean:.2e} operations",
+        duration(mean / speed),
+        duration(largest / speed),
+        duration(total / speed)
+    )?;
+    let sharing = if files < count {
+        format!("a sticky file that {} tasks share", count.div_ceil(files))
+    } else {
+        "a task".into()
+    };
+    let (size, time) = (DecimalBytes(download), duration(download_seconds));
+    writeln!(text, "download   {size} {sharing}; {time} at 10 Mbit/s")?;
+    let per_megabyte = |speed: f64| duration(mean / speed / (download as f64 / 1e6));
+    writeln!(
+        text,
+        "per MB     a task computes {} on one CPU core, {} on an H100",
+        per_megabyte(CORE_SPEED),
+        per_megabyte(H100_SPEED)
+    )?;
+    Ok(text)
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
 }

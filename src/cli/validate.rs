@@ -1,10 +1,77 @@
 //! `pulsefold validate`.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
+use crate::deploy::manifest::{self, DATA, WORK_UNIT};
+use crate::deploy::validate::{self, invalid};
+use crate::exit::Exit;
+use crate::input::Data;
+
+/// Check that a result is whole, and that two results agree exactly
+///
+/// Exits with 0 if so, with 5 if a result is at fault, and with 1 if the check could not be made.
+/// Anyone can write a whole result with invented numbers: a second result catches that, and so
+/// does --workunit.
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// A result file
+    #[arg(value_name = "RESULT")]
+    result: PathBuf,
+
+    /// Another computer's result for the same task
+    #[arg(value_name = "RESULT2")]
+    other: Option<PathBuf>,
+
+    /// The task's workunit.xml, or its folder: check the peaks against it and recompute a trial
+    #[arg(long, value_name = "FILE")]
+    workunit: Option<PathBuf>,
+
+    /// The task's data file [default: `data` beside the work unit]
+    #[arg(long, value_name = "FILE", requires = "workunit")]
+    data: Option<PathBuf>,
+
+    /// How many trials, chosen at random, to recompute on the CPU: 0, a number, or `all`
+    #[arg(long, value_name = "N", default_value = "1", value_parser = trial_count, requires = "workunit")]
+    recompute: usize,
+}
+
+fn trial_count(text: &str) -> Result<usize, &'static str> {
+    match text {
+        "all" => Ok(usize::MAX),
+        number => number
+            .parse()
+            .map_err(|_| "expected a whole number or `all`"),
+    }
+}
 
 pub fn run(args: Args) -> Result<()> {
-    todo!()
+    let result = validate::read(&args.result)?;
+    let mut checks = vec![format!("{} trials, whole", result.trials.len())];
+    if let Some(other) = &args.other {
+        if let Some(how) = validate::difference(&result, &validate::read(other)?) {
+            let (one, other) = (args.result.display(), other.display());
+            return Err(Exit::Invalid.error(format!("{one} and {other} disagree: {how}")));
+        }
+        checks.push("the two agree".into());
+    }
+    if let Some(mut path) = args.workunit {
+        if path.is_dir() {
+            path.push(WORK_UNIT);
+        }
+        let unit = manifest::read_work_unit(&path)?;
+        validate::check_against(&result, &unit).map_err(|error| invalid(&args.result, error))?;
+        checks.push("fits the work unit".into());
+        if args.recompute > 0 {
+            let data = args.data.unwrap_or_else(|| path.with_file_name(DATA));
+            let data = Data::open_task(&unit.job, &data)?;
+            let trials = validate::recompute(&args.result, &result, &unit, &data, args.recompute)?;
+            checks.push(match trials[..] {
+                [trial] => format!("trial {trial} recomputed"),
+                _ => format!("{} trials recomputed", trials.len()),
+            });
+        }
+    }
+    super::print(&format!("valid: {}\n", checks.join("; ")))
 }

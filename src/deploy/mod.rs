@@ -1,1 +1,8 @@
-//! Splitting a job into tasks, joining their results, and installing the program.
+//! Running a job on other people's computers: cutting it into tasks, judging and joining what
+//! comes back, and setting up a volunteer's client.
+
+pub mod manifest;
+pub mod merge;
+pub mod partition;
+pub mod split;
+pub mod validate;

@@ -1,0 +1,168 @@
+//! Joining the results of a split.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::manifest::{DATA, Manifest, RESULT, TASKS, hex};
+use super::validate::{self, invalid};
+use crate::exit::Exit;
+use crate::input::Data;
+use crate::job::Job;
+use crate::result::{SearchResult, TrialResult};
+
+/// Takes results in any order, and keeps one for each task.
+pub struct Collector<'a> {
+    manifest: &'a Manifest,
+    job: &'a Job,
+    task_of: HashMap<&'a str, usize>,
+    found: Vec<Option<(PathBuf, SearchResult)>>,
+    duplicates: usize,
+    foreign: usize,
+    refused: usize,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(manifest: &'a Manifest, job: &'a Job) -> Self {
+        let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
+        Collector {
+            manifest,
+            job,
+            task_of: hashes.zip(0..).collect(),
+            found: vec![None; manifest.tasks.len()],
+            duplicates: 0,
+            foreign: 0,
+            refused: 0,
+        }
+    }
+
+    /// Adds a result file, or those under a folder: `result`, `NAME.result`, and `result` one
+    /// folder down. Only a folder may also hold the results of other splits.
+    pub fn add(&mut self, path: &Path) -> Result<()> {
+        if !path.is_dir() {
+            return self.add_file(path, false);
+        }
+        let entries = fs::read_dir(path).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let mut entries = entries.with_context(|| format!("cannot list {}", path.display()))?;
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
+        for entry in entries {
+            let path = entry.path();
+            let file = if path.is_dir() {
+                path.join(RESULT)
+            } else {
+                path
+            };
+            let named = file.ends_with(RESULT) || file.extension() == Some(RESULT.as_ref());
+            if named && file.is_file() {
+                self.add_file(&file, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Carries on past a bad result, so that one run names them all.
+    fn add_file(&mut self, path: &Path, may_be_foreign: bool) -> Result<()> {
+        match self.judge(path, may_be_foreign) {
+            Err(error) if Exit::of(&error) == Exit::Invalid => {
+                log::error!("{error:#}");
+                self.refused += 1;
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn judge(&mut self, path: &Path, may_be_foreign: bool) -> Result<()> {
+        let result = validate::read(path)?;
+        let Some(&index) = self.task_of.get(hex(&result.work_unit).as_str()) else {
+            if !may_be_foreign {
+                return Err(invalid(path, "it answers no task of this split"));
+            }
+            self.foreign += 1;
+            return Ok(());
+        };
+        let task = &self.manifest.tasks[index];
+        validate::check_trials(&result, self.job, task.trials.start, task.trials.len())
+            .map_err(|error| invalid(path, error))?;
+        let Some((earlier_path, earlier)) = &self.found[index] else {
+            self.found[index] = Some((path.to_owned(), result));
+            return Ok(());
+        };
+        if let Some(how) = validate::difference(earlier, &result) {
+            return Err(Exit::Invalid.error(format!(
+                "{} and {} disagree on task {}: {how}; `validate --workunit` with \
+                 `--recompute all` tells which is right",
+                earlier_path.display(),
+                path.display(),
+                task.name
+            )));
+        }
+        self.duplicates += 1;
+        Ok(())
+    }
+
+    /// The names of the tasks that have no result.
+    pub fn missing(&self) -> Vec<&'a str> {
+        let tasks = self.manifest.tasks.iter().zip(&self.found);
+        tasks
+            .filter(|(_, found)| found.is_none())
+            .map(|(task, _)| task.name.as_str())
+            .collect()
+    }
+
+    /// Every trial of the job, in order.
+    pub fn finish(self) -> Result<Vec<TrialResult>> {
+        if self.duplicates > 0 {
+            log::info!("duplicates ignored: {}", self.duplicates);
+        }
+        if self.foreign > 0 {
+            log::info!("results of other splits ignored: {}", self.foreign);
+        }
+        if self.refused > 0 {
+            let count = self.refused;
+            return Err(
+                Exit::Invalid.error(format!("results refused: {count}; nothing was written"))
+            );
+        }
+        let missing = self.missing();
+        if let Some(first) = missing.first() {
+            return Err(Exit::Incomplete.error(format!(
+                "results are missing for {} of {} tasks, the first being {first}; nothing was written",
+                missing.len(),
+                self.found.len()
+            )));
+        }
+        Ok(self
+            .found
+            .into_iter()
+            .flatten()
+            .flat_map(|(_, result)| result.trials)
+            .collect())
+    }
+}
+
+/// The samples of the whole job, from the tasks' data files.
+pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
+    let sharing = manifest
+        .tasks
+        .chunk_by(|one, next| one.series == next.series);
+    let files: Vec<_> = sharing
+        .map(|tasks| {
+            let mut paths = tasks.iter().map(|task| task.folder(split).join(DATA));
+            let first = tasks[0].folder(split).join(DATA);
+            (
+                tasks[0].series.clone(),
+                paths.find(|path| path.exists()).unwrap_or(first),
+            )
+        })
+        .collect();
+    Data::open_task(job, &files[0].1).with_context(|| {
+        let tasks = split.join(TASKS);
+        format!(
+            "candidates are folded from the data files under {}",
+            tasks.display()
+        )
+    })
+}
