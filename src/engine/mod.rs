@@ -1,30 +1,35 @@
-//! The search itself.
+//! The search itself: three engines behind one trait, and the loop that drives any of them.
 
-use std::sync::Arc;
+mod arithmetic;
+mod cpu;
+mod interface;
+mod peaks;
+mod reference;
+mod schedule;
+mod trial;
 
-use anyhow::Result;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::input::Data;
 use crate::job::Job;
+use crate::plan::{self, Resampling, SeriesPlan};
 use crate::result::TrialResult;
+use cpu::Cpu;
+use interface::Engine;
+use reference::Reference;
 
-/// Where trials are computed. Each uses the current rayon pool for its work on the host.
+pub use cpu::Isa;
+pub use trial::TrialState;
+
+/// Where trials are computed. Each uses as many threads as the current rayon pool has.
 pub enum Backend {
     Reference,
+    /// With the best vector instructions that the processor has.
     Cpu,
-    // OpenCl(Arc<crate::devices::Gpu>),
-}
-
-/// How far a trial has come. It suits any backend.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TrialState {}
-
-impl TrialState {
-    /// The part of the trial's cost that lies behind it, from 0 to 1.
-    pub fn fraction_done(&self) -> f64 {
-        0.0
-    }
+    CpuWith(Isa),
 }
 
 /// What a run tells and asks of whoever started it. Called from several threads.
@@ -50,12 +55,83 @@ pub fn run(
     unit_seconds: f64,
     observer: &dyn Observer,
 ) -> Result<Timings> {
-    todo!()
+    let work = schedule::Work {
+        job,
+        data,
+        unit_seconds,
+        observer,
+    };
+    match backend {
+        Backend::Reference => work.run(vec![Reference::default()], trials),
+        Backend::Cpu => run(
+            &Backend::CpuWith(Isa::best()),
+            job,
+            data,
+            trials,
+            unit_seconds,
+            observer,
+        ),
+        Backend::CpuWith(isa) => {
+            let threads = rayon::current_num_threads();
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+            let pool = Arc::new(pool.context("cannot start the computing threads")?);
+            let pause = || observer.pause_point();
+            let lanes = plan::host_lanes(job, threads).min(trials.len());
+            work.run(
+                (0..lanes)
+                    .map(|_| Cpu::new(*isa, Some(pool.clone()), &pause))
+                    .collect(),
+                trials,
+            )
+        }
+    }
+}
+
+/// Every trial of `job`, from the start and with nobody watching.
+pub fn run_all(backend: &Backend, job: &Job, data: &Data) -> Result<(Vec<TrialResult>, Timings)> {
+    run_unwatched(backend, job, data, 0..job.trial_count())
 }
 
 /// One trial from its start, on the CPU engine.
 pub fn run_trial(job: &Job, data: &Data, trial: usize) -> Result<TrialResult> {
-    todo!()
+    Ok(run_unwatched(&Backend::Cpu, job, data, trial..trial + 1)?
+        .0
+        .remove(0))
+}
+
+fn run_unwatched(
+    backend: &Backend,
+    job: &Job,
+    data: &Data,
+    trials: std::ops::Range<usize>,
+) -> Result<(Vec<TrialResult>, Timings)> {
+    let collector = Collector::default();
+    let trials = trials.map(|trial| (trial, TrialState::default())).collect();
+    let timings = run(backend, job, data, trials, f64::INFINITY, &collector)?;
+    Ok((collector.into_results(), timings))
+}
+
+/// An observer that only keeps the results.
+#[derive(Default)]
+struct Collector(Mutex<Vec<(usize, TrialResult)>>);
+
+impl Collector {
+    /// In the order of the trials.
+    fn into_results(self) -> Vec<TrialResult> {
+        let mut results = std::mem::take(&mut *schedule::lock(&self.0));
+        results.sort_by_key(|(trial, _)| *trial);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+impl Observer for Collector {
+    fn pause_point(&self) {}
+
+    fn advanced(&self, _: usize, _: &TrialState) {}
+
+    fn finished(&self, trial: usize, result: TrialResult) {
+        schedule::lock(&self.0).push((trial, result));
+    }
 }
 
 /// Every score of one range.
@@ -70,7 +146,43 @@ pub struct Periodogram {
 
 /// The periodogram of the first range of `trial`.
 pub fn periodogram(backend: &Backend, job: &Job, data: &Data, trial: usize) -> Result<Periodogram> {
-    todo!()
+    match backend {
+        Backend::Reference => periodogram_on(Reference::default(), job, data, trial),
+        Backend::Cpu => periodogram(&Backend::CpuWith(Isa::best()), job, data, trial),
+        Backend::CpuWith(isa) => periodogram_on(Cpu::new(*isa, None, &|| ()), job, data, trial),
+    }
+}
+
+fn periodogram_on(
+    mut engine: impl Engine,
+    job: &Job,
+    data: &Data,
+    trial: usize,
+) -> Result<Periodogram> {
+    let series = job.series_of(trial);
+    let plan = Arc::new(SeriesPlan::new(job, job.shape(series)));
+    schedule::load_alone(&mut engine, job, data, series, &plan)?;
+    engine.accumulate(Resampling::new(job.acceleration_of(trial), plan.shape))?;
+    let range = &plan.ranges[0];
+    let widths = range.widths.len();
+    let mut scores = Vec::with_capacity(range.rows * widths);
+    let at_once = (engine.score_capacity() / widths).max(1);
+    for first in (0..range.rows).step_by(at_once) {
+        let rows = at_once.min(range.rows - first);
+        engine.score(0, first..first + rows)?;
+        let columns = engine.scores()?;
+        scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
+    }
+    let bins = range
+        .transforms
+        .iter()
+        .flat_map(|t| std::iter::repeat_n(t.bins as u32, t.scored));
+    Ok(Periodogram {
+        periods: (0..range.rows).map(|row| range.period(row)).collect(),
+        foldbins: bins.collect(),
+        widths: range.widths.clone(),
+        scores,
+    })
 }
 
 /// A series as the search sees it, on the CPU: dedispersed, dereddened, zapped, resampled for
@@ -81,5 +193,8 @@ pub fn conditioned_series(
     series: usize,
     acceleration: f64,
 ) -> Result<Vec<f32>> {
-    todo!()
+    let plan = Arc::new(SeriesPlan::conditioning_only(job, job.shape(series)));
+    let mut engine = Cpu::new(Isa::best(), None, &|| ());
+    schedule::load_alone(&mut engine, job, data, series, &plan)?;
+    Ok(engine.into_normalised(Resampling::new(acceleration, plan.shape)))
 }

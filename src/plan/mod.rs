@@ -1,37 +1,53 @@
 //! What a job will compute, worked out before any sample is touched.
+//!
+//! All the floating-point arithmetic that steers a search is here and in `engine::peaks`. What
+//! reaches an engine is integers. `docs/mathematics.md` derives the formulas.
 
-use anyhow::Result;
+mod conditioning;
+mod cost;
+mod limits;
+mod notch;
+mod range;
+mod scoring;
+pub mod tree;
 
 use crate::job::{Job, Shape};
 
-/// The size of a trial, or of many.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cost {
-    /// Trial periods.
-    pub rows: f64,
-    /// Profile bins.
-    pub bins: f64,
-    /// Integer operations, from dedispersion to boxcars. Progress is counted in these.
-    pub operations: f64,
+pub use conditioning::{Baseline, Normalisation, Resampling, dedispersed_shift};
+pub use cost::*;
+pub use limits::check;
+pub use notch::Notch;
+pub use range::{RangePlan, Segments, Stage, Transform};
+pub use scoring::{Factor, ScoredRange};
+
+/// Everything an engine needs to search series of one shape.
+#[derive(Debug)]
+pub struct SeriesPlan {
+    pub shape: Shape,
+    pub baseline: Baseline,
+    pub notch: Option<Notch>,
+    pub ranges: Vec<ScoredRange>,
 }
 
-/// Refuses a job that cannot be searched or is past a limit, naming the setting at fault.
-/// Quick, and allocates little, whatever the numbers.
-pub fn check(job: &Job) -> Result<()> {
-    Ok(())
-}
+impl SeriesPlan {
+    /// The plan of a checked job for series of `shape`.
+    pub fn new(job: &Job, shape: Shape) -> SeriesPlan {
+        let ranges = job.ranges.iter();
+        SeriesPlan {
+            ranges: ranges
+                .map(|range| ScoredRange::new(RangePlan::new(range, shape)))
+                .collect(),
+            ..SeriesPlan::conditioning_only(job, shape)
+        }
+    }
 
-/// The cost of one trial of each series of a checked job.
-pub fn trial_costs(job: &Job) -> Vec<Cost> {
-    todo!()
+    /// The same without any range to search.
+    pub fn conditioning_only(job: &Job, shape: Shape) -> SeriesPlan {
+        SeriesPlan {
+            shape,
+            baseline: Baseline::new(job.dereddening, shape),
+            notch: Notch::new(&job.zap, shape),
+            ranges: Vec::new(),
+        }
+    }
 }
-
-/// Bytes of host memory that a checked job needs with `threads` threads.
-pub fn host_memory(job: &Job, threads: usize) -> u64 {
-    todo!()
-}
-
-/// Operations a second, for estimates: one core of a recent x86-64 processor.
-pub const CORE_SPEED: f64 = 1.5e10;
-/// Operations a second, for estimates: an NVIDIA H100.
-pub const H100_SPEED: f64 = 2.5e12;

@@ -1,0 +1,42 @@
+//! Small formulas that are part of the science version. `kernels/common.cl` has their twins.
+
+use crate::input::SAMPLE_LIMIT;
+
+/// The running sum at `position`, which has 32 fractional bits. `sum` has an entry for each edge
+/// between samples, both ends included.
+///
+/// The rounding is dithered by a hash of the sum itself. Any fixed rule errs in step with the
+/// edges, and a fold of many thousand rows adds that up to a false pulse.
+#[inline(always)]
+pub fn sum_at(sum: &[i32], position: u64) -> i32 {
+    let index = (position >> 32) as usize;
+    let Some(&[left, right]) = sum.get(index..index + 2) else {
+        return sum[sum.len() - 1];
+    };
+    let dither = (left as u32).wrapping_mul(0x9E37_79B1);
+    let part = i64::from(right.wrapping_sub(left)) * i64::from(position as u32);
+    left.wrapping_add((part.wrapping_add(i64::from(dither)) >> 32) as i32)
+}
+
+/// One score's share of a digest. `width` is an index.
+#[inline(always)]
+pub fn digest(row: u32, width: u32, score: i32) -> u64 {
+    let key = row
+        .wrapping_mul(0x9E37_79B1)
+        .wrapping_add((width + 1).wrapping_mul(0x85EB_CA77));
+    let mut mixed = key ^ score as u32;
+    mixed = (mixed ^ mixed >> 16).wrapping_mul(0x7FEB_352D);
+    mixed = (mixed ^ mixed >> 15).wrapping_mul(0x846C_A68B);
+    u64::from(mixed ^ mixed >> 16) * u64::from(key | 1)
+}
+
+/// The ranks at or just below the three quartiles of `len` values.
+pub fn quartile_ranks(len: usize) -> [usize; 3] {
+    [1, 2, 3].map(|quarter| quarter * (len - 1) / 4)
+}
+
+/// A sum over channels as a sample. `shift` is `plan::dedispersed_shift`.
+#[inline(always)]
+pub fn dedispersed_sample(sum: u32, shift: u32) -> i32 {
+    (sum << shift) as i32 - SAMPLE_LIMIT
+}

@@ -1,0 +1,229 @@
+//! The CPU engine: threads over transforms, and vector instructions chosen at run time.
+
+mod condition;
+mod dedisperse;
+mod downsample;
+mod fold;
+mod isa;
+mod notch;
+mod statistics;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use super::Timings;
+use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
+use crate::input::Channels;
+use crate::job::Filterbank;
+use crate::plan::{self, Resampling, ScoredRange, SeriesPlan};
+
+pub use isa::Isa;
+
+/// What every loop of this engine needs.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    isa: Isa,
+    /// Blocks while the run is suspended.
+    pause: &'a (dyn Fn() + Sync),
+}
+
+pub struct Cpu<'a> {
+    context: Context<'a>,
+    threads: Threads,
+    plan: Option<Arc<SeriesPlan>>,
+    series: Vec<i32>,
+    sum: Vec<i32>,
+    stages: Vec<i32>,
+    /// Widths by `rows` trial periods, then what is left of larger units.
+    scores: Vec<i32>,
+    rows: usize,
+    widths: usize,
+}
+
+/// Runs and times steps in a pool, or in the caller's.
+struct Threads {
+    pool: Option<Arc<ThreadPool>>,
+    stopwatch: Stopwatch,
+}
+
+impl Threads {
+    fn step<T: Send>(&mut self, stage: &str, work: impl FnOnce() -> T + Send) -> T {
+        self.stopwatch.time(stage, || match &self.pool {
+            Some(pool) => pool.install(work),
+            None => work(),
+        })
+    }
+}
+
+impl<'a> Cpu<'a> {
+    pub fn new(isa: Isa, pool: Option<Arc<ThreadPool>>, pause: &'a (dyn Fn() + Sync)) -> Cpu<'a> {
+        Cpu {
+            context: Context { isa, pause },
+            threads: Threads {
+                pool,
+                stopwatch: Stopwatch::default(),
+            },
+            plan: None,
+            series: Vec::new(),
+            sum: Vec::new(),
+            stages: Vec::new(),
+            scores: Vec::new(),
+            rows: 0,
+            widths: 0,
+        }
+    }
+
+    /// What `accumulate` left.
+    pub fn running_sum(&self) -> &[i32] {
+        &self.sum
+    }
+
+    /// The loaded series, resampled, with zero mean and unit variance.
+    pub fn into_normalised(self, resampling: Resampling) -> Vec<f32> {
+        condition::normalised(self.context, self.series, resampling)
+    }
+
+    /// Folds and scores the transforms `run`, whose stages fit in memory together.
+    fn score_run(&mut self, plan: &ScoredRange, rows: &Range<usize>, run: Range<usize>) {
+        let context = self.context;
+        let numbers = plan.stages_of(&run);
+        let stages = self.threads.step("downsample", || {
+            downsample::stages(
+                context,
+                &self.sum,
+                &plan.stages[numbers.clone()],
+                &mut self.stages,
+            )
+        });
+        let skipped = plan.transforms[run.start]
+            .first_row
+            .saturating_sub(rows.start);
+        let columns = self.scores.chunks_mut(self.rows).take(self.widths);
+        let mut columns: Vec<&mut [i32]> = columns.map(|column| &mut column[skipped..]).collect();
+        let mut tasks: Vec<fold::Task> = run
+            .map(|index| {
+                let transform = &plan.transforms[index];
+                let wanted = transform.rows_within(rows);
+                let mut scores = Vec::with_capacity(columns.len());
+                for column in &mut columns {
+                    scores.extend(column.split_off_mut(..wanted.len()));
+                }
+                fold::Task {
+                    samples: &stages[transform.stage - numbers.start]
+                        [..transform.rows * transform.bins],
+                    bins: transform.bins,
+                    widths: &plan.widths,
+                    factors: plan.factors_of(index),
+                    scores,
+                    wanted,
+                }
+            })
+            .collect();
+        self.threads.step("fold and boxcars", || {
+            tasks
+                .par_iter_mut()
+                .with_max_len(1)
+                .for_each(|task| fold::run(context, task));
+        });
+    }
+}
+
+/// The first `len` items of `buffer`, which grows if need be and loses its contents then.
+fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        // Fresh zeros cost nothing until a thread first writes them; `resize` would write them all.
+        *buffer = Vec::new();
+        *buffer = vec![T::default(); len];
+    }
+    &mut buffer[..len]
+}
+
+impl Engine for Cpu<'_> {
+    type Batch = Vec<Vec<i32>>;
+
+    fn batch_capacity(&self, bank: &Filterbank) -> usize {
+        plan::host_dm_batch(bank)
+    }
+
+    fn dedisperse(
+        &mut self,
+        bank: &Filterbank,
+        channels: &Channels,
+        dms: &[f64],
+    ) -> Result<Self::Batch> {
+        self.threads.step("dedisperse", || {
+            dedisperse::batch(self.context, bank, channels, dms)
+        })
+    }
+
+    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()> {
+        let len = plan.shape.nsamples;
+        room(&mut self.series, len);
+        self.series.truncate(len);
+        let series = &mut self.series[..];
+        match samples {
+            Samples::Stored(read) => self.threads.step("read", || read(series))?,
+            Samples::Dedispersed(batch, index) => series.copy_from_slice(&batch[index]),
+        }
+        self.threads.step("condition", || {
+            condition::remove_baseline(self.context, series, plan.baseline)
+        });
+        if let Some(filter) = &plan.notch {
+            self.threads
+                .step("zap", || notch::remove_hum(self.context, series, filter));
+        }
+        self.plan = Some(plan.clone());
+        Ok(())
+    }
+
+    fn accumulate(&mut self, resampling: Resampling) -> Result<()> {
+        let edges = self.series.len() + 1;
+        room(&mut self.sum, edges);
+        self.sum.truncate(edges);
+        self.threads.step("condition", || {
+            condition::running_sum(self.context, &self.series, resampling, &mut self.sum);
+        });
+        Ok(())
+    }
+
+    fn score_capacity(&self) -> usize {
+        plan::HOST_SCORES
+    }
+
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary> {
+        let plan = self.plan.clone().expect("a series is loaded first");
+        let plan = &plan.ranges[range];
+        (self.rows, self.widths) = (rows.len(), plan.widths.len());
+        room(&mut self.scores, self.rows * self.widths);
+        for run in plan.stage_runs(plan.transforms_of(&rows), plan::HOST_STAGE_SAMPLES) {
+            self.score_run(plan, &rows, run);
+        }
+        let scores = &self.scores[..self.rows * self.widths];
+        Ok(self.threads.step("peaks", || {
+            statistics::summarise(self.context, scores, rows, plan.floor())
+        }))
+    }
+
+    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+        let segment = |index: usize| {
+            &self.scores[widths[index / count] * self.rows + index % count * len..][..len]
+        };
+        Ok(self.threads.step("peaks", || {
+            let all = (0..widths.len() * count).into_par_iter();
+            all.map(|index| statistics::quartiles(self.context, segment(index)))
+                .collect()
+        }))
+    }
+
+    fn scores(&mut self) -> Result<Vec<i32>> {
+        Ok(self.scores[..self.rows * self.widths].to_vec())
+    }
+
+    fn timings(&mut self) -> Result<Timings> {
+        Ok(self.threads.stopwatch.0.clone())
+    }
+}

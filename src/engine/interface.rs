@@ -1,0 +1,100 @@
+//! The trait that the three engines share.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Timings;
+use crate::input::Channels;
+use crate::job::Filterbank;
+use crate::plan::{Resampling, SeriesPlan};
+
+/// Computes one trial at a time, and keeps each step's output for the next.
+///
+/// The steps are `load`, then `accumulate` for each acceleration, then `score` for each unit of
+/// trial periods, then `quartiles` or `scores` as needed. All engines give the same integers.
+pub trait Engine: Send {
+    /// Dedispersed series, which any engine of the same run can load.
+    type Batch: Send + Sync;
+
+    /// The most DMs that `dedisperse` should be given.
+    fn batch_capacity(&self, bank: &Filterbank) -> usize;
+
+    fn dedisperse(
+        &mut self,
+        bank: &Filterbank,
+        channels: &Channels,
+        dms: &[f64],
+    ) -> Result<Self::Batch>;
+
+    /// Takes a series, and removes its baseline and hum.
+    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()>;
+
+    /// Resamples and normalises the loaded series, and takes its running sum.
+    fn accumulate(&mut self, resampling: Resampling) -> Result<()>;
+
+    /// The most scores that `score` should be asked for.
+    fn score_capacity(&self) -> usize;
+
+    /// Scores the trial periods `rows` of range number `range` at every width.
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary>;
+
+    /// For each of `widths` (indices), the quartiles of the first `count` runs of `len` scores.
+    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>>;
+
+    /// The scores, widths by trial periods.
+    fn scores(&mut self) -> Result<Vec<i32>>;
+
+    /// The time spent so far.
+    fn timings(&mut self) -> Result<Timings>;
+}
+
+/// Fills a slice with a stored series.
+pub type Reader<'a> = &'a (dyn Fn(&mut [i32]) -> Result<()> + Sync);
+
+/// Where a series comes from.
+pub enum Samples<'a, Batch> {
+    Stored(Reader<'a>),
+    /// By its place in the batch.
+    Dedispersed(&'a Batch, usize),
+}
+
+/// What leaves an engine of a unit's scores.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    /// The wrapping sum of `arithmetic::digest` over them all.
+    pub digest: u64,
+    /// For each width, the scores above `smin` by increasing row.
+    pub points: Vec<Vec<Point>>,
+}
+
+/// A trial period's number in its range, and its score at some width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Point(pub u32, pub i32);
+
+/// For each quartile, the sorted scores at `arithmetic::quartile_ranks` and at the next rank.
+/// The last score is its own next.
+pub type Quartiles = [[i32; 2]; 3];
+
+/// Adds up seconds by stage.
+#[derive(Default)]
+pub struct Stopwatch(pub Timings);
+
+impl Stopwatch {
+    pub fn add(&mut self, stage: &str, seconds: f64) {
+        match self.0.iter_mut().find(|(name, _)| name == stage) {
+            Some((_, total)) => *total += seconds,
+            None => self.0.push((stage.to_owned(), seconds)),
+        }
+    }
+
+    pub fn time<T>(&mut self, stage: &str, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let outcome = work();
+        self.add(stage, start.elapsed().as_secs_f64());
+        outcome
+    }
+}

@@ -1,0 +1,200 @@
+//! Handing trials to engines that run side by side, each on a thread of its own: a *lane*.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use super::interface::{Engine, Samples, Stopwatch};
+use super::trial::Pace;
+use super::{Observer, Timings, TrialState};
+use crate::input::Data;
+use crate::job::{Input, Job};
+use crate::plan::{Resampling, SeriesPlan};
+
+/// A panic on another thread ends the process soon; until then its data is as good as any.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Work<'a> {
+    pub job: &'a Job,
+    pub data: &'a Data,
+    pub unit_seconds: f64,
+    pub observer: &'a dyn Observer,
+}
+
+/// What the lanes share.
+struct Queue<Batch> {
+    trials: VecDeque<(usize, TrialState)>,
+    /// The most trials of one series that a lane takes at once.
+    share: usize,
+    plan: Option<Arc<SeriesPlan>>,
+    /// The series dedispersed last, by their numbers.
+    batch: Option<(Vec<usize>, Arc<Batch>)>,
+}
+
+/// Trials of one series.
+struct Assignment<Batch> {
+    series: usize,
+    trials: Vec<(usize, TrialState)>,
+    plan: Arc<SeriesPlan>,
+    batch: Option<(Arc<Batch>, usize)>,
+}
+
+impl Work<'_> {
+    pub fn run<E: Engine>(
+        &self,
+        engines: Vec<E>,
+        trials: Vec<(usize, TrialState)>,
+    ) -> Result<Timings> {
+        let share = (trials.len() / (4 * engines.len().max(1))).max(1);
+        let queue = Mutex::new(Queue {
+            trials: trials.into(),
+            share,
+            plan: None,
+            batch: None,
+        });
+        let outcomes: Vec<Result<Timings>> = std::thread::scope(|scope| {
+            let lane = |mut engine: E| {
+                let outcome = self
+                    .lane(&mut engine, &queue)
+                    .and_then(|()| engine.timings());
+                if outcome.is_err() {
+                    lock(&queue).trials.clear();
+                }
+                outcome
+            };
+            let lanes: Vec<_> = engines
+                .into_iter()
+                .map(|engine| scope.spawn(move || lane(engine)))
+                .collect();
+            let join = |lane: std::thread::ScopedJoinHandle<'_, _>| {
+                lane.join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            lanes.into_iter().map(join).collect()
+        });
+        let mut total = Stopwatch::default();
+        for timings in outcomes {
+            timings?
+                .iter()
+                .for_each(|(stage, seconds)| total.add(stage, *seconds));
+        }
+        Ok(total.0)
+    }
+
+    fn lane<E: Engine>(&self, engine: &mut E, queue: &Mutex<Queue<E::Batch>>) -> Result<()> {
+        let mut pace = Pace::new(self.unit_seconds);
+        let mut loaded = None;
+        while let Some(Assignment {
+            series,
+            trials,
+            plan,
+            batch,
+        }) = self.next(engine, queue)?
+        {
+            self.observer.pause_point();
+            if loaded.replace(series) != Some(series) {
+                let read = |out: &mut [i32]| self.data.read_series(self.job, series, out);
+                let dedispersed = batch
+                    .as_ref()
+                    .map(|(batch, index)| Samples::Dedispersed(&**batch, *index));
+                engine.load(&plan, dedispersed.unwrap_or(Samples::Stored(&read)))?;
+            }
+            drop(batch);
+            for (trial, state) in trials {
+                engine.accumulate(Resampling::new(self.job.acceleration_of(trial), plan.shape))?;
+                let advanced = |state: &TrialState| self.observer.advanced(trial, state);
+                let result =
+                    state.finish(engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
+                self.observer.finished(trial, result);
+            }
+        }
+        Ok(())
+    }
+
+    /// Planning and dedispersion happen under the lock, since every lane wants their outcome next.
+    fn next<E: Engine>(
+        &self,
+        engine: &mut E,
+        queue: &Mutex<Queue<E::Batch>>,
+    ) -> Result<Option<Assignment<E::Batch>>> {
+        let queue = &mut *lock(queue);
+        let mut upcoming = queue
+            .trials
+            .iter()
+            .map(|(trial, _)| self.job.series_of(*trial));
+        let Some(series) = upcoming.clone().next() else {
+            return Ok(None);
+        };
+        let count = upcoming
+            .clone()
+            .take(queue.share)
+            .take_while(|&other| other == series)
+            .count();
+
+        let shape = self.job.shape(series);
+        let plan = queue.plan.take().filter(|plan| plan.shape == shape);
+        let plan = queue
+            .plan
+            .insert(plan.unwrap_or_else(|| Arc::new(SeriesPlan::new(self.job, shape))))
+            .clone();
+
+        let mut batch = None;
+        if let Input::Filterbank(bank) = &self.job.input {
+            let (numbers, held) = match queue
+                .batch
+                .take()
+                .filter(|(numbers, _)| numbers.contains(&series))
+            {
+                Some(held) => held,
+                None => {
+                    let mut numbers = vec![series];
+                    while numbers.len() < engine.batch_capacity(bank)
+                        && let Some(next) = upcoming.find(|other| Some(other) != numbers.last())
+                    {
+                        numbers.push(next);
+                    }
+                    let dms: Vec<f64> = numbers.iter().map(|&number| bank.dms[number]).collect();
+                    (
+                        numbers,
+                        Arc::new(engine.dedisperse(bank, &self.data.channels(self.job)?, &dms)?),
+                    )
+                }
+            };
+            batch = Some((
+                held.clone(),
+                numbers.partition_point(|&number| number < series),
+            ));
+            queue.batch = Some((numbers, held));
+        }
+        Ok(Some(Assignment {
+            series,
+            trials: queue.trials.drain(..count).collect(),
+            plan,
+            batch,
+        }))
+    }
+}
+
+/// Loads one series outside any run.
+pub fn load_alone(
+    engine: &mut impl Engine,
+    job: &Job,
+    data: &Data,
+    series: usize,
+    plan: &Arc<SeriesPlan>,
+) -> Result<()> {
+    match &job.input {
+        Input::Series(_) => engine.load(
+            plan,
+            Samples::Stored(&|out| data.read_series(job, series, out)),
+        ),
+        Input::Filterbank(bank) => {
+            let batch =
+                engine.dedisperse(bank, &data.channels(job)?, &bank.dms[series..=series])?;
+            engine.load(plan, Samples::Dedispersed(&batch, 0))
+        }
+    }
+}

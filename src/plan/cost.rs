@@ -1,0 +1,130 @@
+//! The time and memory that a job takes.
+
+use std::collections::HashMap;
+
+use super::{Notch, RangePlan};
+use crate::job::{Filterbank, Input, Job, Shape};
+
+/// Operations a second, for estimates: one core of a recent x86-64 processor.
+pub const CORE_SPEED: f64 = 1.5e10;
+/// Operations a second, for estimates: an NVIDIA H100.
+pub const H100_SPEED: f64 = 2.5e12;
+
+/// The CPU engine holds this many scores at a time, or one segment's.
+pub const HOST_SCORES: usize = 1 << 24;
+/// The CPU engine holds this many downsampled samples at a time, or one stage's.
+pub const HOST_STAGE_SAMPLES: usize = 1 << 23;
+
+/// The size of a trial.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// Trial periods.
+    pub rows: f64,
+    /// Profile bins.
+    pub bins: f64,
+    /// Integer operations, from dedispersion to boxcars. Progress is counted in these.
+    pub operations: f64,
+}
+
+/// The cost of one trial of each series of a checked job.
+pub fn trial_costs(job: &Job) -> Vec<Cost> {
+    let mut known = HashMap::new();
+    (0..job.series_count())
+        .map(|series| job.shape(series))
+        .map(|shape| {
+            *known
+                .entry(key(shape))
+                .or_insert_with(|| trial_cost(job, shape))
+        })
+        .collect()
+}
+
+/// The shapes of a job's series, each once.
+pub(super) fn shapes(job: &Job) -> impl Iterator<Item = Shape> {
+    let mut seen = std::collections::HashSet::new();
+    (0..job.series_count())
+        .map(|series| job.shape(series))
+        .filter(move |&s| seen.insert(key(s)))
+}
+
+fn key(shape: Shape) -> (usize, u64) {
+    (shape.nsamples, shape.tsamp.to_bits())
+}
+
+fn trial_cost(job: &Job, shape: Shape) -> Cost {
+    // The other steps are weighted by their time on a CPU, against the folding's additions.
+    let samples = shape.nsamples as f64;
+    let mut per_series = 20.0 * samples;
+    if let Input::Filterbank(bank) = &job.input {
+        per_series += 0.5 * bank.freqs.len() as f64 * samples;
+    }
+    if let Some(len) = Notch::len_for(&job.zap, shape) {
+        per_series += 20.0 * len as f64 * f64::from(len.trailing_zeros());
+    }
+    let operations = per_series / job.accelerations.count as f64 + 20.0 * samples;
+    let mut cost = Cost {
+        operations,
+        ..Cost::default()
+    };
+    for range in &job.ranges {
+        let plan = RangePlan::new(range, shape);
+        cost.rows += plan.rows as f64;
+        cost.bins += plan
+            .transforms
+            .iter()
+            .map(|t| (t.scored * t.bins) as f64)
+            .sum::<f64>();
+        cost.operations += plan.operations;
+    }
+    cost
+}
+
+/// Trials that the CPU engine runs side by side. Its threads share each one, so several are
+/// needed only to fill the gaps between the steps, and to make short series worth a thread.
+pub fn host_lanes(job: &Job, threads: usize) -> usize {
+    let longest = shapes(job).map(|shape| shape.nsamples).max().unwrap_or(1);
+    ((1 << 25) / longest)
+        .min(threads)
+        .min(job.trial_count())
+        .max(1)
+}
+
+/// DMs that the CPU engine dedisperses in one reading of a filterbank.
+pub fn host_dm_batch(bank: &Filterbank) -> usize {
+    ((1 << 26) / bank.series_len).clamp(1, 32)
+}
+
+/// Bytes of host memory that a checked job needs with `threads` threads.
+pub fn host_memory(job: &Job, threads: usize) -> u64 {
+    const PROGRAM: usize = 48 << 20;
+    let lanes = host_lanes(job, threads);
+    let words = |shape: Shape| {
+        let notch = Notch::len_for(&job.zap, shape).unwrap_or(0);
+        let (mut lane, mut thread, mut kept) = (0, 0, 0);
+        for range in &job.ranges {
+            let plan = RangePlan::new(range, shape);
+            let Some(first) = plan.stages.first() else {
+                continue;
+            };
+            let stages: usize = plan.stages.iter().map(|stage| stage.len).sum();
+            let (widths, segments) = (plan.widths.len(), plan.segments);
+            let at_once = HOST_SCORES.max(2 * widths * segments.map_or(0, |s| s.rows));
+            let staged = stages.min(HOST_STAGE_SAMPLES.max(first.len));
+            lane = lane.max(staged + at_once.min(plan.rows * widths));
+            // A transform's padded rows, and a third as many for the levels below.
+            let bins = range.ffa.bins_min;
+            thread = thread.max(first.len / bins * (bins + 48) * 4 / 3);
+            kept += (2 * widths + 12) * plan.transforms.len();
+            kept += lanes * 6 * widths * segments.map_or(0, |s| s.count);
+        }
+        lanes * (2 * shape.nsamples + 2 * notch + lane) + threads * thread + notch + kept
+    };
+    let batches = match &job.input {
+        Input::Filterbank(bank) => {
+            let batch = host_dm_batch(bank);
+            (2 * batch).min(bank.dms.len()) * bank.series_len + batch * bank.freqs.len()
+        }
+        Input::Series(_) => 0,
+    };
+    4 * (shapes(job).map(words).max().unwrap_or(0) + batches) as u64 + PROGRAM as u64
+}
