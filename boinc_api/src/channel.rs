@@ -1,0 +1,54 @@
+//! The message channels in the memory shared with the client.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use crate::sys::Segment;
+
+const CHANNEL_BYTES: usize = 1024;
+pub(crate) const SEGMENT_BYTES: usize = 8 * CHANNEL_BYTES;
+
+/// A channel holds one message: a "full" flag, then text that ends with a NUL. The value is its
+/// position in the segment; the two that are left out are not used by any client.
+#[derive(Clone, Copy)]
+pub(crate) enum Channel {
+    Control = 0,
+    Graphics = 3,
+    Heartbeat = 4,
+    Status = 5,
+    TrickleUp = 6,
+    TrickleDown = 7,
+}
+
+impl Segment {
+    fn channel(&self, channel: Channel) -> (&AtomicU8, &[AtomicU8]) {
+        let bytes = &self.bytes()[channel as usize * CHANNEL_BYTES..][..CHANNEL_BYTES];
+        (&bytes[0], &bytes[1..])
+    }
+
+    /// Sends `message`, unless the last one is still there.
+    pub(crate) fn send(&self, channel: Channel, message: &str) -> bool {
+        let (full, text) = self.channel(channel);
+        if full.load(Ordering::Acquire) != 0 {
+            return false;
+        }
+        for (cell, byte) in text
+            .iter()
+            .zip(message.bytes().take(text.len() - 1).chain([0]))
+        {
+            cell.store(byte, Ordering::Relaxed);
+        }
+        full.store(1, Ordering::Release);
+        true
+    }
+
+    pub(crate) fn receive(&self, channel: Channel) -> Option<String> {
+        let (full, text) = self.channel(channel);
+        if full.load(Ordering::Acquire) == 0 {
+            return None;
+        }
+        let bytes = text.iter().map(|cell| cell.load(Ordering::Relaxed));
+        let message: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
+        full.store(0, Ordering::Release);
+        Some(String::from_utf8_lossy(&message).into_owned())
+    }
+}

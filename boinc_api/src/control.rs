@@ -1,0 +1,130 @@
+//! What the client wants of the task, and putting that off.
+
+use std::fmt;
+
+use crate::Evidence;
+use crate::task::Shared;
+
+/// Why the process should end before its work is done.
+///
+/// Pass it up with `?` to [`run`](crate::run), or give it to [`Task::end`](crate::Task::end).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The task will be started again later. There is time to checkpoint first.
+    Quit,
+    /// The task is cancelled; nothing need be saved.
+    Abort,
+    /// The client has died. The next one will start the task again.
+    ClientGone(Evidence),
+}
+
+impl Stop {
+    /// Whether the task will run again, so that a checkpoint is worth writing.
+    pub fn will_restart(self) -> bool {
+        self != Stop::Abort
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Stop::Quit => f.write_str("the client asked the task to quit"),
+            Stop::Abort => f.write_str("the client aborted the task"),
+            Stop::ClientGone(evidence) => write!(f, "the client is gone: {evidence}"),
+        }
+    }
+}
+
+impl std::error::Error for Stop {}
+
+/// What the application should be doing now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    /// Computing.
+    #[default]
+    Running,
+    /// Nothing, on any thread or in any child process.
+    Suspended,
+    /// Ending. This state is final.
+    Stopping(Stop),
+}
+
+/// News from the client, for [`Options::on_event`](crate::Options::on_event).
+///
+/// `Suspend` and `Resume` alternate. `Stop` comes once, suspended or not, and neither follows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Stop computing. To limit CPU use, the client may ask this every second.
+    Suspend,
+    /// Compute again.
+    Resume,
+    /// End the process.
+    Stop(Stop),
+    /// The volunteer changed their preferences; [`Task::init_data`](crate::Task::init_data) has them.
+    InitDataChanged,
+    /// [`Task::trickle_down`](crate::Task::trickle_down) has a message.
+    TrickleDown,
+    /// The status of an [`Upload`](crate::Upload) has changed.
+    UploadStatus,
+}
+
+/// The client's wish, and how much of it has taken effect.
+#[derive(Default)]
+pub(crate) struct Control {
+    wanted: State,
+    pub state: State,
+    pub critical_sections: usize,
+}
+
+impl Control {
+    pub fn want(&mut self, state: State) {
+        if !matches!(self.wanted, State::Stopping(_)) {
+            self.wanted = state;
+        }
+        self.settle();
+    }
+
+    pub fn settle(&mut self) {
+        // A critical section never keeps a task suspended.
+        if self.critical_sections == 0 || self.wanted == State::Running {
+            self.state = self.wanted;
+        }
+    }
+
+    /// The stop that was asked for, even if a critical section holds it back.
+    pub fn wanted_stop(&self) -> Option<Stop> {
+        match self.wanted {
+            State::Stopping(stop) => Some(stop),
+            _ => None,
+        }
+    }
+}
+
+/// While one of these lives, no suspension or stop takes effect, on any thread.
+///
+/// The client's own deadline runs on: it kills the process 60 s after asking it to quit.
+#[must_use = "the section ends when this is dropped"]
+pub struct CriticalSection<'task>(&'task Shared);
+
+impl CriticalSection<'_> {
+    pub(crate) fn enter(shared: &Shared) -> CriticalSection<'_> {
+        shared.control(|control| control.critical_sections += 1);
+        CriticalSection(shared)
+    }
+}
+
+impl Drop for CriticalSection<'_> {
+    fn drop(&mut self) {
+        self.0.control(|control| {
+            control.critical_sections -= 1;
+            control.settle();
+        });
+    }
+}
+
+impl fmt::Debug for CriticalSection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("CriticalSection")
+    }
+}

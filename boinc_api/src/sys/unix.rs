@@ -1,0 +1,223 @@
+//! Linux, macOS and other Unix systems.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
+use super::Presence;
+use crate::channel::SEGMENT_BYTES;
+use crate::{InitData, Priority, names};
+
+fn check(status: libc::c_int) -> io::Result<libc::c_int> {
+    if status == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(status)
+    }
+}
+
+/// The memory shared with the client.
+pub(crate) struct Segment {
+    address: *mut libc::c_void,
+    system_v: bool,
+}
+
+// SAFETY: the mapping belongs to the process, not to a thread.
+unsafe impl Send for Segment {}
+// SAFETY: it is only ever accessed as atomics.
+unsafe impl Sync for Segment {}
+
+impl Segment {
+    /// Attaches to the segment that the client made. It is never created or cleared here.
+    pub fn attach(slot: &Path, init: &InitData) -> io::Result<Segment> {
+        match init.shm_key {
+            // Key 0 is IPC_PRIVATE, which would create a segment.
+            Some(key) if key != 0 => Segment::by_key(key, 0).map(|(segment, _)| segment),
+            _ => Segment::map(&slot.join(names::MMAP)),
+        }
+    }
+
+    pub fn map(path: &Path) -> io::Result<Segment> {
+        let file = File::options().read(true).write(true).open(path)?;
+        if file.metadata()?.len() < SEGMENT_BYTES as u64 {
+            return Err(io::Error::other("boinc_mmap_file is too short"));
+        }
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping, at an address of the system's choice, of a file that is long enough.
+        let address = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                SEGMENT_BYTES,
+                access,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                0,
+            )
+        };
+        Segment::checked(address, false)
+    }
+
+    /// A System V segment, and its identifier.
+    pub fn by_key(key: i32, flags: libc::c_int) -> io::Result<(Segment, libc::c_int)> {
+        // SAFETY: takes no pointers. It fails if the segment is smaller than the size given.
+        let id = check(unsafe { libc::shmget(key as libc::key_t, SEGMENT_BYTES, flags) })?;
+        // SAFETY: a new mapping, at an address of the system's choice.
+        let address = unsafe { libc::shmat(id, std::ptr::null(), 0) };
+        Ok((Segment::checked(address, true)?, id))
+    }
+
+    fn checked(address: *mut libc::c_void, system_v: bool) -> io::Result<Segment> {
+        match address == libc::MAP_FAILED {
+            true => Err(io::Error::last_os_error()),
+            false => Ok(Segment { address, system_v }),
+        }
+    }
+
+    pub fn bytes(&self) -> &[AtomicU8] {
+        // SAFETY: the mapping has this length and lasts as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.address.cast(), SEGMENT_BYTES) }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and no borrow of it outlives `self`.
+        unsafe {
+            match self.system_v {
+                true => libc::shmdt(self.address),
+                false => libc::munmap(self.address, SEGMENT_BYTES),
+            }
+        };
+    }
+}
+
+/// The slot's lock, held until dropped.
+pub(crate) struct Lock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Lock {
+    /// Takes the lock, or gives `None` if another process has it.
+    ///
+    /// It is a record lock, as the C++ library's is; `flock`, which `File::lock` uses, would not
+    /// exclude that one.
+    pub fn try_take(path: &Path) -> io::Result<Option<Lock>> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o664)
+            .open(path)?;
+        // SAFETY: all zeroes is a valid `flock`, and means the whole file.
+        let mut range: libc::flock = unsafe { std::mem::zeroed() };
+        range.l_type = libc::F_WRLCK as _;
+        // SAFETY: the descriptor is open, and `range` outlives the call.
+        if let Err(error) = check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &range) }) {
+            match error.raw_os_error() {
+                Some(libc::EACCES | libc::EAGAIN) => return Ok(None),
+                // A file system without locks must not keep the task from running.
+                Some(libc::ENOSYS | libc::ENOLCK | libc::EOPNOTSUPP) => {}
+                _ => return Err(error),
+            }
+        }
+        // The last holder may have removed the file since it was opened.
+        let locked = file.metadata()?.ino();
+        let current = std::fs::metadata(path).is_ok_and(|named| named.ino() == locked);
+        Ok(current.then(|| Lock {
+            path: path.to_owned(),
+            _file: file,
+        }))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+pub(crate) fn presence(pid: u32) -> Presence {
+    let Ok(pid @ 1..) = libc::pid_t::try_from(pid) else {
+        return Presence::Absent;
+    };
+    // SAFETY: signal 0 only checks; the pid is positive, so it names one process.
+    match check(unsafe { libc::kill(pid, 0) }) {
+        Ok(_) => Presence::Present,
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Presence::Absent,
+        Err(_) => Presence::Refused,
+    }
+}
+
+/// User and system time of all this process's threads.
+pub(crate) fn cpu_time() -> Duration {
+    // SAFETY: all zeroes is a valid `rusage`, which the call then fills.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    let span = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    span(usage.ru_utime) + span(usage.ru_stime)
+}
+
+fn set_nice(id: libc::id_t, priority: Priority) -> io::Result<()> {
+    let nice = match priority {
+        Priority::Idle => 19,
+        Priority::BelowNormal => 10,
+        Priority::Normal => 0,
+        Priority::AboveNormal => -10,
+        Priority::High => -15,
+    };
+    // SAFETY: takes no pointers.
+    check(unsafe { libc::setpriority(libc::PRIO_PROCESS, id, nice) }).map(drop)
+}
+
+pub(crate) fn set_process_priority(priority: Priority) -> io::Result<()> {
+    set_nice(0, priority)?;
+    // On Linux that reached only the calling thread.
+    if cfg!(target_os = "linux") {
+        for thread in std::fs::read_dir("/proc/self/task")
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if let Some(id) = thread.file_name().to_str().and_then(|id| id.parse().ok()) {
+                // It may have ended since it was listed.
+                let _ = set_nice(id, priority);
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn set_thread_priority(priority: Priority) -> io::Result<()> {
+    match cfg!(target_os = "linux") {
+        true => set_nice(0, priority),
+        false => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
+/// The client has done it.
+pub(crate) fn redirect_stderr(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn is_held_open(_: &io::Error) -> bool {
+    false
+}
+
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+pub(crate) fn exit_now(code: u8) -> ! {
+    // SAFETY: ends the process; nothing runs afterwards.
+    unsafe { libc::_exit(code.into()) }
+}

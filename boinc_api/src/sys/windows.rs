@@ -1,0 +1,258 @@
+//! Windows.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::windows::ffi::OsStringExt;
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, IntoRawHandle, OwnedHandle};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_INVALID_PARAMETER, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
+    FILETIME, HANDLE, STILL_ACTIVE,
+};
+use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
+use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
+use windows_sys::Win32::System::{Memory, Threading};
+
+use super::Presence;
+use crate::channel::SEGMENT_BYTES;
+use crate::{InitData, Priority, fs};
+
+fn check(succeeded: i32) -> io::Result<()> {
+    if succeeded == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+/// # Safety
+/// `handle` is null, or is open and has no other owner.
+pub(crate) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
+    check((!handle.is_null()).into())?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+pub(crate) fn wide(text: &str) -> Vec<u16> {
+    text.encode_utf16().chain([0]).collect()
+}
+
+/// The memory shared with the client.
+pub(crate) struct Segment {
+    view: Memory::MEMORY_MAPPED_VIEW_ADDRESS,
+    _mapping: OwnedHandle,
+}
+
+// SAFETY: the view belongs to the process, not to a thread.
+unsafe impl Send for Segment {}
+// SAFETY: it is only ever accessed as atomics.
+unsafe impl Sync for Segment {}
+
+impl Segment {
+    /// Attaches to the mapping that the client made, which a service makes in the global name space.
+    pub fn attach(_: &Path, init: &InitData) -> io::Result<Segment> {
+        let open = |space: &str| {
+            let name = wide(&format!("{space}shm_{}", init.comm_obj_name));
+            // SAFETY: the name ends with a NUL, and the handle is new.
+            unsafe {
+                own(Memory::OpenFileMappingW(
+                    Memory::FILE_MAP_ALL_ACCESS,
+                    0,
+                    name.as_ptr(),
+                ))
+            }
+        };
+        Segment::map(open("Global\\").or_else(|_| open(""))?)
+    }
+
+    pub fn map(mapping: OwnedHandle) -> io::Result<Segment> {
+        // SAFETY: the handle is open. The call fails if the mapping is smaller than the size given.
+        let view = unsafe {
+            Memory::MapViewOfFile(
+                mapping.as_raw_handle(),
+                Memory::FILE_MAP_ALL_ACCESS,
+                0,
+                0,
+                SEGMENT_BYTES,
+            )
+        };
+        check((!view.Value.is_null()).into())?;
+        Ok(Segment {
+            view,
+            _mapping: mapping,
+        })
+    }
+
+    pub fn bytes(&self) -> &[AtomicU8] {
+        // SAFETY: the view has this length and lasts as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.view.Value.cast(), SEGMENT_BYTES) }
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: the view is ours, and no borrow of it outlives `self`.
+        unsafe { Memory::UnmapViewOfFile(self.view) };
+    }
+}
+
+/// The slot's lock, held until dropped: the file, open with no sharing.
+pub(crate) struct Lock {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Lock {
+    /// Takes the lock, or gives `None` if another process has it.
+    pub fn try_take(path: &Path) -> io::Result<Option<Lock>> {
+        let open = || match File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .share_mode(0)
+            .open(path)
+        {
+            Err(error) if is(&error, ERROR_SHARING_VIOLATION) => Ok(None),
+            outcome => outcome.map(Some),
+        };
+        Ok(fs::retry(open)?.map(|file| Lock {
+            path: path.to_owned(),
+            file: Some(file),
+        }))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.file = None;
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+fn is(error: &io::Error, code: u32) -> bool {
+    error.raw_os_error() == Some(code as i32)
+}
+
+pub(crate) fn presence(pid: u32) -> Presence {
+    // SAFETY: takes no pointers, and the handle is new.
+    let process = unsafe {
+        own(Threading::OpenProcess(
+            Threading::PROCESS_QUERY_LIMITED_INFORMATION,
+            0,
+            pid,
+        ))
+    };
+    let mut code = 0;
+    // A process that has ended can still be opened while anything holds a handle to it.
+    let asked = process.and_then(|open| {
+        // SAFETY: the handle is open, and `code` outlives the call.
+        check(unsafe { Threading::GetExitCodeProcess(open.as_raw_handle(), &mut code) })
+    });
+    match asked {
+        Ok(()) if code == STILL_ACTIVE as u32 => Presence::Present,
+        Ok(()) => Presence::Absent,
+        Err(error) if is(&error, ERROR_INVALID_PARAMETER) => Presence::Absent,
+        Err(_) => Presence::Refused,
+    }
+}
+
+/// User and system time of all this process's threads.
+pub(crate) fn cpu_time() -> Duration {
+    let [mut created, mut ended, mut kernel, mut user] = [FILETIME::default(); 4];
+    // SAFETY: the four outlive the call.
+    unsafe {
+        Threading::GetProcessTimes(
+            Threading::GetCurrentProcess(),
+            &mut created,
+            &mut ended,
+            &mut kernel,
+            &mut user,
+        )
+    };
+    let ticks =
+        |time: FILETIME| u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
+    Duration::from_nanos((ticks(kernel) + ticks(user)) * 100)
+}
+
+pub(crate) fn set_process_priority(priority: Priority) -> io::Result<()> {
+    let class = match priority {
+        Priority::Idle => Threading::IDLE_PRIORITY_CLASS,
+        Priority::BelowNormal => Threading::BELOW_NORMAL_PRIORITY_CLASS,
+        Priority::Normal => Threading::NORMAL_PRIORITY_CLASS,
+        Priority::AboveNormal => Threading::ABOVE_NORMAL_PRIORITY_CLASS,
+        Priority::High => Threading::HIGH_PRIORITY_CLASS,
+    };
+    // SAFETY: takes no pointers.
+    check(unsafe { Threading::SetPriorityClass(Threading::GetCurrentProcess(), class) })
+}
+
+pub(crate) fn set_thread_priority(priority: Priority) -> io::Result<()> {
+    let level = match priority {
+        Priority::Idle => Threading::THREAD_PRIORITY_IDLE,
+        Priority::BelowNormal => Threading::THREAD_PRIORITY_BELOW_NORMAL,
+        Priority::Normal => Threading::THREAD_PRIORITY_NORMAL,
+        Priority::AboveNormal => Threading::THREAD_PRIORITY_ABOVE_NORMAL,
+        Priority::High => Threading::THREAD_PRIORITY_HIGHEST,
+    };
+    // SAFETY: takes no pointers.
+    check(unsafe { Threading::SetThreadPriority(Threading::GetCurrentThread(), level) })
+}
+
+/// Appends standard error to `path`: Rust's, its children's, and the C run-time library's.
+pub(crate) fn redirect_stderr(path: &Path) -> io::Result<()> {
+    let file = fs::retry(|| File::options().append(true).create(true).open(path))?;
+    let for_c = file.try_clone()?.into_raw_handle();
+    // SAFETY: the C library takes over a handle that nothing else owns.
+    unsafe {
+        let descriptor = libc::open_osfhandle(for_c as isize, libc::O_APPEND);
+        if descriptor >= 0 && descriptor != 2 {
+            libc::dup2(descriptor, 2);
+            libc::close(descriptor);
+        }
+    }
+    // SAFETY: the handle is never closed, so it is valid for the rest of the process.
+    check(unsafe { SetStdHandle(STD_ERROR_HANDLE, file.into_raw_handle()) })
+}
+
+/// Whether the error may only mean that another program has the file open.
+pub(crate) fn is_held_open(error: &io::Error) -> bool {
+    [
+        ERROR_SHARING_VIOLATION,
+        ERROR_LOCK_VIOLATION,
+        ERROR_ACCESS_DENIED,
+    ]
+    .iter()
+    .any(|&code| is(error, code))
+}
+
+/// The client writes paths in the ANSI code page. Text in one is almost never valid UTF-8 by chance.
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let length = i32::try_from(bytes.len()).unwrap_or(i32::MAX);
+    let mut units = vec![0; bytes.len()];
+    // SAFETY: both buffers hold at least `length` elements.
+    let written = unsafe {
+        MultiByteToWideChar(
+            CP_ACP,
+            0,
+            bytes.as_ptr(),
+            length,
+            units.as_mut_ptr(),
+            length,
+        )
+    };
+    OsString::from_wide(&units[..written as usize]).into()
+}
+
+pub(crate) fn exit_now(code: u8) -> ! {
+    // SAFETY: ends the process without unloading libraries, where a GPU driver can hang.
+    unsafe { Threading::TerminateProcess(Threading::GetCurrentProcess(), code.into()) };
+    std::process::exit(code.into())
+}

@@ -1,0 +1,314 @@
+//! A running task.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crate::control::Control;
+use crate::monitor::Report;
+use crate::sys::{Lock, Segment};
+use crate::{CriticalSection, Error, Heartbeat, InitData, Options, State, Stop, fs};
+
+pub(crate) type Log = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// One run of a BOINC task: the slot's lock, and the connection to the client.
+///
+/// Any thread may use it. A task that is dropped without [`Task::end`] tells the client nothing, so
+/// an exit with 0 then makes the client start it again.
+pub struct Task {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) monitor: Option<JoinHandle<()>>,
+    pub(crate) _lock: Lock,
+}
+
+/// What the application's threads and the monitor have in common.
+pub(crate) struct Shared {
+    pub slot: PathBuf,
+    /// Whether a client started the process, even if it cannot be reached.
+    pub launched: bool,
+    pub segment: Option<Segment>,
+    pub log: Log,
+    /// Held while a trickle's file is written or read.
+    pub trickling: Mutex<()>,
+    inner: Mutex<Inner>,
+    /// Whether the state is `Running`, so that the usual poll takes no lock.
+    running: AtomicBool,
+    changed: Condvar,
+}
+
+pub(crate) struct Inner {
+    pub init: Arc<InitData>,
+    pub control: Control,
+    pub report: Report,
+    pub heartbeat: Option<Heartbeat>,
+    pub closing: bool,
+    last_checkpoint: Instant,
+    least_checkpoint_period: Duration,
+}
+
+impl Shared {
+    pub fn new(
+        slot: PathBuf,
+        launched: bool,
+        init: InitData,
+        segment: Option<Segment>,
+        log: Log,
+    ) -> Shared {
+        let inner = Inner {
+            report: Report::new(&init),
+            init: Arc::new(init),
+            control: Control::default(),
+            heartbeat: None,
+            closing: false,
+            last_checkpoint: Instant::now(),
+            least_checkpoint_period: Duration::ZERO,
+        };
+        Shared {
+            slot,
+            launched,
+            segment,
+            log,
+            trickling: Mutex::new(()),
+            inner: Mutex::new(inner),
+            running: AtomicBool::new(true),
+            changed: Condvar::new(),
+        }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the control state, and wakes whoever waits for that.
+    pub fn control(&self, change: impl FnOnce(&mut Control)) {
+        let mut inner = self.lock();
+        let before = inner.control.state;
+        change(&mut inner.control);
+        if inner.control.state != before {
+            self.running
+                .store(inner.control.state == State::Running, Ordering::Relaxed);
+            self.changed.notify_all();
+        }
+    }
+}
+
+impl Task {
+    /// Starts a task in the current directory with the default [`Options`].
+    pub fn start() -> Result<Task, Error> {
+        Options::new().start()
+    }
+
+    /// Whether the task runs without a client: there is no `init_data.xml`, or the client's shared
+    /// memory could not be attached.
+    pub fn is_standalone(&self) -> bool {
+        self.shared.segment.is_none()
+    }
+
+    /// The client's description of the task. It is read again when the client says that it changed.
+    pub fn init_data(&self) -> Arc<InitData> {
+        Arc::clone(&self.shared.lock().init)
+    }
+
+    /// Reads `init_data.xml` again now. On an error, [`Task::init_data`] stays as it was.
+    pub fn reread_init_data(&self) -> Result<Arc<InitData>, Error> {
+        let init = Arc::new(InitData::read(&self.shared.slot)?);
+        self.shared.lock().init = Arc::clone(&init);
+        Ok(init)
+    }
+
+    /// The slot directory, for checkpoints and scratch files; empty if it is the current directory.
+    /// Its files last until the task ends.
+    pub fn slot(&self) -> &Path {
+        &self.shared.slot
+    }
+
+    /// The project's directory, whose files outlast the task, or `None` if no client named one.
+    ///
+    /// It is given by way of the slot where that works: a sandboxed application may be unable to
+    /// use the absolute path.
+    pub fn project_dir(&self) -> Option<PathBuf> {
+        let absolute = self.init_data().project_dir.clone();
+        let relative = self
+            .slot()
+            .join("..")
+            .join("..")
+            .join("projects")
+            .join(absolute.file_name()?);
+        Some(if relative.is_dir() {
+            relative
+        } else {
+            absolute
+        })
+    }
+
+    /// The file that an open name from the work unit's templates stands for.
+    ///
+    /// Read, write and rename onto this path, never onto the name itself, which is usually a link.
+    pub fn resolve(&self, open_name: &str) -> Result<PathBuf, Error> {
+        fs::resolve_link(self.slot().join(open_name))
+    }
+
+    /// Waits while the task is suspended, and returns a [`Stop`] once the process should end.
+    ///
+    /// Call it from every computing thread, ten times a second or more. While the task runs it costs
+    /// one load from memory. It never waits while a [critical section](Task::critical_section) is open.
+    #[inline]
+    pub fn poll(&self) -> Result<(), Stop> {
+        if self.shared.running.load(Ordering::Relaxed) {
+            Ok(())
+        } else {
+            self.wait()
+        }
+    }
+
+    #[cold]
+    fn wait(&self) -> Result<(), Stop> {
+        let idle = |inner: &mut Inner| {
+            inner.control.state == State::Suspended && inner.control.critical_sections == 0
+        };
+        let inner = self.shared.changed.wait_while(self.shared.lock(), idle);
+        match inner.unwrap_or_else(PoisonError::into_inner).control.state {
+            State::Stopping(stop) => Err(stop),
+            State::Running | State::Suspended => Ok(()),
+        }
+    }
+
+    /// What the application should be doing now. Unlike [`Task::poll`], this never waits.
+    pub fn state(&self) -> State {
+        self.shared.lock().control.state
+    }
+
+    /// Holds back any suspension or stop until the guard is dropped. Sections may nest and overlap.
+    ///
+    /// Use one around GPU work in flight, or files that must change together.
+    pub fn critical_section(&self) -> CriticalSection<'_> {
+        CriticalSection::enter(&self.shared)
+    }
+
+    /// Reports how much of the whole task is done, earlier runs included, from 0 to 1.
+    ///
+    /// The client would show whatever it was sent, so a value that is lower than the last or is not
+    /// a number is ignored, and one above 1 counts as 1.
+    pub fn set_progress(&self, fraction: f64) {
+        let mut inner = self.shared.lock();
+        let (start, end) = inner.init.fraction_done_range;
+        let done = start + fraction.clamp(0.0, 1.0) * (end - start);
+        inner.report.fraction_done = inner.report.fraction_done.max(done);
+    }
+
+    /// Adds CPU time that child processes have used since it was last added. The time of this
+    /// process's own threads is counted without asking.
+    pub fn add_worker_cpu_time(&self, time: Duration) {
+        let report = &mut self.shared.lock().report;
+        report.other_cpu_time = report.other_cpu_time.saturating_add(time);
+    }
+
+    /// The task's CPU time as the client is told it: earlier runs, this process and its workers.
+    pub fn cpu_time(&self) -> Duration {
+        self.shared.lock().report.cpu_time()
+    }
+
+    /// Whether the volunteer's checkpoint period has passed since the start or the last checkpoint.
+    pub fn checkpoint_due(&self) -> bool {
+        self.until_checkpoint().is_zero()
+    }
+
+    /// How long until a checkpoint is due, for the time-out of an event loop.
+    pub fn until_checkpoint(&self) -> Duration {
+        let inner = self.shared.lock();
+        let period = inner
+            .init
+            .checkpoint_period
+            .max(inner.least_checkpoint_period);
+        period.saturating_sub(inner.last_checkpoint.elapsed())
+    }
+
+    /// Keeps checkpoints at least this far apart whatever the volunteer asks, for state that is
+    /// costly to write.
+    pub fn set_least_checkpoint_period(&self, period: Duration) {
+        self.shared.lock().least_checkpoint_period = period;
+    }
+
+    /// Runs `save` in a critical section and, if it succeeds, tells the client of the checkpoint.
+    ///
+    /// Either way the next is due a period later, so a full disk is not tried in a tight loop. A
+    /// checkpoint need not be due: write one after a [`Stop`] that [will restart](Stop::will_restart).
+    pub fn checkpoint<T, E>(&self, save: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let _section = self.critical_section();
+        let outcome = save();
+        let mut inner = self.shared.lock();
+        inner.last_checkpoint = Instant::now();
+        if outcome.is_ok() {
+            inner.report.note_checkpoint();
+        }
+        drop(inner);
+        outcome
+    }
+
+    /// The client's latest heartbeat, if one has come.
+    pub fn heartbeat(&self) -> Option<Heartbeat> {
+        self.shared.lock().heartbeat
+    }
+
+    /// Reports the floating-point and integer operations of the whole task so far, for projects that
+    /// grant credit by them.
+    pub fn set_operations(&self, floating: f64, integer: f64) {
+        self.shared.lock().report.operations = Some((floating, integer));
+    }
+
+    /// Says whether the application is waiting for a network connection of its own.
+    pub fn set_want_network(&self, wanted: bool) {
+        self.shared.lock().report.want_network = wanted;
+    }
+
+    /// Reports the bytes that this run has itself sent and received, for the volunteer's quota.
+    pub fn set_network_traffic(&self, sent: u64, received: u64) {
+        self.shared.lock().report.traffic = Some((sent, received));
+    }
+
+    /// Names a page that BOINC Manager's "Show graphics" opens.
+    pub fn set_web_graphics_url(&self, url: &str) {
+        self.graphics_note("web_graphics_url", url);
+    }
+
+    /// Names the `host:port` that BOINC Manager's "Show VM console" connects to.
+    pub fn set_remote_desktop_address(&self, address: &str) {
+        self.graphics_note("remote_desktop_addr", address);
+    }
+
+    fn graphics_note(&self, name: &str, value: &str) {
+        let notes = &mut self.shared.lock().report.graphics;
+        notes.retain(|note| !note[1..].starts_with(name));
+        notes.push(format!(
+            "<{name}>{}</{name}>",
+            quick_xml::escape::minimal_escape(value)
+        ));
+    }
+
+    pub(crate) fn stop_monitor(&mut self) {
+        self.shared.lock().closing = true;
+        if let Some(monitor) = self.monitor.take() {
+            monitor.thread().unpark();
+            // It can only have panicked in the listener, and that has been printed.
+            let _ = monitor.join();
+        }
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.stop_monitor();
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task")
+            .field("slot", &self.slot())
+            .field("state", &self.state())
+            .finish_non_exhaustive()
+    }
+}
