@@ -1,28 +1,234 @@
 //! The options that define a job, shared by `search` and `split`.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::{Args, FromArgMatches};
 
-use crate::input::Data;
-use crate::job::Job;
+use crate::formats::text::{count, number};
+use crate::input::{Data, Flags, Format, Ifs, Outline, Preparation, Request, Span};
+use crate::job::{Job, MAX_CHANNELS, MAX_DM, within};
 
-#[derive(clap::Args, Debug)]
+const INPUT: &str = "Input";
+const PERIODS: &str = "Periods and peaks (as in rseek)";
+const TRIALS: &str = "Trials";
+const INTERFERENCE: &str = "Interference";
+const SIZE: &str = "Size of a prepared filterbank";
+
+#[derive(Args, Debug)]
 pub struct SearchOptions {
     /// Time series (.inf, .dat, .tim) or the files of one filterbank (.fil, .fits, .sf)
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+
+    /// The format that the files must have [default: detected]
+    #[arg(short, long, ignore_case = true, help_heading = INPUT)]
+    format: Option<Format>,
+    /// Read 8-bit samples as signed, whatever the header says
+    #[arg(long, conflicts_with = "unsigned", help_heading = INPUT)]
+    signed: bool,
+    /// Read 8-bit samples as unsigned, whatever the header says
+    #[arg(long, help_heading = INPUT)]
+    unsigned: bool,
+    /// The IFs or polarisations of a filterbank that make its total intensity
+    #[arg(long, value_name = "WHICH", help_heading = INPUT)]
+    ifs: Option<Ifs>,
+
+    /// A configuration in the YAML of riptide's rffa, in place of the flags below
+    #[arg(short, long, value_name = "FILE", conflicts_with = "RseekFlags", help_heading = PERIODS)]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    flags: RseekFlags,
+    /// Keep only the N strongest peaks of each trial [default: 5000]
+    #[arg(long, value_name = "N", value_parser = from_one_to::<1_000_000>, help_heading = PERIODS)]
+    max_peaks: Option<usize>,
+    /// List harmonics as candidates of their own
+    #[arg(long, help_heading = PERIODS)]
+    keep_harmonics: bool,
+
+    /// DMs in pc/cm^3: the trials of a filterbank [default: up to 1000], or the time series to keep
+    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = dms, allow_hyphen_values = true, help_heading = TRIALS)]
+    dm: Option<Span>,
+    /// Accelerations in m/s^2, positive away from us [default: 0]
+    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = accelerations, allow_hyphen_values = true, help_heading = TRIALS)]
+    acc: Option<Span>,
+
+    /// Remove the frequencies in a PRESTO .birds or .zaplist file; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = INTERFERENCE)]
+    zap: Vec<PathBuf>,
+    /// Apply an rfifind .mask to a filterbank
+    #[arg(long, value_name = "FILE", help_heading = INTERFERENCE)]
+    mask: Option<PathBuf>,
+    /// Drop channels, counted from 0 in the file's order, such as 0:15,200
+    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = channels, help_heading = INTERFERENCE)]
+    mask_channels: Vec<Span>,
+    /// Drop the channels that overlap these ranges in MHz, such as 1525:1560
+    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = stepless, help_heading = INTERFERENCE)]
+    mask_freqs: Vec<Span>,
+    /// Subtract from each spectrum its mean, which removes undispersed signals
+    #[arg(long, help_heading = INTERFERENCE)]
+    zero_dm: bool,
+    /// Blank spectra, or samples of a time series, this many standard deviations from the rest
+    #[arg(long, value_name = "SIGMA", value_parser = sigmas, help_heading = INTERFERENCE)]
+    clip: Option<f64>,
+
+    /// Sum N spectra into each stored sample [default: from the narrowest pulse searched]
+    #[arg(long, value_name = "N", value_parser = from_one_to::<65536>, help_heading = SIZE)]
+    downsample: Option<usize>,
+    /// Sum neighbouring channels, to store N at most [default: all]
+    #[arg(long, value_name = "N", value_parser = from_one_to::<MAX_CHANNELS>, help_heading = SIZE)]
+    subbands: Option<usize>,
+    /// Bits in a stored sample: 1, 2, 4 or 8 [default: 8]
+    #[arg(long, value_name = "BITS", value_parser = bits, help_heading = SIZE)]
+    data_bits: Option<u32>,
+
+    /// Kept, so that headers are read and notes are given once.
+    #[arg(skip)]
+    outline: OnceLock<Outline>,
+}
+
+#[derive(Args, Debug)]
+struct RseekFlags {
+    /// Shortest period in seconds [default: 1]
+    #[arg(long = "Pmin", alias = "pmin", value_name = "SECONDS", value_parser = number, allow_negative_numbers = true, help_heading = PERIODS)]
+    period_min: Option<f64>,
+    /// Longest period in seconds [default: 10]
+    #[arg(long = "Pmax", alias = "pmax", value_name = "SECONDS", value_parser = number, allow_negative_numbers = true, help_heading = PERIODS)]
+    period_max: Option<f64>,
+    /// Fewest bins in a folded profile [default: 240]
+    #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
+    bmin: Option<usize>,
+    /// Most bins in a folded profile [default: 260]
+    #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
+    bmax: Option<usize>,
+    /// Lowest S/N of a peak [default: 7]
+    #[arg(long, value_name = "SNR", value_parser = number, help_heading = PERIODS)]
+    smin: Option<f64>,
+    /// Ratio between successive boxcar widths [default: 1.5]
+    #[arg(long, value_name = "RATIO", value_parser = number, help_heading = PERIODS)]
+    wtsp: Option<f64>,
+    /// Width of the running median that is subtracted [default: 4]
+    #[arg(long = "rmed_width", alias = "rmed-width", value_name = "SECONDS", value_parser = number, help_heading = PERIODS)]
+    rmed_width: Option<f64>,
+    /// Fewest points in the running median [default: 101]
+    #[arg(long = "rmed_minpts", alias = "rmed-minpts", value_name = "N", value_parser = count, help_heading = PERIODS)]
+    rmed_minpts: Option<usize>,
+    /// Peaks closer in frequency than this over the duration are one [default: 0.2]
+    #[arg(long, value_name = "RADIUS", value_parser = number, help_heading = PERIODS)]
+    clrad: Option<f64>,
+}
+
+fn from_one_to<const MOST: usize>(word: &str) -> Result<usize> {
+    let value = count(word)?;
+    within("the value", value, 1..=MOST).map(|()| value)
+}
+
+fn dms(word: &str) -> Result<Span> {
+    let span: Span = word.parse()?;
+    within("a DM", span.low, 0.0..=MAX_DM)?;
+    within("a DM", span.high, 0.0..=MAX_DM).map(|()| span)
+}
+
+fn accelerations(word: &str) -> Result<Span> {
+    let span: Span = word.parse()?;
+    within(
+        "the size of an acceleration",
+        span.high.max(-span.low),
+        0.0..=1e6,
+    )
+    .map(|()| span)
+}
+
+fn stepless(word: &str) -> Result<Span> {
+    let span: Span = word.parse()?;
+    ensure!(span.step.is_none(), "expected one value or LO:HI");
+    Ok(span)
+}
+
+fn channels(word: &str) -> Result<Span> {
+    word.split(':').try_for_each(|end| count(end).map(drop))?;
+    stepless(word)
+}
+
+fn sigmas(word: &str) -> Result<f64> {
+    let value = number(word)?;
+    within("the threshold", value, 2.0..=1e6).map(|()| value)
+}
+
+fn bits(word: &str) -> Result<u32> {
+    let value = count(word)?;
+    ensure!([1, 2, 4, 8].contains(&value), "expected 1, 2, 4 or 8");
+    Ok(value as u32)
 }
 
 impl SearchOptions {
-    /// The job as far as the headers tell, without reading the samples: its hashes are zero.
+    /// The options that these words would be on the command line.
+    pub fn from_words(
+        words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    ) -> Result<SearchOptions> {
+        let command =
+            SearchOptions::augment_args(clap::Command::new("search").no_binary_name(true));
+        Ok(SearchOptions::from_arg_matches(
+            &command.try_get_matches_from(words)?,
+        )?)
+    }
+
+    /// The job as far as the headers tell, without reading the samples: its hashes are zero, and a
+    /// filterbank still has its dead channels.
     pub fn outline(&self) -> Result<Job> {
-        todo!()
+        Ok(self.read_headers()?.job.clone())
     }
 
     /// Reads the files and makes the job. A filterbank is prepared into the new file `spool`,
     /// which is also its task `data`; the caller removes it. Uses the current rayon pool.
     pub fn load(&self, spool: &Path) -> Result<(Job, Data)> {
-        todo!()
+        self.read_headers()?.load(spool)
+    }
+
+    fn read_headers(&self) -> Result<&Outline> {
+        if let Some(outline) = self.outline.get() {
+            return Ok(outline);
+        }
+        let outline = Outline::new(&self.request())?;
+        Ok(self.outline.get_or_init(|| outline))
+    }
+
+    fn request(&self) -> Request {
+        let flags = &self.flags;
+        Request {
+            files: self.files.clone(),
+            format: self.format,
+            signed: (self.signed || self.unsigned).then_some(self.signed),
+            config: self.config.clone(),
+            flags: Flags {
+                period_min: flags.period_min,
+                period_max: flags.period_max,
+                bins_min: flags.bmin,
+                bins_max: flags.bmax,
+                smin: flags.smin,
+                wtsp: flags.wtsp,
+                rmed_width: flags.rmed_width,
+                rmed_minpts: flags.rmed_minpts,
+                clrad: flags.clrad,
+            },
+            dm: self.dm,
+            acc: self.acc,
+            zap: self.zap.clone(),
+            clip: self.clip,
+            max_peaks: self.max_peaks,
+            keep_harmonics: self.keep_harmonics,
+            preparation: Preparation {
+                ifs: self.ifs,
+                mask: self.mask.clone(),
+                mask_channels: self.mask_channels.clone(),
+                mask_freqs: self.mask_freqs.clone(),
+                zero_dm: self.zero_dm,
+                downsample: self.downsample,
+                subbands: self.subbands,
+                bits: self.data_bits,
+            },
+        }
     }
 }

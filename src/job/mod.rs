@@ -1,10 +1,15 @@
 //! A search as plain, checked data: everything that decides the numbers, and no path or device.
 
+mod check;
 mod settings;
 mod workunit;
+mod xml;
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use check::*;
 pub use settings::*;
 pub use workunit::*;
 
@@ -16,6 +21,9 @@ pub const MAX_SAMPLES: usize = 1 << 28;
 
 /// Seconds of delay for DM 1 at 1 MHz, in the convention of pulsar timing.
 pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
+
+/// Peaks that a trial keeps unless the user says otherwise.
+pub const DEFAULT_MAX_PEAKS: usize = 5000;
 
 /// A BLAKE3 hash.
 pub type Hash = [u8; 32];
@@ -38,6 +46,20 @@ pub struct Job {
 }
 
 impl Job {
+    /// A search of `input` over `ranges`, with the command line's defaults for the rest.
+    pub fn new(input: Input, ranges: Vec<SearchRange>) -> Job {
+        Job {
+            observation: Observation::default(),
+            input,
+            accelerations: Grid::ZERO,
+            dereddening: Dereddening::default(),
+            zap: Vec::new(),
+            ranges,
+            max_peaks: DEFAULT_MAX_PEAKS,
+            sifting: Sifting::default(),
+        }
+    }
+
     /// The number of time series: files, or DMs of a filterbank.
     pub fn series_count(&self) -> usize {
         match &self.input {
@@ -121,6 +143,17 @@ pub struct Series {
     pub encoding: Encoding,
     /// Of the stored samples.
     pub hash: Hash,
+    /// The lowest and highest value that counts. They set the quantisation; any other sample,
+    /// such as a NaN, is filled in from its neighbours.
+    pub levels: (f32, f32),
+    /// Stretches that are filled in whatever they hold, in order.
+    pub padding: Vec<Range<usize>>,
+}
+
+impl Series {
+    pub fn stored_bytes(&self) -> u64 {
+        self.shape.nsamples as u64 * self.encoding.size() as u64
+    }
 }
 
 /// How a series' samples are stored; little-endian.
@@ -130,6 +163,17 @@ pub enum Encoding {
     I8,
     U16,
     F32,
+}
+
+impl Encoding {
+    /// Bytes in a sample.
+    pub fn size(self) -> usize {
+        match self {
+            Encoding::U8 | Encoding::I8 => 1,
+            Encoding::U16 => 2,
+            Encoding::F32 => 4,
+        }
+    }
 }
 
 /// A prepared filterbank: levelled, cleaned, and stored channel after channel.
@@ -152,6 +196,15 @@ pub struct Filterbank {
 }
 
 impl Filterbank {
+    /// Bytes that one channel takes.
+    pub fn channel_bytes(&self) -> u64 {
+        (self.nsamples as u64 * u64::from(self.nbits)).div_ceil(8)
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        self.freqs.len() as u64 * self.channel_bytes()
+    }
+
     /// Samples by which `channel` lags the first at `dm`.
     pub fn delay(&self, dm: f64, channel: usize) -> usize {
         let inverse_square = |mhz: f64| 1.0 / (mhz * mhz);

@@ -9,6 +9,16 @@ pub struct Dereddening {
     pub rmed_minpts: usize,
 }
 
+impl Default for Dereddening {
+    /// As in `rseek`.
+    fn default() -> Dereddening {
+        Dereddening {
+            rmed_width: 4.0,
+            rmed_minpts: 101,
+        }
+    }
+}
+
 /// One range of periods.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchRange {
@@ -16,6 +26,35 @@ pub struct SearchRange {
     pub ffa: FfaSearch,
     pub peaks: FindPeaks,
     pub fold: Folding,
+}
+
+impl SearchRange {
+    /// A range with `rseek`'s defaults for the rest.
+    pub fn new(period_min: f64, period_max: f64, bins_min: usize, bins_max: usize) -> SearchRange {
+        SearchRange {
+            name: "search".to_owned(),
+            ffa: FfaSearch {
+                period_min,
+                period_max,
+                bins_min,
+                bins_max,
+                wtsp: 1.5,
+                ducy_max: 0.3,
+            },
+            peaks: FindPeaks {
+                smin: 7.0,
+                segwidth: 5.0,
+                nstd: 6.0,
+                minseg: 10,
+                polydeg: 2,
+                clrad: 0.2,
+            },
+            fold: Folding {
+                bins: bins_min,
+                subints: Some(32),
+            },
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,4 +104,21 @@ pub struct Sifting {
     pub snr_min: Option<f64>,
     pub max_number: Option<usize>,
     pub remove_harmonics: bool,
+}
+
+impl Default for Sifting {
+    /// One candidate for each pulsar, with `rffa`'s tolerances.
+    fn default() -> Sifting {
+        Sifting {
+            radius: 0.2,
+            denom_max: 100,
+            phase_distance_max: 1.0,
+            dm_distance_max: 3.0,
+            snr_distance_max: 3.0,
+            dm_min: None,
+            snr_min: None,
+            max_number: None,
+            remove_harmonics: true,
+        }
+    }
 }

@@ -1,0 +1,51 @@
+//! Warnings about files, each given once however many files it is true of.
+
+use std::path::Path;
+
+#[derive(Default)]
+pub struct Warnings {
+    kinds: Vec<Kind>,
+}
+
+/// Warnings that differ only in their numbers.
+struct Kind {
+    words: String,
+    first_file: String,
+    message: String,
+    more_files: usize,
+}
+
+impl Warnings {
+    pub fn add(&mut self, file: &Path, messages: impl IntoIterator<Item = String>) {
+        for message in messages {
+            let words: String = message
+                .chars()
+                .filter(|letter| letter.is_alphabetic())
+                .collect();
+            match self.kinds.iter_mut().find(|kind| kind.words == words) {
+                Some(kind) => kind.more_files += 1,
+                None => self.kinds.push(Kind {
+                    words,
+                    first_file: file.display().to_string(),
+                    message,
+                    more_files: 0,
+                }),
+            }
+        }
+    }
+
+    pub fn log(self) {
+        for Kind {
+            first_file,
+            message,
+            more_files,
+            ..
+        } in self.kinds
+        {
+            match more_files {
+                0 => log::warn!("{first_file}: {message}"),
+                more => log::warn!("{first_file} and {more} more: {message}"),
+            }
+        }
+    }
+}

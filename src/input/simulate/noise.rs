@@ -1,0 +1,63 @@
+//! Seeded noise that is the same on every platform.
+
+/// The SplitMix64 generator.
+pub struct Random(u64);
+
+impl Random {
+    /// One of many independent streams of a seed.
+    pub fn new(seed: u64, stream: u64) -> Random {
+        Random(Random(Random(seed).bits() ^ stream).bits())
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    }
+
+    /// From 0 up to 1.
+    pub fn uniform(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    /// Two standard normal values, by Marsaglia's polar method.
+    pub fn normals(&mut self) -> [f64; 2] {
+        loop {
+            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
+            let square = x * x + y * y;
+            if square < 1.0 && square > 0.0 {
+                let scale = (-2.0 * libm::log(square) / square).sqrt();
+                return [x * scale, y * scale];
+            }
+        }
+    }
+}
+
+/// Normal noise by look-up, for filterbanks. Its tails end at 3.7 standard deviations, which the
+/// sum over channels hides.
+pub struct Quantiles(Box<[f32; 4096]>);
+
+impl Quantiles {
+    pub fn new() -> Quantiles {
+        let quantile = |index: usize| {
+            let share = (index as f64 + 0.5) / 4096.0;
+            // Newton's method, which from 0 approaches the root from one side.
+            (0..16).fold(0.0, |x: f64, _| {
+                let density = libm::exp(-x * x / 2.0) / std::f64::consts::TAU.sqrt();
+                x - (libm::erfc(-x / std::f64::consts::SQRT_2) / 2.0 - share) / density
+            }) as f32
+        };
+        Quantiles(Box::new(std::array::from_fn(quantile)))
+    }
+
+    pub fn fill(&self, random: &mut Random, out: &mut [f32]) {
+        let mut draw = || {
+            let bits = random.bits() as usize;
+            [0, 16, 32, 48].map(|shift| self.0[(bits >> shift) & 4095])
+        };
+        let (fours, rest) = out.as_chunks_mut();
+        fours.iter_mut().for_each(|four| *four = draw());
+        rest.copy_from_slice(&draw()[..rest.len()]);
+    }
+}
