@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -96,12 +96,30 @@ impl Data {
 
     /// The samples of `job` in a task's `data` file, checked against the job's hashes.
     pub fn open_task(job: &Job, path: &Path) -> Result<Data> {
+        Data::open_tasks(job, &[(0..job.series_count(), path.to_owned())])
+    }
+
+    /// The samples of `job` in several `data` files, each with the series that it was written for.
+    /// Together they hold every series once, in order.
+    pub fn open_tasks(job: &Job, files: &[(Range<usize>, PathBuf)]) -> Result<Data> {
+        let open = |(series, path): &(Range<usize>, PathBuf)| {
+            Data::checked_places(job, series.clone(), path)
+        };
+        let places = files.iter().map(open).collect::<Result<Vec<_>>>()?.concat();
+        ensure!(
+            places.len() == places_of(job, 0..job.series_count()).len(),
+            "the data files do not hold each series once"
+        );
+        Ok(Data { places })
+    }
+
+    fn checked_places(job: &Job, series: Range<usize>, path: &Path) -> Result<Vec<Place>> {
         let name = path.display();
         let size = path
             .metadata()
             .with_context(|| format!("cannot read {name}"))?
             .len();
-        let extents: Vec<_> = places_of(job, 0..job.series_count())
+        let extents: Vec<_> = places_of(job, series)
             .map(|index| extent(job, index))
             .collect();
         let mut offset = DATA_MAGIC.len() as u64;
@@ -126,7 +144,7 @@ impl Data {
             places.push(place);
             offset += length;
         }
-        Ok(Data { places })
+        Ok(places)
     }
 
     /// Writes a task's `data` file for the series `series` of `job` (a filterbank is written whole).
