@@ -1,1 +1,38 @@
 //! OpenCL devices: finding them safely, and driving one without upsetting its driver.
+//!
+//! The supervisor's half ([`discover`], [`Inventory`], [`Profile`]) never loads OpenCL: it asks one
+//! child process per vendor. The worker's half ([`Gpu`], [`Queue`]) loads one vendor and makes
+//! OpenCL 1.0 calls only. `docs/gpus.md` describes both for users.
+
+mod api;
+mod cache;
+mod discovery;
+mod fault;
+mod gpu;
+mod host;
+mod info;
+mod inventory;
+mod pace;
+mod probe;
+mod problem;
+mod program;
+mod queue;
+#[cfg(windows)]
+mod registry;
+mod settings;
+mod staging;
+mod vendors;
+mod watch;
+
+pub use cache::{Profile, cache_dir};
+pub use discovery::{Depth, discover};
+pub use fault::Fault;
+pub use gpu::{Buffer, Gpu};
+pub use info::Info;
+pub use inventory::{Device, DeviceId, Inventory};
+pub use probe::probe;
+pub use problem::Problem;
+pub use program::{Kernel, Program};
+pub use queue::{Arg, Queue, Timings, Work};
+pub use settings::{Settings, Sleep};
+pub use watch::{patience, watch};

@@ -1,0 +1,71 @@
+//! What can go wrong on a device.
+
+use opencl3::error_codes::{
+    CL_INVALID_BUFFER_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY,
+};
+use serde::{Deserialize, Serialize};
+
+use super::api::Failed;
+
+/// A failure of the device or its driver, as opposed to one of the input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    /// The device is gone, or will not give a context.
+    #[error("the device cannot be opened: {0}")]
+    Unavailable(String),
+    /// The device still works; a simpler kernel may build.
+    #[error("a kernel did not build: {reason}{}", gist(log))]
+    Build { reason: String, log: String },
+    /// The device still works; a simpler kernel may launch.
+    #[error("the driver refused a launch: {0}")]
+    Refused(String),
+    /// The device still works, and `Gpu::memory_budget` has shrunk.
+    #[error("the device is out of memory: {0}")]
+    OutOfMemory(String),
+    /// The call named is the one that noticed, seldom the one at fault.
+    #[error("the device failed or its driver was reset: {0}")]
+    Device(String),
+    #[error("the device hangs: {0}")]
+    Hang(String),
+    #[error("the device gave a wrong answer: {0}")]
+    WrongAnswer(String),
+}
+
+impl Fault {
+    pub fn wrong_answer(text: impl Into<String>) -> Fault {
+        Fault::WrongAnswer(text.into())
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self, Fault::OutOfMemory(_))
+    }
+
+    /// Whether the context is lost, so that only a new process can go on.
+    pub fn is_fatal(&self) -> bool {
+        matches!(
+            self,
+            Fault::Unavailable(_) | Fault::Device(_) | Fault::Hang(_)
+        )
+    }
+}
+
+impl From<Failed> for Fault {
+    fn from(failed: Failed) -> Fault {
+        match failed.code {
+            CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY | CL_INVALID_BUFFER_SIZE => {
+                Fault::OutOfMemory(failed.to_string())
+            }
+            _ => Fault::Device(failed.to_string()),
+        }
+    }
+}
+
+/// The line of a build log that says most, since a task's report must stay short.
+fn gist(log: &str) -> String {
+    let mut lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
+    let error = lines
+        .clone()
+        .find(|line| line.to_lowercase().contains("error"));
+    let line = error.or_else(|| lines.next());
+    line.map_or(String::new(), |line| format!(": {line:.300}"))
+}

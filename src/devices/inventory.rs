@@ -1,0 +1,245 @@
+//! What discovery found, and the choice of a device from it.
+
+use std::cmp::Reverse;
+use std::process::Command;
+
+use boinc_api::{DeviceKind, GpuAssignment, GpuVendor, OpenClDevice};
+use serde::{Deserialize, Serialize};
+
+use super::cache::name_for;
+use super::info::Info;
+use super::problem::Problem;
+use super::vendors::Route;
+
+/// How a worker finds a device again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceId {
+    pub(super) route: Route,
+    /// Among the platforms of the route, and among that platform's devices.
+    pub(super) platform_index: usize,
+    pub(super) device_index: usize,
+    pub(super) name: String,
+    fingerprint: String,
+}
+
+impl DeviceId {
+    pub(super) fn new(
+        route: Route,
+        place: (usize, usize),
+        platform: &str,
+        info: &Info,
+    ) -> DeviceId {
+        // One chip's name can cover several cards, which their sizes tell apart.
+        let size = format!("{} units, {} bits", info.compute_units, usize::BITS);
+        let parts = [
+            platform,
+            &info.vendor,
+            &info.name,
+            &info.version,
+            &info.driver,
+            &size,
+        ];
+        DeviceId {
+            route,
+            platform_index: place.0,
+            device_index: place.1,
+            name: info.name.clone(),
+            fingerprint: name_for(&parts),
+        }
+    }
+
+    /// Sets up a worker's command so that it loads this device's vendor and no other.
+    pub fn confine(&self, command: &mut Command) {
+        self.route.confine(command);
+    }
+
+    /// The same for cards of one model under one driver.
+    pub(super) fn fingerprint(&self) -> String {
+        self.fingerprint.clone()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// As `devices` shows it and `--device` takes it.
+    pub number: usize,
+    pub id: DeviceId,
+    pub info: Info,
+    /// Why it cannot be used, if it cannot.
+    pub problem: Option<Problem>,
+}
+
+impl Device {
+    /// BOINC's name for the vendor, such as `ATI`. A CPU has none.
+    pub fn gpu_type(&self) -> Option<String> {
+        (!self.info.is_cpu).then(|| {
+            GpuVendor::from_name(&self.info.vendor)
+                .gpu_type()
+                .to_owned()
+        })
+    }
+
+    fn usable(&self) -> Result<&Device, String> {
+        self.problem
+            .as_ref()
+            .map_or(Ok(self), |problem| Err(problem.to_string()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Platform {
+    pub name: String,
+    pub version: String,
+    pub devices: Vec<Device>,
+    pub problem: Option<Problem>,
+}
+
+/// One vendor's library.
+#[derive(Clone, Debug)]
+pub struct Driver {
+    /// The file, variable or registry key that lists it.
+    pub source: String,
+    pub library: String,
+    pub through_loader: bool,
+    pub platforms: Vec<Platform>,
+    pub problems: Vec<Problem>,
+}
+
+/// This computer's OpenCL.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    /// The loader's file, if one was loaded.
+    pub loader: Option<String>,
+    pub drivers: Vec<Driver>,
+    /// Those of the computer as a whole.
+    pub problems: Vec<Problem>,
+}
+
+impl Inventory {
+    fn platforms(&self) -> impl Iterator<Item = &Platform> {
+        self.drivers.iter().flat_map(|driver| &driver.platforms)
+    }
+
+    /// Every device, usable or not, by number.
+    pub fn devices(&self) -> Vec<&Device> {
+        self.platforms()
+            .flat_map(|platform| &platform.devices)
+            .collect()
+    }
+
+    pub(super) fn devices_mut(&mut self) -> impl Iterator<Item = &mut Device> {
+        let platforms = self
+            .drivers
+            .iter_mut()
+            .flat_map(|driver| &mut driver.platforms);
+        platforms.flat_map(|platform| &mut platform.devices)
+    }
+
+    /// The usable GPUs and accelerators, the best first.
+    pub fn gpus(&self) -> Vec<&Device> {
+        let mut usable = self.ranked();
+        usable.retain(|device| !device.info.is_cpu);
+        usable
+    }
+
+    /// The best GPU, else any usable device.
+    pub fn best(&self) -> Option<&Device> {
+        self.ranked().first().copied()
+    }
+
+    fn ranked(&self) -> Vec<&Device> {
+        let mut usable = self.devices();
+        usable.retain(|device| device.problem.is_none());
+        usable.sort_by_key(|Device { info, .. }| {
+            (
+                info.is_cpu,
+                info.is_accelerator,
+                Reverse(info.peak_operations() as u64),
+            )
+        });
+        usable
+    }
+
+    /// The device that `--device` names, or why not.
+    pub fn numbered(&self, number: usize) -> Result<&Device, String> {
+        let devices = self.devices();
+        match (devices.get(number), devices.len()) {
+            (Some(device), _) => device.usable(),
+            (None, 0) => Err(format!(
+                "there is no OpenCL device {number}. {}",
+                self.explain()
+            )),
+            (None, count) => Err(format!(
+                "there is no OpenCL device {number}: `pulsefold devices` lists {count}, numbered from 0"
+            )),
+        }
+    }
+
+    /// Exactly the device that BOINC assigned, or why not.
+    pub fn assigned(&self, assignment: &GpuAssignment) -> Result<&Device, String> {
+        let mut platforms: Vec<_> = self.platforms().collect();
+        if cfg!(unix) {
+            // The client's order is that of ocl-icd, which puts the platforms with most GPUs first.
+            let gpus =
+                |platform: &Platform| platform.devices.iter().filter(|d| !d.info.is_cpu).count();
+            platforms.sort_by_key(|platform| Reverse(gpus(platform)));
+        }
+        let (mut devices, mut described) = (Vec::new(), Vec::new());
+        for (platform, listed) in platforms.into_iter().enumerate() {
+            for device in &listed.devices {
+                let kind = match &device.info {
+                    Info { is_cpu: true, .. } => DeviceKind::Other,
+                    Info {
+                        is_accelerator: true,
+                        ..
+                    } => DeviceKind::Accelerator,
+                    _ => DeviceKind::Gpu,
+                };
+                described.push(OpenClDevice {
+                    platform,
+                    vendor: &device.info.vendor,
+                    kind,
+                });
+                devices.push(device);
+            }
+        }
+        match assignment.pick(&described) {
+            Some(at) => devices[at].usable(),
+            None => Err(format!(
+                "{assignment}, which BOINC assigned, is missing. {}",
+                self.explain()
+            )),
+        }
+    }
+
+    pub(super) fn all_problems(&self) -> impl Iterator<Item = &Problem> {
+        let of_drivers = self.drivers.iter().flat_map(|driver| &driver.problems);
+        let of_platforms = self.platforms().flat_map(|platform| &platform.problem);
+        let of_devices = self
+            .devices()
+            .into_iter()
+            .flat_map(|device| &device.problem);
+        self.problems
+            .iter()
+            .chain(of_devices)
+            .chain(of_drivers)
+            .chain(of_platforms)
+    }
+
+    /// In one line, the likeliest causes of a missing GPU, each with its cure.
+    pub fn explain(&self) -> String {
+        let mut told: Vec<_> = self
+            .all_problems()
+            .take(3)
+            .map(Problem::to_string)
+            .collect();
+        if told.is_empty() {
+            told.push("Check that the card and its OpenCL driver are installed.".into());
+        }
+        told.join(" ") + " `pulsefold devices` shows more."
+    }
+
+    pub(super) fn unfit_loader(&self, how: &str) -> Problem {
+        Problem::unfit_loader(self.loader.as_deref().unwrap_or("The OpenCL loader"), how)
+    }
+}

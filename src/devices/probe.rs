@@ -1,0 +1,261 @@
+//! The child process that looks at one vendor. It reports as it goes, so that a crash or a hang
+//! can be put down to a step, and what was found before it is kept.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Write};
+
+use opencl3::device::*;
+use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
+use serde::{Deserialize, Serialize};
+
+use super::api::{Failed, Handle, Loaded, Platform, Unloadable};
+use super::host;
+use super::info::{Info, Query};
+use super::problem::Problem;
+use super::vendors::loader_name;
+use crate::process;
+
+/// One line of a probe's output.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Report {
+    /// What the driver is about to be asked.
+    Step(String),
+    /// The library did not load.
+    Unloadable(String),
+    /// The driver loaded, and gave an error.
+    Failed(String),
+    Platform(Found),
+    /// The loader, at this path, is about to be asked.
+    Loader(String),
+    /// There is no loader.
+    NoLoader(String),
+    /// The loader does not show this vendor alone.
+    UnfitLoader(String),
+    /// The loader serves, and shows these in place of the platforms reported so far.
+    ThroughLoader(Vec<Found>),
+    /// Contexts are about to be made; a device counts only once it has been `Tried`.
+    Trying,
+    Tried {
+        platform: usize,
+        device: usize,
+        error: Option<String>,
+    },
+    Done,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Found {
+    pub name: String,
+    pub version: String,
+    pub error: Option<String>,
+    pub devices: Vec<(Info, Option<Problem>)>,
+}
+
+struct Reporter(std::sync::Mutex<File>);
+
+impl Reporter {
+    fn send(&self, report: Report) {
+        let line = serde_json::to_string(&report).unwrap_or_default() + "\n";
+        if super::gpu::lock(&self.0)
+            .write_all(line.as_bytes())
+            .is_err()
+        {
+            process::exit_now(1);
+        }
+    }
+
+    fn step(&self, step: &str) {
+        self.send(Report::Step(step.into()));
+    }
+
+    fn unloadable(&self, error: Unloadable) {
+        self.send(match error {
+            Unloadable::Library(error) => Report::Unloadable(error),
+            Unloadable::Call(failed) => Report::Failed(failed.to_string()),
+        });
+    }
+}
+
+/// Reports on `vendor`'s library, or without one on all that the loader shows, and ends the
+/// process. A context is slow to make, so it is tried only if `thorough` or there is a choice.
+pub fn probe(vendor: Option<OsString>, thorough: bool) -> std::io::Result<()> {
+    let out = Reporter(process::private_stdout()?.into());
+    host::no_error_dialogs();
+    std::thread::spawn(|| {
+        let _ = std::io::stdin().read(&mut [0]);
+        process::exit_now(1)
+    });
+    let mut platforms = Vec::new();
+    if let Some(vendor) = &vendor {
+        out.step("its start-up code");
+        let listed = Loaded::open(vendor.as_ref()).and_then(|library| {
+            out.step("clGetPlatformIDs");
+            library.platforms_as_vendor()
+        });
+        platforms = listed
+            .map_err(|error| out.unloadable(error))
+            .unwrap_or_default();
+        for platform in &platforms {
+            out.send(Report::Platform(describe(platform, &out)));
+        }
+    }
+    if vendor.is_none() || cfg!(unix) && !platforms.is_empty() {
+        let own = vendor.is_some().then_some(&platforms[..]);
+        if let Some(shown) = ask_loader(own, &out) {
+            platforms = shown;
+        }
+    }
+    try_contexts(&platforms, thorough, &out);
+    out.send(Report::Done);
+    process::exit_now(0)
+}
+
+/// The loader's platforms, if it shows what the vendor itself did and nothing else.
+fn ask_loader(own: Option<&[Platform]>, out: &Reporter) -> Option<Vec<Platform>> {
+    out.step("its start-up code");
+    let name = loader_name();
+    let loader = Loaded::open(name.as_ref());
+    let loader = loader
+        .map_err(|error| out.send(Report::NoLoader(error.to_string())))
+        .ok()?;
+    out.send(Report::Loader(
+        loader.path().unwrap_or_else(|| name.display().to_string()),
+    ));
+    out.step("clGetPlatformIDs");
+    let shown = loader.platforms_as_loader();
+    let shown = shown
+        .map_err(|error| out.send(Report::UnfitLoader(format!("fails: {error}"))))
+        .ok()?;
+    if let Some(own) = own {
+        let is_own = |platform: &Platform| own.iter().any(|mine| mine.handle == platform.handle);
+        // A layer may put objects of its own in place of the vendor's.
+        let layered = std::env::var_os("OPENCL_LAYERS").is_some();
+        // ocl-icd leaves out a platform that has no devices.
+        let has_devices =
+            |platform: &&Platform| platform.devices().is_ok_and(|list| !list.is_empty());
+        let is_shown =
+            |mine: &Platform| shown.iter().any(|platform| platform.handle == mine.handle);
+        let faithful = shown.iter().all(is_own) && own.iter().filter(has_devices).all(is_shown);
+        if !(faithful || layered && shown.len() == own.len()) {
+            out.send(Report::UnfitLoader(
+                "does not show the drivers that it is asked for".into(),
+            ));
+            return None;
+        } else if shown.len() != own.len() {
+            return None;
+        }
+    }
+    out.send(Report::ThroughLoader(
+        shown
+            .iter()
+            .map(|platform| describe(platform, out))
+            .collect(),
+    ));
+    Some(shown)
+}
+
+fn describe(platform: &Platform, out: &Reporter) -> Found {
+    out.step("clGetPlatformInfo");
+    let text = |name| {
+        platform
+            .text(name)
+            .unwrap_or_default()
+            .replace(char::is_control, " ")
+    };
+    let (name, version) = (text(CL_PLATFORM_NAME), text(CL_PLATFORM_VERSION));
+    out.step("clGetDeviceIDs");
+    let handles = platform.devices();
+    out.step("clGetDeviceInfo");
+    let device = |&handle: &Handle| {
+        let ask = Query(&platform.api, handle);
+        let failed = |failed: Failed| {
+            let info = Info {
+                name: "An unknown device".into(),
+                is_cpu: true,
+                ..Info::default()
+            };
+            (
+                info,
+                Some(Problem::driver_error(&name, &failed.to_string())),
+            )
+        };
+        Info::query(ask).map_or_else(failed, |info| {
+            let problem = objection(ask, &info);
+            (info, problem)
+        })
+    };
+    let devices = handles.iter().flatten().map(device).collect();
+    Found {
+        name,
+        version,
+        error: handles.err().map(|failed| failed.to_string()),
+        devices,
+    }
+}
+
+/// What the device's own answers hold against it.
+fn objection(ask: Query, info: &Info) -> Option<Problem> {
+    let denies = |name| matches!(ask.number::<u32>(name), Ok(0));
+    let embedded = ask
+        .text(CL_DEVICE_PROFILE)
+        .is_ok_and(|profile| profile.contains("EMBEDDED"));
+    if denies(CL_DEVICE_AVAILABLE) {
+        return Some(Problem::unavailable(&info.name, "its driver says so"));
+    }
+    let why = if denies(CL_DEVICE_COMPILER_AVAILABLE) {
+        "its driver has no compiler"
+    } else if denies(CL_DEVICE_ENDIAN_LITTLE) {
+        "it is big-endian"
+    } else if embedded && !info.has_extension("cles_khr_int64") {
+        "it has no 64-bit integers"
+    } else {
+        return None;
+    };
+    Some(Problem::unsuitable(&info.name, why))
+}
+
+fn try_contexts(platforms: &[Platform], thorough: bool, out: &Reporter) {
+    out.step("clGetDeviceIDs");
+    let mut all = Vec::new();
+    for (index, platform) in platforms.iter().enumerate() {
+        let devices = platform
+            .devices()
+            .unwrap_or_default()
+            .into_iter()
+            .enumerate();
+        all.extend(devices.map(|(device, handle)| (index, device, handle)));
+    }
+    if !thorough && all.len() < 2 {
+        return;
+    }
+    out.step("clCreateContext");
+    out.send(Report::Trying);
+    // Drivers before OpenCL 1.1 need not be safe for threads; later ones are tried side by side.
+    let is_old = |platform: &Platform| {
+        platform
+            .text(CL_PLATFORM_VERSION)
+            .is_ok_and(|version| version.starts_with("OpenCL 1.0"))
+    };
+    let at_once = if platforms.iter().any(is_old) { 1 } else { 16 };
+    for batch in all.chunks(at_once) {
+        std::thread::scope(|scope| {
+            for &(platform, device, handle) in batch {
+                scope.spawn(move || {
+                    let context = platforms[platform].context(handle);
+                    if let Ok(context) = context {
+                        // Released before the report, in case the device allows only one.
+                        // SAFETY: the context is ours, and is not used again.
+                        unsafe { (platforms[platform].api.clReleaseContext)(context) };
+                    }
+                    let error = context.err().map(|failed| failed.to_string());
+                    out.send(Report::Tried {
+                        platform,
+                        device,
+                        error,
+                    });
+                });
+            }
+        });
+    }
+}

@@ -1,0 +1,193 @@
+//! Why a driver or a device cannot be used, and what to do about it. `docs/gpus.md` lists these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+const REINSTALL: &str = "Reinstall the graphics driver; if its card is gone, uninstall it";
+
+/// Something that a person can put right.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A fixed word for scripts.
+    pub kind: String,
+    pub cause: String,
+    pub cure: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}.", self.cause, self.cure)
+    }
+}
+
+fn problem(kind: &str, cause: impl Into<String>, cure: impl Into<String>) -> Problem {
+    Problem {
+        kind: kind.into(),
+        cause: cause.into(),
+        cure: cure.into(),
+    }
+}
+
+impl Problem {
+    pub(super) fn no_opencl() -> Problem {
+        let cure = if cfg!(windows) {
+            "Install the graphics driver from the card's maker; Windows Update's may lack OpenCL"
+        } else {
+            "Install the OpenCL driver for the card, such as nvidia-opencl-icd, rocm-opencl-icd, \
+             mesa-opencl-icd or intel-opencl-icd"
+        };
+        problem("no_opencl", "No OpenCL driver is installed", cure)
+    }
+
+    pub(super) fn no_loader(error: &str) -> Problem {
+        let cause =
+            format!("The OpenCL loader cannot be used ({error}), so BOINC sees no OpenCL GPU");
+        let cure = "Install ocl-icd-libopencl1 or ocl-icd; pulsefold itself works without";
+        problem("no_loader", cause, cure)
+    }
+
+    pub(super) fn unfit_loader(loader: &str, how: &str) -> Problem {
+        let cause =
+            format!("{loader} {how}; it may be an old vendor's copy that hides the real loader");
+        let cure = "Uninstall it, or take its folder off the library path; pulsefold works around \
+                    it, but BOINC may miss a GPU";
+        problem("unfit_loader", cause, cure)
+    }
+
+    pub(super) fn unreadable_icd(file: &str, error: &str) -> Problem {
+        let cure = "Make it a readable file that names the driver's library, or delete it";
+        problem("bad_icd", format!("{file} names no driver: {error}"), cure)
+    }
+
+    pub(super) fn untidy_icd(file: &str) -> Problem {
+        let cause = format!(
+            "{file} has a Windows line ending or other extra characters, so BOINC may skip this driver"
+        );
+        problem(
+            "untidy_icd",
+            cause,
+            "Save it as one plain line; pulsefold itself reads it as it is",
+        )
+    }
+
+    pub(super) fn unloadable(source: &str, library: &str, error: &str) -> Problem {
+        let cause = format!("{source} names {library}, which cannot be loaded: {error}");
+        problem("missing_library", cause, REINSTALL)
+    }
+
+    pub(super) fn crashed(library: &str, step: &str, how: &str) -> Problem {
+        problem(
+            "crash",
+            format!("The driver {library} crashed in {step} ({how})"),
+            REINSTALL,
+        )
+    }
+
+    pub(super) fn hung(library: &str, step: &str, seconds: f64) -> Problem {
+        let cause = format!("The driver {library} did not return from {step} within {seconds} s");
+        let cure = "Restart the computer, and reinstall the driver if that does not help; for one \
+                    that is only slow, raise PULSEFOLD_PROBE_SECONDS";
+        problem("hang", cause, cure)
+    }
+
+    pub(super) fn driver_error(library: &str, error: &str) -> Problem {
+        problem(
+            "driver_error",
+            format!("The driver {library} failed: {error}"),
+            REINSTALL,
+        )
+    }
+
+    pub(super) fn no_devices(name: &str) -> Problem {
+        let cure = "If its card is fitted, restart the computer and check that this account may \
+                    use it; if not, ignore or uninstall the driver";
+        problem("no_devices", format!("{name} has no devices"), cure)
+    }
+
+    pub(super) fn unavailable(name: &str, error: &str) -> Problem {
+        let cure = "Close programs that hold it exclusively, or restart the computer, as is needed \
+                    after a driver update";
+        problem(
+            "unavailable",
+            format!("{name} is listed but not available: {error}"),
+            cure,
+        )
+    }
+
+    pub(super) fn unsuitable(name: &str, why: &str) -> Problem {
+        problem(
+            "unsuitable",
+            format!("{name} cannot run pulsefold: {why}"),
+            "Use another device",
+        )
+    }
+
+    pub(super) fn no_probe(error: &str) -> Problem {
+        let cause = format!("pulsefold cannot start a copy of itself to look for GPUs: {error}");
+        problem(
+            "no_probe",
+            cause,
+            "Free some memory, or allow pulsefold in the virus scanner",
+        )
+    }
+
+    #[cfg(unix)]
+    pub(super) fn denied_nodes(
+        user: &str,
+        groups: &[String],
+        nodes: &[String],
+        owners: &[String],
+    ) -> Problem {
+        let (member, listed) = (groups.join(", "), nodes.join(", "));
+        let cause = format!("User {user} (in {member}) may not open {listed}");
+        let lacking = owners
+            .iter()
+            .filter(|owner| !groups.contains(owner) && *owner != "root");
+        let lacking: Vec<_> = lacking.cloned().collect();
+        let cure = if lacking.is_empty() {
+            "Check the files' modes, SELinux or AppArmor, and the service's DeviceAllow".to_owned()
+        } else {
+            let lacking = lacking.join(",");
+            format!("Run `sudo usermod -aG {lacking} {user}`, then restart BOINC or log in again")
+        };
+        problem("no_permission", cause, cure)
+    }
+
+    #[cfg(unix)]
+    pub(super) fn hidden_nodes() -> Problem {
+        let cause = "The kernel has a GPU driver, but /dev shows this process no GPU";
+        let cure = "Set PrivateDevices=no for the service, or pass the GPU into the container";
+        problem("hidden_gpu", cause, cure)
+    }
+
+    #[cfg(unix)]
+    pub(super) fn no_uvm_node() -> Problem {
+        let cause = "/dev/nvidia-uvm is missing, and a service may not create it";
+        problem(
+            "hidden_gpu",
+            cause,
+            "Run `sudo nvidia-modprobe -u -c 0` before BOINC starts",
+        )
+    }
+
+    #[cfg(windows)]
+    pub(super) fn service_session() -> Problem {
+        let cause = "This process runs as a Windows service, apart from the desktop and its GPU";
+        problem(
+            "service",
+            cause,
+            "Install BOINC again without the \"Service Install\" option",
+        )
+    }
+
+    #[cfg(windows)]
+    pub(super) fn remote_desktop() -> Problem {
+        let cause = "This is a Remote Desktop session, in which many drivers hide the GPU";
+        problem(
+            "remote_desktop",
+            cause,
+            "Log in at the computer itself, or use a tool such as VNC",
+        )
+    }
+}

@@ -1,0 +1,350 @@
+//! A command queue that keeps launches short and waits without spinning.
+
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod wait;
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::ptr::null;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
+use opencl3::error_codes::*;
+use opencl3::memory::CL_MEM_READ_WRITE;
+
+use super::api::{self, Failed, Handle};
+use super::fault::Fault;
+use super::gpu::{Buffer, Shared, lock};
+use super::pace::Pace;
+use super::program::{Kernel, KernelState};
+use super::staging::Staging;
+use super::watch::InDriver;
+
+/// Drivers have queues of their own, and block or spin inside a call when those are full.
+const MOST_PENDING: usize = 256;
+/// Work is handed to the device when this much has gathered, without waiting for more.
+const FLUSH_SECONDS: f64 = 2e-4;
+
+/// An argument of a kernel, after the two that the queue supplies.
+#[derive(Clone, Copy)]
+pub enum Arg<'a> {
+    Buffer(&'a Buffer),
+    U32(u32),
+    I32(i32),
+    U64(u64),
+}
+
+/// A kernel's work, which the queue may cut between any two groups.
+#[derive(Clone, Debug)]
+pub struct Work {
+    /// A group's number is `first_group + get_group_id(0)`.
+    pub groups: Range<u32>,
+    pub group_size: usize,
+    /// Operations for all these groups, roughly even among them.
+    pub cost: f64,
+    /// For the volunteer's caps on a launch; 0 if they do not apply.
+    pub periods_per_group: u32,
+    /// Whether the cap is `ffa_block_fetch` rather than `ffa_block`.
+    pub fetch: bool,
+    pub stage: &'static str,
+}
+
+/// The device's own times for the commands that have ended.
+#[derive(Clone, Debug, Default)]
+pub struct Timings {
+    /// Seconds by stage. Transfers are the stages "upload" and "download".
+    pub stages: Vec<(&'static str, f64)>,
+    pub launches: u64,
+    pub longest_launch: f64,
+}
+
+/// A command that has not been seen to end.
+struct Pending {
+    event: Handle,
+    stage: &'static str,
+    queued: Instant,
+    expected: f64,
+    /// For a launch, its kernel's pace and its cost.
+    launch: Option<(Arc<Mutex<Pace>>, f64)>,
+}
+
+/// Commands that run in order. One thread uses it at a time.
+pub struct Queue {
+    shared: Arc<Shared>,
+    handle: Handle,
+    ledger: Buffer,
+    expected_ledger: u32,
+    pending: VecDeque<Pending>,
+    /// Expected seconds of the commands since the last flush, if there are any.
+    unflushed: Option<f64>,
+    /// When the oldest pending command could start, at the latest.
+    front_since: Instant,
+    staging: Staging,
+    /// Words of `staging` that pending transfers may be using.
+    staged: usize,
+    pause: Option<Arc<dyn Fn() + Send + Sync>>,
+    timings: Timings,
+}
+
+impl Queue {
+    pub(super) fn new(shared: &Arc<Shared>) -> Result<Queue, Fault> {
+        let ledger = Buffer::new(shared, 1, CL_MEM_READ_WRITE)?;
+        let call = shared.api.clCreateCommandQueue;
+        // SAFETY: the context was made for this device.
+        let handle = api::create("clCreateCommandQueue", |code| unsafe {
+            let _inside = InDriver::slow();
+            call(
+                shared.context,
+                shared.device,
+                CL_QUEUE_PROFILING_ENABLE,
+                code,
+            )
+        })?;
+        shared.queues.fetch_add(1, Relaxed);
+        // Random, so that neither wiped memory nor an earlier task's count can pass for it.
+        let start = RandomState::new().hash_one(ledger.serial) as u32;
+        let mut queue = Queue {
+            shared: Arc::clone(shared),
+            handle,
+            ledger,
+            expected_ledger: start,
+            pending: VecDeque::new(),
+            unflushed: None,
+            front_since: Instant::now(),
+            staging: Staging::empty(),
+            staged: 0,
+            pause: None,
+            timings: Timings::default(),
+        };
+        queue.upload(queue.ledger.handle, 0, 1, |words| words[0] = start)?;
+        Ok(queue)
+    }
+
+    /// Sets what is called between launches and while waiting. It may block.
+    pub fn set_pause(&mut self, pause: Arc<dyn Fn() + Send + Sync>) {
+        self.pause = Some(pause);
+    }
+
+    /// What the ledger holds once everything queued so far has run: each launch adds one.
+    pub fn expected_ledger(&self) -> u32 {
+        self.expected_ledger
+    }
+
+    /// Complete after `finish` or `read`.
+    pub fn timings(&self) -> &Timings {
+        &self.timings
+    }
+
+    /// Queues `work` in as many launches as the budget and the caps want, waiting where needed.
+    pub fn launch(&mut self, kernel: &Kernel, args: &[Arg], work: Work) -> Result<(), Fault> {
+        let (items, local) = (kernel.max_work_group(), self.shared.info.local_memory);
+        if work.group_size > items || kernel.local_memory() > local {
+            return Err(Fault::Refused(format!(
+                "{} needs {} work-items and {} bytes of local memory, and may have {items} and {local}",
+                kernel.name(),
+                work.group_size,
+                kernel.local_memory(),
+            )));
+        }
+        let budget = self.shared.budget;
+        let most = self.most_groups(&work);
+        let each = (work.cost / work.groups.len() as f64).max(1.0);
+        let mut first = work.groups.start;
+        while first < work.groups.end {
+            self.pause();
+            let left = work.groups.end - first;
+            let (groups, expected) = loop {
+                let pace = *lock(&kernel.pace);
+                let allowed = ((pace.allowance(budget) / each) as u32).clamp(1, most);
+                // Even parts, so that the last is not too small to fill the device.
+                let groups = left.div_ceil(left.div_ceil(allowed));
+                let cost = each * f64::from(groups);
+                // Until a launch of its size has been measured, one may take any time at all.
+                let expected = pace.seconds(cost);
+                let unproven = budget.watched && pace.is_beyond_reach(cost);
+                let queued: f64 = self.pending.iter().map(|pending| pending.expected).sum();
+                let fits = queued + expected <= budget.seconds && self.pending.len() < MOST_PENDING;
+                let untried = |pending: &Pending| {
+                    let launch = pending.launch.as_ref();
+                    launch.is_some_and(|(pace, cost)| lock(pace).is_beyond_reach(*cost))
+                };
+                let learning = (unproven || groups < left) && self.pending.iter().any(untried);
+                if self.pending.is_empty() || fits && !learning {
+                    break (groups, expected);
+                }
+                self.wait_for(1)?;
+            };
+            let queued = Instant::now();
+            let event = self.enqueue(kernel, args, first..first + groups, work.group_size)?;
+            self.expected_ledger = self.expected_ledger.wrapping_add(1);
+            let launch = Some((Arc::clone(&kernel.pace), each * f64::from(groups)));
+            self.push(Pending {
+                event,
+                stage: work.stage,
+                queued,
+                expected,
+                launch,
+            })?;
+            first += groups;
+        }
+        Ok(())
+    }
+
+    /// The most groups in one launch, whatever their speed.
+    fn most_groups(&self, work: &Work) -> u32 {
+        let Shared { settings, info, .. } = &*self.shared;
+        let cap = if work.fetch {
+            settings.ffa_block_fetch
+        } else {
+            settings.ffa_block
+        };
+        let capped = cap.and_then(|periods| periods.checked_div(work.periods_per_group));
+        // NVIDIA's grids were 16 bits wide before Kepler, and many drivers count items in 31.
+        let old =
+            info.opencl < (1, 2) || info.compute_capability.is_some_and(|(major, _)| major < 3);
+        let grid = if old {
+            65_535
+        } else {
+            (i32::MAX as usize / work.group_size.max(1)) as u32
+        };
+        capped.unwrap_or(grid).clamp(1, grid)
+    }
+
+    fn enqueue(
+        &self,
+        kernel: &Kernel,
+        args: &[Arg],
+        groups: Range<u32>,
+        group_size: usize,
+    ) -> Result<Handle, Fault> {
+        let mut state = lock(&kernel.state);
+        let _inside = InDriver::quick();
+        let (items, mut event) = (groups.len() * group_size, Handle::NULL);
+        let ours = [Arg::Buffer(&self.ledger), Arg::U32(groups.start)];
+        let mut all = ours.iter().chain(args).enumerate();
+        let set = all.try_for_each(|(index, arg)| self.set(kernel, &mut state, index, *arg));
+        let call = self.shared.api.clEnqueueNDRangeKernel;
+        let launched = set.and_then(|()| {
+            // SAFETY: one dimension with both its sizes, and the lock keeps the arguments ours.
+            let code = unsafe {
+                call(
+                    self.handle,
+                    kernel.handle,
+                    1,
+                    null(),
+                    &items,
+                    &group_size,
+                    0,
+                    null(),
+                    &mut event,
+                )
+            };
+            api::check("clEnqueueNDRangeKernel", code)
+        });
+        let Err(failed) = launched else {
+            state.has_launched = true;
+            return Ok(event);
+        };
+        let refused = match failed.code {
+            CL_INVALID_GLOBAL_OFFSET..=CL_INVALID_PROGRAM_EXECUTABLE => true,
+            // Too many registers for a new kernel; a reset for one that has run before.
+            CL_OUT_OF_RESOURCES => !state.has_launched,
+            code => code == CL_INVALID_GLOBAL_WORK_SIZE,
+        };
+        let refusal = || Fault::Refused(format!("{}: {failed}", kernel.name()));
+        Err(self
+            .shared
+            .note(if refused { refusal() } else { failed.into() }))
+    }
+
+    fn set(
+        &self,
+        kernel: &Kernel,
+        state: &mut KernelState,
+        index: usize,
+        arg: Arg,
+    ) -> Result<(), Failed> {
+        let (value, size, address) = match &arg {
+            Arg::Buffer(buffer) => (
+                buffer.serial,
+                size_of::<Handle>(),
+                (&raw const buffer.handle).cast(),
+            ),
+            Arg::U32(value) => (u64::from(*value), 4, std::ptr::from_ref(value).cast()),
+            Arg::I32(value) => (*value as u64, 4, std::ptr::from_ref(value).cast()),
+            Arg::U64(value) => (*value, 8, std::ptr::from_ref(value).cast()),
+        };
+        if state.arguments.len() <= index {
+            state.arguments.resize(index + 1, None);
+        }
+        if state.arguments[index].take() != Some(value) {
+            // SAFETY: `address` points to `size` bytes, which the driver copies.
+            let code = unsafe {
+                (self.shared.api.clSetKernelArg)(kernel.handle, index as u32, size, address)
+            };
+            api::check("clSetKernelArg", code)?;
+        }
+        state.arguments[index] = Some(value);
+        Ok(())
+    }
+
+    fn push(&mut self, pending: Pending) -> Result<(), Fault> {
+        if self.pending.is_empty() {
+            self.front_since = Instant::now();
+        }
+        let unflushed = self.unflushed.unwrap_or(0.0) + pending.expected;
+        self.unflushed = Some(unflushed);
+        self.pending.push_back(pending);
+        if unflushed >= FLUSH_SECONDS {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn pause(&self) {
+        if let Some(pause) = &self.pause {
+            pause();
+        }
+    }
+
+    /// Waits for everything that is queued.
+    pub fn finish(&mut self) -> Result<(), Fault> {
+        self.wait_for(self.pending.len())?;
+        self.shared.save_paces(Duration::from_secs(60));
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.pause = None;
+        let last = self.shared.queues.fetch_sub(1, Relaxed) == 1;
+        // If work may still be running, its staging memory must stay.
+        if self.shared.is_lost() || self.wait_for(self.pending.len()).is_err() {
+            return;
+        }
+        let staging = std::mem::replace(&mut self.staging, Staging::empty());
+        // SAFETY: the queue is idle.
+        unsafe { staging.free(&self.shared, self.handle) };
+        self.shared
+            .release(self.shared.api.clReleaseCommandQueue, self.handle);
+        let Timings {
+            launches,
+            longest_launch,
+            ..
+        } = self.timings;
+        log::debug!(
+            "{launches} launches, the longest {:.2} ms",
+            longest_launch * 1e3
+        );
+        if last {
+            self.shared.save_paces(Duration::ZERO);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! How a device is to be driven. Nothing here can change a result.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// What the supervisor tells a worker about its use of the device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// Most trial periods in one launch.
+    pub ffa_block: Option<u32>,
+    /// The same for the launches that fetch rows from the series.
+    pub ffa_block_fetch: Option<u32>,
+    /// Most milliseconds of work queued at once, in place of the device's default.
+    pub launch_ms: Option<f64>,
+    /// This task's part of the device, above 0 and up to 1.
+    pub share: f64,
+    pub max_buffer_mib: Option<u64>,
+    pub sleep: Sleep,
+    /// Where compiled kernels and the device's profile are kept, if anywhere.
+    pub cache_dir: Option<PathBuf>,
+    /// Neither read nor write compiled kernels.
+    pub no_caching: bool,
+    /// Size the first launches for the slowest card, whatever is known of this one.
+    pub no_scaling: bool,
+    /// Raised after each fault. Each step halves the launch budget.
+    pub caution: u32,
+    /// The last attempt failed, so cached kernels and remembered speeds are suspect.
+    pub rebuild: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            ffa_block: None,
+            ffa_block_fetch: None,
+            launch_ms: None,
+            share: 1.0,
+            max_buffer_mib: None,
+            sleep: Sleep::Scaled,
+            cache_dir: None,
+            no_caching: false,
+            no_scaling: false,
+            caution: 0,
+            rebuild: false,
+        }
+    }
+}
+
+impl Settings {
+    /// The share, made safe to multiply by.
+    pub(super) fn part(&self) -> f64 {
+        if self.share > 0.0 {
+            self.share.clamp(1.0 / 64.0, 1.0)
+        } else {
+            1.0
+        }
+    }
+}
+
+/// How the host passes the time between two looks at a busy device.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sleep {
+    /// For a part of the time that the work is expected to take.
+    Scaled,
+    /// For this many milliseconds.
+    Fixed(u32),
+    /// Only yields, and so uses a whole core.
+    Never,
+}
+
+/// A deadline: `default` seconds, unless the environment variable gives others.
+pub(super) fn deadline(variable: &str, default: f64) -> Duration {
+    let Some(text) = std::env::var_os(variable) else {
+        return Duration::from_secs_f64(default);
+    };
+    let given = text
+        .to_str()
+        .and_then(|text| text.trim().parse::<f64>().ok());
+    let seconds = given.filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    Duration::from_secs_f64(seconds.unwrap_or_else(|| {
+        log::warn!("{variable} is not a number of seconds from 0.1 to 86400; using {default}");
+        default
+    }))
+}
