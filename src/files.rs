@@ -52,6 +52,12 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) 
     Ok(())
 }
 
+/// Removes a file that was written here, and any draft of it that a killed process left.
+pub fn remove(path: &Path) {
+    drop(Draft::beside(path));
+    let _ = patiently(|| fs::remove_file(path));
+}
+
 /// Repeats `action` for 5 s on Windows, where a virus scanner may hold any file for a moment.
 fn patiently(action: impl Fn() -> io::Result<()>) -> io::Result<()> {
     for _ in 0..50 {

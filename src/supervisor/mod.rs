@@ -1,4 +1,20 @@
 //! Runs a work unit in worker processes, and survives whatever happens to them.
+//!
+//! A [`Crew`] keeps one worker on each [`Target`], enters what they report in a [`Ledger`], and
+//! answers to a [`Host`]. This process never loads OpenCL.
+
+mod checkpoint;
+mod child;
+mod crew;
+mod history;
+mod host;
+mod lane;
+mod ledger;
+mod policy;
+mod protocol;
+pub mod signals;
+mod target;
+mod worker;
 
 use std::path::Path;
 
@@ -8,6 +24,14 @@ use crate::input::Data;
 use crate::job::{SCIENCE_VERSION, WorkUnit};
 use crate::result::{SearchResult, TrialResult};
 use crate::{candidates, files};
+
+pub use crew::{Crew, Work};
+pub use host::{Errand, Halt, Host, Request};
+pub use lane::Outcome;
+pub use ledger::Ledger;
+pub use policy::Policy;
+pub use target::{Target, use_threads};
+pub use worker::serve;
 
 /// The result of `unit`, given the outcomes of its trials.
 pub fn result_of(unit: &WorkUnit, trials: Vec<TrialResult>) -> SearchResult {

@@ -1,0 +1,118 @@
+//! A worker process, as its supervisor sees it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::Target;
+use super::protocol::{self, Blame, Order, Report};
+use crate::process;
+
+/// A talkative driver must not fill the disk, nor push the report out of BOINC's 63 KiB.
+const STRAY_BYTES_SHOWN: u64 = 16 << 10;
+
+/// What the worker with this serial number said; `None` when it will say no more.
+pub type Event = (u64, Option<Report>);
+
+/// A running worker, which is killed when this is dropped. No method waits on its pipes.
+pub struct Worker {
+    child: Child,
+    orders: Option<Sender<Vec<u8>>>,
+}
+
+impl Worker {
+    pub fn start(target: &Target, serial: u64, events: Sender<Event>) -> Result<Worker> {
+        let mut command = process::own_command().context("cannot find this program's file")?;
+        command.arg("worker");
+        command.stdin(Stdio::piped());
+        command.stdout(Stdio::piped());
+        command.stderr(Stdio::piped());
+        target.confine(&mut command);
+        let mut child = process::spawn(&mut command).context("cannot start a worker process")?;
+        let mut input = child.stdin.take().expect("piped");
+        let output = child.stdout.take().expect("piped");
+        let stray = child.stderr.take().expect("piped");
+
+        let (orders, queue) = mpsc::channel::<Vec<u8>>();
+        let worker = Worker {
+            child,
+            orders: Some(orders),
+        };
+        thread::Builder::new().spawn(move || queue.iter().try_for_each(|l| input.write_all(&l)))?;
+        thread::Builder::new().spawn(move || listen(output, serial, &events))?;
+        thread::Builder::new().spawn(move || relay(stray))?;
+        let level = log::max_level().to_string();
+        worker.send(&Order::Open(Box::new(target.clone()), level))?;
+        Ok(worker)
+    }
+
+    /// Queues an order. If the worker is dead, the end of its reports says so.
+    pub fn send(&self, order: &Order) -> Result<()> {
+        let line = protocol::encode(order).context("cannot pass the job to a worker")?;
+        if let Some(orders) = &self.orders {
+            let _ = orders.send(line);
+        }
+        Ok(())
+    }
+
+    /// Asks the worker to leave, by closing its input.
+    pub fn dismiss(&mut self) {
+        self.orders = None;
+    }
+
+    /// How the worker ended, if it does so within `patience`.
+    pub fn wait(&mut self, patience: Duration) -> Option<ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.child.try_wait() {
+                Ok(None) if start.elapsed() < patience => thread::sleep(Duration::from_millis(1)),
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.orders.take().is_none() {
+            // Time for a launch in flight to end: some drivers take a kill in mid-kernel badly.
+            self.wait(Duration::from_millis(80));
+        }
+        let _ = self.child.kill();
+        // A process that is stuck inside a driver may never die.
+        self.wait(Duration::from_secs(3));
+    }
+}
+
+fn listen(output: impl Read, serial: u64, events: &Sender<Event>) {
+    let mut output = BufReader::with_capacity(1 << 16, output);
+    let mut line = Vec::new();
+    while output.read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
+        let report = protocol::decode(&line).unwrap_or_else(|error| {
+            let cause = format!("the worker's report is garbled: {error}");
+            Some(Report::Failed(Blame::Device, cause))
+        });
+        if report.is_some() && events.send((serial, report)).is_err() {
+            return;
+        }
+        line.clear();
+    }
+    let _ = events.send((serial, None));
+}
+
+/// Passes on the beginning of what drivers and the runtime print.
+fn relay(stray: impl Read) {
+    let mut stray = BufReader::new(stray);
+    for line in (&mut stray).take(STRAY_BYTES_SHOWN).split(b'\n') {
+        let Ok(line) = line else { return };
+        let line = String::from_utf8_lossy(&line);
+        if !line.trim().is_empty() {
+            log::info!("worker: {}", line.trim_end());
+        }
+    }
+    let _ = std::io::copy(&mut stray, &mut std::io::sink());
+}

@@ -1,0 +1,85 @@
+//! What is remembered of device failures from one run to the next, in the cache folder.
+//!
+//! Without a writable cache it lasts only as long as the process.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::Target;
+use super::policy::Caution;
+use crate::devices::Profile;
+use crate::files;
+
+const CAUTION: &str = "caution";
+const FAILURES_FILE: &str = "failures-1";
+const FAILURES_KEPT: usize = 8;
+
+/// When any GPU of this computer last failed, in milliseconds of Unix time.
+pub struct Failures {
+    file: Option<PathBuf>,
+    times: Vec<u64>,
+}
+
+impl Failures {
+    pub fn of(targets: &[Target]) -> Failures {
+        let mut devices = targets.iter().filter_map(|target| target.device.as_ref());
+        let folder = devices.find_map(|(_, settings)| settings.cache_dir.as_ref());
+        Failures {
+            file: folder.map(|folder| folder.join(FAILURES_FILE)),
+            times: Vec::new(),
+        }
+    }
+
+    /// Seconds since each failure.
+    pub fn ages(&mut self) -> Vec<f64> {
+        let stored = self.file.as_ref().map(std::fs::read_to_string);
+        let stored = stored.and_then(Result::ok).unwrap_or_default();
+        let now = now();
+        (self.times).extend(stored.lines().filter_map(|line| line.parse::<u64>().ok()));
+        // Entries from before the clock was set back would never age.
+        self.times.retain(|&time| time <= now + 60_000);
+        self.times.sort_unstable_by(|a, b| b.cmp(a));
+        self.times.dedup();
+        self.times.truncate(FAILURES_KEPT);
+        let age = |&time: &u64| now.saturating_sub(time) as f64 / 1e3;
+        self.times.iter().map(age).collect()
+    }
+
+    pub fn record(&mut self) {
+        self.times.push(now());
+        self.ages();
+        if let Some(file) = &self.file {
+            let text: String = self.times.iter().map(|time| format!("{time}\n")).collect();
+            let _ = file.parent().map(std::fs::create_dir_all);
+            if let Err(error) = files::write_atomic(file, text.as_bytes()) {
+                log::debug!("{error:#}");
+            }
+        }
+    }
+}
+
+fn now() -> u64 {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_epoch.as_millis() as u64
+}
+
+fn profile(target: &Target) -> Option<Profile> {
+    let (id, settings) = target.device.as_ref()?;
+    Some(Profile::of(settings.cache_dir.as_deref(), id))
+}
+
+pub fn caution(target: &Target) -> Caution {
+    let stored = profile(target).and_then(|profile| profile.recall(CAUTION));
+    let caution = stored.and_then(|text| serde_json::from_str(&text).ok());
+    caution.unwrap_or_default()
+}
+
+pub fn change_caution(target: &Target, change: impl FnOnce(Caution) -> Caution) {
+    let old = caution(target);
+    let new = change(old);
+    if let (Some(profile), Ok(text)) = (profile(target), serde_json::to_string(&new))
+        && new != old
+    {
+        profile.remember(CAUTION, &text);
+    }
+}

@@ -1,0 +1,108 @@
+//! One target, and the succession of workers that compute on it.
+
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::child::{Event, Worker};
+use super::protocol::{Assignment, Order};
+use super::{Target, history};
+use crate::engine::Timings;
+
+pub struct Lane {
+    pub target: Target,
+    pub worker: Option<Worker>,
+    /// Of the present worker. Reports from earlier ones are dropped.
+    pub serial: u64,
+    /// Whether the present worker has been sent the job.
+    pub loaded: bool,
+    pub assignment: Option<Assignment>,
+    /// Seconds until the next worker may start.
+    pub rest: f64,
+    /// Seconds of running time since the worker last said anything.
+    pub silence: f64,
+    /// Seconds of running time that the present worker has had an assignment.
+    pub worked: f64,
+    /// Failures since the last progress.
+    pub failures: u32,
+    pub given_up: bool,
+    /// Processor time of the present worker, and of those before it.
+    pub cpu_seconds: (f64, f64),
+    pub outcome: Outcome,
+}
+
+/// What was done on one target.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub name: String,
+    pub trials: usize,
+    /// Seconds from the start of the last worker until its engine was open.
+    pub start_seconds: f64,
+    pub timings: Timings,
+}
+
+impl Lane {
+    pub fn new(target: Target) -> Lane {
+        Lane {
+            outcome: Outcome {
+                name: target.name.clone(),
+                ..Outcome::default()
+            },
+            target,
+            worker: None,
+            serial: 0,
+            loaded: false,
+            assignment: None,
+            rest: 0.0,
+            silence: 0.0,
+            worked: 0.0,
+            failures: 0,
+            given_up: false,
+            cpu_seconds: (0.0, 0.0),
+        }
+    }
+
+    pub fn on_device(&self) -> bool {
+        self.target.device.is_some()
+    }
+
+    pub fn start(&mut self, serial: u64, events: Sender<Event>) -> Result<()> {
+        let mut target = self.target.clone();
+        // The count of failures stands in for a cache that cannot be written.
+        let caution = history::caution(&target).level.max(self.failures);
+        if let Some((_, settings)) = &mut target.device {
+            settings.caution = caution;
+            settings.rebuild = self.failures > 0;
+        }
+        log::debug!("starting a worker on {}, caution {caution}", target.name);
+        self.worker = Some(Worker::start(&target, serial, events)?);
+        self.serial = serial;
+        (self.loaded, self.silence, self.worked) = (false, 0.0, 0.0);
+        self.cpu_seconds = (0.0, self.cpu_seconds.0 + self.cpu_seconds.1);
+        Ok(())
+    }
+
+    pub fn send(&self, order: &Order) -> Result<()> {
+        (self.worker.as_ref()).map_or(Ok(()), |worker| worker.send(order))
+    }
+
+    /// Why the worker's reports ended.
+    pub fn cause_of_death(&mut self) -> String {
+        let worker = self.worker.as_mut();
+        match worker.and_then(|worker| worker.wait(Duration::from_millis(100))) {
+            Some(status) => format!("the worker ended unexpectedly ({status})"),
+            None => "the worker ended unexpectedly".to_owned(),
+        }
+    }
+
+    pub fn add_timings(&mut self, timings: Timings) {
+        let totals = &mut self.outcome.timings;
+        for (stage, seconds) in timings {
+            match totals.iter_mut().find(|(name, _)| *name == stage) {
+                Some((_, total)) => *total += seconds,
+                None => totals.push((stage, seconds)),
+            }
+        }
+    }
+}

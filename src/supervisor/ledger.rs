@@ -1,0 +1,166 @@
+//! Which trials are done, how far the others have come, and keeping that on disk.
+
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::checkpoint::Checkpoint;
+use crate::engine::TrialState;
+use crate::job::{Hash, WorkUnit};
+use crate::result::TrialResult;
+use crate::{files, plan};
+
+pub struct Ledger {
+    state: Checkpoint,
+    trials: Range<usize>,
+    /// The part of the whole cost that one trial of each series has.
+    shares: Vec<f64>,
+    trials_per_series: usize,
+    finished_share: f64,
+    /// The highest fraction told so far.
+    fraction: f64,
+    file: Option<(PathBuf, Hash)>,
+    unsaved: bool,
+    /// Whether the last attempt to save failed.
+    blocked: bool,
+}
+
+impl Ledger {
+    /// The ledger of `unit`, resumed from the file `checkpoint` if that is sound.
+    pub fn open(unit: &WorkUnit, checkpoint: Option<&Path>) -> Ledger {
+        let costs = plan::trial_costs(&unit.job);
+        let cost = |series: usize| costs[series].operations.max(1.0);
+        let trials = unit.trials.clone();
+        let total: f64 = trials.clone().map(|t| cost(unit.job.series_of(t))).sum();
+        let mut ledger = Ledger {
+            state: Checkpoint::default(),
+            trials,
+            shares: (0..costs.len()).map(|s| cost(s) / total).collect(),
+            trials_per_series: unit.job.accelerations.count,
+            finished_share: 0.0,
+            fraction: 0.0,
+            file: checkpoint.map(|path| (path.to_owned(), unit.hash())),
+            unsaved: false,
+            blocked: false,
+        };
+        if let Err(error) = ledger.resume() {
+            log::warn!("the checkpoint {error:#}; starting from the beginning");
+        }
+        ledger
+    }
+
+    fn resume(&mut self) -> Result<()> {
+        let Some((path, work_unit)) = &self.file else {
+            return Ok(());
+        };
+        let bytes = match std::fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            outcome => outcome.context("cannot be read")?,
+        };
+        let state = Checkpoint::from_bytes(&bytes, work_unit)?;
+        let mut numbers = state.finished.keys().chain(state.begun.keys());
+        ensure!(numbers.all(|t| self.trials.contains(t)), "is damaged");
+        self.finished_share = state.finished.keys().map(|&t| self.share(t)).sum();
+        self.state = state;
+        let percent = 100.0 * self.fraction_done();
+        if percent > 0.0 {
+            log::info!(
+                "resuming at {percent:.1}%, with {} of {} trials done",
+                self.state.finished.len(),
+                self.trials.len()
+            );
+        }
+        Ok(())
+    }
+
+    fn share(&self, trial: usize) -> f64 {
+        self.shares[trial / self.trials_per_series]
+    }
+
+    pub fn is_open(&self, trial: usize) -> bool {
+        self.trials.contains(&trial) && !self.state.finished.contains_key(&trial)
+    }
+
+    /// The trials that are not finished, in order.
+    pub fn open_trials(&self) -> impl Iterator<Item = usize> {
+        self.trials.clone().filter(|&trial| self.is_open(trial))
+    }
+
+    pub fn state_of(&self, trial: usize) -> TrialState {
+        self.state.begun.get(&trial).cloned().unwrap_or_default()
+    }
+
+    /// Returns whether this is news.
+    pub fn advance(&mut self, trial: usize, state: TrialState) -> bool {
+        let news = self.is_open(trial) && state != self.state_of(trial);
+        if news {
+            self.state.begun.insert(trial, state);
+            self.unsaved = true;
+        }
+        news
+    }
+
+    /// Returns whether this is news.
+    pub fn finish(&mut self, trial: usize, result: TrialResult) -> bool {
+        let news = self.is_open(trial);
+        if news {
+            self.state.begun.remove(&trial);
+            self.state.finished.insert(trial, result);
+            self.finished_share += self.share(trial);
+            self.unsaved = true;
+        }
+        news
+    }
+
+    /// The part of the cost that lies behind. It never falls.
+    pub fn fraction_done(&mut self) -> f64 {
+        let begun = self.state.begun.iter();
+        let partial: f64 = begun.map(|(&t, s)| self.share(t) * s.fraction_done()).sum();
+        self.fraction = self.fraction.max(self.finished_share + partial).min(1.0);
+        self.fraction
+    }
+
+    pub fn failures(&self) -> u32 {
+        self.state.failures
+    }
+
+    pub fn set_failures(&mut self, failures: u32) {
+        self.state.failures = failures;
+    }
+
+    /// Whether there is progress that the checkpoint lacks.
+    pub fn has_unsaved(&self) -> bool {
+        self.unsaved && self.file.is_some()
+    }
+
+    /// Writes the checkpoint, and returns whether that worked. A failure leaves the old one.
+    pub fn save(&mut self) -> bool {
+        let Some((path, work_unit)) = &self.file else {
+            return false;
+        };
+        let text = self.state.to_text(work_unit);
+        match text.and_then(|text| files::write_atomic(path, text.as_bytes())) {
+            Ok(()) => (self.unsaved, self.blocked) = (false, false),
+            Err(_) if self.blocked => {}
+            Err(error) => {
+                log::warn!("{error:#}; what was saved before is kept");
+                self.blocked = true;
+            }
+        }
+        !self.blocked
+    }
+
+    /// The results of the finished trials, in order.
+    pub fn results(&self) -> Vec<TrialResult> {
+        self.state.finished.values().cloned().collect()
+    }
+
+    /// Removes the checkpoint, once the results are safe elsewhere.
+    pub fn close(self) {
+        if let Some((path, _)) = self.file {
+            files::remove(&path);
+        }
+    }
+}

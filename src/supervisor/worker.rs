@@ -1,0 +1,207 @@
+//! The worker process: the only one that computes, or loads a driver to do so.
+
+use std::fs::File;
+use std::io::{BufRead, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::protocol::{self, Assignment, Blame, Order, Report};
+use super::signals;
+use crate::devices::{self, Fault};
+use crate::engine::{self, Backend, Observer, TrialState};
+use crate::input::Data;
+use crate::job::Job;
+use crate::process;
+use crate::result::TrialResult;
+
+const BEAT: Duration = Duration::from_millis(250);
+
+/// The worker's end of its pipes. It is global because the logger and the panic hook are.
+static LINK: Link = Link {
+    reports: OnceLock::new(),
+    paused: AtomicBool::new(false),
+    gate: Mutex::new(()),
+    resumed: Condvar::new(),
+    on_device: AtomicBool::new(false),
+    busy: AtomicBool::new(false),
+};
+
+struct Link {
+    reports: OnceLock<Mutex<File>>,
+    paused: AtomicBool,
+    gate: Mutex<()>,
+    resumed: Condvar,
+    on_device: AtomicBool,
+    busy: AtomicBool,
+}
+
+impl Link {
+    fn send(&self, report: &Report) {
+        let sent = protocol::encode(report).is_ok_and(|line| {
+            self.reports.get().is_some_and(|pipe| {
+                let mut pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner);
+                pipe.write_all(&line).is_ok()
+            })
+        });
+        if !sent {
+            process::exit_now(1);
+        }
+    }
+
+    fn beat(&self) {
+        let cpu_seconds = process::cpu_seconds();
+        self.send(&Report::Beat { cpu_seconds });
+    }
+
+    /// Leaves without unwinding: after a reset, releasing a handle can hang or crash.
+    fn fail(&self, blame: Blame, cause: String) -> ! {
+        self.beat();
+        self.send(&Report::Failed(blame, cause));
+        process::exit_now(1)
+    }
+
+    fn pause(&self, paused: bool) {
+        let _gate = self.gate.lock();
+        self.paused.store(paused, Ordering::Relaxed);
+        self.resumed.notify_all();
+    }
+}
+
+impl Observer for Link {
+    fn pause_point(&self) {
+        if self.paused.load(Ordering::Relaxed) {
+            let gate = self.gate.lock().unwrap_or_else(PoisonError::into_inner);
+            drop((self.resumed).wait_while(gate, |()| self.paused.load(Ordering::Relaxed)));
+        }
+    }
+
+    fn advanced(&self, trial: usize, state: &TrialState) {
+        self.send(&Report::Advanced(trial, state.clone()));
+    }
+
+    fn finished(&self, trial: usize, result: TrialResult) {
+        self.send(&Report::Finished(trial, result));
+    }
+}
+
+impl log::Log for Link {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("pulsefold")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            let (level, text) = (record.level().to_string(), record.args().to_string());
+            self.send(&Report::Log(level, text));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// Obeys the orders on the standard input, and ends the process when they end.
+pub fn serve() -> Result<()> {
+    let start = Instant::now();
+    let reports = process::private_stdout().context("the worker has no standard output")?;
+    let _ = LINK.reports.set(Mutex::new(reports));
+    let _ = log::set_logger(&LINK);
+    signals::leave_to_supervisor();
+    std::panic::set_hook(Box::new(|panic| {
+        // A panic over a driver may well be the driver's doing. On the CPU it would only recur.
+        let blame = match LINK.on_device.load(Ordering::Relaxed) {
+            true => Blame::Device,
+            false => Blame::Job,
+        };
+        let cause = format!("internal error: the worker {panic}");
+        LINK.fail(blame, cause.replace('\n', " "))
+    }));
+
+    let (queue, orders) = mpsc::channel();
+    thread::spawn(move || take_orders(&queue));
+    thread::spawn(|| {
+        loop {
+            thread::sleep(BEAT);
+            LINK.beat();
+        }
+    });
+
+    let Order::Open(target, level) = orders.recv()? else {
+        bail!("the worker was not told which engine to use");
+    };
+    log::set_max_level(level.parse().unwrap_or(log::LevelFilter::Info));
+    if target.device.is_some() {
+        LINK.on_device.store(true, Ordering::Relaxed);
+        devices::watch(|fault: Fault| LINK.fail(Blame::Device, fault.to_string()));
+    }
+    let backend = match target.open() {
+        Ok(backend) => backend,
+        Err(error) => LINK.fail(Blame::Device, format!("{error:#}")),
+    };
+    LINK.send(&Report::Ready(start.elapsed().as_secs_f64()));
+
+    let Order::Load {
+        job,
+        data,
+        unit_seconds,
+    } = orders.recv()?
+    else {
+        bail!("the worker was not given a job");
+    };
+    while let Order::Assign(assignment) = orders.recv()? {
+        LINK.busy.store(true, Ordering::Relaxed);
+        LINK.pause_point();
+        let outcome = match assignment {
+            Assignment::Trials(trials) => {
+                engine::run(&backend, &job, &data, trials, unit_seconds, &LINK)
+            }
+            Assignment::Periodogram(path) => {
+                save_periodogram(&backend, &job, &data, Path::new(&path)).map(|()| Vec::new())
+            }
+        };
+        LINK.busy.store(false, Ordering::Relaxed);
+        match outcome {
+            Ok(timings) => {
+                LINK.beat();
+                LINK.send(&Report::Idle(timings));
+            }
+            Err(error) if error.downcast_ref::<Fault>().is_some() => {
+                LINK.fail(Blame::Device, format!("{error:#}"))
+            }
+            Err(error) => LINK.fail(Blame::Job, format!("{error:#}")),
+        }
+    }
+    bail!("the worker was given an order out of turn")
+}
+
+/// Acts at once on what cannot wait for the assignment in hand, and queues the rest.
+fn take_orders(queue: &Sender<Order>) -> ! {
+    let mut input = std::io::stdin().lock();
+    let mut line = Vec::new();
+    while input.read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
+        match protocol::decode(&line) {
+            Ok(None) => {}
+            Ok(Some(Order::Suspend)) => LINK.pause(true),
+            Ok(Some(Order::Resume)) => LINK.pause(false),
+            Ok(Some(order)) => drop(queue.send(order)),
+            Err(error) => LINK.fail(Blame::Job, format!("the worker's order is garbled: {error}")),
+        }
+        line.clear();
+    }
+    // The supervisor is done with us, or dead. Let the device finish what it has been given.
+    if LINK.on_device.load(Ordering::Relaxed) && LINK.busy.load(Ordering::Relaxed) {
+        LINK.pause(true);
+        thread::sleep(Duration::from_millis(40));
+    }
+    process::exit_now(0)
+}
+
+fn save_periodogram(backend: &Backend, job: &Job, data: &Data, path: &Path) -> Result<()> {
+    let periodogram = engine::periodogram(backend, job, data, 0)?;
+    NPZ
+}
