@@ -1,1 +1,0 @@
-//! The options that choose where and how fast a job runs, and never change its result.

@@ -1,0 +1,134 @@
+//! What a search will cost, and whether this computer can bear it.
+
+use anyhow::{Result, bail};
+use indicatif::HumanBytes;
+
+use crate::job::{Input, Job};
+use crate::plan;
+
+/// Bytes of memory, within the limits of this process and its container.
+pub struct Memory {
+    total: u64,
+    free: u64,
+}
+
+impl Memory {
+    pub fn of_this_computer() -> Memory {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let container = system.cgroup_limits().map(|limits| limits.total_memory);
+        // Zero stands for unknown.
+        let known = |bytes: u64| (bytes > 0).then_some(bytes);
+        let limits = [known(system.total_memory()), container.and_then(known), process_limit()];
+        let total = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
+        Memory {
+            total,
+            free: known(system.available_memory()).map_or(total, |free| free.min(total)),
+        }
+    }
+
+    pub fn is_free_for(&self, job: &Job, threads: usize) -> bool {
+        plan::host_memory(job, threads) <= self.free
+    }
+
+    pub fn check(&self, job: &Job, threads: usize) -> Result<()> {
+        let needed = plan::host_memory(job, threads);
+        if needed > self.total {
+            let cure = match plan::host_memory(job, 1) <= self.total {
+                true => "use fewer --threads",
+                false => "raise the shortest period, use fewer bins, or search fewer samples",
+            };
+            bail!(
+                "this search needs {} of memory, and there is only {}; {cure}",
+                HumanBytes(needed),
+                HumanBytes(self.total)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The limit that `ulimit -v` or `-d` set.
+#[cfg(unix)]
+fn process_limit() -> Option<u64> {
+    let limits = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointer is valid for writing.
+        (unsafe { libc::getrlimit(resource, &mut limit) } == 0).then_some(limit.rlim_cur)
+    });
+    limits.into_iter().flatten().min()
+}
+
+#[cfg(not(unix))]
+fn process_limit() -> Option<u64> {
+    None
+}
+
+/// The plan, for `--dry-run`.
+pub fn describe(job: &Job, threads: usize) -> String {
+    let mut text = String::new();
+    let mut row = |name: &str, value: String| text += &format!("{name:<16}{value}\n");
+    let series = job.series_count();
+    if let Input::Filterbank(bank) = &job.input {
+        let bits = bank.freqs.len() as u64 * bank.nsamples as u64 * u64::from(bank.nbits);
+        let (channels, spool) = (bank.freqs.len(), HumanBytes(bits / 8));
+        row("filterbank", format!("{channels} channels, {spool} on disk once prepared"));
+    }
+    let longest = (0..series).map(|s| job.shape(s)).max_by_key(|shape| shape.nsamples);
+    if let Some(shape) = longest {
+        let (samples, us, seconds) = (shape.nsamples, shape.tsamp * 1e6, shape.duration());
+        row("series", format!("{series} of {samples} samples of {us:.1} us ({seconds:.1} s)"));
+    }
+    let dms: Vec<f64> = (0..series).filter_map(|s| job.dm(s)).collect();
+    match dms[..] {
+        [] => {}
+        [dm] => row("DM", format!("{dm:.3}")),
+        [first, second, ..] => {
+            let [before, last] = [dms[dms.len() - 2], dms[dms.len() - 1]];
+            let steps = [second - first, last - before].map(|step| format!("{step:.3}"));
+            let steps = if steps[0] == steps[1] { steps[0].clone() } else { steps.join(" to ") };
+            row("DM", format!("{first:.3} to {last:.3} in steps of {steps}"));
+        }
+    }
+    let grid = job.accelerations;
+    if grid.count > 1 {
+        let (first, last, step) = (grid.first, grid.value(grid.count - 1), grid.step);
+        row("acceleration", format!("{first:.3} to {last:.3} m/s^2 in steps of {step:.3}"));
+    } else if grid.first != 0.0 {
+        row("acceleration", format!("{:.3} m/s^2", grid.first));
+    }
+    for range in &job.ranges {
+        let ffa = &range.ffa;
+        let periods = format!("periods {} to {} s", ffa.period_min, ffa.period_max);
+        let bins = format!("{} to {} bins", ffa.bins_min, ffa.bins_max);
+        row("range", format!("{}: {periods}, {bins}", range.name));
+    }
+    if !job.zap.is_empty() {
+        row("zapped", format!("{} bands", job.zap.len()));
+    }
+
+    let costs = plan::trial_costs(job);
+    let total = |part: fn(&plan::Cost) -> f64| costs.iter().map(part).sum::<f64>() * grid.count as f64;
+    let (rows, bins, operations) = (total(|c| c.rows), total(|c| c.bins), total(|c| c.operations));
+    row("trials", job.trial_count().to_string());
+    row("work", format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"));
+    let on_threads = format!("on {threads} thread{}", if threads == 1 { "" } else { "s" });
+    row("memory", format!("{} {on_threads}", HumanBytes(plan::host_memory(job, threads))));
+    let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
+    let gpu = duration(operations / plan::H100_SPEED);
+    row("estimated time", format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"));
+    text
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds {
+        ..0.1 => "under 0.1 s".to_owned(),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        ..172_800.0 => format!("{:.1} h", seconds / 3600.0),
+        _ => format!("{:.0} days", seconds / 86_400.0),
+    }
+}

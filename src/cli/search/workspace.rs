@@ -1,0 +1,98 @@
+//! The folder that holds a search's working files: `--out`, or else a temporary one.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::files;
+
+const LOCK: &str = ".pulsefold-lock";
+const SPOOL: &str = ".pulsefold-spool";
+const TEMPORARY_PREFIX: &str = "pulsefold-search-";
+
+/// Locked against a second search. Dropping it removes the spool, and a temporary folder whole.
+pub struct Workspace {
+    folder: PathBuf,
+    lock: Option<File>,
+    temporary: Option<TempDir>,
+}
+
+impl Workspace {
+    pub fn open(out: Option<&Path>) -> Result<Workspace> {
+        let (folder, temporary) = match out {
+            Some(out) => {
+                fs::create_dir_all(out)
+                    .with_context(|| format!("cannot make the folder {}", out.display()))?;
+                (out.to_owned(), None)
+            }
+            None => {
+                let root = std::env::temp_dir();
+                sweep(&root);
+                let temporary = (tempfile::Builder::new().prefix(TEMPORARY_PREFIX))
+                    .tempdir_in(&root)
+                    .context("cannot make a temporary folder; give --out, or set TMPDIR")?;
+                (temporary.path().to_owned(), Some(temporary))
+            }
+        };
+        let lock = File::create(folder.join(LOCK))
+            .with_context(|| format!("cannot write in the folder {}", folder.display()))?;
+        // A file system without locks is no reason to refuse.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!("another search is writing to {}", folder.display());
+        }
+        let workspace = Workspace {
+            folder,
+            lock: Some(lock),
+            temporary,
+        };
+        // That of a search that was killed.
+        files::remove(&workspace.spool());
+        Ok(workspace)
+    }
+
+    pub fn out(&self) -> Option<&Path> {
+        self.temporary.is_none().then_some(&self.folder)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    pub fn spool(&self) -> PathBuf {
+        self.path(SPOOL)
+    }
+
+    pub fn checkpoint(&self) -> Option<PathBuf> {
+        Some(self.out()?.join("checkpoint"))
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        files::remove(&self.spool());
+        let _ = fs::remove_file(self.path(LOCK));
+        self.lock = None;
+    }
+}
+
+/// Removes the temporary folders of searches that were killed: a spool can be many gigabytes.
+fn sweep(root: &Path) {
+    // A younger lock may belong to a search that is just about to take it.
+    let is_old = |lock: &File| {
+        let modified = lock.metadata().and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(10)))
+    };
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        let lock = entry.path().join(LOCK);
+        if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && lock.is_file()
+            && File::open(lock).is_ok_and(|lock| is_old(&lock) && lock.try_lock().is_ok())
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
