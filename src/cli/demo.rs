@@ -1,10 +1,74 @@
 //! `pulsefold demo`.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Instant;
+
 use anyhow::Result;
 
+use super::print;
+use super::run_options::{RunOptions, SaveOptions};
+use super::search::{self, Workspace};
+use super::search_options::SearchOptions;
+use super::terminal::Terminal;
+use crate::input::simulate::{Pulsar, Simulation};
+
+const PULSAR: Pulsar = Pulsar {
+    period: 1.2345,
+    ducy: 0.02,
+    snr: 20.0,
+    dm: 120.0,
+    acceleration: 0.0,
+};
+const SEARCH: &str = "--dm 0:300 --Pmin 0.5 --Pmax 3";
+
+/// Simulate an observation, search it on the best device at hand, and show the pulsar
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// Keep the observation, the tables, the plots and the report here
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    #[command(flatten)]
+    run: RunOptions,
+}
 
 pub fn run(args: Args) -> Result<()> {
-    todo!()
+    let simulation = Simulation {
+        nsamples: 1 << 16,
+        tsamp: 1e-3,
+        nchans: 32,
+        foff: -8.0,
+        pulsars: vec![PULSAR],
+        ..Simulation::default()
+    };
+    print(&format!(
+        "Simulating {:.0} s of noise in {} channels, with a pulsar in it: period {} s, DM {}, S/N {}.\n\
+         Searching it as `pulsefold search demo.fil {SEARCH}` would.\n\n",
+        simulation.nsamples as f64 * simulation.tsamp,
+        simulation.nchans,
+        PULSAR.period,
+        PULSAR.dm,
+        PULSAR.snr
+    ))?;
+    let mut terminal = Terminal::new(&SaveOptions::default());
+    let workspace = Workspace::open(args.out.as_deref())?;
+    crate::supervisor::use_threads(args.run.threads(&Default::default()))?;
+    let observation = workspace.path("demo.fil");
+    simulation.write(&observation)?;
+
+    let start = Instant::now();
+    let words = SEARCH.split(' ').map(OsString::from);
+    let options = SearchOptions::from_words(words.chain(["--".into(), observation.into()]))?;
+    let findings = search::search(options, &args.run, &workspace, None, &mut terminal)?;
+    terminal.clear();
+
+    let used = findings.outcomes.iter().filter(|outcome| outcome.trials > 0);
+    let used: Vec<_> = used.map(|o| format!("{} trials on {}", o.trials, o.name)).collect();
+    let next = match &args.out {
+        Some(out) => format!("The plots are in {}.", out.join("report.html").display()),
+        None => "Add `--out DIR` for the plots and a report.".to_owned(),
+    };
+    let (table, used, seconds) = (findings.table, used.join(", "), start.elapsed().as_secs_f64());
+    print(&format!("{table}\nSearched {used} in {seconds:.1} s. {next}\n"))
 }

@@ -62,12 +62,3 @@ pub fn line(text: &str) {
 pub fn set_bar(bar: Option<ProgressBar>) {
     *BAR.lock().unwrap_or_else(PoisonError::into_inner) = bar;
 }
-
-/// Runs `action` with only errors shown.
-pub fn muted<T>(action: impl FnOnce() -> T) -> T {
-    let level = log::max_level();
-    log::set_max_level(LevelFilter::Error);
-    let outcome = action();
-    log::set_max_level(level);
-    outcome
-}

@@ -6,6 +6,7 @@ mod devices;
 mod install;
 mod logger;
 mod manual;
+mod memory;
 mod merge;
 mod probe;
 mod run_options;
@@ -15,10 +16,12 @@ mod selftest;
 mod simulate;
 mod split;
 mod task;
+mod terminal;
 mod uninstall;
 mod validate;
 mod worker;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -26,10 +29,13 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
+use run_options::words;
+
+const RESUMABLE: &str = "interrupted; the same command carries on from the checkpoint";
 
 /// A Fast Folding Algorithm pulsar search for OpenCL and SIMD CPUs, standalone or under BOINC
 #[derive(Parser, Debug)]
-#[command(name = "pulsefold", version)]
+#[command(name = "pulsefold", version, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -81,9 +87,55 @@ fn print(text: &str) -> Result<()> {
 
 /// Runs the program with this process's command line.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    logger::start(i32::from(cli.verbose) - i32::from(cli.quiet));
-    let outcome = match cli.command {
+    let line: Vec<OsString> = std::env::args_os().collect();
+    let outcome = match options_from_client(line.get(1..).unwrap_or_default()) {
+        Some(options) => {
+            logger::start(0);
+            task::run_leniently(&options)
+        }
+        None => parse_and_run(line),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let exit = Exit::of(&error);
+            match exit {
+                Exit::Interrupted => log::info!("{error:#}"),
+                _ => log::error!("{error:#}"),
+            }
+            ExitCode::from(exit as u8)
+        }
+    }
+}
+
+/// The options of a task, if this is a BOINC slot and `arguments` ask for nothing else.
+fn options_from_client(arguments: &[OsString]) -> Option<Vec<String>> {
+    if !boinc_api::InitData::exists_in(".") {
+        return None;
+    }
+    let mut words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
+    let is_global = |word: &&String| ["-v", "--verbose", "-q", "--quiet"].contains(&word.as_str());
+    let first = words.iter().find(|word| !is_global(word));
+    let is_other = |word: &String| word != "task" && (word == "help" || Command::has_subcommand(word));
+    let asks = |word: &String| ["-h", "--help", "-V", "--version"].contains(&word.as_str());
+    // Beside other options, `-h` is more likely a slip for `-hp`.
+    let only_asks = words.iter().any(asks) && words.iter().all(|word| asks(word) || word == "task");
+    if first.is_some_and(is_other) || only_asks {
+        return None;
+    }
+    words.retain(|word| word != "task");
+    Some(words)
+}
+
+fn parse_and_run(line: Vec<OsString>) -> Result<()> {
+    let (line, obsolete) = words::respell(line);
+    let cli = Cli::parse_from(line);
+    // A worker sends its messages to its supervisor.
+    if !matches!(cli.command, Command::Worker(_)) {
+        logger::start(i32::from(cli.verbose) - i32::from(cli.quiet));
+    }
+    words::note_obsolete(&obsolete, "command line");
+    match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Search(args) => search::run(args),
@@ -99,12 +151,5 @@ pub fn main() -> ExitCode {
         Command::Manual(args) => manual::run(args),
         Command::Worker(args) => worker::run(args),
         Command::Probe(args) => probe::run(args),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log::error!("{error:#}");
-            ExitCode::from(Exit::of(&error) as u8)
-        }
     }
 }

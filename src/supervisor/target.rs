@@ -14,6 +14,8 @@ use crate::engine::Backend;
 pub struct Target {
     /// For messages.
     pub name: String,
+    /// The name, and what a report should say besides.
+    pub description: String,
     pub threads: usize,
     /// `None` is the CPU engine.
     pub device: Option<(DeviceId, Settings)>,
@@ -25,8 +27,10 @@ pub struct Target {
 impl Target {
     pub fn cpu(threads: usize) -> Target {
         let plural = if threads == 1 { "" } else { "s" };
+        let name = format!("the CPU ({threads} thread{plural})");
         Target {
-            name: format!("the CPU ({threads} thread{plural})"),
+            description: name.clone(),
+            name,
             threads,
             device: None,
             pinned_to: None,

@@ -1,11 +1,12 @@
 //! The worker process: the only one that computes, or loads a driver to do so.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,14 +18,16 @@ use crate::devices::{self, Fault};
 use crate::engine::{self, Backend, Observer, TrialState};
 use crate::input::Data;
 use crate::job::Job;
-use crate::process;
-use crate::result::TrialResult;
+use crate::formats::npz;
+use crate::result::{SCORE_ONE, TrialResult};
+use crate::{files, process};
 
-const BEAT: Duration = Duration::from_millis(250);
+const BEAT: Duration = Duration::from_millis(100);
 
 /// The worker's end of its pipes. It is global because the logger and the panic hook are.
 static LINK: Link = Link {
     reports: OnceLock::new(),
+    unsent: Mutex::new(BTreeMap::new()),
     paused: AtomicBool::new(false),
     gate: Mutex::new(()),
     resumed: Condvar::new(),
@@ -34,6 +37,8 @@ static LINK: Link = Link {
 
 struct Link {
     reports: OnceLock<Mutex<File>>,
+    /// The latest state of each trial. States can be large and frequent, so they go with the beats.
+    unsent: Mutex<BTreeMap<usize, TrialState>>,
     paused: AtomicBool,
     gate: Mutex<()>,
     resumed: Condvar,
@@ -54,7 +59,15 @@ impl Link {
         }
     }
 
+    fn unsent(&self) -> MutexGuard<'_, BTreeMap<usize, TrialState>> {
+        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn beat(&self) {
+        let states = std::mem::take(&mut *self.unsent());
+        for (trial, state) in states {
+            self.send(&Report::Advanced(trial, state));
+        }
         let cpu_seconds = process::cpu_seconds();
         self.send(&Report::Beat { cpu_seconds });
     }
@@ -82,10 +95,12 @@ impl Observer for Link {
     }
 
     fn advanced(&self, trial: usize, state: &TrialState) {
-        self.send(&Report::Advanced(trial, state.clone()));
+        let state = state.clone();
+        self.unsent().insert(trial, state);
     }
 
     fn finished(&self, trial: usize, result: TrialResult) {
+        self.unsent().remove(&trial);
         self.send(&Report::Finished(trial, result));
     }
 }
@@ -202,6 +217,10 @@ fn take_orders(queue: &Sender<Order>) -> ! {
 }
 
 fn save_periodogram(backend: &Backend, job: &Job, data: &Data, path: &Path) -> Result<()> {
-    let periodogram = engine::periodogram(backend, job, data, 0)?;
-    NPZ
+    let engine::Periodogram { periods, foldbins, widths, scores } = engine::periodogram(backend, job, data, 0)?;
+    let snr = |&score: &i32| (f64::from(score) / f64::from(SCORE_ONE)) as f32;
+    let snrs: Vec<f32> = scores.iter().map(snr).collect();
+    files::write_atomic_with(path, |out| {
+        npz::write_periodogram(out, &periods, &foldbins, &widths, &snrs)
+    })
 }

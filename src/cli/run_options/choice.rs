@@ -23,9 +23,9 @@ pub struct Place {
 
 #[derive(Clone, Debug)]
 pub struct Allotment {
-    pub project_dir: PathBuf,
+    pub project_dir: Option<PathBuf>,
     pub slot: usize,
-    pub cpus: f64,
+    pub threads: usize,
     /// `None` for a CPU task.
     pub gpu: Option<boinc_api::GpuAssignment>,
 }
@@ -56,7 +56,7 @@ impl Place {
     fn threads(&self, tuning: &Tuning) -> usize {
         match (tuning.threads, &self.allotment) {
             (Some(threads), _) => threads as usize,
-            (None, Some(allotted)) => (allotted.cpus.round() as usize).clamp(1, processors()),
+            (None, Some(allotted)) => allotted.threads.min(processors()),
             (None, None) => processors(),
         }
     }
@@ -76,14 +76,18 @@ impl Place {
                 Some(milliseconds) => Sleep::Fixed(milliseconds),
                 None => Sleep::Scaled,
             },
-            cache_dir: devices::cache_dir(allotment.map(|a| a.project_dir.as_path())),
+            cache_dir: devices::cache_dir(allotment.and_then(|a| a.project_dir.as_deref())),
             no_caching: tuning.no_caching,
             no_scaling: tuning.no_defaults_scaling,
             ..Settings::default()
         };
         let own_processor = allotment.map_or(position, |a| a.slot) % processors();
+        let info = &device.info;
+        let name = format!("device {} ({})", device.number, info.name);
+        let (units, mib) = (info.compute_units, info.global_memory >> 20);
         Target {
-            name: format!("device {} ({})", device.number, device.info.name),
+            description: format!("{name}: {units} compute units, {mib} MiB, driver {}", info.driver),
+            name,
             threads: self.threads(tuning),
             device: Some((device.id.clone(), settings)),
             pinned_to: (tuning.cpu_lock_fixed_cpu).or(tuning.cpu_lock.then_some(own_processor)),
@@ -93,17 +97,17 @@ impl Place {
 }
 
 impl RunOptions {
-    /// The threads of a standalone run.
-    pub fn threads(&self) -> usize {
-        Place::default().threads(&self.tuning)
+    pub fn threads(&self, place: &Place) -> usize {
+        place.threads(&self.tuning)
     }
 
     /// Lowers a thread count that the user left open until it `fits`, or is 1.
-    pub fn fit_threads(&mut self, fits: impl Fn(usize) -> bool) {
-        if self.tuning.threads.is_none() && !fits(processors()) {
-            let threads = (1..processors()).rev().find(|&threads| fits(threads));
+    pub fn fit_threads(&mut self, place: &Place, fits: impl Fn(usize) -> bool) {
+        let most = self.threads(place);
+        if self.tuning.threads.is_none() && most > 1 && !fits(most) {
+            let threads = (1..most).rev().find(|&threads| fits(threads));
             self.tuning.threads = Some(threads.unwrap_or(1) as u32);
-            log::info!("using {} threads, for want of memory", self.threads());
+            log::info!("using {} of {most} threads, for want of memory", self.threads(place));
         }
     }
 

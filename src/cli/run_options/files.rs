@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::{Tuning, words};
 use crate::devices::Device;
+use crate::formats::text;
 
 const STEMS: [&str; 2] = ["ap_cmdline", "pulsefold_cmdline"];
 const MOST_BYTES: u64 = 64 << 10;
@@ -124,7 +125,7 @@ impl OptionFiles {
             }
             // As copied from app_config.xml, or written by `echo "..."`.
             let line = line.replace("<cmdline>", " ").replace("</cmdline>", " ");
-            let words = line.split(|c: char| c.is_whitespace() || "\"'“”‘’\u{200b}\u{feff}".contains(c));
+            let words = line.split(|c: char| c.is_whitespace() || c == '"' || c == '\'');
             let words = words.map(|word| word.trim_end_matches([',', ';']).to_owned());
             let (_, part) = parts.last_mut().expect("starts with one");
             part.extend(words.filter(|word| !word.is_empty()));
@@ -166,7 +167,8 @@ fn read_text(path: &Path) -> Result<String> {
         "it is over {} KiB",
         MOST_BYTES >> 10
     );
-    Ok(DECODE(&bytes))
+    // Zeros are what is left of UTF-16 with no byte-order mark.
+    Ok(text::plain(&text::decode(&bytes)).replace('\0', ""))
 }
 
 #[cfg(test)]

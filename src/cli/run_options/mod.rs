@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use clap::value_parser;
 
-pub use choice::{Choice, Place};
+pub use choice::{Allotment, Place};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Run options (never change a result)")]

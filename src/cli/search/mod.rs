@@ -10,6 +10,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::logger;
+use super::memory::Memory;
 use super::run_options::{Place, RunOptions, SaveOptions};
 use super::search_options::SearchOptions;
 use super::terminal::Terminal;
@@ -61,24 +62,23 @@ pub fn run(mut args: Args) -> Result<()> {
         return Err(Exit::Usage.error("--exit-after needs --out, where the checkpoint is kept"));
     }
     let start = Instant::now();
-    // Loading reads the headers again, and then says what there is to say about them.
-    let outline = match args.dry_run {
-        true => args.options.outline()?,
-        false => logger::muted(|| args.options.outline())?,
-    };
+    let outline = args.options.outline()?;
     if let Some(path) = &args.periodogram {
         check_periodogram(&outline, path)?;
     }
-    let memory = forecast::Memory::of_this_computer();
-    args.run.fit_threads(|threads| memory.is_free_for(&outline, threads));
+    let memory = Memory::of_this_computer();
+    let place = Place::default();
+    args.run.fit_threads(&place, |threads| memory.is_free_for(&outline, threads));
+    let threads = args.run.threads(&place);
     if args.dry_run {
-        super::print(&forecast::describe(&outline, args.run.threads()))?;
+        super::print(&forecast::describe(&outline, threads))?;
     }
-    memory.check(&outline, args.run.threads())?;
+    memory.check(&outline, threads)?;
     if args.dry_run {
         return Ok(());
     }
 
+    supervisor::use_threads(threads)?;
     let headers = start.elapsed().as_secs_f64();
     let mut terminal = Terminal::new(&args.save);
     let workspace = Workspace::open(args.out.as_deref())?;
@@ -114,7 +114,7 @@ pub fn search(
     stages(options, run, workspace, periodogram, terminal).map_err(|halt| match halt {
         Halt::Failed(error) => error,
         _ if workspace.out().is_some() => {
-            Exit::Interrupted.error("interrupted; the same command carries on from the checkpoint")
+            Exit::Interrupted.error(super::RESUMABLE)
         }
         _ => Exit::Interrupted.error("interrupted; only a search with --out can be resumed"),
     })
@@ -133,7 +133,6 @@ fn stages(
         stages.push((name, clock.elapsed().as_secs_f64()));
         clock = Instant::now();
     };
-    supervisor::use_threads(run.threads())?;
 
     // The files are read while the devices are probed and opened.
     terminal.stage("reading");

@@ -1,0 +1,69 @@
+//! Whether a job fits in this computer's memory.
+
+use anyhow::{Result, bail};
+use indicatif::HumanBytes;
+
+use crate::job::Job;
+use crate::plan;
+
+/// Bytes of memory, within the limits of this process and its container.
+pub struct Memory {
+    total: u64,
+    free: u64,
+}
+
+impl Memory {
+    pub fn of_this_computer() -> Memory {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let container = system.cgroup_limits().map(|limits| limits.total_memory);
+        // Zero stands for unknown.
+        let known = |bytes: u64| (bytes > 0).then_some(bytes);
+        let limits = [known(system.total_memory()), container.and_then(known), process_limit()];
+        let total = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
+        Memory {
+            total,
+            free: known(system.available_memory()).map_or(total, |free| free.min(total)),
+        }
+    }
+
+    pub fn is_free_for(&self, job: &Job, threads: usize) -> bool {
+        plan::host_memory(job, threads) <= self.free
+    }
+
+    pub fn check(&self, job: &Job, threads: usize) -> Result<()> {
+        let needed = plan::host_memory(job, threads);
+        if needed > self.total {
+            let cure = match plan::host_memory(job, 1) <= self.total {
+                true => "use fewer --threads",
+                false => "raise the shortest period, use fewer bins, or search fewer samples",
+            };
+            bail!(
+                "this search needs {} of memory, and there is only {}; {cure}",
+                HumanBytes(needed),
+                HumanBytes(self.total)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The limit that `ulimit -v` or `-d` set.
+#[cfg(unix)]
+fn process_limit() -> Option<u64> {
+    let limits = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: the pointer is valid for writing.
+        (unsafe { libc::getrlimit(resource, &mut limit) } == 0).then_some(limit.rlim_cur)
+    });
+    limits.into_iter().flatten().min()
+}
+
+#[cfg(not(unix))]
+fn process_limit() -> Option<u64> {
+    None
+}
+
