@@ -63,12 +63,23 @@ pub fn run(args: Args) -> Result<()> {
     let findings = search::search(options, &args.run, &workspace, None, &mut terminal)?;
     terminal.clear();
 
-    let used = findings.outcomes.iter().filter(|outcome| outcome.trials > 0);
-    let used: Vec<_> = used.map(|o| format!("{} trials on {}", o.trials, o.name)).collect();
+    let used = findings
+        .outcomes
+        .iter()
+        .filter(|outcome| outcome.trials > 0);
+    let used: Vec<_> = used
+        .map(|o| format!("{} trials on {}", o.trials, o.name))
+        .collect();
     let next = match &args.out {
         Some(out) => format!("The plots are in {}.", out.join("report.html").display()),
         None => "Add `--out DIR` for the plots and a report.".to_owned(),
     };
-    let (table, used, seconds) = (findings.table, used.join(", "), start.elapsed().as_secs_f64());
-    print(&format!("{table}\nSearched {used} in {seconds:.1} s. {next}\n"))
+    let (table, used, seconds) = (
+        findings.table,
+        used.join(", "),
+        start.elapsed().as_secs_f64(),
+    );
+    print(&format!(
+        "{table}\nSearched {used} in {seconds:.1} s. {next}\n"
+    ))
 }

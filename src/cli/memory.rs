@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use indicatif::HumanBytes;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::job::Job;
 use crate::plan;
@@ -14,16 +15,16 @@ pub struct Memory {
 
 impl Memory {
     pub fn of_this_computer() -> Memory {
-        let mut system = sysinfo::System::new();
-        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        let container = system.cgroup_limits().map(|limits| limits.total_memory);
+        let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+        let system = System::new_with_specifics(ram).ok();
         // Zero stands for unknown.
-        let known = |bytes: u64| (bytes > 0).then_some(bytes);
-        let limits = [known(system.total_memory()), container.and_then(known), process_limit()];
+        let ask = |question: fn(&System) -> u64| system.as_ref().map(question).filter(|&n| n > 0);
+        let container = ask(|system| system.cgroup_limits().map_or(0, |l| l.total_memory));
+        let limits = [ask(System::total_memory), container, process_limit()];
         let total = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
         Memory {
             total,
-            free: known(system.available_memory()).map_or(total, |free| free.min(total)),
+            free: ask(System::available_memory).map_or(total, |free| free.min(total)),
         }
     }
 
@@ -66,4 +67,3 @@ fn process_limit() -> Option<u64> {
 fn process_limit() -> Option<u64> {
     None
 }
-

@@ -113,10 +113,14 @@ fn options_from_client(arguments: &[OsString]) -> Option<Vec<String>> {
     if !boinc_api::InitData::exists_in(".") {
         return None;
     }
-    let mut words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
+    let mut words: Vec<String> = arguments
+        .iter()
+        .map(|word| word.to_string_lossy().into())
+        .collect();
     let is_global = |word: &&String| ["-v", "--verbose", "-q", "--quiet"].contains(&word.as_str());
     let first = words.iter().find(|word| !is_global(word));
-    let is_other = |word: &String| word != "task" && (word == "help" || Command::has_subcommand(word));
+    let is_other =
+        |word: &String| word != "task" && (word == "help" || Command::has_subcommand(word));
     let asks = |word: &String| ["-h", "--help", "-V", "--version"].contains(&word.as_str());
     // Beside other options, `-h` is more likely a slip for `-hp`.
     let only_asks = words.iter().any(asks) && words.iter().all(|word| asks(word) || word == "task");

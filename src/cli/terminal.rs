@@ -67,7 +67,9 @@ impl Terminal {
 
 fn style(template: &str) -> ProgressStyle {
     let style = ProgressStyle::with_template(template).expect("a constant template");
-    style.progress_chars("=> ").tick_chars("||||////----\\\\\\\\ ")
+    style
+        .progress_chars("=> ")
+        .tick_chars("||||////----\\\\\\\\ ")
 }
 
 impl Host for Terminal {

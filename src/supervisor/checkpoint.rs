@@ -92,9 +92,17 @@ mod tests {
     fn it_is_tied_to_its_work_unit_and_version() {
         let text = sample().to_text(&[1; 32]).unwrap();
         let refusal = |text: &str, unit| Checkpoint::from_bytes(text.as_bytes(), unit).unwrap_err();
-        assert!(refusal(&text, &[2; 32]).to_string().contains("another search"));
+        assert!(
+            refusal(&text, &[2; 32])
+                .to_string()
+                .contains("another search")
+        );
         let (body, _) = text.rsplit_once("\nchecksum").unwrap();
         let newer = seal(&body.replace("checkpoint 1", "checkpoint 2"));
-        assert!(refusal(&newer, &[1; 32]).to_string().contains("another version"));
+        assert!(
+            refusal(&newer, &[1; 32])
+                .to_string()
+                .contains("another version")
+        );
     }
 }

@@ -14,10 +14,10 @@ use super::lane::{Lane, Outcome};
 use super::policy::{Caution, MAX_FAILURES, Policy, Response};
 use super::protocol::{Assignment, Blame, Order, Report};
 use super::{Halt, Host, Ledger, Request, Target};
-use crate::devices;
 use crate::exit::Exit;
 use crate::input::Data;
 use crate::job::Job;
+use crate::supervisor::no_devices as devices;
 
 /// A longer gap between two ticks means that the computer slept or the process was stopped. It
 /// counts as this many seconds, so that no deadline passes unseen.
@@ -94,7 +94,11 @@ impl Crew {
         self.queue = ledger.open_trials().collect();
         self.chore = (work.periodogram).map(|path| Assignment::Periodogram(path.into()));
         let ending = self.supervise(work, ledger, host);
-        for worker in self.lanes.iter_mut().filter_map(|lane| lane.worker.as_mut()) {
+        for worker in self
+            .lanes
+            .iter_mut()
+            .filter_map(|lane| lane.worker.as_mut())
+        {
             worker.dismiss();
         }
         self.tell_progress(ledger, host);
@@ -173,7 +177,11 @@ impl Crew {
     fn suspend(&mut self, suspended: bool) -> Result<()> {
         if self.suspended != suspended {
             self.suspended = suspended;
-            let order = if suspended { Order::Suspend } else { Order::Resume };
+            let order = if suspended {
+                Order::Suspend
+            } else {
+                Order::Resume
+            };
             for lane in &self.lanes {
                 lane.send(&order)?;
             }
@@ -245,7 +253,9 @@ impl Crew {
                     break;
                 }
                 Some(Report::Failed(Blame::Job, cause)) => return Err(anyhow!(cause).into()),
-                Some(Report::Failed(Blame::Device, cause)) => return self.fail(index, &cause, ledger),
+                Some(Report::Failed(Blame::Device, cause)) => {
+                    return self.fail(index, &cause, ledger);
+                }
                 None => {
                     let cause = lane.cause_of_death();
                     return self.fail(index, &cause, ledger);
@@ -268,7 +278,8 @@ impl Crew {
         match lane.assignment.take() {
             Some(Assignment::Trials(batch)) => {
                 let trials = batch.iter().map(|(trial, _)| *trial);
-                self.queue.extend(trials.filter(|&trial| ledger.is_open(trial)));
+                self.queue
+                    .extend(trials.filter(|&trial| ledger.is_open(trial)));
             }
             Some(chore) => self.chore = Some(chore),
             None => {}
@@ -287,7 +298,11 @@ impl Crew {
         );
         match self.policy.respond(lane.failures, lane.on_device()) {
             Response::Retry(seconds) => {
-                let how = if lane.on_device() { " with smaller launches" } else { "" };
+                let how = if lane.on_device() {
+                    " with smaller launches"
+                } else {
+                    ""
+                };
                 log::warn!("{what}; trying again{how}");
                 lane.rest = seconds;
                 Ok(())
@@ -296,7 +311,9 @@ impl Crew {
                 log::warn!("{what}");
                 Err(Halt::Postponed {
                     seconds,
-                    reason: format!("the GPU failed; will try again with smaller launches: {cause}"),
+                    reason: format!(
+                        "the GPU failed; will try again with smaller launches: {cause}"
+                    ),
                     notice: false,
                 })
             }

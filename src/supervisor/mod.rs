@@ -10,6 +10,7 @@ mod history;
 mod host;
 mod lane;
 mod ledger;
+pub mod no_devices;
 mod policy;
 mod protocol;
 pub mod signals;

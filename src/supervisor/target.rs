@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::devices::{DeviceId, Gpu, Settings};
 use crate::engine::Backend;
+use crate::supervisor::no_devices::{DeviceId, Settings};
 
 /// The CPU engine or one OpenCL device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Target {
         use_threads(self.threads)?;
         Ok(match &self.device {
             None => Backend::Cpu,
-            Some((id, settings)) => Backend::OpenCl(Arc::new(Gpu::open(id, settings.clone())?)),
+            Some((id, settings)) => anyhow::bail!("no OpenCL"),
         })
     }
 }
@@ -64,7 +64,8 @@ impl Target {
 /// Sizes this process's thread pool. Call it once, before any parallel work.
 pub fn use_threads(threads: usize) -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-    (pool.build_global()).map_err(|error| anyhow::anyhow!("cannot start {threads} threads: {error}"))
+    (pool.build_global())
+        .map_err(|error| anyhow::anyhow!("cannot start {threads} threads: {error}"))
 }
 
 /// Both settings pass to the threads that are started afterwards.

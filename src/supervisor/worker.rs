@@ -14,12 +14,12 @@ use anyhow::{Context, Result, bail};
 
 use super::protocol::{self, Assignment, Blame, Order, Report};
 use super::signals;
-use crate::devices::{self, Fault};
 use crate::engine::{self, Backend, Observer, TrialState};
+use crate::formats::npz;
 use crate::input::Data;
 use crate::job::Job;
-use crate::formats::npz;
 use crate::result::{SCORE_ONE, TrialResult};
+use crate::supervisor::no_devices::{self as devices, Fault};
 use crate::{files, process};
 
 const BEAT: Duration = Duration::from_millis(100);
@@ -204,7 +204,10 @@ fn take_orders(queue: &Sender<Order>) -> ! {
             Ok(Some(Order::Suspend)) => LINK.pause(true),
             Ok(Some(Order::Resume)) => LINK.pause(false),
             Ok(Some(order)) => drop(queue.send(order)),
-            Err(error) => LINK.fail(Blame::Job, format!("the worker's order is garbled: {error}")),
+            Err(error) => LINK.fail(
+                Blame::Job,
+                format!("the worker's order is garbled: {error}"),
+            ),
         }
         line.clear();
     }
@@ -217,7 +220,12 @@ fn take_orders(queue: &Sender<Order>) -> ! {
 }
 
 fn save_periodogram(backend: &Backend, job: &Job, data: &Data, path: &Path) -> Result<()> {
-    let engine::Periodogram { periods, foldbins, widths, scores } = engine::periodogram(backend, job, data, 0)?;
+    let engine::Periodogram {
+        periods,
+        foldbins,
+        widths,
+        scores,
+    } = engine::periodogram(backend, job, data, 0)?;
     let snr = |&score: &i32| (f64::from(score) / f64::from(SCORE_ONE)) as f32;
     let snrs: Vec<f32> = scores.iter().map(snr).collect();
     files::write_atomic_with(path, |out| {

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::files::OptionFiles;
 use super::{Devices, Engine, RunOptions, Tuning};
-use crate::devices::{self, Depth, Device, Inventory, Settings, Sleep};
 use crate::exit::Exit;
+use crate::supervisor::no_devices::{self as devices, Depth, Device, Inventory, Settings, Sleep};
 use crate::supervisor::{Crew, Policy, Target};
 
 const DEFAULT_RETRY_DELAY: f64 = 30.0;
@@ -69,7 +69,8 @@ impl Place {
             ffa_block: tuning.ffa_block,
             ffa_block_fetch: tuning.ffa_block_fetch,
             launch_ms: tuning.launch_ms,
-            share: (share.or(allotted_share).filter(|&share| share > 0.0)).map_or(1.0, |s| s.min(1.0)),
+            share: (share.or(allotted_share).filter(|&share| share > 0.0))
+                .map_or(1.0, |s| s.min(1.0)),
             max_buffer_mib: tuning.max_buffer,
             sleep: match tuning.use_sleep_ex {
                 _ if tuning.no_use_sleep => Sleep::Never,
@@ -86,7 +87,10 @@ impl Place {
         let name = format!("device {} ({})", device.number, info.name);
         let (units, mib) = (info.compute_units, info.global_memory >> 20);
         Target {
-            description: format!("{name}: {units} compute units, {mib} MiB, driver {}", info.driver),
+            description: format!(
+                "{name}: {units} compute units, {mib} MiB, driver {}",
+                info.driver
+            ),
             name,
             threads: self.threads(tuning),
             device: Some((device.id.clone(), settings)),
@@ -107,7 +111,10 @@ impl RunOptions {
         if self.tuning.threads.is_none() && most > 1 && !fits(most) {
             let threads = (1..most).rev().find(|&threads| fits(threads));
             self.tuning.threads = Some(threads.unwrap_or(1) as u32);
-            log::info!("using {} of {most} threads, for want of memory", self.threads(place));
+            log::info!(
+                "using {} of {most} threads, for want of memory",
+                self.threads(place)
+            );
         }
     }
 
@@ -136,11 +143,16 @@ impl RunOptions {
             None => self.pick(&inventory, engine),
         };
         let unbound = assigned.is_none() && self.device.is_none();
-        let may_fall_back = |tuning: &Tuning| engine == Engine::Auto && (unbound || tuning.cpu_fallback);
+        let may_fall_back =
+            |tuning: &Tuning| engine == Engine::Auto && (unbound || tuning.cpu_fallback);
         let picked = match picked {
             Ok(picked) => picked,
             Err(why) if may_fall_back(&files.tuning_of_any_gpu(&self.tuning)) => {
-                let level = if unbound { log::Level::Debug } else { log::Level::Warn };
+                let level = if unbound {
+                    log::Level::Debug
+                } else {
+                    log::Level::Warn
+                };
                 log::log!(level, "using {}: {why}", cpu.name);
                 return Ok(on_cpu());
             }
@@ -163,7 +175,11 @@ impl RunOptions {
     }
 
     /// The devices of a run that was assigned none, or why there are none.
-    fn pick<'a>(&self, inventory: &'a Inventory, engine: Engine) -> Result<Vec<&'a Device>, String> {
+    fn pick<'a>(
+        &self,
+        inventory: &'a Inventory,
+        engine: Engine,
+    ) -> Result<Vec<&'a Device>, String> {
         let mut picked = match &self.device {
             Some(Devices::Numbered(numbers)) => {
                 return numbers.iter().map(|&n| inventory.numbered(n)).collect();
@@ -175,8 +191,14 @@ impl RunOptions {
             picked.extend(inventory.best());
         }
         if picked.is_empty() {
-            let what = if engine == Engine::Opencl { "OpenCL device" } else { "GPU" };
-            return Err(format!("no usable {what}. {}", inventory.explain()).trim_end().to_owned());
+            let what = if engine == Engine::Opencl {
+                "OpenCL device"
+            } else {
+                "GPU"
+            };
+            return Err(format!("no usable {what}. {}", inventory.explain())
+                .trim_end()
+                .to_owned());
         }
         Ok(picked)
     }

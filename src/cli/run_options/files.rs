@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{Tuning, words};
-use crate::devices::Device;
 use crate::formats::text;
+use crate::supervisor::no_devices::Device;
 
 const STEMS: [&str; 2] = ["ap_cmdline", "pulsefold_cmdline"];
 const MOST_BYTES: u64 = 64 << 10;
@@ -26,7 +26,9 @@ enum Scope {
 impl Scope {
     fn of_heading(heading: &str) -> Scope {
         let heading = plain_words(heading);
-        let number = heading.trim_start_matches("device").trim_start_matches("gpu");
+        let number = heading
+            .trim_start_matches("device")
+            .trim_start_matches("gpu");
         match (heading.as_str(), number.trim().parse()) {
             ("all" | "", _) => Scope::All,
             ("cpu", _) => Scope::Cpu,
@@ -43,7 +45,9 @@ impl Scope {
     fn of_file(name: &str) -> Scope {
         let is_vendor = |word: &&str| ["nv", "nvidia", "ati", "amd", "intel"].contains(word);
         let name = plain_words(name);
-        name.split(' ').find(is_vendor).map_or(Scope::All, Scope::of_heading)
+        name.split(' ')
+            .find(is_vendor)
+            .map_or(Scope::All, Scope::of_heading)
     }
 
     /// `device` is a number, and a vendor and name; `None` is the CPU engine.
@@ -143,7 +147,10 @@ impl OptionFiles {
     /// `base`, overridden by what the files set for `device`, or for the CPU engine.
     pub fn tuning(&self, base: &Tuning, device: Option<&Device>) -> Tuning {
         let named = device.map(|d| (d.number, format!("{} {}", d.info.vendor, d.info.name)));
-        self.tuning_of(base, named.as_ref().map(|(number, name)| (*number, &**name)))
+        self.tuning_of(
+            base,
+            named.as_ref().map(|(number, name)| (*number, &**name)),
+        )
     }
 
     /// `base`, overridden by what the files set for every GPU.
@@ -154,7 +161,9 @@ impl OptionFiles {
     fn tuning_of(&self, base: &Tuning, device: Option<(usize, &str)>) -> Tuning {
         let sections = self.sections.iter();
         let sections = sections.filter(|s| s.file_scope.covers(device) && s.scope.covers(device));
-        sections.fold(base.clone(), |tuning, section| tuning.under(&section.tuning))
+        sections.fold(base.clone(), |tuning, section| {
+            tuning.under(&section.tuning)
+        })
     }
 }
 

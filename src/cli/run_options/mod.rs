@@ -100,7 +100,12 @@ struct Tuning {
     cpu_lock: bool,
 
     /// Keep a GPU's worker on this processor, counted from 0
-    #[arg(long, value_name = "N", hide_short_help = true, overrides_with = "no_cpu_lock")]
+    #[arg(
+        long,
+        value_name = "N",
+        hide_short_help = true,
+        overrides_with = "no_cpu_lock"
+    )]
     cpu_lock_fixed_cpu: Option<usize>,
 
     /// Leave the choice of processor to the system, which is the default
@@ -161,7 +166,13 @@ pub struct SaveOptions {
 fn within(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
     move |text| {
         let number = text.parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+        number.ok_or_else(|| {
+            format!(
+                "expected a number from {} to {}",
+                range.start(),
+                range.end()
+            )
+        })
     }
 }
 

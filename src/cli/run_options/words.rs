@@ -144,7 +144,9 @@ fn sift(command: &Command, words: &[String]) -> Sifted {
             let surplus = words.next_if(|next| is_number(next));
             match (command.clone().try_get_matches_from([&spelt]), surplus) {
                 (Ok(_), None) => sifted.sound.push(spelt),
-                (Ok(_), Some(_)) => sifted.slips.push(format!("{shown}: it has a value too many")),
+                (Ok(_), Some(_)) => sifted
+                    .slips
+                    .push(format!("{shown}: it has a value too many")),
                 (Err(error), _) => {
                     let why = match (std::error::Error::source(&error), value) {
                         (Some(cause), Some(value)) => format!("bad value {value:.40} ({cause})"),
@@ -165,7 +167,9 @@ fn sift(command: &Command, words: &[String]) -> Sifted {
             while words.next_if(|next| is_number(next)).is_some() {}
             match obsolete_values(&name) {
                 Some(_) => sifted.obsolete.push(shown),
-                None => sifted.slips.push(format!("{shown}: {}", unknown(command, &name))),
+                None => sifted
+                    .slips
+                    .push(format!("{shown}: {}", unknown(command, &name))),
             }
         }
     }
@@ -180,7 +184,10 @@ fn unknown(command: &Command, name: &str) -> String {
     let known = command.get_arguments().flat_map(names);
     let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(known, &name));
     match nearest.filter(|known| strsim::normalized_damerau_levenshtein(known, &name) > 0.7) {
-        Some(known) => format!("no such option (did you mean -{}?)", known.replace('-', "_")),
+        Some(known) => format!(
+            "no such option (did you mean -{}?)",
+            known.replace('-', "_")
+        ),
         None => "no such option".to_owned(),
     }
 }
@@ -226,7 +233,10 @@ mod tests {
             assert_eq!(sifted.sound, ["--hp", "--sbs=128"], "{line}");
             assert_eq!(sifted.obsolete, ["-tune"]);
             assert_eq!(sifted.verbosity, Some(-1));
-            assert!(matches!(&sifted.slips[..], [slip] if slip.contains(why)), "{sifted:?}");
+            assert!(
+                matches!(&sifted.slips[..], [slip] if slip.contains(why)),
+                "{sifted:?}"
+            );
         }
     }
 

@@ -13,12 +13,20 @@ pub fn describe(job: &Job, threads: usize) -> String {
     if let Input::Filterbank(bank) = &job.input {
         let bits = bank.freqs.len() as u64 * bank.nsamples as u64 * u64::from(bank.nbits);
         let (channels, spool) = (bank.freqs.len(), HumanBytes(bits / 8));
-        row("filterbank", format!("{channels} channels, {spool} on disk once prepared"));
+        row(
+            "filterbank",
+            format!("{channels} channels, {spool} on disk once prepared"),
+        );
     }
-    let longest = (0..series).map(|s| job.shape(s)).max_by_key(|shape| shape.nsamples);
+    let longest = (0..series)
+        .map(|s| job.shape(s))
+        .max_by_key(|shape| shape.nsamples);
     if let Some(shape) = longest {
         let (samples, us, seconds) = (shape.nsamples, shape.tsamp * 1e6, shape.duration());
-        row("series", format!("{series} of {samples} samples of {us:.1} us ({seconds:.1} s)"));
+        row(
+            "series",
+            format!("{series} of {samples} samples of {us:.1} us ({seconds:.1} s)"),
+        );
     }
     let dms: Vec<f64> = (0..series).filter_map(|s| job.dm(s)).collect();
     match dms[..] {
@@ -27,14 +35,21 @@ pub fn describe(job: &Job, threads: usize) -> String {
         [first, second, ..] => {
             let [before, last] = [dms[dms.len() - 2], dms[dms.len() - 1]];
             let steps = [second - first, last - before].map(|step| format!("{step:.3}"));
-            let steps = if steps[0] == steps[1] { steps[0].clone() } else { steps.join(" to ") };
+            let steps = if steps[0] == steps[1] {
+                steps[0].clone()
+            } else {
+                steps.join(" to ")
+            };
             row("DM", format!("{first:.3} to {last:.3} in steps of {steps}"));
         }
     }
     let grid = job.accelerations;
     if grid.count > 1 {
         let (first, last, step) = (grid.first, grid.value(grid.count - 1), grid.step);
-        row("acceleration", format!("{first:.3} to {last:.3} m/s^2 in steps of {step:.3}"));
+        row(
+            "acceleration",
+            format!("{first:.3} to {last:.3} m/s^2 in steps of {step:.3}"),
+        );
     } else if grid.first != 0.0 {
         row("acceleration", format!("{:.3} m/s^2", grid.first));
     }
@@ -49,15 +64,32 @@ pub fn describe(job: &Job, threads: usize) -> String {
     }
 
     let costs = plan::trial_costs(job);
-    let total = |part: fn(&plan::Cost) -> f64| costs.iter().map(part).sum::<f64>() * grid.count as f64;
-    let (rows, bins, operations) = (total(|c| c.rows), total(|c| c.bins), total(|c| c.operations));
+    let total =
+        |part: fn(&plan::Cost) -> f64| costs.iter().map(part).sum::<f64>() * grid.count as f64;
+    let (rows, bins, operations) = (
+        total(|c| c.rows),
+        total(|c| c.bins),
+        total(|c| c.operations),
+    );
     row("trials", job.trial_count().to_string());
-    row("work", format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"));
+    row(
+        "work",
+        format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
+    );
     let on_threads = format!("on {threads} thread{}", if threads == 1 { "" } else { "s" });
-    row("memory", format!("{} {on_threads}", HumanBytes(plan::host_memory(job, threads))));
+    row(
+        "memory",
+        format!(
+            "{} {on_threads}",
+            HumanBytes(plan::host_memory(job, threads))
+        ),
+    );
     let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
     let gpu = duration(operations / plan::H100_SPEED);
-    row("estimated time", format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"));
+    row(
+        "estimated time",
+        format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"),
+    );
     text
 }
 

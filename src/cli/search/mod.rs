@@ -68,7 +68,8 @@ pub fn run(mut args: Args) -> Result<()> {
     }
     let memory = Memory::of_this_computer();
     let place = Place::default();
-    args.run.fit_threads(&place, |threads| memory.is_free_for(&outline, threads));
+    args.run
+        .fit_threads(&place, |threads| memory.is_free_for(&outline, threads));
     let threads = args.run.threads(&place);
     if args.dry_run {
         super::print(&forecast::describe(&outline, threads))?;
@@ -82,7 +83,13 @@ pub fn run(mut args: Args) -> Result<()> {
     let headers = start.elapsed().as_secs_f64();
     let mut terminal = Terminal::new(&args.save);
     let workspace = Workspace::open(args.out.as_deref())?;
-    let findings = search(args.options, &args.run, &workspace, args.periodogram, &mut terminal)?;
+    let findings = search(
+        args.options,
+        &args.run,
+        &workspace,
+        args.periodogram,
+        &mut terminal,
+    )?;
     terminal.clear();
     super::print(&findings.table)?;
     if args.timings {
@@ -99,7 +106,11 @@ fn check_periodogram(job: &Job, path: &std::path::Path) -> Result<()> {
              trial(s) and {ranges} range(s)"
         )));
     }
-    anyhow::ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+    anyhow::ensure!(
+        !path.is_dir(),
+        "cannot write {}: it is a folder",
+        path.display()
+    );
     Ok(())
 }
 
@@ -113,9 +124,7 @@ pub fn search(
 ) -> Result<Findings> {
     stages(options, run, workspace, periodogram, terminal).map_err(|halt| match halt {
         Halt::Failed(error) => error,
-        _ if workspace.out().is_some() => {
-            Exit::Interrupted.error(super::RESUMABLE)
-        }
+        _ if workspace.out().is_some() => Exit::Interrupted.error(super::RESUMABLE),
         _ => Exit::Interrupted.error("interrupted; only a search with --out can be resumed"),
     })
 }

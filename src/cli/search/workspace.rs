@@ -83,11 +83,17 @@ fn sweep(root: &Path) {
     // A younger lock may belong to a search that is just about to take it.
     let is_old = |lock: &File| {
         let modified = lock.metadata().and_then(|metadata| metadata.modified());
-        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(10)))
+        modified.is_ok_and(|time| {
+            time.elapsed()
+                .is_ok_and(|age| age > Duration::from_secs(10))
+        })
     };
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
         let lock = entry.path().join(LOCK);
-        if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX)
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(TEMPORARY_PREFIX)
             && entry.file_type().is_ok_and(|kind| kind.is_dir())
             && lock.is_file()
             && File::open(lock).is_ok_and(|lock| is_old(&lock) && lock.try_lock().is_ok())

@@ -60,7 +60,12 @@ pub fn run(args: Args) -> Result<()> {
     };
     let outcome = match task.is_standalone() {
         true => compute(&task, launched, args.run, &mut Terminal::new(&args.save)),
-        false => compute(&task, launched, args.run, &mut Client::new(&task, &args.save)),
+        false => compute(
+            &task,
+            launched,
+            args.run,
+            &mut Client::new(&task, &args.save),
+        ),
     };
 
     let halt = match outcome {
@@ -82,7 +87,11 @@ pub fn run(args: Args) -> Result<()> {
             reason,
             notice,
         } => {
-            let message = if notice { Message::notice(reason) } else { reason.into() };
+            let message = if notice {
+                Message::notice(reason)
+            } else {
+                reason.into()
+            };
             boinc_api::Halt::retry(Duration::from_secs_f64(seconds), message)
         }
         Halt::Asked if task.is_standalone() => {
@@ -117,7 +126,9 @@ fn compute(
     let resolve = |name| task.resolve(name).map_err(anyhow::Error::new);
     let (os, processor) = (std::env::consts::OS, std::env::consts::ARCH);
     let (version, vectors) = (env!("CARGO_PKG_VERSION"), Isa::best().name);
-    report(format!("pulsefold {version} on {os} {processor} with {vectors}"));
+    report(format!(
+        "pulsefold {version} on {os} {processor} with {vectors}"
+    ));
 
     let unit = Arc::new(read_work_unit(&resolve("workunit.xml")?)?);
     let (data_path, result_path) = (resolve("data")?, resolve("result")?);
@@ -137,7 +148,11 @@ fn compute(
         choice => choice?,
     };
     for target in &choice.targets {
-        report(format!("{} trials on {}", unit.trials.len(), target.description));
+        report(format!(
+            "{} trials on {}",
+            unit.trials.len(),
+            target.description
+        ));
     }
     let mut crew = choice.into_crew(attached);
     crew.start_workers()?;
@@ -154,7 +169,11 @@ fn compute(
     let result = supervisor::result_of(&unit, ledger.results());
     if let Err(error) = files::write_atomic(&result_path, &result.to_bytes()) {
         ledger.save();
-        return Err(if attached { wait_for_volunteer(&error) } else { error.into() });
+        return Err(if attached {
+            wait_for_volunteer(&error)
+        } else {
+            error.into()
+        });
     }
     // A client may yet restart the task, and clears the slot itself.
     if !attached {
@@ -162,7 +181,9 @@ fn compute(
     }
     let peaks: usize = result.trials.iter().map(|trial| trial.peaks.len()).sum();
     let seconds = start.elapsed().as_secs_f64();
-    report(format!("finished with {peaks} peaks; this run took {seconds:.1} s"));
+    report(format!(
+        "finished with {peaks} peaks; this run took {seconds:.1} s"
+    ));
     Ok(())
 }
 
