@@ -133,10 +133,7 @@ impl<T> fmt::Debug for Secret<T> {
 
 impl Default for InitData {
     fn default() -> InitData {
-        InitData {
-            priority: None,
-            ..InitData::from_root(&Section::default())
-        }
+        InitData::from_root(&Section::new("<no_priority_change/>"))
     }
 }
 

@@ -66,7 +66,9 @@ impl Scratch {
 
 impl Ran {
     pub fn from(command: &mut Command) -> Ran {
-        let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Ran {
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -89,7 +91,11 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Ran {
-        assert!(self.stderr.contains(words), "no {words:?} in:\n{}", self.stderr);
+        assert!(
+            self.stderr.contains(words),
+            "no {words:?} in:\n{}",
+            self.stderr
+        );
         self
     }
 }
@@ -99,7 +105,11 @@ pub fn skip(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI lacks {what}");
     // Straight to the descriptor, because the harness hides what a passing test prints.
     let test = std::thread::current();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: needs {what}", test.name().unwrap_or("a test"));
+    let _ = writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: needs {what}",
+        test.name().unwrap_or("a test")
+    );
 }
 
 fn or_skip(found: Option<PathBuf>, what: &str) -> Option<PathBuf> {
@@ -112,7 +122,10 @@ fn or_skip(found: Option<PathBuf>, what: &str) -> Option<PathBuf> {
 /// A file of the test data, such as `pulsar/real/28.fil`.
 pub fn data(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PULSEFOLD_TEST_DATA").map(|dir| Path::new(&dir).join(name));
-    or_skip(path.filter(|path| path.exists()), &format!("{name} under PULSEFOLD_TEST_DATA"))
+    or_skip(
+        path.filter(|path| path.exists()),
+        &format!("{name} under PULSEFOLD_TEST_DATA"),
+    )
 }
 
 /// A program on the PATH.
@@ -125,5 +138,8 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 /// Something that tests/run.sh installs, such as `venv/bin/python`, which has riptide.
 pub fn installed(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PULSEFOLD_TEST_TOOLS").map(|dir| Path::new(&dir).join(name));
-    or_skip(path.filter(|path| path.exists()), &format!("{name}, which tests/run.sh installs"))
+    or_skip(
+        path.filter(|path| path.exists()),
+        &format!("{name}, which tests/run.sh installs"),
+    )
 }

@@ -1,1 +1,0 @@
-//! A stand-in client.
