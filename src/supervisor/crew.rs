@@ -14,10 +14,10 @@ use super::lane::{Lane, Outcome};
 use super::policy::{Caution, MAX_FAILURES, Policy, Response};
 use super::protocol::{Assignment, Blame, Order, Report};
 use super::{Halt, Host, Ledger, Request, Target};
+use crate::devices;
 use crate::exit::Exit;
 use crate::input::Data;
 use crate::job::Job;
-use crate::supervisor::no_devices as devices;
 
 /// A longer gap between two ticks means that the computer slept or the process was stopped. It
 /// counts as this many seconds, so that no deadline passes unseen.

@@ -10,7 +10,6 @@ mod history;
 mod host;
 mod lane;
 mod ledger;
-pub mod no_devices;
 mod policy;
 mod protocol;
 pub mod signals;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::devices::{DeviceId, Settings};
 use crate::engine::Backend;
-use crate::supervisor::no_devices::{DeviceId, Settings};
 
 /// The CPU engine or one OpenCL device.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -14,12 +14,12 @@ use anyhow::{Context, Result, bail};
 
 use super::protocol::{self, Assignment, Blame, Order, Report};
 use super::signals;
+use crate::devices::{self, Fault};
 use crate::engine::{self, Backend, Observer, TrialState};
 use crate::formats::npz;
 use crate::input::Data;
 use crate::job::Job;
 use crate::result::{SCORE_ONE, TrialResult};
-use crate::supervisor::no_devices::{self as devices, Fault};
 use crate::{files, process};
 
 const BEAT: Duration = Duration::from_millis(100);

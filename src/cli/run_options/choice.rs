@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::files::OptionFiles;
 use super::{Devices, Engine, RunOptions, Tuning};
+use crate::devices::{self, Depth, Device, Inventory, Settings, Sleep};
 use crate::exit::Exit;
-use crate::supervisor::no_devices::{self as devices, Depth, Device, Inventory, Settings, Sleep};
 use crate::supervisor::{Crew, Policy, Target};
 
 const DEFAULT_RETRY_DELAY: f64 = 30.0;

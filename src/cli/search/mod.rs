@@ -62,12 +62,13 @@ pub fn run(mut args: Args) -> Result<()> {
         return Err(Exit::Usage.error("--exit-after needs --out, where the checkpoint is kept"));
     }
     let start = Instant::now();
+    let place = Place::default();
+    supervisor::use_threads(args.run.threads(&place))?;
     let outline = args.options.outline()?;
     if let Some(path) = &args.periodogram {
         check_periodogram(&outline, path)?;
     }
     let memory = Memory::of_this_computer();
-    let place = Place::default();
     args.run
         .fit_threads(&place, |threads| memory.is_free_for(&outline, threads));
     let threads = args.run.threads(&place);
@@ -79,7 +80,6 @@ pub fn run(mut args: Args) -> Result<()> {
         return Ok(());
     }
 
-    supervisor::use_threads(threads)?;
     let headers = start.elapsed().as_secs_f64();
     let mut terminal = Terminal::new(&args.save);
     let workspace = Workspace::open(args.out.as_deref())?;

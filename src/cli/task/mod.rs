@@ -130,13 +130,13 @@ fn compute(
         "pulsefold {version} on {os} {processor} with {vectors}"
     ));
 
+    let place = place_of(task, launched);
+    supervisor::use_threads(run.threads(&place))?;
     let unit = Arc::new(read_work_unit(&resolve("workunit.xml")?)?);
     let (data_path, result_path) = (resolve("data")?, resolve("result")?);
-    let place = place_of(task, launched);
     let memory = Memory::of_this_computer();
     run.fit_threads(&place, |threads| memory.is_free_for(&unit.job, threads));
     memory.check(&unit.job, run.threads(&place))?;
-    supervisor::use_threads(run.threads(&place))?;
 
     // The data is checked while the devices are probed and opened.
     let checking = {
