@@ -1,10 +1,30 @@
 //! `pulsefold manual`.
 
-use anyhow::Result;
+use std::fs;
+use std::path::PathBuf;
 
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use clap_complete::Shell;
+
+/// Write the man pages and the shell completions
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// Where to write man/man1/ and completions/
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
 
-pub fn run(args: Args) -> Result<()> {
-    todo!()
+pub fn run(Args { out }: Args) -> Result<()> {
+    let attempt = || -> Result<()> {
+        let (pages, completions) = (out.join("man/man1"), out.join("completions"));
+        fs::create_dir_all(&pages)?;
+        fs::create_dir_all(&completions)?;
+        clap_mangen::generate_to(super::command(), &pages)?;
+        for shell in Shell::value_variants() {
+            clap_complete::generate_to(*shell, &mut super::command(), "pulsefold", &completions)?;
+        }
+        Ok(())
+    };
+    attempt().with_context(|| format!("cannot write to {}", out.display()))
 }

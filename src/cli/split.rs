@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::DecimalBytes;
 
 use super::search_options::SearchOptions;
+use crate::deploy::kit::{self, Slot};
 use crate::deploy::partition::Trials;
 use crate::deploy::split::{self, MAX_TASKS, Split, Staging};
 use crate::job::WorkUnit;
@@ -17,8 +18,8 @@ const LINK_BYTES_PER_SECOND: f64 = 1.25e6;
 
 /// Cut a search into tasks for BOINC or a cluster
 ///
-/// Writes DIR/tasks/NAME/workunit.xml and DIR/tasks/NAME/data for each task. Run `task` in each
-/// folder, anywhere, and join the results with `merge`.
+/// Writes DIR/tasks/NAME/workunit.xml and DIR/tasks/NAME/data for each task, and in DIR/boinc what
+/// a BOINC server needs. Run `task` in each folder, anywhere, and join the results with `merge`.
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// The folder to write
@@ -41,6 +42,10 @@ pub struct Args {
     /// What the tasks' names start with [default: the source's name]
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
+
+    /// Also write DIR/pulsefold.sub for HTCondor, whose jobs each ask for a GPU or for CPU cores
+    #[arg(long, value_name = "SLOT", num_args = 0..=1, require_equals = true, default_missing_value = "gpu")]
+    htcondor: Option<Slot>,
 
     #[command(flatten)]
     search: SearchOptions,
@@ -84,15 +89,23 @@ pub fn run(args: Args) -> Result<()> {
     if args.tasks.is_some_and(|asked| asked as usize > count) {
         log::info!("the job has {count} trials, so it makes no more than {count} tasks");
     }
-    let split = split::write(
-        &staging,
-        &whole,
-        &data,
-        &trials,
-        count,
-        args.name.as_deref(),
-    )
-    .with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
+    let write = || -> Result<Split> {
+        let split = split::write(
+            &staging,
+            &whole,
+            &data,
+            &trials,
+            count,
+            args.name.as_deref(),
+        )?;
+        kit::write_boinc(staging.path(), &split)?;
+        if let Some(slot) = args.htcondor {
+            kit::write_htcondor(staging.path(), &split, slot)?;
+        }
+        Ok(split)
+    };
+    let split =
+        write().with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
     staging.commit(&split.manifest)?;
     super::print(&summary(&args, &split, &trials)?)
 }

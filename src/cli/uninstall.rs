@@ -2,9 +2,20 @@
 
 use anyhow::Result;
 
-#[derive(clap::Args, Debug)]
-pub struct Args {}
+use super::install::Target;
+use crate::deploy::install;
 
-pub fn run(args: Args) -> Result<()> {
-    todo!()
+/// Undo `install`
+///
+/// Puts back app_info.xml and app_config.xml as they were, and removes the program. From a file
+/// that was edited since, only pulsefold's entries are taken out.
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(Args { target }: Args) -> Result<()> {
+    let attempt = || install::uninstall(&target.find()?, target.force)?.carry_out(target.dry_run);
+    super::print(&attempt().map_err(install::with_access_hint)?)
 }

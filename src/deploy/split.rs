@@ -16,7 +16,7 @@ use crate::plan;
 pub const MAX_TASKS: usize = 1_000_000;
 
 /// The threads that a task's memory bound allows for, and the most that the `mt` plan class gives.
-pub const MAX_THREADS: usize = 8;
+const MAX_THREADS: usize = 4;
 
 /// A split as written, with what a scheduler wants to know of it.
 pub struct Split {

@@ -1,0 +1,16 @@
+<app_config>
+    <!-- Two tasks to a GPU, and four threads to a CPU task. -->
+    <app>
+        <name>pulsefold</name>
+        <fraction_done_exact/>
+        <gpu_versions>
+            <gpu_usage>0.5</gpu_usage>
+            <cpu_usage>0.2</cpu_usage>
+        </gpu_versions>
+    </app>
+    <app_version>
+        <app_name>pulsefold</app_name>
+        <plan_class>mt</plan_class>
+        <avg_ncpus>4</avg_ncpus>
+    </app_version>
+</app_config>

@@ -1,0 +1,74 @@
+<app_info>
+    <!-- A sample for setting up by hand; `pulsefold install` writes one that fits the computer.
+         Copy the program into the project's folder. On Windows, call it pulsefold.exe throughout.
+         Remove the versions for GPUs that the computer lacks. -->
+    <app>
+        <name>pulsefold</name>
+        <user_friendly_name>pulsefold pulsar search</user_friendly_name>
+        <fraction_done_exact/>
+    </app>
+    <file_info>
+        <name>pulsefold</name>
+        <executable/>
+    </file_info>
+    <app_version>
+        <app_name>pulsefold</app_name>
+        <version_num>100</version_num>
+        <api_version>7.20.5</api_version>
+        <plan_class>mt</plan_class>
+        <avg_ncpus>1</avg_ncpus>
+        <flops>5e9</flops>
+        <file_ref>
+            <file_name>pulsefold</file_name>
+            <main_program/>
+        </file_ref>
+    </app_version>
+    <app_version>
+        <app_name>pulsefold</app_name>
+        <version_num>100</version_num>
+        <api_version>7.20.5</api_version>
+        <plan_class>opencl_nvidia</plan_class>
+        <avg_ncpus>0.2</avg_ncpus>
+        <flops>1e11</flops>
+        <coproc>
+            <type>NVIDIA</type>
+            <count>1</count>
+        </coproc>
+        <file_ref>
+            <file_name>pulsefold</file_name>
+            <main_program/>
+        </file_ref>
+    </app_version>
+    <app_version>
+        <app_name>pulsefold</app_name>
+        <version_num>100</version_num>
+        <api_version>7.20.5</api_version>
+        <plan_class>opencl_ati</plan_class>
+        <avg_ncpus>0.2</avg_ncpus>
+        <flops>1e11</flops>
+        <coproc>
+            <type>ATI</type>
+            <count>1</count>
+        </coproc>
+        <file_ref>
+            <file_name>pulsefold</file_name>
+            <main_program/>
+        </file_ref>
+    </app_version>
+    <app_version>
+        <app_name>pulsefold</app_name>
+        <version_num>100</version_num>
+        <api_version>7.20.5</api_version>
+        <plan_class>opencl_intel_gpu</plan_class>
+        <avg_ncpus>0.2</avg_ncpus>
+        <flops>1e10</flops>
+        <coproc>
+            <type>intel_gpu</type>
+            <count>1</count>
+        </coproc>
+        <file_ref>
+            <file_name>pulsefold</file_name>
+            <main_program/>
+        </file_ref>
+    </app_version>
+</app_info>

@@ -1,0 +1,100 @@
+//! `pulsefold_install.json`: what `install` did to a project's folder, so that it can be undone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::changes::Changes;
+
+pub const RECORD: &str = "pulsefold_install.json";
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    /// The apps that have entries from us: ours, and those carried over from the project.
+    pub apps: BTreeSet<String>,
+    /// Our copies of the program.
+    pub programs: BTreeSet<String>,
+    pub made_option_file: bool,
+    pub files: BTreeMap<String, Replaced>,
+}
+
+/// A file that `install` wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replaced {
+    /// The backup of what was there before the first installation, if anything was.
+    pub original: Option<String>,
+    /// The hash of what was written last.
+    pub written: String,
+    /// Someone else changed it between two installations.
+    pub edited: bool,
+}
+
+pub fn fingerprint(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_string()
+}
+
+impl Record {
+    pub fn read(changes: &Changes) -> Result<Option<Record>> {
+        let Some(bytes) = changes.read(RECORD)? else {
+            return Ok(None);
+        };
+        let attempt = || {
+            let record: Record = serde_json::from_slice(&bytes)?;
+            ensure!(
+                record.version == VERSION,
+                "it has format {}, not {VERSION}",
+                record.version
+            );
+            // These files get removed, perhaps by root, and BOINC's account can write the record.
+            let backups = record.files.values().flat_map(|file| &file.original);
+            for name in record.programs.iter().chain(backups) {
+                let ours = name.starts_with("pulsefold_") || name.contains(".xml.bak");
+                ensure!(
+                    ours && !name.contains(['/', '\\', ':']),
+                    "it names {name:?}"
+                );
+            }
+            Ok(record)
+        };
+        attempt().map(Some).with_context(|| {
+            format!("{RECORD} is damaged; delete it and run `install` to start a new one")
+        })
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec_pretty(&Record {
+            version: VERSION,
+            ..self.clone()
+        })?)
+    }
+
+    /// Notes that `name` goes from `old` to `new`, and backs up what we did not write ourselves.
+    pub fn replace(&mut self, changes: &mut Changes, name: &str, old: Option<&[u8]>, new: &[u8]) {
+        let written = fingerprint(new);
+        match self.files.get_mut(name) {
+            Some(_) if old == Some(new) => {}
+            Some(file) => {
+                if let Some(old) = old.filter(|old| fingerprint(old) != file.written) {
+                    changes.back_up(name, old);
+                    file.edited = true;
+                }
+                file.written = written;
+            }
+            None => {
+                let original = old.map(|old| changes.back_up(name, old));
+                self.files.insert(
+                    name.into(),
+                    Replaced {
+                        original,
+                        written,
+                        edited: false,
+                    },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The app versions that this computer can run.
+
+use std::fmt::Write;
+
+use super::client::Key;
+use super::markup::escape;
+use crate::plan::{CORE_SPEED, H100_SPEED};
+
+/// BOINC's name for the platform that this program was built for.
+pub const PLATFORM: &str = match (
+    cfg!(windows),
+    cfg!(target_os = "macos"),
+    cfg!(target_arch = "aarch64"),
+) {
+    (true, _, false) => "windows_x86_64",
+    (true, _, true) => "windows_arm64",
+    (_, true, false) => "x86_64-apple-darwin",
+    (_, true, true) => "arm64-apple-darwin",
+    (_, _, false) => "x86_64-pc-linux-gnu",
+    (_, _, true) => "aarch64-unknown-linux-gnu",
+};
+
+/// From 7.5 on the client passes no `--device`, and from 6 on it shares memory through a file.
+const API_VERSION: &str = "7.20.5";
+
+pub const CPU_CLASS: &str = "mt";
+
+/// The part of a core that is set aside for a GPU task.
+pub const CPU_PER_GPU_TASK: f64 = 0.2;
+
+/// `Info::peak_operations` of an H100.
+const H100_PEAK: f64 = 132.0 * 1.98e9 * 128.0;
+
+/// The client derives a task's time limit from `flops`, so too high a guess aborts tasks. Too low a
+/// one only makes the first requests for work small.
+const CAUTION: f64 = 0.5;
+
+/// Release 1.2.3 is BOINC's 10203, which it shows as 102.03.
+pub fn version_number() -> u32 {
+    let parts = [
+        env!("CARGO_PKG_VERSION_MAJOR"),
+        env!("CARGO_PKG_VERSION_MINOR"),
+        env!("CARGO_PKG_VERSION_PATCH"),
+    ];
+    parts
+        .iter()
+        .fold(0, |number, part| number * 100 + part.parse().unwrap_or(0))
+}
+
+/// A usable GPU.
+#[derive(Clone, Debug)]
+pub struct Card {
+    pub name: String,
+    /// What the client calls its kind in `<coproc><type>`.
+    pub coprocessor: String,
+    pub peak_operations: f64,
+}
+
+/// A processor and how a task uses it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Usage {
+    pub plan_class: String,
+    pub coprocessor: Option<String>,
+    pub cpus: f64,
+    pub flops: f64,
+    /// For the user.
+    pub hardware: String,
+}
+
+impl Usage {
+    pub fn cpu(threads: f64, vectors: &str) -> Usage {
+        let wide = vectors.to_ascii_lowercase().starts_with("avx");
+        Usage {
+            plan_class: CPU_CLASS.into(),
+            coprocessor: None,
+            cpus: threads,
+            flops: CORE_SPEED * CAUTION * threads * if wide { 1.0 } else { 0.4 },
+            hardware: format!("the CPU with {vectors}; threads in a task: {threads}"),
+        }
+    }
+
+    /// One for each kind of card. The slowest of a kind sets its speed, as any may get the task.
+    pub fn gpus(cards: &[Card], tasks_per_gpu: f64) -> Vec<Usage> {
+        let mut kinds: Vec<&str> = cards.iter().map(|card| card.coprocessor.as_str()).collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        let mut others = 0;
+        let usage = |kind: &str| {
+            let same = || cards.iter().filter(|card| card.coprocessor == kind);
+            let slowest = same()
+                .map(|card| card.peak_operations)
+                .fold(f64::MAX, f64::min);
+            let names: Vec<_> = same().map(|card| card.name.as_str()).collect();
+            // Client and server look for words in a plan class, so a card's name cannot be in it.
+            let plan_class = match kind {
+                "NVIDIA" | "ATI" | "intel_gpu" | "apple_gpu" => {
+                    format!("opencl_{}", kind.to_lowercase())
+                }
+                _ => {
+                    others += 1;
+                    format!("opencl_other{others}")
+                }
+            };
+            Usage {
+                plan_class,
+                coprocessor: Some(escape(kind)),
+                cpus: CPU_PER_GPU_TASK,
+                flops: H100_SPEED * CAUTION * slowest / H100_PEAK / tasks_per_gpu,
+                hardware: format!("{}; tasks to a GPU: {tasks_per_gpu}", names.join(", ")),
+            }
+        };
+        kinds.into_iter().map(usage).collect()
+    }
+
+    /// The entry that runs the tasks of `key` with `program`.
+    pub fn entry(&self, key: &Key, program: &str, cmdline: &str) -> String {
+        let mut text = String::from("<app_version>");
+        let fields = [
+            ("app_name", key.app.as_str()),
+            ("version_num", &key.version.to_string()),
+            ("api_version", API_VERSION),
+            ("platform", &key.platform),
+            ("plan_class", &key.plan_class),
+            ("avg_ncpus", &self.cpus.to_string()),
+            ("flops", &format!("{:.1e}", self.flops)),
+            ("cmdline", cmdline),
+        ];
+        // Writing to a string cannot fail.
+        for (name, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()) {
+            let _ = write!(text, "\n        <{name}>{value}</{name}>");
+        }
+        if let Some(kind) = &self.coprocessor {
+            let _ = write!(
+                text,
+                "
+        <coproc>
+            <type>{kind}</type>
+            <count>1</count>
+        </coproc>"
+            );
+        }
+        format!(
+            "{text}
+        <file_ref>
+            <file_name>{program}</file_name>
+            <main_program/>
+        </file_ref>
+    </app_version>"
+        )
+    }
+}
+
+/// The coprocessor that the server infers from a plan class.
+pub fn coprocessor_of(plan_class: &str) -> Option<&'static str> {
+    let words = [
+        ("cuda", "NVIDIA"),
+        ("nvidia", "NVIDIA"),
+        ("ati", "ATI"),
+        ("amd", "ATI"),
+        ("intel_gpu", "intel_gpu"),
+        ("apple_gpu", "apple_gpu"),
+    ];
+    words
+        .into_iter()
+        .find(|(word, _)| plan_class.contains(word))
+        .map(|(_, kind)| kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_card_gets_one_class_that_the_server_reads_rightly() {
+        let card = |coprocessor: &str, peak_operations| Card {
+            name: String::new(),
+            coprocessor: coprocessor.into(),
+            peak_operations,
+        };
+        let cards = [
+            card("NVIDIA", H100_PEAK),
+            card("Imagination <PowerVR>", 1e11),
+            card("intel_gpu", 1e11),
+            card("NVIDIA", H100_PEAK / 10.0),
+            card("ATI", 1e12),
+        ];
+        let usages = Usage::gpus(&cards, 2.0);
+        let classes: Vec<_> = usages
+            .iter()
+            .map(|usage| usage.plan_class.as_str())
+            .collect();
+        assert_eq!(
+            classes,
+            [
+                "opencl_ati",
+                "opencl_other1",
+                "opencl_nvidia",
+                "opencl_intel_gpu"
+            ]
+        );
+        let inferred: Vec<_> = classes.iter().map(|class| coprocessor_of(class)).collect();
+        assert_eq!(
+            inferred,
+            [Some("ATI"), None, Some("NVIDIA"), Some("intel_gpu")]
+        );
+        assert_eq!(
+            usages[1].coprocessor.as_deref(),
+            Some("Imagination &lt;PowerVR&gt;")
+        );
+        assert!((usages[2].flops / (H100_SPEED / 40.0) - 1.0).abs() < 1e-9);
+    }
+}
