@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use boinc_api::GpuVendor;
 
 use crate::deploy::install::{self, Card, Project, Request};
 use crate::devices::{self, Depth};
@@ -113,20 +114,10 @@ fn usable_cards() -> Vec<Card> {
 
 /// What the client calls a GPU's kind. It goes by the vendor, and for an unknown one by the name.
 fn coprocessor(info: &devices::Info) -> String {
-    let (vendor, lower) = (&info.vendor, info.vendor.to_lowercase());
-    let kind = match () {
-        () if vendor.contains("NVIDIA") => "NVIDIA",
-        () if ["ATI", "AMD", "Advanced Micro Devices"]
-            .iter()
-            .any(|name| vendor.contains(name)) =>
-        {
-            "ATI"
-        }
-        () if lower.contains("intel") => "intel_gpu",
-        () if lower.contains("apple") => "apple_gpu",
-        () => &info.name,
-    };
-    kind.to_owned()
+    match GpuVendor::from_name(&info.vendor) {
+        GpuVendor::Other(_) => info.name.clone(),
+        known => known.gpu_type().to_owned(),
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {

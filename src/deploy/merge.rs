@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::manifest::{DATA, Manifest, RESULT, TASKS, hex};
-use super::validate::{self, invalid};
+use super::validate::{self, Checker, invalid};
 use crate::exit::Exit;
 use crate::input::Data;
 use crate::job::Job;
@@ -16,7 +16,7 @@ use crate::result::{SearchResult, TrialResult};
 /// Takes results in any order, and keeps one for each task.
 pub struct Collector<'a> {
     manifest: &'a Manifest,
-    job: &'a Job,
+    checker: Checker<'a>,
     task_of: HashMap<&'a str, usize>,
     found: Vec<Option<(PathBuf, SearchResult)>>,
     duplicates: usize,
@@ -29,7 +29,7 @@ impl<'a> Collector<'a> {
         let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
         Collector {
             manifest,
-            job,
+            checker: Checker::new(job),
             task_of: hashes.zip(0..).collect(),
             found: vec![None; manifest.tasks.len()],
             duplicates: 0,
@@ -84,7 +84,8 @@ impl<'a> Collector<'a> {
             return Ok(());
         };
         let task = &self.manifest.tasks[index];
-        validate::check_trials(&result, self.job, task.trials.start, task.trials.len())
+        self.checker
+            .check(&result, task.trials.clone(), task.trials.start)
             .map_err(|error| invalid(path, error))?;
         let Some((earlier_path, earlier)) = &self.found[index] else {
             self.found[index] = Some((path.to_owned(), result));
@@ -158,7 +159,7 @@ pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
             )
         })
         .collect();
-    Data::open_task(job, &files[0].1).with_context(|| {
+    Data::open_tasks(job, &files).with_context(|| {
         let tasks = split.join(TASKS);
         format!(
             "candidates are folded from the data files under {}",

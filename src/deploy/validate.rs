@@ -1,6 +1,7 @@
 //! Judging a result that a stranger sent.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +10,8 @@ use crate::engine;
 use crate::exit::Exit;
 use crate::input::Data;
 use crate::job::{Job, SCIENCE_VERSION, WorkUnit};
-use crate::result::{Peak, SearchResult, TrialResult};
+use crate::plan::RangePlan;
+use crate::result::{SCORE_ONE, SearchResult, TrialResult};
 
 /// An error that is the result's fault.
 pub fn invalid(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
@@ -50,71 +52,104 @@ pub fn check_against(result: &SearchResult, unit: &WorkUnit) -> Result<()> {
         "it answers another work unit"
     );
     let first = unit.whole_job_trial(unit.trials.start);
-    check_trials(result, &unit.job, first, unit.trials.len())
+    Checker::new(&unit.job).check(result, unit.trials.clone(), first)
 }
 
-/// Checks that `result` holds `count` trials from number `first` on, which `job` could have given.
-pub fn check_trials(result: &SearchResult, job: &Job, first: usize, count: usize) -> Result<()> {
-    ensure!(
-        result.science_version == SCIENCE_VERSION,
-        "it has science version {}, not {SCIENCE_VERSION}",
-        result.science_version
-    );
-    ensure!(
-        result.first_trial == first && result.trials.len() == count,
-        "it holds {} trials from number {}, and the work unit has {count} from number {first}",
-        result.trials.len(),
-        result.first_trial
-    );
-    for (number, trial) in (first..).zip(&result.trials) {
-        check_peaks(trial, job).with_context(|| format!("trial {number}"))?;
+/// Tells whether a job could have given a result.
+pub struct Checker<'a> {
+    job: &'a Job,
+    /// Of the series that was checked last, as most of a job's are alike.
+    plans: Vec<RangePlan>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        Checker {
+            job,
+            plans: Vec::new(),
+        }
     }
-    Ok(())
-}
 
-fn check_peaks(trial: &TrialResult, job: &Job) -> Result<()> {
-    let count = trial.peaks.len();
-    ensure!(
-        count <= job.max_peaks,
-        "it has {count} peaks, and {} are allowed",
-        job.max_peaks
-    );
-    ensure!(
-        trial.dropped == 0 || count == job.max_peaks,
-        "it drops peaks although it has room for more"
-    );
-    let order = |peak: &Peak| (peak.range, peak.width, peak.row);
-    ensure!(
-        trial.peaks.is_sorted_by(|a, b| order(a) < order(b)),
-        "its peaks are repeated or out of order"
-    );
-    for peak in &trial.peaks {
-        let Some(range) = job.ranges.get(peak.range as usize) else {
-            bail!(
-                "a peak lies in range {}, which was not searched",
-                peak.range
+    /// `result` should hold `trials` of the job, which the whole job numbers from `first`.
+    pub fn check(
+        &mut self,
+        result: &SearchResult,
+        trials: Range<usize>,
+        first: usize,
+    ) -> Result<()> {
+        ensure!(
+            result.science_version == SCIENCE_VERSION,
+            "it has science version {}, not {SCIENCE_VERSION}",
+            result.science_version
+        );
+        ensure!(
+            result.first_trial == first && result.trials.len() == trials.len(),
+            "it holds {} trials from number {}, and the work unit has {} from number {first}",
+            result.trials.len(),
+            result.first_trial,
+            trials.len()
+        );
+        for ((number, trial), outcome) in (first..).zip(trials).zip(&result.trials) {
+            self.check_peaks(trial, outcome)
+                .with_context(|| format!("trial {number}"))?;
+        }
+        Ok(())
+    }
+
+    fn check_peaks(&mut self, trial: usize, outcome: &TrialResult) -> Result<()> {
+        let job = self.job;
+        let (count, allowed) = (outcome.peaks.len(), job.max_peaks);
+        ensure!(
+            count <= allowed,
+            "it has {count} peaks, and {allowed} are allowed"
+        );
+        ensure!(
+            outcome.dropped == 0 || count == allowed,
+            "it drops peaks although it has room for more"
+        );
+        if count == 0 {
+            return Ok(());
+        }
+        let shape = job.shape(job.series_of(trial));
+        if self.plans.first().is_none_or(|plan| plan.shape != shape) {
+            self.plans = job
+                .ranges
+                .iter()
+                .map(|range| RangePlan::new(range, shape))
+                .collect();
+        }
+        let scores: usize = self
+            .plans
+            .iter()
+            .map(|plan| plan.rows * plan.widths.len())
+            .sum();
+        ensure!(
+            outcome.dropped <= scores as u64,
+            "it drops more peaks than it has scores"
+        );
+        for peak in &outcome.peaks {
+            let row = peak.row as usize;
+            let searched = self.plans.get(peak.range as usize).filter(|plan| {
+                row < plan.rows
+                    && plan.period(row) == peak.period
+                    && plan.transforms[plan.transform_of(row)].bins == peak.bins as usize
+                    && plan.widths.contains(&peak.width)
+            });
+            let Some(plan) = searched else {
+                bail!(
+                    "a peak at {:?} s and width {} is not one that was searched",
+                    peak.period,
+                    peak.width
+                );
+            };
+            ensure!(
+                peak.snr() > plan.peaks.smin - 1.0 / f64::from(SCORE_ONE),
+                "a peak has S/N {:.2}, below the threshold",
+                peak.snr()
             );
-        };
-        let ffa = &range.ffa;
-        // The last transform may reach a little past the end of the range.
-        let slack = 1.0 + 2.0 / ffa.bins_min as f64;
-        let widest = (ffa.ducy_max * ffa.bins_min as f64).max(1.0);
-        ensure!(
-            (ffa.period_min / slack..=ffa.period_max * slack).contains(&peak.period)
-                && (ffa.bins_min..=ffa.bins_max).contains(&(peak.bins as usize))
-                && (1.0..=widest).contains(&f64::from(peak.width)),
-            "a peak has period {:?} s, {} bins and width {}, which were not searched",
-            peak.period,
-            peak.bins,
-            peak.width
-        );
-        ensure!(
-            peak.snr() >= range.peaks.smin - 0.001,
-            "a peak has S/N {:.2}, below the threshold",
-            peak.snr()
-        );
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Recomputes `count` trials of a result that passed [`check_against`], and returns their numbers.

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use boinc_api::API_VERSION;
+
 use super::client::Key;
 use super::markup::escape;
 use crate::plan::{CORE_SPEED, H100_SPEED};
@@ -19,9 +21,6 @@ pub const PLATFORM: &str = match (
     (_, _, false) => "x86_64-pc-linux-gnu",
     (_, _, true) => "aarch64-unknown-linux-gnu",
 };
-
-/// From 7.5 on the client passes no `--device`, and from 6 on it shares memory through a file.
-const API_VERSION: &str = "7.20.5";
 
 pub const CPU_CLASS: &str = "mt";
 

@@ -1,0 +1,206 @@
+//! What `split` writes for a BOINC server and for HTCondor.
+
+use std::process::Command;
+
+use super::server::{Server, all};
+use super::*;
+
+fn serve(scratch: &Scratch, options: &str) -> Server {
+    scratch
+        .run(&format!("split {JOB} --out work {options}"))
+        .ok();
+    Server::new(scratch.path("a project"), &scratch.path("work"))
+}
+
+#[test]
+fn create_work_states_every_bound_and_carries_on_after_a_failure() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 3 --name $(x)'B0329+54;");
+    server
+        .shell("QUORUM=two \"$KIT\"/create_work.sh")
+        .fails(1, "QUORUM");
+    server
+        .shell("cd bin; \"$KIT\"/create_work.sh")
+        .fails(1, "root of the BOINC project");
+    server
+        .shell("touch database_down; \"$KIT\"/create_work.sh")
+        .fails(1, "");
+    assert_eq!(server.jobs().len(), 1);
+    server
+        .shell("rm database_down; \"$KIT\"/create_work.sh && \"$KIT\"/create_work.sh")
+        .ok();
+
+    let (jobs, tasks) = (server.jobs(), run_tasks(&scratch));
+    assert_eq!(jobs.len(), 3);
+    assert_eq!(listing(&server.root.join("download")).len(), 4);
+    for (job, task) in jobs.iter().zip(&tasks) {
+        assert_eq!(job.options["wu_name"], name_of(task));
+        assert!(name_of(task).starts_with("x--B0329p54_"), "{task:?}");
+        let template = server.text(&job.options["wu_template"]);
+        assert_eq!(all(&template, "file_number"), ["0", "1"]);
+        assert!(all(&template, "file_info")[1].contains("<sticky/>"));
+        let mut disk = 0;
+        for (file, open_name) in job.files.iter().zip(all(&template, "open_name")) {
+            let staged = fs::read(server.root.join("download").join(file)).unwrap();
+            assert_eq!(staged, fs::read(task.join(open_name)).unwrap());
+            disk += staged.len();
+        }
+        let output = server.text(&job.options["result_template"]);
+        let limit: u64 = all(&output, "max_nbytes")[0].parse().unwrap();
+        assert!(
+            task.join(all(&output, "open_name")[0])
+                .metadata()
+                .unwrap()
+                .len()
+                < limit
+        );
+        assert!(job.number("rsc_disk_bound") > disk as f64 + limit as f64);
+        assert!(job.number("rsc_fpops_bound") > 10.0 * job.number("rsc_fpops_est"));
+        assert_eq!(
+            (job.number("min_quorum"), job.number("target_nresults")),
+            (2.0, 2.0)
+        );
+    }
+}
+
+#[test]
+fn with_a_quorum_of_one_the_scripts_catch_a_forgery_and_gather_the_rest() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 2");
+    server.shell("QUORUM=1 \"$KIT\"/create_work.sh").ok();
+    let (jobs, tasks) = (server.jobs(), run_tasks(&scratch));
+    let results = [0, 1].map(|task| fs::read(tasks[task].join("result")).unwrap());
+    let good = server.upload(&jobs[0], 0, &results[0]);
+    server.init(&good).ok();
+    server
+        .compare(&good, &server.upload(&jobs[0], 1, &results[0]))
+        .ok();
+
+    let mut flipped = results[0].clone();
+    flipped[150] ^= 1;
+    let invented = with_invented_digests(&tasks[0].join("result"));
+    for bad in [&flipped, &results[1], invented.as_bytes()] {
+        let bad = server.upload(&jobs[0], 2, bad);
+        server.init(&bad).fails(1, "is not valid");
+        server.compare(&good, &bad).fails(1, "error");
+    }
+    server
+        .init("../upload/absent_0_r1_0")
+        .fails(1, "no output file");
+
+    // The first task is assimilated twice, and the second fails on every host.
+    server.assimilate(&good).ok();
+    server.assimilate(&good).ok();
+    server
+        .shell("cd tmp_host; ../bin/pulsefold_assimilate --error 2 13")
+        .ok();
+    server
+        .shell("cd tmp_host; ../bin/pulsefold_assimilate --error 2 name 13 0")
+        .ok();
+    assert_eq!(server.text("pulsefold/failed.log").lines().count(), 2);
+    let merge = "bin/pulsefold merge ../work pulsefold/*/results --out ../merged > missing";
+    server.shell(merge).fails(6, "missing for 1 of 2");
+    server
+        .shell("QUORUM=1 AGAIN=missing \"$KIT\"/create_work.sh")
+        .ok();
+    let jobs = server.jobs();
+    assert_eq!(jobs.len(), 3);
+    let late = server.upload(&jobs[2], 0, &results[1]);
+    server.init(&late).ok();
+    server.assimilate(&late).ok();
+    server.shell(merge).ok();
+
+    fs::rename(scratch.path("work/tasks"), scratch.path("moved")).unwrap();
+    server.init(&good).fails(3, "cannot read the work unit");
+}
+
+#[test]
+fn versions_are_laid_out_for_the_plan_classes_of_the_kit() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1");
+    let folder = format!("pulsefold_{}_windows_x86_64", env!("CARGO_PKG_VERSION"));
+    server
+        .shell(&format!(
+            "mkdir {folder}; echo program > {folder}/pulsefold.exe"
+        ))
+        .ok();
+    server
+        .shell(&format!("\"$KIT\"/add_version.sh {folder}/"))
+        .ok();
+    server
+        .shell("\"$KIT\"/add_version.sh bin")
+        .fails(1, "is not named");
+
+    fs::create_dir(scratch.path("volunteer")).unwrap();
+    scratch.run("install --project-dir volunteer --no-gpu").ok();
+    let app_info = scratch.text("volunteer/app_info.xml");
+    let number: u32 = all(&app_info, "version_num")[0].parse().unwrap();
+    for class in all(&scratch.text("work/boinc/plan_class_spec.xml"), "name") {
+        let place = format!(
+            "apps/pulsefold/{}.{:02}/windows_x86_64__{class}",
+            number / 100,
+            number % 100
+        );
+        let version = server.text(&format!("{place}/version.xml"));
+        assert_eq!(all(&version, "api_version"), [boinc_api::API_VERSION]);
+        assert_eq!(
+            server.text(&format!("{place}/{}", all(&version, "physical_name")[0])),
+            "program\n"
+        );
+    }
+}
+
+#[test]
+fn condor_submit_accepts_the_submit_file_and_its_command_runs_the_task() {
+    let Some(submit) = common::installed("condor/bin/condor_submit") else {
+        return;
+    };
+    let scratch = observed();
+    for (option, gpus) in [("--htcondor", true), ("--htcondor=cpu", false)] {
+        scratch
+            .run(&format!("split {option} {JOB} --tasks 3 --out work"))
+            .ok();
+        let mut command = Command::new(&submit);
+        command
+            .args(["-dry-run", "-", "pulsefold.sub"])
+            .env("CONDOR_CONFIG", "ONLY_ENV");
+        let ran = Ran::from(command.current_dir(scratch.path("work"))).ok();
+        assert!(!ran.stderr.contains("WARNING"), "{}", ran.stderr);
+        let values = |name: &str| -> Vec<String> {
+            let lines = ran
+                .stdout
+                .lines()
+                .filter_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+            lines
+                .map(|value| value.trim_matches('"').to_owned())
+                .collect()
+        };
+        assert_eq!(
+            values("RequestGPUs").contains(&"1".into()),
+            gpus,
+            "{}",
+            ran.stdout
+        );
+        assert_eq!(values("SuccessCheckpointExitCode"), ["85"]);
+        let folders = values("Iwd");
+        assert!(
+            folders
+                .iter()
+                .map(Path::new)
+                .eq(&listing(&scratch.path("work/tasks")))
+        );
+        if !gpus {
+            let mut job = Command::new(&values("Cmd")[0]);
+            Ran::from(
+                job.args(values("Args")[0].split(' '))
+                    .current_dir(&folders[0]),
+            )
+            .ok();
+            assert!(
+                Path::new(&folders[0])
+                    .join(&values("TransferOutput")[0])
+                    .exists()
+            );
+        }
+    }
+}

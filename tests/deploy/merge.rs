@@ -1,0 +1,210 @@
+//! `split`, the tasks and `merge` give what `search` gives.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+fn assert_merge_equals_search(scratch: &Scratch, job: &str) {
+    scratch.run("merge work --out merged").ok();
+    scratch
+        .run(&format!("search {job} --backend cpu --out searched"))
+        .ok();
+    assert!(scratch.text("merged/candidates.csv").lines().count() > 1);
+    assert_eq!(
+        snapshot(&scratch.path("merged")),
+        snapshot(&scratch.path("searched"))
+    );
+}
+
+fn distinct_data_files(tasks: &[PathBuf]) -> usize {
+    let inodes = tasks
+        .iter()
+        .map(|task| task.join("data").metadata().unwrap().ino());
+    inodes.collect::<BTreeSet<_>>().len()
+}
+
+#[test]
+fn the_tasks_of_a_filterbank_share_one_file_and_merge_in_any_order() {
+    let scratch = observed();
+    let said = scratch
+        .run(&format!("split {JOB} --tasks 4 --out work"))
+        .ok()
+        .stdout;
+    assert!(
+        said.contains("4 tasks share") && said.contains("on one CPU core"),
+        "{said}"
+    );
+    let tasks = run_tasks(&scratch);
+    assert_eq!((tasks.len(), distinct_data_files(&tasks)), (4, 1));
+    assert_merge_equals_search(&scratch, JOB);
+
+    fs::remove_file(scratch.path("obs.fil")).unwrap();
+    let merge = |out: &str, order: &[usize]| {
+        let results = order.iter().map(|&task| tasks[task].join("result"));
+        Ran::from(
+            scratch
+                .command(&format!("merge work --out {out}"))
+                .args(results),
+        )
+    };
+    merge("merged", &[3, 1, 3, 0, 2, 1])
+        .ok()
+        .says("duplicates ignored: 2");
+    assert_eq!(
+        snapshot(&scratch.path("merged")),
+        snapshot(&scratch.path("searched"))
+    );
+
+    let partial = merge("partial", &[2, 0]).fails(6, "missing for 2 of 4 tasks");
+    assert_eq!(
+        partial.stdout,
+        format!("{}\n{}\n", name_of(&tasks[1]), name_of(&tasks[3]))
+    );
+    assert!(!scratch.path("partial").exists());
+
+    scratch.write("forged", with_invented_digests(&tasks[0].join("result")));
+    scratch
+        .run("merge work work/tasks forged --out partial")
+        .fails(5, "disagree on task");
+    scratch.write("junk", "junk");
+    scratch
+        .run("merge work work/tasks junk --out partial")
+        .fails(5, "junk is not valid");
+    assert!(!scratch.path("partial").exists());
+}
+
+#[test]
+fn time_series_are_stored_once_however_they_are_cut() {
+    for (count, files) in [(2, 2), (5, 3)] {
+        let scratch = Scratch::new();
+        for (dm, samples) in [(10, 16384), (20, 20000), (30, 16384)] {
+            let pulsar = format!("--period 1.2345 --snr {} --dm {dm} --seed {dm}", 40 - dm);
+            scratch
+                .run(&format!(
+                    "simulate {dm}.tim --nsamples {samples} --tsamp 0.002 {pulsar}"
+                ))
+                .ok();
+        }
+        let job = "30.tim 10.tim 20.tim --acc 0:500:500 --Pmin 1 --Pmax 1.5";
+        scratch
+            .run(&format!("split {job} --tasks {count} --out work"))
+            .ok();
+        let tasks = run_tasks(&scratch);
+        assert_eq!((tasks.len(), distinct_data_files(&tasks)), (count, files));
+        assert_merge_equals_search(&scratch, job);
+    }
+}
+
+#[test]
+fn a_smaller_data_file_is_part_of_the_job() {
+    let scratch = observed();
+    let job = format!("{JOB} --downsample 2 --subbands 8 --data-bits 4");
+    scratch
+        .run(&format!("split {JOB} --tasks 1 --out full"))
+        .ok();
+    scratch
+        .run(&format!("split {job} --tasks 2 --out work"))
+        .ok();
+    let [full, small] = ["full/tasks", "work/tasks"].map(|tasks| {
+        listing(&scratch.path(tasks))[0]
+            .join("data")
+            .metadata()
+            .unwrap()
+            .len()
+    });
+    assert!(small * 7 < full, "{small} of {full}");
+    run_tasks(&scratch);
+    assert_merge_equals_search(&scratch, &job);
+}
+
+#[test]
+fn a_task_refuses_data_that_is_not_its_own() {
+    let scratch = observed();
+    scratch
+        .run(&format!("split {JOB} --tasks 1 --out work"))
+        .ok();
+    let task = &listing(&scratch.path("work/tasks"))[0];
+    let mut data = fs::read(task.join("data")).unwrap();
+    data[100_000] ^= 1;
+    fs::write(task.join("data"), data).unwrap();
+    Ran::from(scratch.command("task --backend cpu").current_dir(task)).fails(1, "data");
+    assert!(!task.join("result").exists());
+}
+
+#[test]
+fn task_seconds_sizes_tasks_for_the_reference_device() {
+    let scratch = observed();
+    let tasks = |out: &str, options: &str| {
+        scratch
+            .run(&format!("split {JOB} --out {out} {options}"))
+            .ok();
+        listing(&scratch.path(out).join("tasks")).len()
+    };
+    assert_eq!(tasks("hour", ""), 1);
+    let script = scratch.text("hour/boinc/create_work.sh");
+    let call = script
+        .lines()
+        .find(|line| line.starts_with("submit "))
+        .unwrap();
+    let operations: f64 = call.split(' ').nth(4).unwrap().parse().unwrap();
+    let seconds = operations / 1e6 / 2.9;
+    assert_eq!(
+        tasks(
+            "third",
+            &format!("--reference 1e6 --task-seconds {seconds}")
+        ),
+        3
+    );
+    assert_eq!(
+        tasks(
+            "fast",
+            &format!("--reference h100 --task-seconds {seconds}")
+        ),
+        1
+    );
+    assert_eq!(tasks("tiny", "--task-seconds 1e-300"), 9);
+    assert_eq!(tasks("many", "--tasks 50"), 9);
+    for wrong in [
+        "--tasks 0",
+        "--task-seconds nan",
+        "--reference z80",
+        "--tasks 2 --task-seconds 1",
+    ] {
+        scratch
+            .run(&format!("split {JOB} --out wrong {wrong}"))
+            .fails(2, "error");
+    }
+}
+
+#[test]
+fn splitting_again_keeps_results_and_never_mixes_two_splits() {
+    let scratch = observed();
+    let split = |tasks: u32| scratch.run(&format!("split {JOB} --tasks {tasks} --out work"));
+    split(2).ok();
+    let tasks = run_tasks(&scratch);
+    let before = (listing(&scratch.path("work")), snapshot(&tasks[1]));
+    fs::remove_file(tasks[1].join("workunit.xml")).unwrap();
+    split(2).ok();
+    split(3).fails(1, "holds another split");
+    assert_eq!(
+        (listing(&scratch.path("work")), snapshot(&tasks[1])),
+        before
+    );
+
+    scratch
+        .run(&format!("split {JOB} --tasks 3 --out other"))
+        .ok();
+    scratch
+        .run_on("merge other --out out", tasks[0].join("result"))
+        .fails(5, "no task of this split");
+    scratch
+        .run("merge other work/tasks --out out")
+        .fails(6, "other splits ignored: 2");
+    scratch
+        .run("merge . --out out")
+        .fails(1, "not a folder that `split` wrote");
+    scratch
+        .run("split missing.fil --out none")
+        .fails(1, "missing.fil");
+    assert!(!scratch.path("none").exists());
+}
