@@ -1,17 +1,37 @@
 //! From peaks to one candidate for each pulsar, and the files that describe them.
+//!
+//! Peaks are clustered (`cluster`), echoes are tied to their fundamentals (`harmonics`, then
+//! `subtract`), and what passes the filters is folded (`refine`) and written out.
 
 mod cluster;
+mod describe;
+mod fold;
 mod harmonics;
+mod json;
+mod plot;
+mod profile;
+mod refine;
+mod report;
+mod samples;
+mod subtract;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use self::cluster::{Cluster, Detection};
+use self::refine::Folded;
+use self::samples::Samples;
+use crate::files::write_atomic;
 use crate::input::Data;
 use crate::job::{DISPERSION_CONSTANT, Input, Job};
 use crate::result::TrialResult;
+
+/// This many candidates, the strongest, are folded, and get a JSON file and a plot.
+const MAX_FOLDED: usize = 50;
 
 /// m/s.
 const LIGHT_SPEED: f64 = 299_792_458.0;
@@ -63,44 +83,135 @@ pub fn publish(
     trials: &[TrialResult],
     out: Option<&Path>,
 ) -> Result<String> {
-    if let Some(note) = flood_note(job, trials) {
-        log::warn!("{note}");
-    }
+    let samples = Samples::new(job, data);
     let peaks = cluster::detections(job, trials);
     let mut clusters = cluster::clusters(job, &peaks);
     harmonics::tie(job, &mut clusters);
-    let candidates = select(job, &clusters);
+    subtract::tie(&samples, &mut clusters)?;
+    let (candidates, folds) = select(&samples, &clusters)?;
+
+    let mut warnings: Vec<String> = flood_note(job, trials).into_iter().collect();
+    if folds.len() < candidates.len() {
+        let (folded, all) = (folds.len(), candidates.len());
+        warnings.push(format!(
+            "only the strongest {folded} of {all} candidates were folded"
+        ));
+    }
+    for warning in &warnings {
+        log::warn!("{warning}");
+    }
     if let Some(out) = out {
         std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-        tables::write_peaks(out, job, &peaks)?;
+        let write_files = |&number: &usize| {
+            let (candidate, folded) = (&candidates[number], &folds[number]);
+            let cluster = &clusters[candidate.rank];
+            let path = out.join(file_stem(number));
+            let json = json::candidate(&samples, candidate, cluster, folded)?;
+            write_atomic(&path.with_extension("json"), &json)?;
+            let png = plot::png(job, number, candidate, cluster, folded)?;
+            write_atomic(&path.with_extension("png"), &png)?;
+            Ok(png)
+        };
+        let numbers: Vec<usize> = (0..folds.len()).collect();
+        let (plots, peaks_written) = rayon::join(
+            || samples.map(&numbers, write_files),
+            || tables::write_peaks(out, job, &peaks),
+        );
+        let plots = peaks_written.and(plots)?;
+        remove_stale(out, plots.len())?;
         tables::write_clusters(out, job, &clusters)?;
         tables::write_candidates(out, job, &candidates)?;
+        let page = report::page(job, &clusters, &candidates, &plots, &warnings)?;
+        write_atomic(&out.join("report.html"), page.as_bytes())?;
     }
     Ok(tables::terminal(job, &candidates))
 }
 
-fn select(job: &Job, clusters: &[Cluster]) -> Vec<Candidate> {
+/// Applies the job's filters, and folds the first of the candidates that pass them.
+fn select(samples: &Samples, clusters: &[Cluster]) -> Result<(Vec<Candidate>, Vec<Folded>)> {
+    let job = samples.job;
     let sifting = &job.sifting;
     let mut related = vec![0; clusters.len()];
     for tie in clusters.iter().filter_map(|cluster| cluster.tie) {
         related[tie.fundamental] += 1;
     }
-    let passes = |cluster: &Cluster| {
-        let dm = job.dm(cluster.best.series);
-        sifting.snr_min.is_none_or(|min| cluster.best.snr >= min)
-            && sifting.dm_min.zip(dm).is_none_or(|(min, dm)| dm >= min)
+    let dm_passes = |series| {
+        sifting
+            .dm_min
+            .zip(job.dm(series))
+            .is_none_or(|(min, dm)| dm >= min)
+    };
+    let may_pass = |cluster: &Cluster| {
+        // The DM of a bright pulsar is not known until it has been folded.
+        let bright = refine::is_bright(job, &cluster.best);
+        dm_passes(if bright {
+            cluster.series_span().1
+        } else {
+            cluster.best.series
+        }) && sifting.snr_min.is_none_or(|min| cluster.best.snr >= min)
             && !(sifting.remove_harmonics && cluster.tie.is_some())
     };
-    let passed = clusters.iter().enumerate().filter(|(_, c)| passes(c));
-    let candidates = passed.map(|(rank, cluster)| Candidate {
+    let candidate = |rank: usize, refined| Candidate {
         rank,
-        peak: cluster.best,
+        peak: clusters[rank].best,
         related: related[rank],
-        refined: None,
-    });
-    candidates
-        .take(sifting.max_number.unwrap_or(usize::MAX))
-        .collect()
+        refined,
+    };
+    let wanted = sifting.max_number.unwrap_or(usize::MAX);
+    let mut queue = (0..clusters.len()).filter(|&rank| may_pass(&clusters[rank]));
+    let (mut candidates, mut folds) = (Vec::new(), Vec::new());
+    // A cluster that fails once folded makes room for another, but not without end.
+    let mut attempts = 2 * MAX_FOLDED;
+    loop {
+        let room = wanted.min(MAX_FOLDED) - folds.len();
+        let batch: Vec<usize> = queue.by_ref().take(room.min(attempts)).collect();
+        if batch.is_empty() {
+            break;
+        }
+        attempts -= batch.len();
+        let folded = samples.map(&batch, |&rank| refine::refine(samples, &clusters[rank]))?;
+        for (rank, folded) in batch.into_iter().zip(folded) {
+            if dm_passes(folded.refined.series) {
+                candidates.push(candidate(rank, Some(folded.refined)));
+                folds.push(folded);
+            }
+        }
+    }
+    let rest = queue.filter(|&rank| dm_passes(clusters[rank].best.series));
+    candidates.extend(
+        rest.take(wanted - folds.len())
+            .map(|rank| candidate(rank, None)),
+    );
+    Ok((candidates, folds))
+}
+
+fn file_stem(number: usize) -> String {
+    format!("candidate_{number:04}")
+}
+
+/// Removes the files that an earlier run wrote for candidates from number `first` on.
+fn remove_stale(out: &Path, first: usize) -> Result<()> {
+    let listing =
+        std::fs::read_dir(out).with_context(|| format!("cannot list {}", out.display()))?;
+    for entry in listing {
+        let path = entry?.path();
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or("");
+        let stem = name
+            .strip_suffix(".json")
+            .or(name.strip_suffix(".png"))
+            .unwrap_or("");
+        let number = stem
+            .strip_prefix("candidate_")
+            .and_then(|digits| digits.parse().ok());
+        if number.is_some_and(|number| number >= first && stem == file_stem(number)) {
+            std::fs::remove_file(&path)
+                .with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Says so if any trial had more peaks than it may keep.
@@ -126,9 +237,4 @@ fn sweep(job: &Job) -> Option<f64> {
     };
     let seconds = DISPERSION_CONSTANT * (1.0 / (low * low) - 1.0 / (high * high));
     (seconds.is_finite() && seconds > 0.0).then_some(seconds)
-}
-
-/// Text from a file's header, on one line.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ").trim().to_owned()
 }

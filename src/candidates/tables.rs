@@ -5,13 +5,15 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cluster::{Cluster, Detection};
-use super::{Candidate, Estimate};
+use super::{Candidate, describe};
 use crate::files::write_atomic_with;
 use crate::job::Job;
 
 /// One column of the table that the terminal and the report show.
 pub struct Column {
     pub name: &'static str,
+    /// What the report prints under the name.
+    pub unit: &'static str,
     pub cells: Vec<String>,
 }
 
@@ -19,27 +21,29 @@ pub struct Column {
 pub fn columns(job: &Job, candidates: &[Candidate]) -> Vec<Column> {
     type Cell<'a> = &'a dyn Fn(&Candidate) -> Option<String>;
     let fixed = |value: f64, decimals: usize| Some(format!("{value:.decimals$}"));
-    let all: [(&str, Cell); 12] = [
-        ("period", &|c| fixed(c.peak.period, 9)),
-        ("freq", &|c| fixed(c.peak.freq(), 9)),
-        ("width", &|c| Some(c.peak.width.to_string())),
-        ("ducy", &|c| Some(format!("{:.2}%", 100.0 * c.peak.ducy()))),
-        ("dm", &|c| fixed(job.dm(c.series())?, 2)),
-        ("snr", &|c| fixed(c.peak.snr, 1)),
-        ("acc", &|c| fixed(c.peak.acc, 2)),
-        ("snr_off", &|c| fixed(c.refined?.snr, 1)),
-        ("period_fit", &|c| fixed(c.refined?.period.value, 9)),
-        ("period_err", &|c| fixed(c.refined?.period.error, 9)),
-        ("dm_fit", &|c| fixed(c.refined?.dm?.value, 2)),
-        ("dm_err", &|c| fixed(c.refined?.dm?.error, 2)),
+    let all: [(&str, &str, Cell); 12] = [
+        ("period", "s", &|c| fixed(c.peak.period, 9)),
+        ("freq", "Hz", &|c| fixed(c.peak.freq(), 9)),
+        ("width", "bins", &|c| Some(c.peak.width.to_string())),
+        ("ducy", "of a turn", &|c| {
+            Some(format!("{:.2}%", 100.0 * c.peak.ducy()))
+        }),
+        ("dm", "pc cm⁻³", &|c| fixed(job.dm(c.series())?, 2)),
+        ("snr", "search", &|c| fixed(c.peak.snr, 1)),
+        ("acc", "m/s²", &|c| fixed(c.peak.acc, 2)),
+        ("snr_off", "off-pulse", &|c| fixed(c.refined?.snr, 1)),
+        ("period_fit", "s", &|c| fixed(c.refined?.period.value, 9)),
+        ("period_err", "s", &|c| fixed(c.refined?.period.error, 9)),
+        ("dm_fit", "pc cm⁻³", &|c| fixed(c.refined?.dm?.value, 2)),
+        ("dm_err", "pc cm⁻³", &|c| fixed(c.refined?.dm?.error, 2)),
     ];
     let mut shown = Vec::new();
-    for (name, cell) in all {
+    for (name, unit, cell) in all {
         let cells: Vec<Option<String>> = candidates.iter().map(cell).collect();
         if name == "dm" || cells.iter().any(Option::is_some) {
             let or_none = |cell: Option<String>| cell.unwrap_or_else(|| "None".into());
             let cells = cells.into_iter().map(or_none).collect();
-            shown.push(Column { name, cells });
+            shown.push(Column { name, unit, cells });
         }
     }
     shown
@@ -110,7 +114,7 @@ pub fn write_candidates(out: &Path, job: &Job, candidates: &[Candidate]) -> Resu
         let period = refined.map(|refined| [refined.period.value, refined.period.error]);
         row.extend(period.map_or_else(Default::default, |pair| pair.map(|x| format!("{x:.12}"))));
         for estimate in [refined.and_then(|r| r.dm), refined.and_then(|r| r.acc)] {
-            row.push(optional(estimate.map(|e: Estimate| e.value)));
+            row.push(optional(estimate.map(|e| e.value)));
             row.push(optional(estimate.map(|e| e.error)));
         }
         row.push(optional(job.dm(candidate.peak.series)));
@@ -148,7 +152,7 @@ fn optional(value: Option<f64>) -> String {
 fn inert(text: &str) -> String {
     let mut cell = String::new();
     let mut at_start = true;
-    for c in super::printable(text).chars() {
+    for c in describe::printable(text).chars() {
         if at_start && "=+-@＝＋－＠".contains(c) {
             cell.push('\'');
         }

@@ -1,0 +1,259 @@
+//! Measurements on folded rows: where the pulse is, its S/N, and the shift that lines the rows up.
+
+use super::Estimate;
+use super::fold::{Rows, running_sum};
+
+/// The boxcar that fits a profile best.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pulse {
+    pub start: usize,
+    pub width: usize,
+    /// Its S/N, were the noise of a bin 1.
+    pub strength: f64,
+}
+
+impl Pulse {
+    /// Tries widths up to half of the profile.
+    pub fn find(profile: &[f64]) -> Pulse {
+        let widths = std::iter::successors(Some(1), |width| Some(width + 1 + width / 8));
+        Pulse::among(
+            profile,
+            widths.take_while(|&width| width <= profile.len() / 2),
+        )
+    }
+
+    /// Tries `widths`, which are shorter than the profile.
+    pub fn among(profile: &[f64], widths: impl Iterator<Item = usize>) -> Pulse {
+        let bins = profile.len();
+        let running = running_sum(profile.iter().chain(profile).copied());
+        let mean = running[bins] / bins as f64;
+        let mut best = Pulse {
+            start: 0,
+            width: 1,
+            strength: 0.0,
+        };
+        for width in widths {
+            let sums = running[width..].iter().zip(&running[..bins]);
+            let (start, sum) = highest(sums.map(|(end, start)| end - start));
+            let noise = (width as f64 * (bins - width) as f64 / bins as f64).sqrt();
+            let strength = (sum - width as f64 * mean) / noise;
+            if strength > best.strength {
+                best = Pulse {
+                    start,
+                    width,
+                    strength,
+                };
+            }
+        }
+        best
+    }
+
+    /// The first and the number of the bins that are well clear of the pulse.
+    fn off(&self, bins: usize) -> (usize, usize) {
+        let guard = self.width.min((bins - self.width) / 4);
+        (
+            self.start + self.width + guard,
+            bins - self.width - 2 * guard,
+        )
+    }
+}
+
+/// The place and value of the first of the highest.
+pub fn highest(values: impl Iterator<Item = f64>) -> (usize, f64) {
+    let higher = |best: (usize, f64), next: (usize, f64)| if next.1 > best.1 { next } else { best };
+    values.enumerate().fold((0, f64::NEG_INFINITY), higher)
+}
+
+/// A pulse against the bins off it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OffPulse {
+    pub pulse: Pulse,
+    /// The mean of the summed profile off the pulse.
+    pub level: f64,
+    /// The noise of one of its bins.
+    pub noise: f64,
+    pub snr: f64,
+}
+
+impl OffPulse {
+    /// The noise is that of boxcars about as wide as the pulse, so correlated noise counts in full.
+    /// Given enough rows it is taken from their differences, so that an interpulse is not noise.
+    pub fn measure(rows: &Rows) -> OffPulse {
+        let (profile, bins, count) = (rows.sum(), rows.bins, rows.len() as f64);
+        let pulse = Pulse::find(&profile);
+        let (first, off) = pulse.off(bins);
+        let off_bins = || (first..first + off).map(|bin| bin % bins);
+        let level = off_bins().map(|bin| profile[bin]).sum::<f64>() / off as f64;
+        let span = pulse.width.min(off / 8).max(1);
+        let (common, freedom) = if rows.len() >= 4 {
+            (1.0 / count, count - 1.0)
+        } else {
+            (0.0, count)
+        };
+        let mut squares = 0.0;
+        for row in rows.iter() {
+            let running = running_sum(off_bins().map(|bin| row[bin] - common * profile[bin]));
+            let expected = running[off] * span as f64 / off as f64;
+            let sums = running[span..]
+                .iter()
+                .zip(&running)
+                .map(|(end, start)| end - start - expected);
+            squares += sums.map(|sum| sum * sum).sum::<f64>() / (off - span + 1) as f64;
+        }
+        let weight = span as f64 * (1.0 - span as f64 / off as f64).max(0.5);
+        // The floor keeps a pulse with no noise at all finite.
+        let noise = (squares * count / freedom / weight)
+            .sqrt()
+            .max(1e-6 * pulse.strength)
+            .max(1e-30);
+        let on = (pulse.start..pulse.start + pulse.width).map(|bin| profile[bin % bins] - level);
+        let width = pulse.width as f64;
+        let snr = on.sum::<f64>() / (noise * (width * (1.0 + width / off as f64)).sqrt());
+        OffPulse {
+            pulse,
+            level,
+            noise,
+            snr,
+        }
+    }
+}
+
+/// Adds `row`, moved `shift` bins earlier by cubic interpolation, to `total`.
+fn add_shifted(total: &mut [f64], row: &[f64], shift: f64) {
+    let bins = row.len();
+    let whole = shift.floor();
+    let x = shift - whole;
+    let weights = [
+        x * (x * (2.0 - x) - 1.0) / 2.0,
+        (x * x * (3.0 * x - 5.0) + 2.0) / 2.0,
+        x * (x * (4.0 - 3.0 * x) + 1.0) / 2.0,
+        x * x * (x - 1.0) / 2.0,
+    ];
+    let first = (whole as i64).rem_euclid(bins as i64) as usize + bins - 1;
+    for (tap, weight) in weights.into_iter().enumerate() {
+        add_rotated(total, row, (first + tap) % bins, weight);
+    }
+}
+
+fn add_rotated(total: &mut [f64], row: &[f64], by: usize, weight: f64) {
+    let (head, tail) = total.split_at_mut(row.len() - by);
+    head.iter_mut()
+        .zip(&row[by..])
+        .for_each(|(sum, x)| *sum += weight * x);
+    tail.iter_mut()
+        .zip(row)
+        .for_each(|(sum, x)| *sum += weight * x);
+}
+
+/// `row` moved `shift` bins earlier.
+pub fn shifted(row: &[f64], shift: f64) -> Vec<f64> {
+    let mut moved = vec![0.0; row.len()];
+    add_shifted(&mut moved, row, shift);
+    moved
+}
+
+/// The sum of the rows, each moved `amount` times its lever earlier.
+pub fn sheared_sum(rows: &Rows, levers: &[f64], amount: f64) -> Vec<f64> {
+    let mut total = vec![0.0; rows.bins];
+    for (row, lever) in rows.iter().zip(levers) {
+        add_shifted(&mut total, row, amount * lever);
+    }
+    total
+}
+
+/// `row` convolved with a Gaussian of height 1 and standard deviation `sigma` bins.
+pub fn smoothed(row: &[f64], sigma: f64) -> Vec<f64> {
+    let bins = row.len() as i64;
+    let reach = (4.0 * sigma).ceil() as i64;
+    let mut out = vec![0.0; row.len()];
+    for offset in -reach..=reach {
+        let x = offset as f64 / sigma;
+        add_rotated(
+            &mut out,
+            row,
+            offset.rem_euclid(bins) as usize,
+            libm::exp(-x * x / 2.0),
+        );
+    }
+    out
+}
+
+/// The standard deviation of the Gaussian that the boxcar of `width` bins suits best.
+pub fn sigma_for(width: usize) -> f64 {
+    (width as f64 / 2.8).max(0.8)
+}
+
+/// The place and height of the top of a smooth profile, between bins.
+fn top(profile: &[f64]) -> (f64, f64) {
+    let bins = profile.len();
+    let (bin, height) = highest(profile.iter().copied());
+    let (left, right) = (profile[(bin + bins - 1) % bins], profile[(bin + 1) % bins]);
+    let bend = 2.0 * height - left - right;
+    let offset = if bend > 0.0 {
+        (right - left) / (2.0 * bend)
+    } else {
+        0.0
+    };
+    (bin as f64 + offset, height + offset * (right - left) / 4.0)
+}
+
+/// Finds the amount in `bounds` at which row i lags by that amount times `levers[i]` bins, by
+/// the best match of the sum with a Gaussian pulse. `None` if the levers do not differ.
+///
+/// The error is the larger of two: what the noise off the pulse allows, and what the scatter of
+/// the rows' arrival times shows, which takes in the jitter of bright pulses.
+pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate> {
+    let centre = levers.iter().sum::<f64>() / levers.len() as f64;
+    let levers: Vec<f64> = levers.iter().map(|lever| lever - centre).collect();
+    let spread = levers.iter().map(|lever| lever * lever).sum::<f64>() / levers.len() as f64;
+    if !(spread.is_normal() && bounds.0 < bounds.1) {
+        return None;
+    }
+    let grid = |low: f64, high: f64, steps: u32| {
+        (0..=steps).map(move |i| low + (high - low) * f64::from(i) / f64::from(steps))
+    };
+    let best_of = |amounts: Vec<f64>, merit: &dyn Fn(f64) -> f64| {
+        amounts[highest(amounts.iter().map(|&amount| merit(amount))).0]
+    };
+    let pulse_at = |amount| Pulse::find(&sheared_sum(rows, &levers, amount));
+    let mut value = best_of(grid(bounds.0, bounds.1, 40).collect(), &|x| {
+        pulse_at(x).strength
+    });
+    let sigma = sigma_for(pulse_at(value).width);
+    let smooth = rows.map(|_, row| smoothed(row, sigma));
+    let mut reach = (sigma / spread.sqrt()).max((bounds.1 - bounds.0) / 40.0);
+    for _ in 0..5 {
+        let amounts = grid(
+            (value - reach).max(bounds.0),
+            (value + reach).min(bounds.1),
+            8,
+        );
+        value = best_of(amounts.collect(), &|x| {
+            top(&sheared_sum(&smooth, &levers, x)).1
+        });
+        reach /= 4.0;
+    }
+
+    let aligned = rows.map(|index, row| shifted(row, value * levers[index]));
+    let noise = OffPulse::measure(&aligned).noise;
+    let phase = top(&sheared_sum(&smooth, &levers, value)).0;
+    let (mut bend, mut scatter) = (0.0, 0.0);
+    for (row, lever) in smooth.iter().zip(&levers) {
+        let near = shifted(row, phase + value * lever - 1.0);
+        let slope = (near[2 % near.len()] - near[0]) / 2.0;
+        bend += lever * lever * (2.0 * near[1] - near[0] - near[2 % near.len()]);
+        scatter += lever * lever * slope * slope;
+    }
+    // The variance of the slope of smoothed white noise, summed over the rows as `scatter` is.
+    let formal = spread * noise * noise * std::f64::consts::PI.sqrt() / (2.0 * sigma);
+    let widest = bounds.1 - bounds.0;
+    let error = if bend > 0.0 {
+        scatter.max(formal).sqrt() / bend
+    } else {
+        widest
+    };
+    Some(Estimate {
+        value,
+        error: error.max(reach).min(widest),
+    })
+}
