@@ -65,11 +65,15 @@ pub fn remove(path: impl AsRef<Path>) -> Result<(), Error> {
     }
 }
 
-/// The file that `path` stands for: the target of one of the client's link files, or else `path`
-/// itself. The target need not exist. [`Task::resolve`](crate::Task::resolve) does this by open name.
+/// The file that `path` stands for: the target of a link, symbolic or in the client's text form, or
+/// else `path` itself. The target need not exist. [`Task::resolve`](crate::Task::resolve) does this by open name.
 pub fn resolve_link(path: impl AsRef<Path>) -> Result<PathBuf, Error> {
     const TAG: &[u8] = b"<soft_link>";
     let path = path.as_ref();
+    // A rename onto a symbolic link would replace the link, and the client would find no output.
+    if let Ok(target) = std::fs::read_link(path) {
+        return Ok(path.parent().unwrap_or(path).join(target));
+    }
     let head = || {
         let mut head = Vec::new();
         if std::fs::symlink_metadata(path)?.is_file() {

@@ -21,9 +21,17 @@ pub struct Work {
     app: String,
     gpu: bool,
     command_line: String,
-    /// Open names and files.
-    inputs: Vec<(String, PathBuf)>,
+    bounds: [f64; 4],
+    inputs: Vec<Input>,
     outputs: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Input {
+    open_name: String,
+    physical_name: String,
+    path: PathBuf,
+    more_info: String,
 }
 
 impl Work {
@@ -34,6 +42,7 @@ impl Work {
             app: app.into(),
             gpu: false,
             command_line: String::new(),
+            bounds: [1e10, 1e18, 2e8, 1e9],
             inputs: vec![],
             outputs: vec![],
         }
@@ -46,9 +55,34 @@ impl Work {
             .input("data", folder.join("data"))
     }
 
-    pub fn input(mut self, open_name: &str, file: impl Into<PathBuf>) -> Work {
-        self.inputs.push((open_name.into(), file.into()));
+    pub fn input(self, open_name: &str, path: impl Into<PathBuf>) -> Work {
+        let physical_name = format!("{}-{open_name}", self.name);
+        self.named_input(open_name, &physical_name, path, "")
+    }
+
+    /// An input that work units may share. `more_info`, such as `<sticky/>`, joins its `file_info`.
+    pub fn named_input(
+        mut self,
+        open_name: &str,
+        physical_name: &str,
+        path: impl Into<PathBuf>,
+        more_info: &str,
+    ) -> Work {
+        self.inputs.push(Input {
+            open_name: open_name.into(),
+            physical_name: physical_name.into(),
+            path: path.into(),
+            more_info: more_info.into(),
+        });
         self
+    }
+
+    /// Operations expected and allowed, and bytes of memory and of disk.
+    pub fn bounds(self, fpops_est: f64, fpops_bound: f64, memory: f64, disk: f64) -> Work {
+        Work {
+            bounds: [fpops_est, fpops_bound, memory, disk],
+            ..self
+        }
     }
 
     pub fn output(mut self, open_name: &str) -> Work {
@@ -313,12 +347,18 @@ impl Records {
         };
 
         let (mut files, mut inputs, mut outputs) = (String::new(), String::new(), String::new());
-        for (open_name, path) in &work.inputs {
-            let file = format!("{name}-{open_name}");
+        let [fpops_est, fpops_bound, memory, disk] = work.bounds;
+        for Input {
+            open_name,
+            physical_name: file,
+            path,
+            more_info,
+        } in &work.inputs
+        {
             let bytes = std::fs::metadata(path).unwrap().len();
             let md5 = Ran::from(Command::new("md5sum").arg(path)).ok().stdout;
             let details = format!(
-                "<url>{url}{file}</url>\n<nbytes>{bytes}</nbytes>\n<md5_cksum>{}</md5_cksum>",
+                "{more_info}\n<url>{url}{file}</url>\n<nbytes>{bytes}</nbytes>\n<md5_cksum>{}</md5_cksum>",
                 &md5[..32]
             );
             writeln!(
@@ -326,8 +366,8 @@ impl Records {
                 "<file_info>\n<name>{file}</name>\n{details}\n</file_info>"
             )
             .unwrap();
-            inputs += &reference(&file, open_name);
-            self.downloads.insert(file, path.clone());
+            inputs += &reference(file, open_name);
+            self.downloads.insert(file.clone(), path.clone());
         }
         for open_name in &work.outputs {
             let file = format!("{name}_{host}.{open_name}");
@@ -348,8 +388,8 @@ impl Records {
         format!(
             "{files}<workunit>\n<name>{name}</name>\n<app_name>{app}</app_name>\n\
              <command_line>{command_line}</command_line>\n\
-             <rsc_fpops_est>1e10</rsc_fpops_est>\n<rsc_fpops_bound>1e18</rsc_fpops_bound>\n\
-             <rsc_memory_bound>2e8</rsc_memory_bound>\n<rsc_disk_bound>1e9</rsc_disk_bound>\n{inputs}</workunit>\n\
+             <rsc_fpops_est>{fpops_est}</rsc_fpops_est>\n<rsc_fpops_bound>{fpops_bound}</rsc_fpops_bound>\n\
+             <rsc_memory_bound>{memory}</rsc_memory_bound>\n<rsc_disk_bound>{disk}</rsc_disk_bound>\n{inputs}</workunit>\n\
              <result>\n<name>{name}_{host}</name>\n<wu_name>{name}</wu_name>\n\
              <report_deadline>{deadline}</report_deadline>\n<platform>{platform}</platform>\n\
              <version_num>{number}</version_num>\n<plan_class>{class}</plan_class>\n{outputs}</result>\n"

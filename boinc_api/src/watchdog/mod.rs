@@ -219,3 +219,6 @@ impl<P: Probe> Watchdog<P> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
