@@ -206,7 +206,7 @@ impl Gpu {
         Buffer::new(&self.0, words, CL_MEM_READ_WRITE).map_err(|fault| self.0.note(fault))
     }
 
-    pub fn queue(&self) -> Result<Queue, Fault> {
+    pub fn queue<'a>(&self) -> Result<Queue<'a>, Fault> {
         Queue::new(&self.0).map_err(|fault| self.0.note(fault))
     }
 

@@ -74,7 +74,7 @@ struct Pending {
 }
 
 /// Commands that run in order. One thread uses it at a time.
-pub struct Queue {
+pub struct Queue<'a> {
     shared: Arc<Shared>,
     handle: Handle,
     ledger: Buffer,
@@ -87,12 +87,12 @@ pub struct Queue {
     staging: Staging,
     /// Words of `staging` that pending transfers may be using.
     staged: usize,
-    pause: Option<Arc<dyn Fn() + Send + Sync>>,
+    pause: Option<&'a (dyn Fn() + Sync)>,
     timings: Timings,
 }
 
-impl Queue {
-    pub(super) fn new(shared: &Arc<Shared>) -> Result<Queue, Fault> {
+impl<'a> Queue<'a> {
+    pub(super) fn new(shared: &Arc<Shared>) -> Result<Queue<'a>, Fault> {
         let ledger = Buffer::new(shared, 1, CL_MEM_READ_WRITE)?;
         let call = shared.api.clCreateCommandQueue;
         // SAFETY: the context was made for this device.
@@ -126,7 +126,7 @@ impl Queue {
     }
 
     /// Sets what is called between launches and while waiting. It may block.
-    pub fn set_pause(&mut self, pause: Arc<dyn Fn() + Send + Sync>) {
+    pub fn set_pause(&mut self, pause: &'a (dyn Fn() + Sync)) {
         self.pause = Some(pause);
     }
 
@@ -321,7 +321,7 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for Queue<'_> {
     fn drop(&mut self) {
         self.pause = None;
         let last = self.shared.queues.fetch_sub(1, Relaxed) == 1;

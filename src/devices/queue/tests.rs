@@ -33,10 +33,10 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
             return;
         };
         let kernel = gpu.program(SOURCE, "").unwrap().kernel("add").unwrap();
+        let pauses = AtomicUsize::new(0);
+        let pause = || _ = pauses.fetch_add(1, Relaxed);
         let (buffer, mut queue) = (gpu.buffer(200_000).unwrap(), gpu.queue().unwrap());
-        let pauses = Arc::new(AtomicUsize::new(0));
-        let counter = Arc::clone(&pauses);
-        queue.set_pause(Arc::new(move || _ = counter.fetch_add(1, Relaxed)));
+        queue.set_pause(&pause);
         let start = queue.expected_ledger();
         for (index, part) in [1, 2, 3, 4, 5].into_iter().enumerate() {
             queue

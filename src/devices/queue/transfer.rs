@@ -17,7 +17,7 @@ const SPARE: usize = 1 << 16;
 /// The fastest links, so that a wait is not overslept.
 const SECONDS_PER_WORD: f64 = 4.0 / 50e9;
 
-impl Queue {
+impl Queue<'_> {
     /// Queues a copy of `words` to `buffer`, from its word `offset` on.
     pub fn write(&mut self, buffer: &Buffer, offset: usize, words: &[u32]) -> Result<(), Fault> {
         words

@@ -19,7 +19,7 @@ use crate::devices::watch::InDriver;
 const SHORTEST_SLEEP: f64 = 40e-6;
 const LONGEST_SLEEP: f64 = 10e-3;
 
-impl Queue {
+impl Queue<'_> {
     pub(super) fn flush(&mut self) -> Result<(), Fault> {
         if self.unflushed.take().is_some() {
             let _inside = InDriver::quick();
