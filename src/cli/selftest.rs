@@ -2,9 +2,38 @@
 
 use anyhow::Result;
 
+use super::run_options::RunOptions;
+use crate::engine;
+use crate::exit::Exit;
+
+/// Check a device against the reference engine
+///
+/// Runs seeded cases of awkward sizes through every kernel variant of the device, or every set of
+/// vector instructions of the CPU, and compares each integer. Exits with 4 if any differs.
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// Cases for each of four ranges of bins
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    rounds: u64,
+
+    #[command(flatten)]
+    run: RunOptions,
+}
 
 pub fn run(args: Args) -> Result<()> {
-    todo!()
+    args.run.isolated(|backend, name| {
+        super::print(&format!("{name}\n"))?;
+        let mut failed = 0;
+        engine::self_test(backend, args.rounds, |path, outcome| {
+            failed += usize::from(outcome.is_err());
+            let verdict =
+                outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".to_owned());
+            // The exit code tells the outcome even if nobody reads this.
+            let _ = super::print(&format!("  {path}: {verdict}\n"));
+        });
+        match failed {
+            0 => Ok(()),
+            _ => Err(Exit::Device.error(format!("{name} failed the self-test"))),
+        }
+    })
 }

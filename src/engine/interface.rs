@@ -30,6 +30,9 @@ pub trait Engine: Send {
         dms: &[f64],
     ) -> Result<Self::Batch>;
 
+    /// One series of a batch.
+    fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>>;
+
     /// Takes a series, and removes its baseline and hum.
     fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()>;
 

@@ -3,9 +3,14 @@
 mod arithmetic;
 mod cpu;
 mod interface;
+mod known_answer;
+mod opencl;
 mod peaks;
 mod reference;
 mod schedule;
+mod self_test;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 use std::sync::{Arc, Mutex};
@@ -13,6 +18,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::devices::Gpu;
 use crate::input::Data;
 use crate::job::Job;
 use crate::plan::{self, Resampling, SeriesPlan};
@@ -22,6 +28,8 @@ use interface::Engine;
 use reference::Reference;
 
 pub use cpu::Isa;
+pub use opencl::{Overrides, Variant};
+pub use self_test::self_test;
 pub use trial::TrialState;
 
 /// Where trials are computed. Each uses as many threads as the current rayon pool has.
@@ -30,6 +38,9 @@ pub enum Backend {
     /// With the best vector instructions that the processor has.
     Cpu,
     CpuWith(Isa),
+    /// With the best kernels that work on the device.
+    OpenCl(Arc<Gpu>),
+    OpenClWith(Arc<Gpu>, Overrides),
 }
 
 /// What a run tells and asks of whoever started it. Called from several threads.
@@ -62,7 +73,9 @@ pub fn run(
         observer,
     };
     match backend {
-        Backend::Reference => work.run(vec![Reference::default()], trials),
+        Backend::Reference => work.run(vec![Reference::default()], trials, None),
+        Backend::OpenCl(gpu) => opencl::run(gpu, &Overrides::default(), work, trials),
+        Backend::OpenClWith(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
         Backend::Cpu => run(
             &Backend::CpuWith(Isa::best()),
             job,
@@ -82,6 +95,7 @@ pub fn run(
                     .map(|_| Cpu::new(*isa, Some(pool.clone()), &pause))
                     .collect(),
                 trials,
+                None,
             )
         }
     }
@@ -146,10 +160,18 @@ pub struct Periodogram {
 
 /// The periodogram of the first range of `trial`.
 pub fn periodogram(backend: &Backend, job: &Job, data: &Data, trial: usize) -> Result<Periodogram> {
+    let plan = Arc::new(SeriesPlan::new(job, job.shape(job.series_of(trial))));
     match backend {
-        Backend::Reference => periodogram_on(Reference::default(), job, data, trial),
-        Backend::Cpu => periodogram(&Backend::CpuWith(Isa::best()), job, data, trial),
-        Backend::CpuWith(isa) => periodogram_on(Cpu::new(*isa, None, &|| ()), job, data, trial),
+        Backend::Reference => periodogram_on(Reference::default(), job, data, trial, plan),
+        Backend::Cpu => periodogram_on(Cpu::new(Isa::best(), None, &|| ()), job, data, trial, plan),
+        Backend::CpuWith(isa) => {
+            periodogram_on(Cpu::new(*isa, None, &|| ()), job, data, trial, plan)
+        }
+        Backend::OpenCl(gpu) | Backend::OpenClWith(gpu, _) => {
+            let session = opencl::Session::open(gpu, &Overrides::default(), job, &plan, &|| ())?;
+            let device = session.device_for(&plan, 1, false);
+            periodogram_on(session.lane(&device, true)?, job, data, trial, plan)
+        }
     }
 }
 
@@ -158,9 +180,9 @@ fn periodogram_on(
     job: &Job,
     data: &Data,
     trial: usize,
+    plan: Arc<SeriesPlan>,
 ) -> Result<Periodogram> {
     let series = job.series_of(trial);
-    let plan = Arc::new(SeriesPlan::new(job, job.shape(series)));
     schedule::load_alone(&mut engine, job, data, series, &plan)?;
     engine.accumulate(Resampling::new(job.acceleration_of(trial), plan.shape))?;
     let range = &plan.ranges[0];

@@ -39,6 +39,10 @@ impl Engine for Reference {
             .collect()
     }
 
+    fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>> {
+        Ok(batch[index].clone())
+    }
+
     fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()> {
         self.series = vec![0; plan.shape.nsamples];
         match samples {

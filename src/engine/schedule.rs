@@ -17,6 +17,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+#[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub job: &'a Job,
     pub data: &'a Data,
@@ -43,16 +44,18 @@ struct Assignment<Batch> {
 }
 
 impl Work<'_> {
+    /// `plan` spares planning the first trial again.
     pub fn run<E: Engine>(
         &self,
         engines: Vec<E>,
         trials: Vec<(usize, TrialState)>,
+        plan: Option<Arc<SeriesPlan>>,
     ) -> Result<Timings> {
         let share = (trials.len() / (4 * engines.len().max(1))).max(1);
         let queue = Mutex::new(Queue {
             trials: trials.into(),
             share,
-            plan: None,
+            plan,
             batch: None,
         });
         let outcomes: Vec<Result<Timings>> = std::thread::scope(|scope| {

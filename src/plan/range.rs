@@ -55,6 +55,7 @@ pub struct Segments {
 #[derive(Clone, Debug, PartialEq)]
 pub struct RangePlan {
     pub shape: Shape,
+    pub search: FfaSearch,
     pub peaks: FindPeaks,
     pub widths: Vec<u32>,
     pub stages: Vec<Stage>,
@@ -73,6 +74,7 @@ impl RangePlan {
         let ffa = &range.ffa;
         let mut plan = RangePlan {
             shape,
+            search: range.ffa,
             peaks: range.peaks,
             widths: widths(ffa).collect(),
             stages: stages(ffa, shape).collect(),

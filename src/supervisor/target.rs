@@ -56,7 +56,9 @@ impl Target {
         use_threads(self.threads)?;
         Ok(match &self.device {
             None => Backend::Cpu,
-            Some((id, settings)) => anyhow::bail!("no OpenCL"),
+            Some((id, settings)) => {
+                Backend::OpenCl(crate::devices::Gpu::open(id, settings.clone())?.into())
+            }
         })
     }
 }

@@ -78,8 +78,8 @@ impl<'a> Cpu<'a> {
     }
 
     /// What `accumulate` left.
-    pub fn running_sum(&self) -> &[i32] {
-        &self.sum
+    pub fn into_running_sum(self) -> Vec<i32> {
+        self.sum
     }
 
     /// The loaded series, resampled, with zero mean and unit variance.
@@ -158,6 +158,10 @@ impl Engine for Cpu<'_> {
         self.threads.step("dedisperse", || {
             dedisperse::batch(self.context, bank, channels, dms)
         })
+    }
+
+    fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>> {
+        Ok(batch[index].clone())
     }
 
     fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()> {

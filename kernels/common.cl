@@ -1,0 +1,67 @@
+// What every program starts with. All kernels are OpenCL C 1.0, with no floating point, no
+// atomics and no stores of single bytes. Sums that may wrap are unsigned.
+//
+// The host defines:
+//   GROUP   work-items in a group; a power of two
+//
+// Every kernel is one-dimensional and begins with the parameters LAUNCH. The host may cut its
+// groups into launches anywhere, and `begin` gives a group its number in the whole.
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define LAUNCH __global uint* ledger, uint first_group
+#define ITEM ((uint)get_local_id(0))
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+
+// Counts the launch in the ledger, which shows the host a launch that was dropped.
+uint begin(LAUNCH) {
+    if (get_global_id(0) == get_global_size(0) - 1) ledger[0] += 1;
+    return first_group + (uint)get_group_id(0);
+}
+
+// The running sum at `position`, which has 32 fractional bits. `sum[i]` ends with sample i.
+uint sum_at(__global const uint* sum, uint len, ulong position) {
+    uint index = (uint)(position >> 32);
+    if (index >= len) return sum[len - 1];
+    uint left = index > 0 ? sum[index - 1] : 0;
+    long part = (long)(int)(sum[index] - left) * (long)(uint)position;
+    return left + (uint)(((ulong)part + (ulong)(left * 0x9E3779B1u)) >> 32);
+}
+
+// One value's share of a digest.
+ulong digest(uint row, uint width, uint value) {
+    uint key = row * 0x9E3779B1u + (width + 1) * 0x85EBCA77u;
+    uint mixed = key ^ value;
+    mixed = (mixed ^ mixed >> 16) * 0x7FEB352Du;
+    mixed = (mixed ^ mixed >> 15) * 0x846CA68Bu;
+    return (ulong)(mixed ^ mixed >> 16) * (ulong)(key | 1);
+}
+
+// Sums `value` over each run of `team` work-items, a power of two. `scratch` holds GROUP.
+ulong team_sum(__local ulong* scratch, uint team, ulong value) {
+    SYNC();
+    scratch[ITEM] = value;
+    for (uint step = team / 2; step > 0; step /= 2) {
+        SYNC();
+        if ((ITEM & (team - 1)) < step) scratch[ITEM] += scratch[ITEM + step];
+    }
+    SYNC();
+    return scratch[ITEM & ~(team - 1)];
+}
+
+void store_long(__global uint* words, ulong value) {
+    words[0] = (uint)value;
+    words[1] = (uint)(value >> 32);
+}
+
+// A table lists pieces of work, each PIECE words long and starting with its first group and the
+// group after its last. From `hints` on it tells the piece of every 32nd group.
+#define TABLE __global const uint* table, uint pieces, uint hints
+#define PIECE 16
+
+__global const uint* find_piece(TABLE, uint group) {
+    __global const uint* piece = table + pieces + PIECE * table[hints + group / 32];
+    while (group >= piece[1]) piece += PIECE;
+    return piece;
+}

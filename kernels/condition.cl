@@ -1,0 +1,109 @@
+// From quantised samples to their running sum. `plan::conditioning` states the roundings.
+
+// Samples that a work-item and a group take.
+#define RUN 16
+#define CHUNK (GROUP * RUN)
+
+// `team` work-items share a block.
+KERNEL block_means(LAUNCH, __global const int* samples, uint start, __global int* means,
+                   uint block, uint blocks, uint team) {
+    __local ulong scratch[GROUP];
+    uint index = begin(ledger, first_group) * (GROUP / team) + ITEM / team;
+    long sum = 0;
+    if (index < blocks) {
+        for (uint i = ITEM % team; i < block; i += team) sum += samples[start + index * block + i];
+    }
+    sum = (long)team_sum(scratch, team, (ulong)sum);
+    if (index < blocks && ITEM % team == 0) means[index] = (int)(sum / (long)block);
+}
+
+// Each work-item bisects on the value of its median, which needs no memory.
+KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, uint blocks,
+                      uint window) {
+    int centre = (int)(begin(ledger, first_group) * GROUP + ITEM);
+    int reach = (int)window / 2, last = (int)blocks - 1;
+    if (centre > last) return;
+    int low = -(1 << 23), high = 1 << 23;
+    while (low < high) {
+        int middle = low + (high - low) / 2, count = 0;
+        for (int i = centre - reach; i <= centre + reach; i++) {
+            count += means[min(max(i, 0), last)] <= middle ? 1 : 0;
+        }
+        if (count > reach) high = middle; else low = middle + 1;
+    }
+    medians[centre] = low;
+}
+
+// `samples` may be `series` itself.
+KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, __global int* series,
+                       uint len, __global const int* medians, uint block, uint blocks,
+                       uint reciprocal) {
+    uint first = begin(ledger, first_group) * CHUNK + ITEM;
+    for (uint i = first; i < min(len, first + CHUNK); i += GROUP) {
+        uint halves = max(2 * i, block - 1) - (block - 1);
+        uint index = min(halves / (2 * block), blocks - 1);
+        int left = medians[index], right = medians[min(index + 1, blocks - 1)];
+        uint weight = (halves - index * 2 * block) * reciprocal >> 1;
+        series[i] = samples[start + i] - left - (int)((long)(right - left) * (int)weight >> 31);
+    }
+}
+
+// Sample `index` of the resampled series, or 0 past its end.
+int resampled(__global const int* series, uint len, long curvature, uint index) {
+    if (index >= len) return 0;
+    if (curvature == 0) return series[index];
+    ulong size = (ulong)(curvature > 0 ? curvature : -curvature);
+    uint offset = ((uint)mul_hi((ulong)(2 * index) * (ulong)(len - index), size) + 1) / 2;
+    return series[curvature > 0 ? max(index, offset) - offset : min(index + offset, len - 1)];
+}
+
+// Each chunk's sum and sum of squares, as two 64-bit numbers.
+KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __global uint* out) {
+    __local ulong scratch[GROUP];
+    uint chunk = begin(ledger, first_group);
+    int sum = 0;
+    long squares = 0;
+    for (uint i = 0; i < RUN; i++) {
+        int sample = resampled(series, len, curvature, chunk * CHUNK + i * GROUP + ITEM);
+        sum += sample;
+        squares += (long)sample * sample;
+    }
+    ulong all = team_sum(scratch, GROUP, (ulong)(long)sum);
+    ulong all_squares = team_sum(scratch, GROUP, (ulong)squares);
+    if (ITEM == 0) {
+        store_long(out + 4 * chunk, all);
+        store_long(out + 4 * chunk + 2, all_squares);
+    }
+}
+
+// `starts` has the scaled sum before each chunk. A work-item sums RUN neighbours, which pass
+// through local memory so that device memory is read and written in order.
+KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
+                   __global const ulong* starts, ulong gain, ulong offset, __global uint* sum) {
+    __local int runs[GROUP * (RUN + 1)];
+    __local long totals[GROUP];
+    uint chunk = begin(ledger, first_group);
+    for (uint i = ITEM; i < CHUNK; i += GROUP) {
+        runs[i + i / RUN] = resampled(series, len, curvature, chunk * CHUNK + i);
+    }
+    SYNC();
+    __local int* mine = runs + ITEM * (RUN + 1);
+    int own = 0;
+    for (uint i = 0; i < RUN; i++) own += mine[i];
+    long through = own;
+    for (uint step = 1; step < GROUP; step *= 2) {
+        totals[ITEM] = through;
+        SYNC();
+        if (ITEM >= step) through += totals[ITEM - step];
+        SYNC();
+    }
+    ulong fixed = starts[chunk] + (ulong)(through - own) * gain - (ulong)(ITEM * RUN) * offset;
+    for (uint i = 0; i < RUN; i++) {
+        fixed += (ulong)(long)mine[i] * gain - offset;
+        mine[i] = (int)((fixed + 0x80000000u) >> 32);
+    }
+    SYNC();
+    for (uint i = ITEM; i < CHUNK && chunk * CHUNK + i < len; i += GROUP) {
+        sum[chunk * CHUNK + i] = (uint)runs[i + i / RUN];
+    }
+}

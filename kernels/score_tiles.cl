@@ -1,0 +1,122 @@
+// The last levels of the FFA and the boxcars, so that finished rows never reach device memory.
+//
+// Rows are summed into local memory. Each work-item then keeps the running sum of RUN neighbouring
+// bins in registers, and loads each later value of it once for all the boxcars that end there.
+//
+// The host defines:
+//   LEVELS         levels added on the way in
+//   LANES          work-items that share a row on the way in
+//   TEAM           work-items that share a row's boxcars; a power of two
+//   RUN            odd, so that a team's loads fall in different banks; TEAM * RUN covers a row
+//   NARROW         1 if TEAM * RUN is at most twice the fewest bins
+//   PITCH          words between rows; at least TEAM * RUN + WIDEST
+//   WIDTHS(DO)     DO(index, width) for each of the WIDTH_COUNT widths, up to WIDEST
+
+#define TERMS (1 << LEVELS)
+#define ROWS (GROUP / TEAM)
+#define COVERED (TEAM * RUN)
+#define LOADS CEIL_DIV(COVERED, LANES)
+// Loads of one term that are in flight together.
+#define BURST CEIL_DIV(LOADS, CEIL_DIV(LOADS, 11))
+
+KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global const uint* sum,
+                   uint len, __global const int2* factors, __global int* scores, uint column_len) {
+    __local uint tile[ROWS * LARGER(PITCH, WIDTH_COUNT * (TEAM + 1))];
+    __local uint2 terms[ROWS * TERMS];
+    __local uint totals[GROUP];
+    __local uint expected;
+
+    uint group = begin(ledger, first_group);
+    __global const Score* score = (__global const Score*)find_piece(table, pieces, hints, group);
+    uint bins = score->pass.bins, first = (group - score->pass.first_group) * ROWS;
+    uint rows = min((uint)ROWS, score->count - first);
+
+    // Rows past the last repeat it, so that every work-item has something to do.
+    for (uint i = ITEM; i < ROWS * TERMS; i += GROUP) {
+        Term whole = root(0, score->pass.rows, score->first + first + min(i / TERMS, rows - 1));
+        terms[i] = locate(&score->pass, descend(whole, LEVELS, i % TERMS));
+    }
+    SYNC();
+    if (ITEM == GROUP - 1) expected = expected_total(score, sum, len);
+
+    uint lane = ITEM % LANES;
+    for (uint row = ITEM < GROUP / LANES * LANES ? ITEM / LANES : ROWS; row < ROWS; row += GROUP / LANES) {
+#pragma unroll 1
+        for (uint start = lane; start < COVERED; start += BURST * LANES) {
+            uint sums[BURST], columns[BURST];
+#pragma unroll
+            for (uint i = 0; i < BURST; i++) {
+                uint column = min(start + i * LANES, (uint)COVERED - 1);
+                columns[i] = NARROW ? WRAP(column, bins) : column % bins;
+                sums[i] = 0;
+            }
+#pragma unroll
+            for (uint term = 0; term < TERMS; term++) {
+                uint2 place = terms[row * TERMS + term];
+                __global const uint* from = source + place.x;
+#pragma unroll
+                for (uint i = 0; i < BURST; i++) {
+                    sums[i] += from[term == 0 ? columns[i] : WRAP(columns[i] + place.y, bins)];
+                }
+            }
+#pragma unroll
+            for (uint i = 0; i < BURST; i++) {
+                if (start + i * LANES < COVERED) tile[row * PITCH + start + i * LANES] = sums[i];
+            }
+        }
+    }
+    SYNC();
+
+    uint row = ITEM / TEAM, member = ITEM % TEAM;
+    __local uint* profile = tile + row * PITCH;
+    __local uint* mine = profile + member * RUN;
+    uint running[RUN];
+    running[0] = mine[0];
+#pragma unroll
+    for (uint i = 1; i < RUN; i++) running[i] = running[i - 1] + mine[i];
+    totals[ITEM] = running[RUN - 1];
+    SYNC();
+    uint before = 0;
+#pragma unroll
+    for (uint other = 0; other + 1 < TEAM; other++) {
+        uint total = totals[row * TEAM + other];
+        before += other < member ? total : 0;
+    }
+#pragma unroll
+    for (uint i = 0; i < RUN; i++) mine[i] = running[i] += before;
+    SYNC();
+    uint total = profile[bins - 1];
+    for (uint bin = COVERED + member; bin < COVERED + WIDEST; bin += TEAM) {
+        profile[bin] = profile[bin - bins] + total;
+    }
+    if (member == 0) totals[row] = total;
+    SYNC();
+
+    int best[WIDTH_COUNT];
+#define START(index, width) best[index] = INT_MIN;
+    WIDTHS(START)
+#pragma unroll
+    for (int end = 1; end < RUN + WIDEST; end++) {
+        uint value = end < RUN ? running[end % RUN] : mine[end];
+#define BOXCAR(index, width) \
+        if (end >= width && end - width < RUN) { \
+            best[index] = max(best[index], (int)(value - running[(end + (RUN - 1) * width) % RUN])); \
+        }
+        WIDTHS(BOXCAR)
+    }
+    SYNC();
+
+#define HAND_IN(index, width) tile[(index * ROWS + row) * (TEAM + 1) + member] = (uint)best[index];
+    WIDTHS(HAND_IN)
+    SYNC();
+    for (uint i = ITEM; i < WIDTH_COUNT * ROWS; i += GROUP) {
+        uint index = i / ROWS, place = i % ROWS;
+        int boxcar = INT_MIN;
+#pragma unroll
+        for (uint other = 0; other < TEAM; other++) boxcar = max(boxcar, (int)tile[i * (TEAM + 1) + other]);
+        if (place < rows) {
+            scores[index * column_len + score->scores + first + place] =
+                totals[place] == expected ? weigh(boxcar, expected, factors[score->factors + index]) : FAULT;
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Recomputing rows on the CPU, which sees the faults that leave a row's sum intact.
+//!
+//! The CPU takes longer over one row than a fast card over a whole trial, so audits are paced: the
+//! first trial, any later one while they have taken under `SHARE` of the time, and any whose best
+//! peak is well above all that were audited before.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::Batch;
+use super::link::Link;
+use super::scores::Scorer;
+use crate::devices::{Buffer, Fault};
+use crate::engine::arithmetic::sum_at;
+use crate::engine::cpu::{Cpu, Isa};
+use crate::engine::interface::{Engine, Samples, Summary};
+use crate::engine::reference::score_profile;
+use crate::engine::schedule::lock;
+use crate::plan::tree::Term;
+use crate::plan::{Resampling, ScoredRange, SeriesPlan};
+
+/// Of one core's time.
+const SHARE: f64 = 0.03;
+
+pub fn random_below(bound: usize) -> usize {
+    RandomState::new().hash_one(()) as usize % bound
+}
+
+/// When the next audit of any lane is due.
+pub struct Schedule {
+    began: Instant,
+    spent: f64,
+    /// Whether a lane is in the middle of one, whose cost is not yet known.
+    busy: bool,
+    strongest: i32,
+}
+
+impl Schedule {
+    pub fn new() -> Mutex<Schedule> {
+        Mutex::new(Schedule {
+            began: Instant::now(),
+            spent: 0.0,
+            busy: false,
+            strongest: 0,
+        })
+    }
+
+    fn claim(&mut self) -> bool {
+        let due = !self.busy && self.spent <= SHARE * self.began.elapsed().as_secs_f64();
+        self.busy |= due;
+        due
+    }
+}
+
+/// A unit that has just been scored.
+pub struct Unit<'a> {
+    pub plan: &'a ScoredRange,
+    pub rows: Range<usize>,
+    pub summary: &'a Summary,
+    pub scorer: &'a Scorer,
+    pub sum: &'a Buffer,
+}
+
+pub struct Auditor<'a> {
+    schedule: &'a Mutex<Schedule>,
+    pause: &'a (dyn Fn() + Sync),
+    /// The loaded series conditioned again, while an audit of its first trial is coming.
+    twin: Option<Cpu<'a>>,
+    /// The running sum of the trial under audit, or nothing.
+    sum: Vec<i32>,
+    /// Whether this lane has made the schedule busy.
+    claimed: bool,
+}
+
+impl<'a> Auditor<'a> {
+    pub fn new(schedule: &'a Mutex<Schedule>, pause: &'a (dyn Fn() + Sync)) -> Auditor<'a> {
+        Auditor {
+            schedule,
+            pause,
+            twin: None,
+            sum: Vec::new(),
+            claimed: false,
+        }
+    }
+
+    fn timed<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let began = Instant::now();
+        let outcome = work(self);
+        lock(self.schedule).spent += began.elapsed().as_secs_f64();
+        outcome
+    }
+
+    fn claim(&mut self) -> bool {
+        let mut schedule = lock(self.schedule);
+        schedule.busy &= !self.claimed;
+        self.claimed = schedule.claim();
+        self.claimed
+    }
+
+    pub fn load(
+        &mut self,
+        link: &mut Link,
+        plan: &Arc<SeriesPlan>,
+        samples: &Samples<Batch>,
+    ) -> Result<()> {
+        if !self.claim() {
+            return Ok(());
+        }
+        self.timed(|auditor| {
+            let thread = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(1).build()?);
+            let twin = auditor
+                .twin
+                .insert(Cpu::new(Isa::best(), Some(thread), auditor.pause));
+            match *samples {
+                Samples::Stored(read) => twin.load(plan, Samples::Stored(read)),
+                Samples::Dedispersed(batch, index) => {
+                    let series = batch.fetch(link, index)?;
+                    twin.load(plan, Samples::Dedispersed(&vec![series], 0))
+                }
+            }
+        })
+    }
+
+    pub fn accumulate(&mut self, resampling: Resampling) -> Result<()> {
+        self.sum = Vec::new();
+        let Some(mut twin) = self.twin.take() else {
+            self.claim();
+            return Ok(());
+        };
+        self.timed(|_| twin.accumulate(resampling))?;
+        self.sum = twin.into_running_sum();
+        Ok(())
+    }
+
+    /// Recomputes the unit's strongest row and a random one, if an audit is due.
+    pub fn check(&mut self, link: &mut Link, unit: Unit) -> Result<(), Fault> {
+        let strongest = unit
+            .summary
+            .points
+            .iter()
+            .flatten()
+            .max_by_key(|point| point.1);
+        let outstanding = strongest.is_some_and(|point| {
+            let mut schedule = lock(self.schedule);
+            let outstanding = point.1 > schedule.strongest + schedule.strongest / 4;
+            if outstanding || self.claimed {
+                schedule.strongest = schedule.strongest.max(point.1);
+            }
+            outstanding
+        });
+        if !self.claimed && !outstanding {
+            return Ok(());
+        }
+        self.timed(|auditor| {
+            if auditor.sum.is_empty() {
+                auditor.sum = link.fetch(unit.sum, 0..unit.plan.shape.nsamples)?;
+                auditor.sum.insert(0, 0);
+            }
+            let random = unit.rows.start + random_below(unit.rows.len());
+            for row in strongest
+                .map(|point| point.0 as usize)
+                .into_iter()
+                .chain([random])
+            {
+                (auditor.pause)();
+                if unit.scorer.row(link, row - unit.rows.start)?
+                    != score_row(unit.plan, &auditor.sum, row)
+                {
+                    return Err(Fault::wrong_answer("a row's scores differ from the CPU's"));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The scores of one trial period, with each row of its stage added at its own shift.
+fn score_row(plan: &ScoredRange, sum: &[i32], row: usize) -> Vec<i32> {
+    let index = plan.transform_of(row);
+    let transform = &plan.transforms[index];
+    let (bins, step) = (transform.bins, plan.stages[transform.stage].step);
+    let mut profile = vec![0_i32; bins];
+    let mut terms = vec![Term::root(transform.rows, row - transform.first_row)];
+    while let Some(term) = terms.pop() {
+        if term.rows > 1 {
+            terms.extend(term.split().into_iter().rev());
+            continue;
+        }
+        let mut position = (term.first * bins) as u64 * step;
+        let mut left = sum_at(sum, position);
+        let (end, start) = profile.split_at_mut(bins - term.shift % bins);
+        for bin in start.iter_mut().chain(end) {
+            position += step;
+            let right = sum_at(sum, position);
+            *bin = bin.wrapping_add(right.wrapping_sub(left));
+            left = right;
+        }
+    }
+    score_profile(&profile, &plan.widths, plan.factors_of(index))
+}

@@ -1,0 +1,197 @@
+//! Driving `kernels/condition.cl` and `kernels/notch.cl`.
+
+use super::link::{Link, Room, Step, number};
+use crate::devices::{Arg, Buffer, Fault};
+use crate::plan::{Normalisation, Notch, Resampling, SeriesPlan};
+
+/// `RUN` in `kernels/condition.cl`.
+const RUN: usize = 16;
+
+#[derive(Default)]
+pub struct Conditioner {
+    series: Room,
+    /// The running sum, without its leading zero. Until it is taken, the block means.
+    sum: Room,
+    medians: Room,
+    starts: Room,
+    twiddles: Room,
+    mask: Room,
+    points: Room,
+}
+
+fn step(kernel: &'static str, groups: usize, cost: usize) -> Step {
+    Step {
+        stage: "condition",
+        kernel,
+        groups,
+        cost,
+    }
+}
+
+impl Conditioner {
+    /// Words that a lane's buffers take.
+    pub fn words(plan: &SeriesPlan) -> usize {
+        2 * plan.shape.nsamples
+            + plan.baseline.blocks
+            + plan.notch.as_ref().map_or(0, |notch| 3 * notch.len)
+    }
+
+    pub fn series(&self) -> &Buffer {
+        self.series.buffer()
+    }
+
+    pub fn sum(&self) -> &Buffer {
+        self.sum.buffer()
+    }
+
+    /// Gets ready for series of another shape.
+    pub fn adopt(&mut self, link: &mut Link, plan: &SeriesPlan) -> Result<(), Fault> {
+        self.series.reserve(link.device, plan.shape.nsamples)?;
+        self.sum.reserve(link.device, plan.shape.nsamples)?;
+        self.medians.reserve(link.device, plan.baseline.blocks)?;
+        if let Some(notch) = &plan.notch {
+            self.points.reserve(link.device, 2 * notch.len)?;
+            link.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
+            link.upload(&mut self.mask, &notch.mask)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the baseline and the hum from the series in `source` at some word, or already in
+    /// its own buffer.
+    pub fn clean(
+        &mut self,
+        link: &mut Link,
+        plan: &SeriesPlan,
+        source: Option<(&Buffer, usize)>,
+    ) -> Result<(), Fault> {
+        let (samples, start) = source.unwrap_or((self.series.buffer(), 0));
+        let (samples, start) = (Arg::Buffer(samples), number(start));
+        let (len, baseline, group) = (plan.shape.nsamples, plan.baseline, link.device.group);
+        let (block, blocks) = (number(baseline.block), number(baseline.blocks));
+
+        let team = (baseline.block / 16).next_power_of_two().min(group);
+        link.launch(
+            step(
+                "block_means",
+                baseline.blocks.div_ceil(group / team),
+                4 * len,
+            ),
+            &[samples, start, self.sum.arg(), block, blocks, number(team)],
+        )?;
+        let groups = baseline.blocks.div_ceil(group);
+        link.launch(
+            step(
+                "running_median",
+                groups,
+                groups * group * baseline.window * 100,
+            ),
+            &[
+                self.sum.arg(),
+                self.medians.arg(),
+                blocks,
+                number(baseline.window),
+            ],
+        )?;
+        let reciprocal = Arg::U32(baseline.reciprocal);
+        link.launch(
+            step("remove_baseline", len.div_ceil(group * RUN), 40 * len),
+            &[
+                samples,
+                start,
+                self.series.arg(),
+                number(len),
+                self.medians.arg(),
+                block,
+                blocks,
+                reciprocal,
+            ],
+        )?;
+        plan.notch
+            .as_ref()
+            .map_or(Ok(()), |notch| self.remove_hum(link, notch, len))
+    }
+
+    fn remove_hum(&mut self, link: &mut Link, notch: &Notch, len: usize) -> Result<(), Fault> {
+        let (program, group) = (link.device.program("notch")?, link.device.group);
+        let mut launch = |kernel: &'static str, items: usize, args: &[Arg]| {
+            let step = Step {
+                stage: "zap",
+                kernel,
+                groups: items.div_ceil(group),
+                cost: 30 * items,
+            };
+            link.launch_from(&program, step, args)
+        };
+        let (series, points, count) = (self.series.arg(), self.points.arg(), number(notch.len));
+        launch(
+            "notch_load",
+            notch.len,
+            &[series, number(len), points, count],
+        )?;
+        let levels = (0..notch.len.trailing_zeros()).map(Arg::U32);
+        for level in levels.clone().rev() {
+            launch(
+                "notch_forward",
+                notch.len / 2,
+                &[points, count, self.twiddles.arg(), level, self.mask.arg()],
+            )?;
+        }
+        for level in levels {
+            launch(
+                "notch_inverse",
+                notch.len / 2,
+                &[points, count, self.twiddles.arg(), level],
+            )?;
+        }
+        launch("notch_subtract", len, &[series, number(len), points])
+    }
+
+    /// The variance needs 128 bits, so the host adds up the chunks' moments.
+    pub fn accumulate(
+        &mut self,
+        link: &mut Link,
+        len: usize,
+        resampling: Resampling,
+    ) -> Result<(), Fault> {
+        let chunk = link.device.group * RUN;
+        let chunks = len.div_ceil(chunk);
+        let series = [
+            self.series.arg(),
+            number(len),
+            Arg::U64(resampling.curvature as u64),
+        ];
+        let moments = link.ask(step("moments", chunks, 20 * len), &series, 4 * chunks)?;
+        let long = |words: &[u32]| u64::from(words[0]) | u64::from(words[1]) << 32;
+        // A sound device stays within 2^24 a sample; a faulty one must not overflow the host.
+        let sums = moments.chunks(4).map(|words| long(words) as i64);
+        let squares = moments.chunks(4).map(|words| long(&words[2..]));
+        if sums.clone().zip(squares.clone()).any(|(sum, squares)| {
+            sum.unsigned_abs() > (chunk as u64) << 24 || squares > (chunk as u64) << 48
+        }) {
+            return Err(Fault::wrong_answer(
+                "the conditioned series is out of range",
+            ));
+        }
+        let normalisation =
+            Normalisation::new(len, sums.clone().sum(), squares.map(u128::from).sum());
+        let starts = sums.enumerate().scan(0, |before: &mut i64, (index, sum)| {
+            let start = normalisation.scale(*before, index * chunk);
+            *before += sum;
+            Some(start)
+        });
+        link.upload(
+            &mut self.starts,
+            bytemuck::cast_slice(&starts.collect::<Vec<u64>>()),
+        )?;
+        let scale = [
+            self.starts.arg(),
+            Arg::U64(normalisation.gain),
+            Arg::U64(normalisation.offset),
+        ];
+        link.launch(
+            step("running_sum", chunks, 40 * len),
+            &[&series[..], &scale, &[self.sum.arg()]].concat(),
+        )
+    }
+}

@@ -1,0 +1,170 @@
+//! The OpenCL engine. A trial stays on the device from its samples to its peaks.
+
+mod audit;
+mod condition;
+mod dedisperse;
+mod device;
+mod layout;
+mod link;
+mod passes;
+mod scores;
+mod setup;
+mod table;
+mod tune;
+mod variant;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Timings;
+use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
+use crate::devices::{Buffer, Fault};
+use crate::input::Channels;
+use crate::job::Filterbank;
+use crate::plan::{Resampling, SeriesPlan};
+use audit::Auditor;
+use condition::Conditioner;
+use device::Device;
+use link::Link;
+use scores::Scorer;
+
+pub use setup::{Overrides, Session, run};
+pub use variant::Variant;
+
+/// One lane on a device: a queue, and buffers for one trial.
+pub struct OpenCl<'a> {
+    device: &'a Device,
+    link: Link<'a>,
+    conditioner: Conditioner,
+    scorer: Scorer,
+    auditor: Option<Auditor<'a>>,
+    plan: Option<Arc<SeriesPlan>>,
+    /// The host's own time.
+    stopwatch: Stopwatch,
+}
+
+/// Dedispersed series, one after the other.
+pub struct Batch {
+    series: Buffer,
+    len: usize,
+}
+
+impl Batch {
+    fn fetch(&self, link: &mut Link, index: usize) -> Result<Vec<i32>, Fault> {
+        link.fetch(&self.series, index * self.len..(index + 1) * self.len)
+    }
+}
+
+impl OpenCl<'_> {
+    fn plan(&self) -> Arc<SeriesPlan> {
+        self.plan.clone().expect("a series is loaded first")
+    }
+}
+
+impl Engine for OpenCl<'_> {
+    type Batch = Batch;
+
+    fn batch_capacity(&self, bank: &Filterbank) -> usize {
+        (self.device.batch_words / bank.series_len).max(1)
+    }
+
+    fn dedisperse(&mut self, bank: &Filterbank, channels: &Channels, dms: &[f64]) -> Result<Batch> {
+        let _turn = self.device.turn();
+        let batch = dedisperse::batch(&mut self.link, &mut self.stopwatch, bank, channels, dms)?;
+        dedisperse::spot_check(&mut self.link, &batch, bank, channels, dms)?;
+        Ok(batch)
+    }
+
+    fn series(&mut self, batch: &Batch, index: usize) -> Result<Vec<i32>> {
+        Ok(batch.fetch(&mut self.link, index)?)
+    }
+
+    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Batch>) -> Result<()> {
+        if !self
+            .plan
+            .as_ref()
+            .is_some_and(|held| Arc::ptr_eq(held, plan))
+        {
+            self.conditioner.adopt(&mut self.link, plan)?;
+            self.scorer.adopt(&mut self.link, plan)?;
+            self.plan = Some(plan.clone());
+        }
+        if let Samples::Stored(read) = samples {
+            let mut outcome = Ok(());
+            let (series, len) = (self.conditioner.series(), plan.shape.nsamples);
+            self.link.queue.write_with(series, 0, len, |words| {
+                outcome = self
+                    .stopwatch
+                    .time("read (host)", || read(bytemuck::cast_slice_mut(words)));
+            })?;
+            outcome?;
+        }
+        let _turn = self.device.turn();
+        if let Some(auditor) = &mut self.auditor {
+            self.stopwatch.time("audit (host)", || {
+                auditor.load(&mut self.link, plan, &samples)
+            })?;
+        }
+        let source = match samples {
+            Samples::Stored(_) => None,
+            Samples::Dedispersed(batch, index) => Some((&batch.series, index * batch.len)),
+        };
+        self.conditioner.clean(&mut self.link, plan, source)?;
+        Ok(self.link.end_turn()?)
+    }
+
+    fn accumulate(&mut self, resampling: Resampling) -> Result<()> {
+        if let Some(auditor) = &mut self.auditor {
+            self.stopwatch
+                .time("audit (host)", || auditor.accumulate(resampling))?;
+        }
+        let _turn = self.device.turn();
+        let len = self.plan().shape.nsamples;
+        self.conditioner
+            .accumulate(&mut self.link, len, resampling)?;
+        Ok(self.link.end_turn()?)
+    }
+
+    fn score_capacity(&self) -> usize {
+        self.device.score_words
+    }
+
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary> {
+        let _turn = self.device.turn();
+        let (plan, sum) = (self.plan(), self.conditioner.sum());
+        let summary = self
+            .scorer
+            .score(&mut self.link, &plan, range, rows.clone(), sum)?;
+        if let Some(auditor) = &mut self.auditor {
+            let unit = audit::Unit {
+                plan: &plan.ranges[range],
+                rows,
+                summary: &summary,
+                scorer: &self.scorer,
+                sum,
+            };
+            self.stopwatch
+                .time("audit (host)", || auditor.check(&mut self.link, unit))?;
+        }
+        Ok(summary)
+    }
+
+    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+        let _turn = self.device.turn();
+        Ok(self.scorer.quartiles(&mut self.link, widths, len, count)?)
+    }
+
+    fn scores(&mut self) -> Result<Vec<i32>> {
+        let _turn = self.device.turn();
+        Ok(self.scorer.all(&mut self.link)?)
+    }
+
+    fn timings(&mut self) -> Result<Timings> {
+        self.link.queue.finish()?;
+        let device = self.link.queue.timings().stages.iter();
+        let device = device.map(|(stage, seconds)| ((*stage).to_owned(), *seconds));
+        Ok(device.chain(self.stopwatch.0.iter().cloned()).collect())
+    }
+}
