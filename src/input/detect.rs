@@ -6,13 +6,25 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::filterbank::SpectraFile;
 use super::series::SeriesFile;
-use super::{Format, Request};
+use super::{Format, Ifs, Request};
 use crate::formats::sigproc;
 use crate::job::Observation;
 
 pub enum Opened {
     Series(SeriesFile),
+    Spectra(SpectraFile),
+}
+
+impl Opened {
+    /// The file that holds the samples.
+    pub fn path(&self) -> &Path {
+        match self {
+            Opened::Series(file) => &file.path,
+            Opened::Spectra(file) => &file.path,
+        }
+    }
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -86,7 +98,7 @@ pub fn open(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
             };
             SeriesFile::presto(&inf, &dat, warnings).map(Opened::Series)
         }
-        Format::Psrfits => bail!("PSRFITS"),
+        Format::Psrfits => SpectraFile::psrfits(path, size, request, warnings).map(Opened::Spectra),
         Format::Sigproc => {
             let header = sigproc::parse(&start)
                 .or_else(|_| sigproc::parse(&peek(path, 0, sigproc::MAX_HEADER_BYTES)?))?;
@@ -96,7 +108,7 @@ pub fn open(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
                 header,
                 signed: request.signed,
             };
-            file.open(warnings)
+            file.open(request.preparation.ifs, warnings)
         }
     }
 }
@@ -111,7 +123,7 @@ pub struct Sigproc<'a> {
 }
 
 impl Sigproc<'_> {
-    fn open(&self, warnings: &mut Vec<String>) -> Result<Opened> {
+    fn open(&self, ifs: Option<Ifs>, warnings: &mut Vec<String>) -> Result<Opened> {
         let header = &self.header;
         let private = header.unknown.iter().take(5);
         warnings.extend(
@@ -126,8 +138,7 @@ impl Sigproc<'_> {
                 "data_type says that this is a time series, so its nchans of {nchans} is ignored"
             )),
             (_, Some(1)) | (Some(2), _) => {}
-            (_, None) => bail!("the header has no nchans"),
-            _ => bail!("filterbank"),
+            _ => return SpectraFile::sigproc(self, ifs, warnings).map(Opened::Spectra),
         }
         SeriesFile::sigproc(self, warnings).map(Opened::Series)
     }

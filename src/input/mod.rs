@@ -5,6 +5,7 @@
 
 mod data;
 mod detect;
+mod filterbank;
 mod notes;
 mod outline;
 mod quantise;

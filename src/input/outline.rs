@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::detect::{self, Opened};
+use super::filterbank::{Plan, Recording, SpectraFile};
 use super::notes::Warnings;
 use super::series::{self, SeriesFile};
 use super::{Data, Preparation, Request, steps};
@@ -27,6 +28,7 @@ pub struct Outline {
 #[derive(Debug)]
 enum Source {
     Series(Vec<SeriesFile>),
+    Filterbank(Box<Plan>),
 }
 
 impl Outline {
@@ -34,8 +36,16 @@ impl Outline {
     pub fn new(request: &Request) -> Result<Outline> {
         let config = request.config.as_deref().map(read_config).transpose()?;
         let zap = read_zap_lists(&request.zap)?;
-        let files = open_all(request)?;
-        let (config, mut observation, input, source) = outline_series(request, config, files)?;
+        let (series, spectra) = open_all(request)?;
+        let (config, mut observation, input, source) = match (series.first(), spectra.first()) {
+            (_, None) => outline_series(request, config, series)?,
+            (None, _) => outline_filterbank(request, config, spectra)?,
+            (Some(series), Some(spectra)) => bail!(
+                "{} is a time series and {} is a filterbank; search them separately",
+                series.path.display(),
+                spectra.path.display()
+            ),
+        };
         observation.band = observation.band.or(config.band);
         let mut job = Job {
             observation,
@@ -68,12 +78,20 @@ impl Outline {
                 let (series, data) = series::load(files.clone(), self.clip)?;
                 (Input::Series(series), data)
             }
+            Source::Filterbank(plan) => {
+                let (bank, data) = plan.prepare(spool)?;
+                (Input::Filterbank(bank), data)
+            }
         };
         let job = Job {
             input,
             ..self.job.clone()
         };
         job.check_values()?;
+        // Dead channels at the edge of the band make the series longer.
+        if job.shape(0) != self.job.shape(0) {
+            plan::check(&job)?;
+        }
         Ok((job, data))
     }
 }
@@ -131,7 +149,7 @@ fn read_zap_lists(paths: &[PathBuf]) -> Result<Vec<ZapBand>> {
 }
 
 /// Reads every header. A file named twice, or by both its `.inf` and its `.dat`, counts once.
-fn open_all(request: &Request) -> Result<Vec<SeriesFile>> {
+fn open_all(request: &Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
     let open = |path: &PathBuf| {
         let mut warnings = Vec::new();
         let opened = detect::open(path, request, &mut warnings);
@@ -140,20 +158,24 @@ fn open_all(request: &Request) -> Result<Vec<SeriesFile>> {
             .with_context(|| path.display().to_string())
     };
     let outcomes: Vec<Result<_>> = request.files.par_iter().map(open).collect();
-    let (mut series, mut seen, mut warnings) = (Vec::new(), HashSet::new(), Warnings::default());
+    let (mut series, mut spectra) = (Vec::new(), Vec::new());
+    let (mut seen, mut warnings) = (HashSet::new(), Warnings::default());
     for (path, outcome) in request.files.iter().zip(outcomes) {
-        let (Opened::Series(file), messages) = outcome?;
+        let (file, messages) = outcome?;
         if seen.insert(
-            file.path
+            file.path()
                 .canonicalize()
-                .unwrap_or_else(|_| file.path.clone()),
+                .unwrap_or_else(|_| file.path().to_owned()),
         ) {
             warnings.add(path, messages);
-            series.push(file);
+            match file {
+                Opened::Series(file) => series.push(file),
+                Opened::Spectra(file) => spectra.push(file),
+            }
         }
     }
     warnings.log();
-    Ok(series)
+    Ok((series, spectra))
 }
 
 /// The configuration if there is one, else the flags, fitted to the data.
@@ -194,6 +216,29 @@ fn dm_bounds(
         })
     });
     (select.min, cap.or(select.max))
+}
+
+fn outline_filterbank(
+    request: &Request,
+    config: Option<Config>,
+    files: Vec<SpectraFile>,
+) -> Result<(Config, Observation, Input, Source)> {
+    let recording = Recording::new(files)?;
+    let observation = recording.observation();
+    let select = config
+        .as_ref()
+        .map(|config| config.dmselect)
+        .unwrap_or_default();
+    let bounds = dm_bounds(request, select, &observation);
+    let settings = |tsamp, duration| settings(request, config, tsamp, duration);
+    let (plan, config) = Plan::new(request, recording, bounds, settings)?;
+    let input = Input::Filterbank(plan.outline()?);
+    Ok((
+        config,
+        observation,
+        input,
+        Source::Filterbank(Box::new(plan)),
+    ))
 }
 
 fn outline_series(

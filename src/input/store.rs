@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -124,4 +124,10 @@ fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Writes `bytes` from byte `at` of `file`, which no other thread is writing.
+pub fn write_at(mut file: &File, at: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(at))?;
+    file.write_all(bytes)
 }
