@@ -87,9 +87,12 @@ impl Host for Terminal {
         let first = self.fractions.map(|(first, _)| first);
         self.fractions = Some((first.unwrap_or(fraction_done), fraction_done));
         if let Some(bar) = self.bar() {
-            bar.set_position((fraction_done * BAR_STEPS as f64) as u64);
             if first.is_none() {
                 bar.set_style(style("searching [{wide_bar}] {percent:>3}%, {eta} left"));
+            }
+            bar.set_position((fraction_done * BAR_STEPS as f64) as u64);
+            // What a checkpoint brought says nothing of the speed.
+            if first.is_none() {
                 bar.reset_eta();
             }
         }

@@ -13,7 +13,8 @@ use super::protocol::{self, Blame, Order, Report};
 use crate::process;
 
 /// A talkative driver must not fill the disk, nor push the report out of BOINC's 63 KiB.
-const STRAY_BYTES_SHOWN: u64 = 16 << 10;
+const STRAY_BYTES_SHOWN: u64 = 8 << 10;
+const STRAY_LINES_SHOWN: usize = 50;
 
 /// What the worker with this serial number said; `None` when it will say no more.
 pub type Event = (u64, Option<Report>);
@@ -107,7 +108,8 @@ fn listen(output: impl Read, serial: u64, events: &Sender<Event>) {
 /// Passes on the beginning of what drivers and the runtime print.
 fn relay(stray: impl Read) {
     let mut stray = BufReader::new(stray);
-    for line in (&mut stray).take(STRAY_BYTES_SHOWN).split(b'\n') {
+    let lines = (&mut stray).take(STRAY_BYTES_SHOWN).split(b'\n');
+    for line in lines.take(STRAY_LINES_SHOWN) {
         let Ok(line) = line else { return };
         let line = String::from_utf8_lossy(&line);
         if !line.trim().is_empty() {

@@ -124,7 +124,7 @@ impl Crew {
         if self.policy.can_postpone && self.lanes[0].on_device() {
             self.lanes[0].failures = ledger.failures();
             if ledger.failures() >= MAX_FAILURES {
-                self.give_up(0, "see above")?;
+                self.give_up(0, "in earlier runs of this task")?;
             }
         }
         // The worker watches its driver's calls itself; this is for one that is frozen whole.
@@ -155,7 +155,7 @@ impl Crew {
                     // On the CPU a worker of idle priority may just be starved.
                     if lane.on_device() && lane.silence > silence_limit {
                         let cause = format!("the worker has been silent for {silence_limit:.0} s");
-                        self.fail(index, &cause, ledger)?;
+                        self.fail(index, Blame::Device, &cause, ledger)?;
                     }
                 }
             }
@@ -211,7 +211,7 @@ impl Crew {
                     job: Box::new(work.job.clone()),
                     data: work.data.clone(),
                     // The unit in hand is all that a quit loses.
-                    unit_seconds: (checkpoint_period / 4.0).min(1.0),
+                    unit_seconds: (checkpoint_period / 4.0).clamp(0.001, 1.0),
                 })?;
             }
             lane.send(&Order::Assign(assignment))?;
@@ -253,12 +253,12 @@ impl Crew {
                     break;
                 }
                 Some(Report::Failed(Blame::Job, cause)) => return Err(anyhow!(cause).into()),
-                Some(Report::Failed(Blame::Device, cause)) => {
-                    return self.fail(index, &cause, ledger);
+                Some(Report::Failed(blame, cause)) => {
+                    return self.fail(index, blame, &cause, ledger);
                 }
                 None => {
                     let cause = lane.cause_of_death();
-                    return self.fail(index, &cause, ledger);
+                    return self.fail(index, Blame::Device, &cause, ledger);
                 }
             }
             if progressed {
@@ -272,7 +272,13 @@ impl Crew {
     }
 
     /// Ends a lane's worker, takes back its work, and does as the policy says.
-    fn fail(&mut self, index: usize, cause: &str, ledger: &mut Ledger) -> Result<(), Halt> {
+    fn fail(
+        &mut self,
+        index: usize,
+        blame: Blame,
+        cause: &str,
+        ledger: &mut Ledger,
+    ) -> Result<(), Halt> {
         let lane = &mut self.lanes[index];
         lane.worker = None;
         match lane.assignment.take() {
@@ -285,12 +291,12 @@ impl Crew {
             None => {}
         }
         lane.failures += 1;
-        if lane.on_device() {
+        if lane.on_device() && blame == Blame::Device {
             self.failures.record();
             history::change_caution(&lane.target, Caution::after_failure);
-            if self.policy.can_postpone {
-                ledger.set_failures(lane.failures);
-            }
+        }
+        if lane.on_device() && self.policy.can_postpone {
+            ledger.set_failures(lane.failures);
         }
         let what = format!(
             "failure {} of {MAX_FAILURES} on {}: {cause}",

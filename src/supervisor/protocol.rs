@@ -58,9 +58,11 @@ pub enum Report {
 /// What a failure is put down to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Blame {
-    /// Another worker may do better.
+    /// Another worker may do better, and the driver may have been reset.
     Device,
-    /// No worker will.
+    /// Another worker may do better, and nothing was reset: the device would not even start.
+    Setup,
+    /// No worker will do better.
     Job,
 }
 

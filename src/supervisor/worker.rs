@@ -156,7 +156,7 @@ pub fn serve() -> Result<()> {
     }
     let backend = match target.open() {
         Ok(backend) => backend,
-        Err(error) => LINK.fail(Blame::Device, format!("{error:#}")),
+        Err(error) => LINK.fail(Blame::Setup, format!("{error:#}")),
     };
     LINK.send(&Report::Ready(start.elapsed().as_secs_f64()));
 
@@ -185,13 +185,19 @@ pub fn serve() -> Result<()> {
                 LINK.beat();
                 LINK.send(&Report::Idle(timings));
             }
-            Err(error) if error.downcast_ref::<Fault>().is_some() => {
-                LINK.fail(Blame::Device, format!("{error:#}"))
-            }
-            Err(error) => LINK.fail(Blame::Job, format!("{error:#}")),
+            Err(error) => LINK.fail(blame_for(&error), format!("{error:#}")),
         }
     }
     bail!("the worker was given an order out of turn")
+}
+
+fn blame_for(error: &anyhow::Error) -> Blame {
+    match error.downcast_ref() {
+        Some(Fault::Unavailable(_) | Fault::Build { .. }) => Blame::Setup,
+        // A reset can surface as any other error, lack of memory included.
+        Some(_) => Blame::Device,
+        None => Blame::Job,
+    }
 }
 
 /// Acts at once on what cannot wait for the assignment in hand, and queues the rest.

@@ -52,6 +52,14 @@ fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// Whether a GPU is listed but unusable.
+fn hides_a_gpu(inventory: &Inventory) -> bool {
+    let devices = inventory.devices();
+    devices
+        .iter()
+        .any(|device| !device.info.is_cpu && device.problem.is_some())
+}
+
 impl Place {
     fn threads(&self, tuning: &Tuning) -> usize {
         match (tuning.threads, &self.allotment) {
@@ -65,6 +73,7 @@ impl Place {
         let allotment = self.allotment.as_ref();
         let allotted_share = allotment.and_then(|a| Some(a.gpu.as_ref()?.usage));
         let share = tuning.instances_per_device.map(|n| 1.0 / f64::from(n));
+        let cache_dir = devices::cache_dir(allotment.and_then(|a| a.project_dir.as_deref()));
         let settings = Settings {
             ffa_block: tuning.ffa_block,
             ffa_block_fetch: tuning.ffa_block_fetch,
@@ -77,7 +86,8 @@ impl Place {
                 Some(milliseconds) => Sleep::Fixed(milliseconds),
                 None => Sleep::Scaled,
             },
-            cache_dir: devices::cache_dir(allotment.and_then(|a| a.project_dir.as_deref())),
+            // The settings reach the worker as text.
+            cache_dir: cache_dir.filter(|folder| folder.to_str().is_some()),
             no_caching: tuning.no_caching,
             no_scaling: tuning.no_defaults_scaling,
             ..Settings::default()
@@ -148,10 +158,10 @@ impl RunOptions {
         let picked = match picked {
             Ok(picked) => picked,
             Err(why) if may_fall_back(&files.tuning_of_any_gpu(&self.tuning)) => {
-                let level = if unbound {
-                    log::Level::Debug
-                } else {
-                    log::Level::Warn
+                // A computer that simply has no GPU is nothing to warn of.
+                let level = match unbound && !hides_a_gpu(&inventory) {
+                    true => log::Level::Debug,
+                    false => log::Level::Warn,
                 };
                 log::log!(level, "using {}: {why}", cpu.name);
                 return Ok(on_cpu());

@@ -77,12 +77,25 @@ pub fn respell(line: Vec<OsString>) -> (Vec<OsString>, Vec<String>) {
                 line.next_if(|next| next.to_str().is_some_and(|n| n.parse::<u32>().is_ok()));
             }
             dropped.extend(text.map(str::to_owned));
+        } else if word == "-v"
+            && let Some(level) = line.next_if(is_level)
+        {
+            respelt.extend(match level.to_str() {
+                Some("0") => Some("-q".into()),
+                Some("1") => None,
+                _ => Some(word),
+            });
         } else {
             respelt.push(word);
         }
     }
     respelt.extend(line);
     (respelt, dropped)
+}
+
+/// Whether this word after `-v` is one of AstroPulse's log levels, rather than a file.
+fn is_level(word: &OsString) -> bool {
+    matches!(word.as_encoded_bytes(), [b'0'..=b'9']) && !std::path::Path::new(word).exists()
 }
 
 pub fn note_obsolete(options: &[String], origin: &str) {
@@ -242,9 +255,9 @@ mod tests {
 
     #[test]
     fn a_command_line_keeps_all_but_the_tuning_options() {
-        let line = "search -ffa_block 8 -unroll 4 hp --acc -5:5 --rmed_width 2 -- -tt";
+        let line = "search -ffa_block 8 -unroll 4 -v 0 hp --acc -5:5 --rmed_width 2 -- -tt";
         let (respelt, dropped) = respell(line.split(' ').map(OsString::from).collect());
-        let expected = "search --ffa-block 8 hp --acc -5:5 --rmed_width 2 -- -tt";
+        let expected = "search --ffa-block 8 -q hp --acc -5:5 --rmed_width 2 -- -tt";
         assert_eq!(respelt.join(" ".as_ref()), expected);
         assert_eq!(dropped, ["-unroll"]);
     }

@@ -3,7 +3,7 @@
 mod forecast;
 mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -66,7 +66,7 @@ pub fn run(mut args: Args) -> Result<()> {
     supervisor::use_threads(args.run.threads(&place))?;
     let outline = args.options.outline()?;
     if let Some(path) = &args.periodogram {
-        check_periodogram(&outline, path)?;
+        check_periodogram(&outline, path, args.out.as_deref())?;
     }
     let memory = Memory::of_this_computer();
     args.run
@@ -98,7 +98,7 @@ pub fn run(mut args: Args) -> Result<()> {
     Ok(())
 }
 
-fn check_periodogram(job: &Job, path: &std::path::Path) -> Result<()> {
+fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
     let (trials, ranges) = (job.trial_count(), job.ranges.len());
     if (trials, ranges) != (1, 1) {
         return Err(Exit::Usage.error(format!(
@@ -109,6 +109,14 @@ fn check_periodogram(job: &Job, path: &std::path::Path) -> Result<()> {
     anyhow::ensure!(
         !path.is_dir(),
         "cannot write {}: it is a folder",
+        path.display()
+    );
+    let folder = path
+        .parent()
+        .filter(|folder| *folder != "" && Some(*folder) != out);
+    anyhow::ensure!(
+        folder.is_none_or(Path::is_dir),
+        "cannot write {}: there is no such folder",
         path.display()
     );
     Ok(())
