@@ -10,7 +10,7 @@ use crate::plan;
 /// Bytes of memory, within the limits of this process and its container.
 pub struct Memory {
     total: u64,
-    free: u64,
+    pub free: u64,
 }
 
 impl Memory {

@@ -13,6 +13,7 @@ use super::host::TICK;
 use super::lane::{Lane, Outcome};
 use super::policy::{Caution, MAX_FAILURES, Policy, Response};
 use super::protocol::{Assignment, Blame, Order, Report};
+use super::sharing::batch_size;
 use super::{Halt, Host, Ledger, Request, Target};
 use crate::devices;
 use crate::exit::Exit;
@@ -61,6 +62,17 @@ impl Crew {
             queue: BTreeSet::new(),
             chore: None,
         }
+    }
+
+    /// Takes up the count of failures from a task's earlier runs. Call it before any worker starts.
+    pub fn recall_failures(&mut self, ledger: &Ledger) -> Result<()> {
+        if self.policy.can_postpone && self.lanes[0].on_device() {
+            self.lanes[0].failures = ledger.failures();
+            if ledger.failures() >= MAX_FAILURES {
+                self.give_up(0, "in an earlier run")?;
+            }
+        }
+        Ok(())
     }
 
     /// Starts the workers that are due. Called ahead of [`Crew::run`], it lets them open their
@@ -121,12 +133,6 @@ impl Crew {
         ledger: &mut Ledger,
         host: &mut dyn Host,
     ) -> Result<(), Halt> {
-        if self.policy.can_postpone && self.lanes[0].on_device() {
-            self.lanes[0].failures = ledger.failures();
-            if ledger.failures() >= MAX_FAILURES {
-                self.give_up(0, "in earlier runs of this task")?;
-            }
-        }
         // The worker watches its driver's calls itself; this is for one that is frozen whole.
         let silence_limit = (4.0 * devices::patience().as_secs_f64()).max(10.0);
         let mut last_tick = Instant::now();
@@ -191,12 +197,14 @@ impl Crew {
 
     /// Gives work to each worker that has none.
     fn hand_out(&mut self, work: Work, ledger: &Ledger, checkpoint_period: f64) -> Result<()> {
-        let lanes = self.lanes.iter().filter(|lane| !lane.given_up).count();
+        let active = self.lanes.iter().filter(|lane| !lane.given_up);
+        let lanes = active.clone().count();
+        let done_by_all = active.map(|lane| lane.outcome.trials).sum();
         for lane in &mut self.lanes {
             if lane.worker.is_none() || lane.assignment.is_some() {
                 continue;
             }
-            let count = batch_size(self.queue.len(), lanes);
+            let count = batch_size(self.queue.len(), lanes, lane.outcome.trials, done_by_all);
             let batch = std::iter::from_fn(|| self.queue.pop_first()).take(count);
             let batch: Vec<_> = batch.map(|trial| (trial, ledger.state_of(trial))).collect();
             lane.assignment = match batch.is_empty() {
@@ -331,25 +339,28 @@ impl Crew {
         let lane = &mut self.lanes[index];
         lane.given_up = true;
         let what = format!(
-            "{} failed {MAX_FAILURES} times in a row with no progress ({cause})",
+            "{} failed {MAX_FAILURES} times in a row with no progress",
             lane.target.name
         );
         if !lane.on_device() {
-            return Err(anyhow!("{what}. The computer may be short of memory"));
+            return Err(anyhow!(
+                "{what}. The computer may be short of memory. Last failure: {cause}"
+            ));
         }
         if self.lanes.iter().any(|lane| !lane.given_up) {
-            log::warn!("{what}; going on without it");
+            log::warn!("{what} ({cause}); going on without it");
         } else if let Some(cpu) = self.fallback.take() {
-            log::warn!("{what}; going on with {}", cpu.name);
+            log::warn!("{what} ({cause}); going on with {}", cpu.name);
             self.lanes.push(Lane::new(cpu));
         } else {
             let way_out = match self.policy.can_postpone {
-                true => "put -cpu_fallback in pulsefold_cmdline.txt to let such tasks use the CPU",
+                true => "or put -cpu_fallback in pulsefold_cmdline.txt",
                 false => "use --backend cpu meanwhile",
             };
+            // The advice comes first, since a BOINC notice is cut short.
             return Err(Exit::Device.error(format!(
                 "{what}. Update the driver, undo any overclocking, check the cooling, and run \
-                 `pulsefold selftest`; {way_out}"
+                 `pulsefold selftest`; {way_out}. Last failure: {cause}"
             )));
         }
         Ok(())
@@ -366,14 +377,5 @@ impl Crew {
         if ledger.save() && progressed {
             host.checkpointed();
         }
-    }
-}
-
-/// How many of `waiting` trials one of `lanes` takes. An assignment has a cost of its own, so
-/// there are few; they shrink towards the end, so that a slow device keeps nobody waiting long.
-fn batch_size(waiting: usize, lanes: usize) -> usize {
-    match lanes {
-        1 => waiting,
-        _ => waiting.div_ceil(3 * lanes),
     }
 }

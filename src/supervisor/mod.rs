@@ -12,6 +12,7 @@ mod lane;
 mod ledger;
 mod policy;
 mod protocol;
+mod sharing;
 pub mod signals;
 mod target;
 mod worker;

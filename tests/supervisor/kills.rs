@@ -57,7 +57,7 @@ fn one_run(seed: u64, span: &mut Duration, tally: &mut Tally) {
         scratch.write("result", "<soft_link>out/result</soft_link>\n");
         let running = Running::start(&mut scratch.command(TASK));
         let delay = span.mul_f64(uniform(seed * 100 + attempt));
-        if seed % 8 != 0 {
+        if !seed.is_multiple_of(8) {
             std::thread::sleep(delay);
         }
         let mut watch = None;

@@ -2,7 +2,12 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(target_os = "linux")]
+#[path = "../opencl_double/mod.rs"]
+mod opencl_double;
 
+#[cfg(target_os = "linux")]
+mod gpus;
 #[cfg(target_os = "linux")]
 mod guest;
 #[cfg(target_os = "linux")]

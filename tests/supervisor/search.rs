@@ -11,7 +11,15 @@ fn a_good_search_is_quiet_and_gives_the_tasks_result() {
     let ran = scratch
         .run(&format!("{search} --out out --backend cpu"))
         .ok();
-    assert_eq!(ran.stderr, "");
+    assert!(ran.stderr.starts_with("note: 3 accelerations") && ran.stderr.lines().count() == 1);
+    assert_eq!(scratch.run("search a.tim").ok().stderr, "");
+    assert_eq!(
+        scratch
+            .run(&format!("{search} --backend cpu -q"))
+            .ok()
+            .stderr,
+        ""
+    );
     assert!(ran.stdout.contains("1.234"), "{}", ran.stdout);
     BRIEF.check(scratch.path("out/result"));
     let left = names(scratch.path("out"));
@@ -103,7 +111,7 @@ fn the_demo_finds_its_pulsar_without_opencl() {
     let mut demo = scratch.command("demo");
     demo.env("OCL_ICD_VENDORS", scratch.path("empty"));
     let ran = Ran::from(demo.env("TMPDIR", scratch.path("empty"))).ok();
-    assert_eq!(ran.stderr, "");
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     let mut rows = ran.stdout.lines().skip_while(|line| !line.contains("ducy"));
     let best = rows.nth(1).unwrap().split_whitespace().next().unwrap();
     assert!(

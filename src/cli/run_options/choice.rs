@@ -94,11 +94,20 @@ impl Place {
         };
         let own_processor = allotment.map_or(position, |a| a.slot) % processors();
         let info = &device.info;
+        let caps = [
+            ("ffa_block", tuning.ffa_block),
+            ("ffa_block_fetch", tuning.ffa_block_fetch),
+        ];
+        let caps = caps
+            .iter()
+            .filter_map(|(name, cap)| Some(format!(", -{name} {}", (*cap)?)));
+        let budget = tuning.launch_ms.map(|ms| format!(", -tt {ms}"));
+        let overrides: String = caps.chain(budget).collect();
         let name = format!("device {} ({})", device.number, info.name);
         let (units, mib) = (info.compute_units, info.global_memory >> 20);
         Target {
             description: format!(
-                "{name}: {units} compute units, {mib} MiB, driver {}",
+                "{name}: {units} compute units, {mib} MiB, driver {}{overrides}",
                 info.driver
             ),
             name,
@@ -148,6 +157,7 @@ impl RunOptions {
         }
 
         let inventory = devices::discover(Depth::Quick);
+        files.warn_of_idle_headings(&inventory.devices());
         let picked = match assigned.flatten() {
             Some(gpu) => inventory.assigned(gpu).map(|device| vec![device]),
             None => self.pick(&inventory, engine),
@@ -198,7 +208,12 @@ impl RunOptions {
             None => inventory.gpus().into_iter().take(1).collect(),
         };
         if picked.is_empty() && engine == Engine::Opencl {
-            picked.extend(inventory.best());
+            match self.device {
+                Some(_) => {
+                    picked.extend(inventory.devices().iter().filter(|d| d.problem.is_none()))
+                }
+                None => picked.extend(inventory.best()),
+            }
         }
         if picked.is_empty() {
             let what = if engine == Engine::Opencl {

@@ -75,6 +75,10 @@ impl Scope {
     }
 }
 
+fn full_name(device: &Device) -> String {
+    format!("{} {}", device.info.vendor, device.info.name)
+}
+
 fn plain_words(text: &str) -> String {
     let text = text.to_lowercase().replace("(r)", " ").replace("(tm)", " ");
     let words = text.split(|c: char| !c.is_alphanumeric());
@@ -146,11 +150,27 @@ impl OptionFiles {
 
     /// `base`, overridden by what the files set for `device`, or for the CPU engine.
     pub fn tuning(&self, base: &Tuning, device: Option<&Device>) -> Tuning {
-        let named = device.map(|d| (d.number, format!("{} {}", d.info.vendor, d.info.name)));
+        let named = device.map(|device| (device.number, full_name(device)));
         self.tuning_of(
             base,
             named.as_ref().map(|(number, name)| (*number, &**name)),
         )
+    }
+
+    /// A heading that fits none of this computer's `devices` may be misspelt.
+    pub fn warn_of_idle_headings(&self, devices: &[&Device]) {
+        let fits =
+            |scope: &Scope| (devices.iter()).any(|d| scope.covers(Some((d.number, &full_name(d)))));
+        let idle = self.sections.iter().filter(|section| !fits(&section.scope));
+        let headings = idle.filter_map(|section| match &section.scope {
+            Scope::Number(number) => Some(format!("[device {number}]")),
+            Scope::Named(words) => Some(format!("[{words}]")),
+            _ => None,
+        });
+        let headings = headings.collect::<Vec<_>>().join(" ");
+        if !headings.is_empty() {
+            log::warn!("no device fits these headings in the option files: {headings:.200}");
+        }
     }
 
     /// `base`, overridden by what the files set for every GPU.

@@ -155,10 +155,11 @@ fn compute(
         ));
     }
     let mut crew = choice.into_crew(attached);
+    let mut ledger = Ledger::open(&unit, Some(Path::new(CHECKPOINT)));
+    crew.recall_failures(&ledger)?;
     crew.start_workers()?;
     let data = checking.finish(host)?;
 
-    let mut ledger = Ledger::open(&unit, Some(Path::new(CHECKPOINT)));
     let work = Work {
         job: &unit.job,
         data: &data,
