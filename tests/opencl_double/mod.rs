@@ -82,7 +82,9 @@ impl Card {
     /// `crash`, `hang` (no event ends), `stuck_call`, `dropped_launch`. In reads: `corrupt_read`,
     /// `dropped_read`. In writes: `corrupt_write`.
     pub fn fault(self, kind: &str, at: usize, times: i32) -> Card {
-        self.with("fault", kind).with("fault_at", at).with("fault_times", times)
+        self.with("fault", kind)
+            .with("fault_at", at)
+            .with("fault_times", times)
     }
 }
 
@@ -129,7 +131,10 @@ impl Vendors {
 
     /// Installs a driver's library without an .icd file.
     pub fn add_unlisted(&self, file: &str, card: Card) -> Driver {
-        let driver = Driver { library: self.dir().join(file), built: self.built };
+        let driver = Driver {
+            library: self.dir().join(file),
+            built: self.built,
+        };
         fs::write(&driver.library, &self.built.library).unwrap();
         allow(&driver.library, 0o755);
         driver.change(card);
@@ -163,7 +168,9 @@ pub struct Launch {
 impl Driver {
     /// Gives later processes other settings, an empty log and a new count of faults.
     pub fn change(&self, card: Card) {
-        let card = card.with("pocl", &self.built.pocl).with("cache", self.built.cache.display());
+        let card = card
+            .with("pocl", &self.built.pocl)
+            .with("cache", self.built.cache.display());
         for (suffix, text) in [("conf", card.0.as_str()), ("log", ""), ("fired", "")] {
             fs::write(self.file(suffix), text).unwrap();
             allow(&self.file(suffix), 0o666);
@@ -181,7 +188,10 @@ impl Driver {
     /// The log's lines that start with `words`, such as "launch", "read", "built source",
     /// "built binary", "queue 1" (on device 1), "fault", "watchdog", "spin" or "forbidden".
     pub fn count(&self, words: &str) -> usize {
-        self.log().lines().filter(|line| line.starts_with(words)).count()
+        self.log()
+            .lines()
+            .filter(|line| line.starts_with(words))
+            .count()
     }
 
     pub fn launches(&self) -> Vec<Launch> {
@@ -203,19 +213,33 @@ fn allow(path: &Path, mode: u32) {
 }
 
 fn build() -> Option<Built> {
-    let pocl = fs::read_to_string("/etc/OpenCL/vendors/pocl.icd").ok()?.trim().to_owned();
+    let pocl = fs::read_to_string("/etc/OpenCL/vendors/pocl.icd")
+        .ok()?
+        .trim()
+        .to_owned();
     fs::metadata("/usr/include/CL/cl_icd.h").ok()?;
     let scratch = tempfile::tempdir().unwrap();
     let library = scratch.path().join("driver.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/opencl_double/driver.c");
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", source, "-ldl", "-o"]).arg(&library);
+    cc.args([
+        "-shared", "-fPIC", "-pthread", "-Wall", source, "-ldl", "-o",
+    ])
+    .arg(&library);
     let output = cc.output().ok()?;
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     // Compiled kernels are shared by all tests, and by the user that the BOINC client runs as.
     let cache = std::env::temp_dir().join(format!("pulsefold-test-{}", pocl.replace('/', "_")));
     if fs::create_dir(&cache).is_ok() {
         allow(&cache, 0o777);
     }
-    Some(Built { library: fs::read(library).unwrap(), pocl, cache })
+    Some(Built {
+        library: fs::read(library).unwrap(),
+        pocl,
+        cache,
+    })
 }
