@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use sysinfo::{Process, ProcessRefreshKind, RefreshKind, System, UpdateKind};
 
 use super::locate::{Project, folder_name};
 use super::markup::{self, Element};
@@ -161,9 +162,22 @@ fn read_state(data: &Path) -> Result<(Knowledge, String)> {
     Ok(fallback)
 }
 
-/// A running client holds a lock on `lockfile`.
-#[cfg(unix)]
+/// A client works in its data directory. Windows hides that of a service, so there any client counts.
 fn is_running(data: &Path) -> bool {
+    let in_data = |folder: &Path| fs::canonicalize(folder).ok() == fs::canonicalize(data).ok();
+    let is_client = |process: &Process| {
+        let name = process.name().to_ascii_lowercase();
+        name == "boinc.exe"
+            || (name == "boinc" || name == "boinc_client") && process.cwd().is_some_and(in_data)
+    };
+    let folders = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+    let system = System::new_with_specifics(RefreshKind::nothing().with_processes(folders));
+    is_locked(data) || system.is_ok_and(|system| system.processes().values().any(is_client))
+}
+
+/// This shows a client of another account too, unless it was told to allow several.
+#[cfg(unix)]
+fn is_locked(data: &Path) -> bool {
     use std::os::fd::AsRawFd;
 
     let Ok(file) = fs::File::open(data.join("lockfile")) else {
@@ -179,8 +193,6 @@ fn is_running(data: &Path) -> bool {
 }
 
 #[cfg(windows)]
-fn is_running(data: &Path) -> bool {
-    const SHARING_VIOLATION: i32 = 32;
-    let opened = fs::File::open(data.join("lockfile"));
-    opened.is_err_and(|error| error.raw_os_error() == Some(SHARING_VIOLATION))
+fn is_locked(_data: &Path) -> bool {
+    false
 }
