@@ -5,3 +5,13 @@
 mod common;
 mod examples;
 mod harness;
+mod lovell;
+#[path = "../opencl_double/mod.rs"]
+mod opencl_double;
+mod survival;
+
+/// The folder of the one task that `split --tasks 1 --out split` made.
+fn only_task(scratch: &common::Scratch) -> std::path::PathBuf {
+    let mut folders = std::fs::read_dir(scratch.path("split/tasks")).unwrap();
+    folders.next().unwrap().unwrap().path()
+}

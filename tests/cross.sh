@@ -1,0 +1,134 @@
+#!/bin/bash
+# Checks the other platforms from x86-64 Debian, installing what that needs.
+#     tests/cross.sh [windows] [aarch64] [macos]
+# docs/platforms.md says what each part shows, and what it cannot.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tests/cross/toolchains.sh
+. tests/cross/toolchains.sh
+
+targets=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+work=$(realpath "$(mktemp -d)")
+trap 'rm -rf "$work"' EXIT
+export PULSEFOLD_CACHE_DIR=$work/cache
+
+say() { echo "cross.sh [${SECONDS}s]: $*"; }
+
+fail() {
+    echo "cross.sh: $*" >&2
+    exit 1
+}
+
+# Makes a task that goes through every stage, and Linux's result for it.
+linux() {
+    [ ! -d "$work/task" ] || return 0
+    cargo build -q --locked
+    local program=$targets/debug/pulsefold
+    "$program" -q simulate "$work/obs.fil" --nsamples 32768 --tsamp 0.001 --nchans 16 \
+        --period 0.4321 --dm 50 --snr 30
+    "$program" -q split "$work/obs.fil" --dm 40:60:20 --acc=-900:900:900 \
+        --Pmin 0.3 --Pmax 0.6 --bmin 64 --bmax 70 --tasks 1 --out "$work/split" >/dev/null
+    cp -R "$work"/split/tasks/* "$work/task"
+    (cd "$work/task" && "$program" task --backend cpu)
+    grep -q '^peak ' "$work/task/result" || fail "Linux found no pulsar"
+}
+
+# cross COMMAND TARGET ARGUMENT...: cargo, without optimisation, which would cost more than it saves.
+cross() {
+    CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_INCREMENTAL=0 cargo "$1" -q --locked --target "$2" "${@:3}"
+}
+
+# rehearse NAME WORDS COMMAND...: runs the task under the stand-in client, which is ${client[@]}.
+# Its log must hold WORDS, and its result must be Linux's.
+rehearse() {
+    local name=$1 words=$2
+    shift 2
+    (cd "$work" && "${client[@]}" "$name" --in workunit.xml=task/workunit.xml --in data=task/data \
+        --out "result=$name.result" --set checkpoint_period=0.1 -- "$@") | tee "$work/$name.log"
+    grep -q "$words" "$work/$name.log" || fail "$name: the log does not say '$words'"
+    if grep -q 'running standalone' "$work/$name.log"; then
+        fail "$name: the task did not attach to the client"
+    fi
+    cmp "$work/$name.result" "$work/task/result"
+    say "$name: the result equals Linux's"
+}
+
+# workers_in FOLDER: the pids of the live workers whose current directory that is.
+workers_in() {
+    local pid
+    for pid in $(pgrep -f 'pulsefold.exe worker'); do
+        [ "$(readlink "/proc/$pid/cwd")" != "$1" ] || echo "$pid"
+    done
+}
+
+# await WHAT COMMAND...: waits two minutes at most for the command to succeed.
+await() {
+    local deadline=$((SECONDS + 120))
+    until "${@:2}"; do
+        [ $SECONDS -lt $deadline ] || fail "waited in vain for $1"
+        sleep 0.1
+    done
+}
+
+has_worker() { [ -n "$(workers_in "$1")" ]; }
+has_no_worker() { ! has_worker "$1"; }
+
+# worker_dies_with PROGRAM: a worker that is stopped cannot notice anything, so only Windows can end it.
+worker_dies_with() {
+    local folder=$work/killed supervisor
+    mkdir "$folder"
+    (cd "$folder" && exec "$WINE" "$1" search ../obs.fil --dm 0:500:1 --backend cpu --threads 1) &>/dev/null &
+    supervisor=$!
+    await "a worker" has_worker "$folder"
+    sleep 1
+    kill -STOP "$(workers_in "$folder")"
+    kill -KILL $supervisor
+    wait $supervisor 2>/dev/null || true
+    await "the worker to die" has_no_worker "$folder"
+    say "windows: the worker dies with its supervisor"
+}
+
+windows() {
+    local target=x86_64-pc-windows-gnu
+    local program=$targets/$target/debug/pulsefold.exe
+    use_windows
+    use_wine
+    need_packages pocl-opencl-icd procps
+    cross test $target -p boinc_api --features stand-in -- --test-threads 8
+    say "windows: boinc_api passes its tests"
+    cross build $target
+    linux
+    local client=("$WINE" "$targets/$target/debug/examples/rehearse.exe")
+    # With no OpenCL library at all, as on a computer without a driver.
+    WINEDLLOVERRIDES=$WINEDLLOVERRIDES\;opencl= rehearse windows-cpu 'on the CPU' "$program"
+    rehearse windows-opencl 'on device' "$program" --backend opencl
+    worker_dies_with "$program"
+}
+
+aarch64() {
+    local target=aarch64-unknown-linux-gnu qemu
+    use_aarch64
+    read -ra qemu <<< "$QEMU_AARCH64"
+    # The tests that start programs would need the kernel to know of the emulator.
+    cross test $target -p boinc_api --features stand-in -- --test-threads 8 --skip processes::
+    say "aarch64: boinc_api passes its tests"
+    cross build $target
+    linux
+    local client=("${qemu[@]}" "$targets/$target/debug/examples/rehearse")
+    PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64 'aarch64 with [Nn][Ee][Oo][Nn]' \
+        "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$targets/$target/debug/pulsefold"
+}
+
+macos() {
+    use_macos
+    cross check aarch64-apple-darwin --workspace --features boinc_api/stand-in
+    say "macos: passes cargo check"
+}
+
+[ $# -gt 0 ] || set -- windows aarch64 macos
+for part; do
+    case $part in
+        windows | aarch64 | macos) "$part" ;;
+        *) fail "no such part: $part" ;;
+    esac
+done
