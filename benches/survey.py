@@ -1,0 +1,159 @@
+"""Times whole pulsefold processes on the survey beam, side by side with riptide.
+
+    python benches/survey.py target/release/pulsefold --parts core,cores,gpu,growth
+
+riptide is timed for conditioning, search and peak finding alone, on samples it already holds.
+pulsefold is timed from its start to its exit, reading and candidates included. Every figure is a
+median. Needs Linux, riptide for the parts core and cores, and 32 MiB of disk for each trial.
+"""
+
+import argparse
+import filecmp
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+CONFIG = Path(__file__).with_name("survey.yml")
+SAMPLES = 1 << 23
+
+
+def riptide_trial(path: Path) -> float:
+    """Seconds that riptide takes over one series."""
+    import riptide  # type: ignore
+    import yaml  # type: ignore
+
+    config = yaml.safe_load(CONFIG.read_text())
+    series = riptide.TimeSeries.from_presto_inf(str(path))
+    began = time.perf_counter()
+    dereddening = config["dereddening"]
+    series = series.deredden(dereddening["rmed_width"], dereddening["rmed_minpts"])
+    series = series.normalise()
+    for entry in config["ranges"]:
+        _, periodogram = riptide.ffa_search(
+            series, deredden=False, already_normalised=True, **entry["ffa_search"]
+        )
+        riptide.find_peaks(periodogram, **entry["find_peaks"])
+    return time.perf_counter() - began
+
+
+class Bench:
+    def __init__(self, program: Path, folder: Path, repeats: int) -> None:
+        self.program = program
+        self.folder = folder
+        self.repeats = repeats
+
+    def beam(self, trials: int, samples: int = SAMPLES) -> list[Path]:
+        """Series of noise, with a pulsar in the first."""
+        paths = [self.folder / f"{samples}_{i}.inf" for i in range(trials)]
+        for index, path in enumerate(paths):
+            if not path.exists():
+                options = f"--nsamples {samples} --tsamp 64e-6 --seed {index + 1}"
+                options += f" --dm {index} --snr {0 if index else 20}"
+                command = [str(self.program), "simulate", str(path), *options.split()]
+                subprocess.run(command, check=True, capture_output=True)
+        return paths
+
+    def median(self, measure: Callable[[], float]) -> float:
+        return statistics.median(measure() for _ in range(self.repeats))
+
+    def search(
+        self, files: Sequence[Path], options: str, out: str = "out"
+    ) -> tuple[float, float]:
+        """Seconds, and MiB at the peak in the largest process."""
+        command = [str(self.program), "search", "--config", str(CONFIG)]
+        command += [*options.split(), "--out", str(self.folder / out), *map(str, files)]
+        peaks = []
+
+        def once() -> float:
+            (self.folder / out / "result").unlink(missing_ok=True)
+            began = time.perf_counter()
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = status
+            if status != 0:
+                sys.exit(f"failed: {' '.join(command[:8])} ...")
+            peaks.append(usage.ru_maxrss / 1024)
+            return time.perf_counter() - began
+
+        return self.median(once), max(peaks)
+
+    def core(self) -> None:
+        files = self.beam(4)
+        everywhere = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {max(everywhere)})
+        with multiprocessing.Pool(1) as pool:
+            theirs = self.median(lambda: pool.apply(riptide_trial, (files[0],)))
+        show("one core: riptide, a trial", theirs)
+        for count in (1, 4):
+            ours, _ = self.search(files[:count], "--backend cpu --threads 1")
+            show(f"one core: pulsefold, a trial of {count}", ours / count, theirs)
+        os.sched_setaffinity(0, everywhere)
+
+    def cores(self) -> None:
+        cores = len(os.sched_getaffinity(0))
+        files = self.beam(4 * cores)
+        with multiprocessing.Pool(cores) as pool:
+
+            def round_of_trials() -> float:
+                return statistics.mean(pool.map(riptide_trial, files[:cores], 1))
+
+            theirs = self.median(round_of_trials) / cores
+        show(f"{cores} cores: riptide, a trial of {cores}", theirs)
+        for count in (1, cores, 4 * cores):
+            ours, _ = self.search(files[:count], f"--backend cpu --threads {cores}")
+            show(f"{cores} cores: pulsefold, a trial of {count}", ours / count, theirs)
+
+    def gpu(self) -> None:
+        files = self.beam(256)
+        self.search(files[:16], "--backend cpu", "cpu")
+        self.search(files[:16], "--backend opencl", "gpu")
+        results = [self.folder / out / "result" for out in ("cpu", "gpu")]
+        if not filecmp.cmp(results[0], results[1], shallow=False):
+            sys.exit("the GPU's result file is not the CPU's")
+        print("GPU: the result file of 16 trials is the CPU's")
+        times = {n: self.search(files[:n], "--backend opencl")[0] for n in (1, 64, 256)}
+        for count, seconds in times.items():
+            show(f"GPU: the whole process, {count} trials", seconds)
+        show("GPU: one more trial", (times[256] - times[64]) / (256 - 64))
+
+    def growth(self) -> None:
+        """Ten times the trials, and ten times the length."""
+        for backend in ("cpu", "opencl"):
+            for trials, samples in ((20, SAMPLES), (200, SAMPLES), (20, 10 * SAMPLES)):
+                files = self.beam(trials, samples)
+                seconds, mib = self.search(files, f"--backend {backend}")
+                name = f"{backend}: {trials} x {samples}, {mib:.0f} MiB"
+                show(name, seconds)
+
+
+def show(name: str, seconds: float, baseline: float | None = None) -> None:
+    ratio = f"  {baseline / seconds:6.1f} x riptide" if baseline else ""
+    print(f"{name:<46}{seconds * 1e3:10.1f} ms{ratio}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path)
+    parser.add_argument("--parts", default="core", help="core, cores, gpu, growth")
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_args()
+    # Otherwise numpy's threads would use more cores than riptide is given.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(args.program.resolve(), Path(folder), args.repeats)
+        parts = {
+            part.__name__: part
+            for part in (bench.core, bench.cores, bench.gpu, bench.growth)
+        }
+        for name in args.parts.split(","):
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()

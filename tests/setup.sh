@@ -1,0 +1,29 @@
+# Sourced by tests/run.sh and .ci/run, from the repository's root.
+
+export PULSEFOLD_TEST_TOOLS=${PULSEFOLD_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/pulsefold-tests}
+
+# Installs those of the named packages that are missing.
+apt_install() {
+    local package missing=() as_root=()
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "no apt-get here; tests are skipped unless you have the likes of: ${missing[*]}" >&2
+        return 0
+    fi
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+export -f apt_install
+
+install_test_tools() {
+    local script
+    mkdir -p "$PULSEFOLD_TEST_TOOLS"
+    for script in tests/setup/*.sh; do
+        bash -e "$script"
+    done
+}
