@@ -77,7 +77,7 @@ fn a_campaign_on_a_cpu_and_a_gpu_gives_what_one_search_gives() {
     let Some(vendors) = Vendors::new() else {
         return;
     };
-    let driver = vendors.add("amd", Card::radeon_tahiti());
+    let driver = vendors.add("amd", Card::radeon_rv770());
     let scratch = observed();
     scratch
         .run(&format!("split {JOB} --tasks 3 --out work"))
@@ -117,7 +117,7 @@ fn a_campaign_on_a_cpu_and_a_gpu_gives_what_one_search_gives() {
     for job in &jobs {
         let name = &job.options["wu_name"];
         let on_cpu = cpu.report(name).ok().says("2 threads").output("result");
-        let on_gpu = gpu.report(name).ok().says("Tahiti").output("result");
+        let on_gpu = gpu.report(name).ok().says("RV770").output("result");
         let (first, second) = (
             server.upload(job, 0, &on_cpu),
             server.upload(job, 1, &on_gpu),
@@ -151,7 +151,9 @@ fn a_campaign_on_a_cpu_and_a_gpu_gives_what_one_search_gives() {
     for client in [&cpu, &gpu] {
         let (log, data) = (client.log(), &jobs[0].files[1]);
         assert!(
-            log.contains("Found app_config.xml") && !log.contains("[error]"),
+            log.contains("Found app_config.xml")
+                && !log.contains("[error]")
+                && !log.contains("in app_config.xml"),
             "{log}"
         );
         assert_eq!(
@@ -221,6 +223,10 @@ fn another_app_in_an_ill_formed_app_info_still_runs() {
         .start();
     client.report("theirs").ok().says("the other app ran");
     client.report("ours").ok().output("result");
+    let state = || fs::read_to_string(client.dir().join("client_state.xml")).ok();
+    client.wait_for("an empty queue", || {
+        state().filter(|text| !text.contains("<result>"))
+    });
     client.quit();
     scratch
         .run_on("uninstall --project-dir", client.project_dir())

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::manifest::{DATA, JOB, MANIFEST, Manifest, TASKS, Task, WORK_UNIT, hex};
 use super::partition::Trials;
@@ -47,25 +47,39 @@ pub struct DataFile {
 /// A hidden folder in the output folder. Nothing of a split shows until all of it is written.
 pub struct Staging {
     out: PathBuf,
-    folder: tempfile::TempDir,
+    made_out: bool,
+    folder: PathBuf,
+    /// Held while the folder is in use, so that one which a killed run left can be told apart.
+    lock: Option<File>,
 }
+
+const STAGING: &str = ".splitting";
 
 impl Staging {
     pub fn new(out: &Path) -> Result<Staging> {
+        let (made_out, hidden) = (!out.exists(), out.join(STAGING));
         let attempt = || {
-            fs::create_dir_all(out)?;
-            tempfile::Builder::new()
-                .prefix(".splitting-")
-                .tempdir_in(out)
+            fs::create_dir_all(&hidden)?;
+            let lock = File::create(hidden.join("lock"))?;
+            let busy = matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
+            ensure!(!busy, "another `split` is writing there");
+            let folder = hidden.join("new");
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            fs::create_dir(&folder)?;
+            Ok(Staging {
+                out: out.to_owned(),
+                made_out,
+                folder,
+                lock: Some(lock),
+            })
         };
-        Ok(Staging {
-            out: out.to_owned(),
-            folder: attempt().with_context(|| format!("cannot write to {}", out.display()))?,
-        })
+        attempt().with_context(|| format!("cannot write to {}", out.display()))
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 
     /// Where to prepare a filterbank.
@@ -88,6 +102,19 @@ impl Staging {
             Ok(serde_json::to_writer_pretty(file, manifest)?)
         })?;
         move_into(self.path(), &self.out).with_context(|| format!("cannot write to {out}"))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+        // Windows and NFS keep a folder while a file in it is open.
+        self.lock = None;
+        let _ = fs::remove_dir_all(self.out.join(STAGING));
+        if self.made_out {
+            // This fails unless it is empty.
+            let _ = fs::remove_dir(&self.out);
+        }
     }
 }
 

@@ -184,6 +184,7 @@ fn splitting_again_keeps_results_and_never_mixes_two_splits() {
     let tasks = run_tasks(&scratch);
     let before = (listing(&scratch.path("work")), snapshot(&tasks[1]));
     fs::remove_file(tasks[1].join("workunit.xml")).unwrap();
+    fs::create_dir_all(scratch.path("work/.splitting/new/left by a killed run")).unwrap();
     split(2).ok();
     split(3).fails(1, "holds another split");
     assert_eq!(

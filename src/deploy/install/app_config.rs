@@ -1,6 +1,7 @@
 //! `app_config.xml`: tasks to a GPU, and threads to a task. What the volunteer set there stays
 //! unless an option says otherwise.
 
+use super::Request;
 use super::markup::{Document, Element};
 use super::versions::{CPU_CLASS, CPU_PER_GPU_TASK};
 
@@ -29,20 +30,23 @@ fn number(entry: Option<Element>, name: &str) -> Option<f64> {
 
 /// The most threads, up to four, that leave no core idle. More would gain nothing, as the client
 /// runs several tasks, and fewer would hold more tasks in memory at once.
-pub fn default_threads(cores: usize) -> u32 {
+fn default_threads(cores: usize) -> u32 {
     (1..=4)
         .rfind(|threads| cores.is_multiple_of(*threads as usize))
         .unwrap_or(1)
 }
 
-/// Brings the entries of `app` up to date, and returns what then holds.
-pub fn update(
-    document: &mut Document,
-    app: &str,
-    cores: usize,
-    threads: Option<u32>,
-    tasks_per_gpu: Option<u32>,
-) -> Tuning {
+/// Brings the entries of our app up to date, and returns what then holds.
+pub fn update(document: &mut Document, request: &Request) -> Tuning {
+    let Request {
+        app,
+        cpu,
+        cores,
+        threads,
+        tasks_per_gpu,
+        ..
+    } = request;
+    let cores = *cores;
     let mut missing = Vec::new();
     if app_entry(document, app).is_none() {
         missing.push(format!(
@@ -67,11 +71,18 @@ pub fn update(
         ));
     }
     document.prepend(&missing);
+    // At each start the client would show a notice about an entry that fits no version.
+    while let Some(unused) = cpu_entry(document, app)
+        .filter(|_| !cpu)
+        .map(|entry| entry.span)
+    {
+        document.remove(|entry| entry.span == unused);
+    }
 
     if let Some((threads, entry)) = threads.zip(cpu_entry(document, app)) {
         document.set(entry.span, None, "avg_ncpus", &threads.to_string());
     }
-    if let Some(tasks) = tasks_per_gpu {
+    if let Some(tasks) = *tasks_per_gpu {
         // Rounded down, or the last task would not fit.
         let mut values = vec![("gpu_usage", f64::from(1000 / tasks) / 1000.0)];
         // The client ignores either of the two without the other.

@@ -21,7 +21,7 @@ pub struct Key {
     pub platform: String,
 }
 
-/// A task in the queue, finished or not.
+/// A task that the project has not acknowledged, finished or not.
 pub struct Queued {
     pub key: Key,
     /// The file that it opens as `workunit.xml`.
@@ -101,7 +101,9 @@ impl Client {
             .map(|unit| (unit.value("name"), unit))
             .collect();
         let task = |result: &Element| {
-            let unit = by_name.get(result.value("wu_name"))?;
+            let unit = by_name
+                .get(result.value("wu_name"))
+                .filter(|_| !result.flag("got_server_ack"))?;
             let inputs = unit.children("file_ref");
             let input = inputs
                 .iter()

@@ -115,13 +115,7 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
 
     let old_config = changes.read(APP_CONFIG)?;
     let mut config = open(APP_CONFIG, old_config.as_deref());
-    let tuning = app_config::update(
-        &mut config,
-        app,
-        request.cores,
-        request.threads,
-        request.tasks_per_gpu,
-    );
+    let tuning = app_config::update(&mut config, request);
     let cpu = Usage::cpu(tuning.threads, &request.vectors);
     let mut usages = Usage::gpus(&request.cards, tuning.tasks_per_gpu);
     usages.extend(request.cpu.then(|| cpu.clone()));
