@@ -24,7 +24,7 @@ fail() {
 # Zig's linker carries the symbol lists of old versions of glibc. A static program is no way out,
 # because it could not load an OpenCL driver.
 use_zig() {
-    if [ ! -x "$CROSS/zig/bin/cargo-zigbuild" ]; then
+    if ! "$CROSS/zig/bin/python" -m ziglang version >/dev/null 2>&1; then
         python3 -m venv "$CROSS/zig"
         "$CROSS/zig/bin/pip" install -q cargo-zigbuild==0.24.1 ziglang==0.17.1
     fi

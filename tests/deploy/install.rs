@@ -293,6 +293,28 @@ fn when_the_queue_cannot_be_read_nothing_is_dropped() {
 }
 
 #[test]
+fn installing_over_the_samples_keeps_their_versions_and_settings() {
+    let volunteer = Volunteer::new();
+    volunteer.write("app_info.xml", include_str!("../../app_info/app_info.xml"));
+    volunteer.write(
+        "app_config.xml",
+        include_str!("../../app_info/app_config.xml"),
+    );
+    assert!(
+        volunteer
+            .install_twice()
+            .stdout
+            .contains("threads in a task: 4")
+    );
+    let gpus =
+        ["ati", "intel_gpu", "nvidia"].map(|kind| format!("pulsefold 100 opencl_{kind} ours"));
+    assert_eq!(
+        volunteer.versions(),
+        [&[OURS.to_owned()], &gpus[..]].concat()
+    );
+}
+
+#[test]
 fn the_volunteers_settings_stay_unless_an_option_changes_them() {
     let volunteer = Volunteer::new();
     let own = "<app_config>\n<project_max_concurrent>3</project_max_concurrent>\n<app>\n\
@@ -378,7 +400,7 @@ fn a_wrong_folder_or_a_file_that_cannot_be_trusted_changes_nothing() {
     run(&format!("{INSTALL} --app-name a<b")).fails(2, "short name");
     assert!(volunteer.files().is_empty());
 
-    let record = r#"{"version":1,"apps":[],"programs":["../../client_state.xml"],"made_option_file":false,"files":{}}"#;
+    let record = r#"{"version":1,"apps":[],"plan_classes":[],"programs":["../../client_state.xml"],"made_option_file":false,"files":{}}"#;
     volunteer.write("pulsefold_install.json", record);
     run(UNINSTALL).fails(1, "is damaged");
     fs::remove_file(volunteer.path("pulsefold_install.json")).unwrap();

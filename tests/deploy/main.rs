@@ -1,9 +1,19 @@
-//! Splitting, validating and merging; the operator's kit; `install` and `uninstall`.
+//! Splitting, validating and merging; the operator's kit; `install` and `uninstall`; and all of
+//! them together under real BOINC clients.
 #![cfg(unix)]
 
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(target_os = "linux")]
+#[path = "../real_client/harness/mod.rs"]
+mod harness;
+#[cfg(target_os = "linux")]
+#[path = "../opencl_double/mod.rs"]
+mod opencl_double;
+
+#[cfg(target_os = "linux")]
+mod campaign;
 mod install;
 mod kit;
 mod merge;

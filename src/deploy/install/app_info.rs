@@ -257,10 +257,8 @@ impl Composer<'_> {
     ) -> BTreeMap<Key, &'static str> {
         let mut needed = BTreeMap::new();
         let is_installed = |version: &Element| {
-            let by_us = files_of(version)
-                .iter()
-                .any(|file| self.record.programs.contains(*file));
-            by_us && self.client.key(version).version == version_number()
+            let key = self.client.key(version);
+            key.version == version_number() && self.record.plan_classes.contains(&key.plan_class)
         };
         for version in listed {
             let unsure = match self.client.knowledge {

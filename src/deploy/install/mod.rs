@@ -170,6 +170,9 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
     record
         .apps
         .extend(info.carried.iter().chain([app]).cloned());
+    record
+        .plan_classes
+        .extend(usages.iter().map(|usage| usage.plan_class.clone()));
     record.made_option_file |= !changes.exists(OPTION_FILE);
     record.programs.insert(program.clone());
     let in_use: BTreeSet<_> = entries.iter().flat_map(files_of).collect();

@@ -18,6 +18,8 @@ pub struct Record {
     pub apps: BTreeSet<String>,
     /// Our copies of the program.
     pub programs: BTreeSet<String>,
+    /// The plan classes that we chose, as opposed to those that we found and kept.
+    pub plan_classes: BTreeSet<String>,
     pub made_option_file: bool,
     pub files: BTreeMap<String, Replaced>,
 }

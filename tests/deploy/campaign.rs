@@ -1,34 +1,11 @@
 //! `install`, the operator's kit and `merge` with real BOINC clients, which run as user `boinc`.
-#![cfg(target_os = "linux")]
 
-mod common;
-#[path = "real_client/harness/mod.rs"]
-mod harness;
-mod opencl_double;
-#[path = "deploy/server.rs"]
-#[allow(dead_code, reason = "the tests of the kit use the rest")]
-mod server;
-
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use common::{Ran, Scratch};
-use harness::{Client, Project, Work};
-use opencl_double::{Card, Vendors};
-use server::{Job, Server, all};
-
-const JOB: &str = "obs.fil --dm 40:60:10 --Pmin 1 --Pmax 1.5";
-
-fn observed() -> Scratch {
-    let scratch = Scratch::new();
-    let band = "--nsamples 16384 --tsamp 0.002 --nchans 16";
-    scratch
-        .run(&format!(
-            "simulate obs.fil {band} --period 1.2345 --dm 50 --snr 25"
-        ))
-        .ok();
-    scratch
-}
+use super::harness::{self, Client, Project, Work};
+use super::opencl_double::{Card, Vendors};
+use super::server::{Job, Server, all};
+use super::*;
 
 /// Runs `install` or `uninstall` for the client's project, named by its URL.
 fn set_up(
@@ -211,12 +188,7 @@ fn another_app_in_an_ill_formed_app_info_still_runs() {
     scratch
         .run(&format!("split {JOB} --tasks 1 --out work"))
         .ok();
-    let task = fs::read_dir(scratch.path("work/tasks"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let task = listing(&scratch.path("work/tasks")).remove(0);
     client
         .send(Work::new("theirs", "other"))
         .send(Work::pulsefold("ours", &task))
@@ -232,6 +204,36 @@ fn another_app_in_an_ill_formed_app_info_still_runs() {
         .run_on("uninstall --project-dir", client.project_dir())
         .ok();
     assert_eq!(fs::read(app_info).unwrap(), original);
+}
+
+#[test]
+fn the_sample_files_work_by_hand() {
+    let Some(project) = Project::start() else {
+        return;
+    };
+    let (scratch, mut client) = (observed(), project.client());
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("app_info");
+    for file in [
+        samples.join("app_info.xml"),
+        samples.join("app_config.xml"),
+        common::PROGRAM.into(),
+    ] {
+        fs::copy(&file, client.project_dir().join(name_of(&file))).unwrap();
+    }
+    scratch
+        .run(&format!("split {JOB} --tasks 9 --out work"))
+        .ok();
+    client
+        .send(Work::pulsefold(
+            "ours",
+            &listing(&scratch.path("work/tasks"))[0],
+        ))
+        .start();
+    client.report("ours").ok().output("result");
+    assert!(
+        client.log().contains("Found app_config.xml")
+            && !client.log().contains("in app_config.xml")
+    );
 }
 
 #[test]
