@@ -3,7 +3,7 @@
     python3 benches/split_merge.py target/release/pulsefold
 
 Each task is one DM of a short filterbank with a pulsar in it, and is really run, which takes most
-of the time. The figures are medians of three runs. Needs GNU time.
+of the time. The figures are medians of three runs.
 """
 
 import os
@@ -17,13 +17,21 @@ from pathlib import Path
 REPEATS = 3
 Figures = tuple[float, ...]
 
+# A child's peak memory starts from its parent's, so a bare interpreter starts it.
+METER = """
+import os, sys, time
+start = time.monotonic()
+_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.monotonic() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1000)
+sys.exit(status != 0)
+"""
+
 
 def measure(program: Path, line: str, folder: Path) -> Figures:
     """Wall seconds, processor seconds and peak megabytes of one run."""
-    command = ["time", "-o", "figures", "-f", "%e %U %S %M", str(program), "-q", *line.split()]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    wall, user, system, kilobytes = map(float, (folder / "figures").read_text().split())
-    return wall, user + system, kilobytes / 1000
+    command = [sys.executable, "-IS", "-c", METER, str(program), "-q", *line.split()]
+    output = subprocess.check_output(command, cwd=folder, text=True)
+    return tuple(map(float, output.splitlines()[-1].split()))
 
 
 def median_of(program: Path, line: str, folder: Path) -> Figures:

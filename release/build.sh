@@ -24,9 +24,10 @@ fail() {
 # Zig's linker carries the symbol lists of old versions of glibc. A static program is no way out,
 # because it could not load an OpenCL driver.
 use_zig() {
-    if ! "$CROSS/zig/bin/python" -m ziglang version >/dev/null 2>&1; then
+    if [ ! -e "$CROSS/zig/complete" ]; then
         python3 -m venv "$CROSS/zig"
         "$CROSS/zig/bin/pip" install -q cargo-zigbuild==0.24.1 ziglang==0.17.1
+        touch "$CROSS/zig/complete"
     fi
     PATH=$CROSS/zig/bin:$PATH
 }
