@@ -1,5 +1,7 @@
 //! Groups the peaks that are one signal seen at several widths, DMs and accelerations.
 
+use std::cmp::Ordering;
+
 use crate::job::Job;
 use crate::result::TrialResult;
 
@@ -96,15 +98,11 @@ pub fn detections(job: &Job, trials: &[TrialResult]) -> Vec<Detection> {
 /// Clusters `peaks`, which are sorted by period, and returns the strongest cluster first.
 ///
 /// The strongest free peak takes the free peaks within the clustering radius of its own frequency,
-/// as far in DM as they run on without a gap. Friends of friends would be simpler, but in a flood
+/// as far in DM as they are one signal. Friends of friends would be simpler, but in a flood
 /// of interference they join the whole frequency axis, pulsars included, into one cluster.
 pub fn clusters(job: &Job, peaks: &[Detection]) -> Vec<Cluster> {
     let mut by_strength: Vec<usize> = (0..peaks.len()).collect();
-    // Of equal peaks the least accelerated leads: small accelerations may move no sample at all.
-    by_strength.sort_by(|&a, &b| {
-        let (a, b) = (&peaks[a], &peaks[b]);
-        (b.snr.total_cmp(&a.snr)).then(a.acc.abs().total_cmp(&b.acc.abs()))
-    });
+    by_strength.sort_by(|&a, &b| stronger_first(&peaks[a], &peaks[b]));
     let mut free = FreeList::new(peaks.len());
     let mut found = Vec::new();
     let mut near = Vec::new();
@@ -113,7 +111,7 @@ pub fn clusters(job: &Job, peaks: &[Detection]) -> Vec<Cluster> {
             continue;
         }
         let best = peaks[seed];
-        let radius = job.sifting.radius / job.shape(best.series).duration();
+        let radius = job.sifting.radius.max(0.0) / job.shape(best.series).duration();
         let first = peaks.partition_point(|peak| peak.freq() > best.freq() + radius);
         let end = peaks.partition_point(|peak| peak.freq() >= best.freq() - radius);
         near.clear();
@@ -122,13 +120,18 @@ pub fn clusters(job: &Job, peaks: &[Detection]) -> Vec<Cluster> {
             near.push(index);
             index = free.next_from(index + 1);
         }
-        near.sort_by_key(|&index| peaks[index].series);
-        let mut runs = near.chunk_by(|&a, &b| peaks[b].series - peaks[a].series <= SERIES_GAP + 1);
-        let run = runs.find(|run| run.contains(&seed));
-        let run = run.unwrap_or(std::slice::from_ref(&seed));
-        run.iter().for_each(|&index| free.take(index));
-        let mut members: Vec<Detection> = run.iter().map(|&index| peaks[index]).collect();
-        members.sort_by(|a, b| a.series.cmp(&b.series).then(b.snr.total_cmp(&a.snr)));
+        near.sort_by(|&a, &b| {
+            let (a, b) = (&peaks[a], &peaks[b]);
+            a.series.cmp(&b.series).then_with(|| stronger_first(a, b))
+        });
+        let runs = near.chunk_by(|&a, &b| peaks[a].series == peaks[b].series);
+        let curve = runs.map(|run| &peaks[run[0]]);
+        let below = curve.clone().rev().filter(|peak| peak.series < best.series);
+        let above = curve.filter(|peak| peak.series > best.series);
+        let span = reach(&best, below)..=reach(&best, above);
+        near.retain(|&index| span.contains(&peaks[index].series));
+        near.iter().for_each(|&index| free.take(index));
+        let members = near.iter().map(|&index| peaks[index]).collect();
         found.push(Cluster {
             best,
             members,
@@ -136,6 +139,30 @@ pub fn clusters(job: &Job, peaks: &[Detection]) -> Vec<Cluster> {
         });
     }
     found
+}
+
+/// Of equal peaks the least accelerated leads: small accelerations may move no sample at all.
+fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
+    (b.snr.total_cmp(&a.snr)).then(a.acc.abs().total_cmp(&b.acc.abs()))
+}
+
+/// The last series that belongs with `best`, given the best peak of each series going outwards.
+/// Another signal begins after a gap, or where the S/N climbs again out of a deep valley.
+fn reach<'a>(best: &'a Detection, outwards: impl Iterator<Item = &'a Detection>) -> usize {
+    let (mut last, mut valley) = (best, best);
+    for peak in outwards {
+        if peak.series.abs_diff(last.series) > SERIES_GAP + 1 {
+            break;
+        }
+        if peak.snr > (1.5 * valley.snr).max(valley.snr + 5.0) {
+            return valley.series;
+        }
+        last = peak;
+        if peak.snr < valley.snr {
+            valley = peak;
+        }
+    }
+    last.series
 }
 
 /// The indices not yet taken. Skipping those that are taken costs next to nothing.

@@ -43,9 +43,9 @@ pub fn observation(job: &Job) -> Vec<String> {
         seen.band
             .map(|(low, high)| format!("{low:.1} to {high:.1} MHz")),
         Some(format!(
-            "{:.1} s in samples of {:.2} µs",
+            "{:.1} s in samples of {} ms",
             shape.duration(),
-            shape.tsamp * 1e6
+            (shape.tsamp * 1e9).round() / 1e6
         )),
     ];
     facts.into_iter().flatten().collect()

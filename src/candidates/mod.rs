@@ -41,7 +41,7 @@ const LIGHT_SPEED: f64 = 299_792_458.0;
 struct Candidate {
     /// The cluster's rank.
     rank: usize,
-    /// The cluster's best peak.
+    /// The cluster's best peak; for a bright pulsar, the best at the reported DM.
     peak: Detection,
     /// The number of clusters that are tied to it.
     related: usize,
@@ -151,11 +151,16 @@ fn select(samples: &Samples, clusters: &[Cluster]) -> Result<(Vec<Candidate>, Ve
         }) && sifting.snr_min.is_none_or(|min| cluster.best.snr >= min)
             && !(sifting.remove_harmonics && cluster.tie.is_some())
     };
-    let candidate = |rank: usize, refined| Candidate {
-        rank,
-        peak: clusters[rank].best,
-        related: related[rank],
-        refined,
+    let candidate = |rank: usize, refined: Option<Refined>| {
+        let cluster = &clusters[rank];
+        // A bright pulsar's highest S/N comes with a smeared pulse at a wrong DM.
+        let corrected = refined.filter(|_| refine::is_bright(job, &cluster.best));
+        Candidate {
+            rank,
+            peak: corrected.map_or(cluster.best, |fit| *cluster.best_near(fit.series)),
+            related: related[rank],
+            refined,
+        }
     };
     let wanted = sifting.max_number.unwrap_or(usize::MAX);
     let mut queue = (0..clusters.len()).filter(|&rank| may_pass(&clusters[rank]));

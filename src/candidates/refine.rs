@@ -59,7 +59,7 @@ pub fn refine(samples: &Samples, cluster: &Cluster) -> Result<Folded> {
 }
 
 /// Enough bins to resolve a pulse that is several times narrower than the peak's boxcar.
-fn bins_for(job: &Job, peak: &Detection) -> usize {
+pub fn bins_for(job: &Job, peak: &Detection) -> usize {
     let samples = (peak.period / job.shape(peak.series).tsamp) as usize;
     let finest = (peak.bins as usize).max(samples.min(128));
     ((32.0 / peak.ducy()) as usize).min(finest).clamp(8, 4096)
@@ -76,6 +76,8 @@ fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> 
     };
     let mut acc = None;
     if job.accelerations.count > 1 {
+        // First the period, or its drift would pass for scatter and swell the error.
+        spin.period = fit_period(&series, peak, spin, bins).value;
         acc = fit_acceleration(&series, peak, spin, bins);
         spin.acc = acc.map_or(spin.acc, |fit| fit.value);
     }
@@ -111,7 +113,8 @@ fn period_levers(spin: Spin, rows: &Rows) -> Vec<f64> {
     row_times(spin, rows.len()).map(lever).collect()
 }
 
-fn fit_period(series: &Series, peak: &Detection, spin: Spin, bins: usize) -> Estimate {
+/// The period near that of `spin` that lines the sub-integrations up best.
+pub fn fit_period(series: &Series, peak: &Detection, spin: Spin, bins: usize) -> Estimate {
     let rows = series.fold(spin, SUBINTS, bins);
     let levers = period_levers(spin, &rows);
     // The change of period that moves the last pulse by the boxcar's width.
@@ -201,7 +204,9 @@ fn fit_filterbank(
         .strength
     };
     let scale = folded.refined.snr / strength(bank.dms[folded.refined.series]).max(1e-30);
-    let (low, high) = around(dm.value, peak.duration());
+    let width =
+        folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64 * folded.spin.period;
+    let (low, high) = around(dm.value, 1.5 * width);
     let trials = (0..=100).map(|step| low + (high - low) * f64::from(step) / 100.0);
     folded.dm_curve = trials
         .map(|trial| (trial, scale * strength(trial)))

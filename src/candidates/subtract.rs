@@ -10,6 +10,7 @@ use super::MAX_FOLDED;
 use super::cluster::{Cluster, Detection, Tie};
 use super::fold::{Series, Spin, first_turn, running_sum};
 use super::profile::Pulse;
+use super::refine;
 use super::samples::Samples;
 use crate::job::Job;
 
@@ -41,8 +42,7 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
         if suspects.is_empty() {
             break;
         }
-        let parent = clusters[rank].best;
-        for echo in echoes(samples, &parent, clusters, &suspects)? {
+        for echo in echoes(samples, &clusters[rank], clusters, &suspects)? {
             clusters[echo].tie = Some(tie_to(job, clusters, rank, echo));
         }
         next = rank + 1;
@@ -59,22 +59,35 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
     Ok(())
 }
 
-/// Those of `suspects` that go when `parent` is subtracted.
+/// Those of `suspects` that go when `fundamental` is subtracted.
 fn echoes(
     samples: &Samples,
-    parent: &Detection,
+    fundamental: &Cluster,
     clusters: &[Cluster],
     suspects: &[usize],
 ) -> Result<Vec<usize>> {
-    let job = samples.job;
+    let (job, parent) = (samples.job, &fundamental.best);
     let look = |index: usize, ranks: &[usize]| -> Result<Vec<(usize, Verdict)>> {
         let tobs = job.shape(index).duration();
         let series = samples.series(index)?;
-        let rest = without(&series, Spin::of(parent, tobs), parent);
+        let local = fundamental.best_near(index);
+        let has_parent = local.series == index;
+        let source = if local.snr >= 0.7 * parent.snr {
+            local
+        } else {
+            parent
+        };
+        let mut spin = Spin::of(source, tobs);
+        spin.period =
+            refine::fit_period(&series, source, spin, refine::bins_for(job, source)).value;
+        let rest = without(&series, spin, source);
         let judge = |&rank: &usize| {
+            let (best, near) = (&clusters[rank].best, clusters[rank].best_near(index));
+            let here = near.series == index && near.snr >= 0.8 * best.snr;
+            let peak = if here { near } else { best };
             (
                 rank,
-                verdict(job, &series, &rest, tobs, &clusters[rank].best),
+                verdict(job, [&series, &rest], tobs, peak, here && has_parent),
             )
         };
         Ok(ranks.par_iter().map(judge).collect())
@@ -109,15 +122,28 @@ enum Verdict {
     Unseen,
 }
 
-fn verdict(job: &Job, series: &Series, rest: &Series, tobs: f64, peak: &Detection) -> Verdict {
-    let before = snr(series, tobs, peak);
-    if before < 0.75 * peak.snr {
+/// Judges `peak` in a series with and without the fundamental. `found_here` says that the search
+/// found them both in this very series.
+fn verdict(
+    job: &Job,
+    [with, without]: [&Series; 2],
+    tobs: f64,
+    peak: &Detection,
+    found_here: bool,
+) -> Verdict {
+    let before = snr(with, tobs, peak);
+    // The FFA rounds its shifts in a regular pattern, which gives a strong signal ghosts at
+    // periods where an exact fold shows nothing.
+    if found_here && before < 0.5 * peak.snr {
+        return Verdict::Echo;
+    }
+    if !found_here && before < 0.75 * peak.snr {
         return Verdict::Unseen;
     }
     // What is left must not be worth a candidate of its own, unless it is a mere trace.
-    let after = snr(rest, tobs, peak) * (peak.snr / before).max(1.0);
+    let left = snr(without, tobs, peak) / before;
     let smin = job.ranges[peak.range].peaks.smin;
-    if after < 0.4 * before || (after < smin.min(before - 1.0) && after < 0.85 * before) {
+    if left < 0.4 || (left < 0.8 && left * before.max(peak.snr) < smin) {
         Verdict::Echo
     } else if before < 0.9 * peak.snr {
         Verdict::Unseen
@@ -129,7 +155,8 @@ fn verdict(job: &Job, series: &Series, rest: &Series, tobs: f64, peak: &Detectio
 /// The search's S/N with the period, acceleration and boxcar of `peak`.
 fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
     let spin = Spin::of(peak, tobs);
-    let width = peak.width.clamp(1, 4);
+    // The boxcar is tried at this many phases within its own width.
+    let width = 6u32;
     let bins = ((f64::from(width) / peak.ducy()).round() as usize).max(width as usize + 1);
     let profile = series.fold(spin, 1, bins).cells;
     let variance = series.variance_rate * spin.period * spin.turns() as f64 / bins as f64;

@@ -80,6 +80,27 @@ fn one_frequency_at_distant_dms_is_two_signals() {
 }
 
 #[test]
+fn a_deep_valley_in_dm_parts_two_signals_and_a_shallow_one_does_not() {
+    let (job, _) = noise_job(7);
+    let spans = |snrs: [f64; 7]| {
+        let peaks = snrs
+            .iter()
+            .enumerate()
+            .map(|(series, &snr)| peak(2.0, snr, series));
+        let clusters = sift(&job, peaks.collect());
+        clusters
+            .iter()
+            .map(Cluster::series_span)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        spans([30.0, 20.0, 12.0, 8.0, 11.0, 19.0, 12.0]),
+        [(0, 3), (4, 6)]
+    );
+    assert_eq!(spans([56.0, 53.0, 49.0, 45.0, 50.0, 52.0, 52.0]), [(0, 6)]);
+}
+
+#[test]
 fn a_ratio_ties_only_what_the_fundamental_can_account_for() {
     let (mut job, _) = noise_job(1);
     let ratio = |job: &Job, freq, snr| {
@@ -88,7 +109,7 @@ fn a_ratio_ties_only_what_the_fundamental_can_account_for() {
     };
     assert_eq!(ratio(&job, 2.0, 42.0), Some((2, 1)));
     assert_eq!(ratio(&job, 0.6, 15.0), Some((3, 5)));
-    assert_eq!(ratio(&job, 1.01, 8.0), Some((1, 1)));
+    assert_eq!(ratio(&job, 1.003, 12.0), Some((1, 1)));
     assert_eq!(ratio(&job, 0.6, 35.0), None);
     assert_eq!(ratio(&job, 1.2, 30.0), None);
     assert_eq!(ratio(&job, 1.618, 9.0), None);
@@ -107,7 +128,7 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
             width: 1 + row % 4,
             bins: 21,
             period: 0.2 / (0.02 + 0.98 * random.uniform()),
-            score: ((7.0 + 2.0 * random.uniform()) * f64::from(SCORE_ONE)) as i32,
+            score: (7.0 / libm::cbrt(1.0 - random.uniform()) * f64::from(SCORE_ONE)) as i32,
         });
         TrialResult {
             digest: 0,

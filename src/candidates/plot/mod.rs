@@ -82,7 +82,7 @@ pub fn png(
         "Time (s)",
     );
 
-    let mut period_area = area(970.0, 500.0, 1255.0, 745.0);
+    let mut period_area = area(970.0, 400.0, 1255.0, 745.0);
     if let Some(bands) = &folded.subbands {
         draw_dm_curve(
             &mut canvas,
@@ -101,12 +101,12 @@ pub fn png(
     } else if folded.refined.dm.is_some() {
         draw_dm_curve(
             &mut canvas,
-            area(970.0, 440.0, 1255.0, 580.0),
+            area(970.0, 400.0, 1255.0, 555.0),
             job,
             cluster,
             folded,
         );
-        period_area.top = 640.0;
+        period_area.top = 615.0;
     }
     draw_period_curve(&mut canvas, period_area, folded);
 
@@ -302,7 +302,7 @@ fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, 
     canvas.frame(&axes, "DM (pc cm⁻³)", "S/N");
     if let Some(dm) = folded.refined.dm {
         let x = axes.place((dm.value, 0.0)).0;
-        canvas.rule((x, area.top), (x, area.bottom - 1.0), RED);
+        canvas.rule((x, area.top + 22.0), (x, area.bottom - 1.0), RED);
     }
     for &point in &searched {
         canvas.dot(axes.place(point), 2.4, GREY);
