@@ -32,6 +32,7 @@ pub fn discover(depth: Depth) -> Inventory {
             source: "the loader".into(),
             library: None,
             problem: None,
+            turn: 0,
         });
     }
     let thorough = depth == Depth::Thorough || listings.len() > 1;
@@ -220,6 +221,7 @@ impl Outcome {
                 .map(|(index, found)| platform(&route, index, found, &library))
                 .collect(),
             source: listing.source,
+            turn: listing.turn,
             library,
             through_loader,
             problems,

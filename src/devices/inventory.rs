@@ -100,6 +100,8 @@ pub struct Driver {
     /// The file, variable or registry key that lists it.
     pub source: String,
     pub library: String,
+    /// Its place in the order in which a loader comes upon the drivers.
+    pub turn: usize,
     pub through_loader: bool,
     pub platforms: Vec<Platform>,
     pub problems: Vec<Problem>,
@@ -175,17 +177,27 @@ impl Inventory {
         }
     }
 
+    /// The platforms as BOINC and HTCondor get them. ocl-icd puts those with most GPUs first.
+    pub(super) fn in_loader_order(&self) -> Vec<&Platform> {
+        let mut drivers: Vec<_> = self.drivers.iter().collect();
+        drivers.sort_by_key(|driver| driver.turn);
+        let mut platforms: Vec<_> = drivers
+            .into_iter()
+            .flat_map(|driver| &driver.platforms)
+            .collect();
+        if cfg!(unix) && std::env::var_os("OCL_ICD_PLATFORM_SORT").is_none_or(|sort| sort != "none")
+        {
+            let is_gpu = |device: &&Device| !device.info.is_cpu && !device.info.is_accelerator;
+            platforms
+                .sort_by_key(|platform| Reverse(platform.devices.iter().filter(is_gpu).count()));
+        }
+        platforms
+    }
+
     /// Exactly the device that BOINC assigned, or why not.
     pub fn assigned(&self, assignment: &GpuAssignment) -> Result<&Device, String> {
-        let mut platforms: Vec<_> = self.platforms().collect();
-        if cfg!(unix) {
-            // The client's order is that of ocl-icd, which puts the platforms with most GPUs first.
-            let gpus =
-                |platform: &Platform| platform.devices.iter().filter(|d| !d.info.is_cpu).count();
-            platforms.sort_by_key(|platform| Reverse(gpus(platform)));
-        }
         let (mut devices, mut described) = (Vec::new(), Vec::new());
-        for (platform, listed) in platforms.into_iter().enumerate() {
+        for (platform, listed) in self.in_loader_order().into_iter().enumerate() {
             for device in &listed.devices {
                 let kind = match &device.info {
                     Info { is_cpu: true, .. } => DeviceKind::Other,

@@ -19,6 +19,7 @@ mod program;
 mod queue;
 #[cfg(windows)]
 mod registry;
+pub mod report;
 mod settings;
 mod staging;
 mod vendors;

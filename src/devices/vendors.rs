@@ -67,6 +67,8 @@ pub struct Listing {
     pub source: String,
     pub library: Option<OsString>,
     pub problem: Option<Problem>,
+    /// Its place in the folder as the system lists it, which is the order that a loader takes.
+    pub turn: usize,
 }
 
 impl Listing {
@@ -75,6 +77,7 @@ impl Listing {
             source: source.into(),
             library: Some(library.into()),
             problem: None,
+            turn: 0,
         }
     }
 }
@@ -129,12 +132,18 @@ fn in_files(usual: &Path, chosen: Option<PathBuf>) -> Vec<Listing> {
         Some(path) => return vec![Listing::new("OCL_ICD_VENDORS", path)],
     };
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut files: Vec<_> = entries
+    let files = entries
         .map(|entry| entry.path())
-        .filter(|path| is_icd(path))
+        .filter(|path| is_icd(path));
+    let mut listings: Vec<_> = files
+        .zip(1..)
+        .map(|(path, turn)| Listing {
+            turn,
+            ..read_icd(&path)
+        })
         .collect();
-    files.sort();
-    files.iter().map(|path| read_icd(path)).collect()
+    listings.sort_by(|a, b| a.source.cmp(&b.source));
+    listings
 }
 
 fn read_icd(path: &Path) -> Listing {
@@ -157,6 +166,7 @@ fn read_icd(path: &Path) -> Listing {
         source,
         library: line.map(Into::into),
         problem,
+        turn: 0,
     }
 }
 

@@ -1,0 +1,238 @@
+//! The inventory as people, scripts and HTCondor read it.
+
+use serde_json::{Value, json};
+
+use super::host;
+use super::info::Info;
+use super::inventory::{Device, Driver, Inventory, Platform};
+use super::pace::Budget;
+use super::problem::Problem;
+use super::settings::Settings;
+
+fn kind(info: &Info) -> &'static str {
+    match info {
+        Info { is_cpu: true, .. } => "CPU",
+        Info {
+            is_accelerator: true,
+            ..
+        } => "accelerator",
+        _ => "GPU",
+    }
+}
+
+/// With no option and no past failure.
+fn budget_ms(info: &Info) -> f64 {
+    (Budget::of(info, &Settings::default(), host::may_have_display()).seconds * 1e3).round()
+}
+
+pub fn text(inventory: &Inventory) -> String {
+    let mut lines = vec![format!(
+        "Loader: {}",
+        inventory.loader.as_deref().unwrap_or("none in use")
+    )];
+    tell(&mut lines, "  ", &inventory.problems);
+    for driver in &inventory.drivers {
+        lines.push(String::new());
+        let direct = !driver.through_loader && !driver.platforms.is_empty();
+        let route = if direct { ", opened directly" } else { "" };
+        lines.push(format!(
+            "Driver: {} (from {}{route})",
+            driver.library, driver.source
+        ));
+        tell(&mut lines, "  ", &driver.problems);
+        for platform in &driver.platforms {
+            lines.push(format!(
+                "  Platform: {}, {}",
+                platform.name, platform.version
+            ));
+            tell(&mut lines, "    ", &platform.problem);
+            for device in &platform.devices {
+                describe(&mut lines, device);
+            }
+        }
+    }
+    lines.push(String::new());
+    lines.push(match (inventory.gpus().first(), inventory.best()) {
+        (Some(gpu), _) => format!("A search runs on device {} ({}).", gpu.number, gpu.info.name),
+        (None, Some(other)) => format!(
+            "No GPU is usable, so a search runs on the CPU engine; `--backend opencl` takes device {}.",
+            other.number
+        ),
+        (None, None) => "No GPU is usable, so a search runs on the CPU engine.".into(),
+    });
+    lines.join("\n") + "\n"
+}
+
+fn describe(lines: &mut Vec<String>, device: &Device) {
+    let info = &device.info;
+    let board = info
+        .board
+        .as_ref()
+        .map_or(String::new(), |board| format!(" ({board})"));
+    let state = if device.problem.is_some() {
+        "not usable"
+    } else {
+        "usable"
+    };
+    lines.push(format!(
+        "    Device {}: {}{board}, {}, {state}",
+        device.number,
+        info.name,
+        kind(info)
+    ));
+    let boinc = device
+        .gpu_type()
+        .map_or(String::new(), |name| format!("; BOINC's type {name}"));
+    let capability = info
+        .compute_capability
+        .map_or(String::new(), |(major, minor)| {
+            format!(", compute capability {major}.{minor}")
+        });
+    let (global, buffer) = (info.global_memory >> 20, info.max_allocation >> 20);
+    let local = info.local_memory >> 10;
+    let facts = [
+        ("Vendor", format!("{}{boinc}", info.vendor)),
+        (
+            "Version",
+            format!("{}, driver {}", info.version, info.driver),
+        ),
+        (
+            "Compute",
+            format!(
+                "{} units at {} MHz{capability}",
+                info.compute_units, info.clock_mhz
+            ),
+        ),
+        (
+            "Memory",
+            format!("{global} MiB, {buffer} MiB in one buffer"),
+        ),
+        (
+            "Groups",
+            format!(
+                "{} work-items, {local} KiB of local memory",
+                info.max_work_group
+            ),
+        ),
+        (
+            "Budget",
+            format!("{} ms of work queued at once", budget_ms(info)),
+        ),
+    ];
+    lines.extend(facts.map(|(label, fact)| format!("      {:<9}{fact}", format!("{label}:"))));
+    tell(lines, "      ", &device.problem);
+}
+
+fn tell<'a>(
+    lines: &mut Vec<String>,
+    indent: &str,
+    problems: impl IntoIterator<Item = &'a Problem>,
+) {
+    for problem in problems {
+        lines.push(format!("{indent}Problem: {}.", problem.cause));
+        lines.push(format!("{indent}Cure:    {}.", problem.cure));
+    }
+}
+
+pub fn json(inventory: &Inventory) -> Value {
+    let device = |device: &Device| {
+        let info = &device.info;
+        let dotted = |(major, minor): (u32, u32)| format!("{major}.{minor}");
+        json!({
+            "number": device.number,
+            "name": info.name,
+            "board": info.board,
+            "type": kind(info).to_lowercase(),
+            "usable": device.problem.is_none(),
+            "problems": Vec::from_iter(&device.problem),
+            "vendor": info.vendor,
+            "boinc_type": device.gpu_type(),
+            "opencl_version": dotted(info.opencl),
+            "driver_version": info.driver,
+            "compute_units": info.compute_units,
+            "clock_mhz": info.clock_mhz,
+            "compute_capability": info.compute_capability.map(dotted),
+            "global_memory_bytes": info.global_memory,
+            "max_allocation_bytes": info.max_allocation,
+            "local_memory_bytes": info.local_memory,
+            "max_work_group_size": info.max_work_group,
+            "launch_budget_ms": budget_ms(info),
+            "extensions": info.extensions,
+        })
+    };
+    let platform = |platform: &Platform| {
+        json!({
+            "name": platform.name,
+            "version": platform.version,
+            "problems": Vec::from_iter(&platform.problem),
+            "devices": Vec::from_iter(platform.devices.iter().map(device)),
+        })
+    };
+    let driver = |driver: &Driver| {
+        json!({
+            "library": driver.library,
+            "source": driver.source,
+            "through_loader": driver.through_loader,
+            "problems": driver.problems,
+            "platforms": Vec::from_iter(driver.platforms.iter().map(platform)),
+        })
+    };
+    json!({
+        "format_version": 1,
+        "loader": inventory.loader,
+        "default_device": inventory.gpus().first().map(|device| device.number),
+        "problems": inventory.problems,
+        "drivers": Vec::from_iter(inventory.drivers.iter().map(driver)),
+    })
+}
+
+/// GPUs are numbered as the loader lists them. One that cannot be used is left out, and keeps its
+/// number. What all have in common is said once.
+pub fn class_ad(inventory: &Inventory) -> String {
+    let devices = inventory
+        .in_loader_order()
+        .into_iter()
+        .flat_map(|platform| &platform.devices);
+    let gpus = devices
+        .filter(|device| kind(&device.info) == "GPU")
+        .enumerate();
+    let gpus: Vec<_> = gpus
+        .filter(|(_, device)| device.problem.is_none())
+        .map(|(index, device)| (format!("OCL{index}"), attributes(&device.info)))
+        .collect();
+    let Some((_, first)) = gpus.first() else {
+        return "DetectedGPUs=0\n".into();
+    };
+    let is_common = |attribute: &&String| gpus.iter().all(|(_, all)| all.contains(attribute));
+    let ids: Vec<_> = gpus.iter().map(|(id, _)| id.as_str()).collect();
+    let mut ad = format!("DetectedGPUs=\"{}\"\n", ids.join(", "));
+    let common: String = first.iter().filter(is_common).cloned().collect();
+    if !common.is_empty() {
+        ad += &format!("Common=[ {common}]\n");
+    }
+    for (id, all) in &gpus {
+        let own: String = all
+            .iter()
+            .filter(|attribute| !is_common(attribute))
+            .cloned()
+            .collect();
+        ad += &format!("{id}=[ id=\"{id}\"; {own}]\n");
+    }
+    ad
+}
+
+fn attributes(info: &Info) -> [String; 6] {
+    // Old and new ClassAds disagree on what a backslash means, so a name gets none.
+    let name = info.name.replace('"', "'").replace('\\', "/");
+    [
+        format!("ClockMhz={}; ", info.clock_mhz),
+        format!("ComputeUnits={}; ", info.compute_units),
+        format!("DeviceName=\"{name}\"; "),
+        format!("ECCEnabled={}; ", info.ecc),
+        format!(
+            "GlobalMemoryMb={}; ",
+            info.global_memory.saturating_add(1 << 19) >> 20
+        ),
+        format!("OpenCLVersion={}.{}; ", info.opencl.0, info.opencl.1),
+    ]
+}
