@@ -19,6 +19,22 @@ fn entries(folder: impl AsRef<std::path::Path>) -> Vec<PathBuf> {
     paths
 }
 
+/// The processor time of the calling thread, where the system counts it finely.
+pub fn thread_seconds() -> Option<f64> {
+    #[cfg(unix)]
+    {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: the call only writes to `time`.
+        if unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) } == 0 {
+            return Some(time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9);
+        }
+    }
+    None
+}
+
 /// Keeps Windows from waiting for a click when a driver crashes or lacks a library.
 pub fn no_error_dialogs() {
     #[cfg(windows)]

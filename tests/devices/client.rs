@@ -1,1 +1,104 @@
-//! To come.
+//! GPU tasks under a BOINC client.
+
+use boinc_api::stand_in::{StandIn, Verdict};
+use boinc_api::{GpuAssignment, GpuVendor};
+
+use super::harness::{App, Project, Work};
+use super::*;
+
+/// The task under a stand-in client that has assigned AMD's GPU `index`.
+fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut client = StandIn::new(folder.path()).unwrap();
+    client.input("workunit.xml", &task().workunit).unwrap();
+    client.input("data", &task().data).unwrap();
+    let result = client.output("result").unwrap();
+    let (vendor, opencl_index) = (GpuVendor::Amd, Some(index));
+    client.assign_gpu(&GpuAssignment {
+        vendor,
+        device_num: index,
+        opencl_index,
+        usage: 1.0,
+    });
+    client.set_patience(std::time::Duration::from_secs(300));
+    let verdict = client
+        .launch(&mut computer.command(""))
+        .unwrap()
+        .wait()
+        .unwrap();
+    (verdict, std::fs::read(result).ok())
+}
+
+#[test]
+fn exactly_the_assigned_device_is_used_or_none() {
+    let Some(computer) = Computer::new() else {
+        return;
+    };
+    let nvidia = computer
+        .vendors
+        .add("a", Card::geforce_9400_gt().with("devices", 3));
+    let amd = computer
+        .vendors
+        .add("b", Card::radeon_rv770().with("devices", 2));
+    assert!(assigned(&computer, 1) == (Verdict::Success, Some(task().result.clone())));
+    assert!(amd.count("queue 1") > 0 && amd.count("queue 0") + nvidia.count("queue") == 0);
+
+    for (card, cause) in [
+        (
+            Card::radeon_rv770(),
+            "ATI GPU 1, which BOINC assigned, is missing",
+        ),
+        (
+            Card::radeon_rv770().with("broken", "no_devices"),
+            "has no devices",
+        ),
+        (
+            Card::radeon_rv770()
+                .with("devices", 2)
+                .with("broken", "unavailable"),
+            "not available",
+        ),
+    ] {
+        amd.change(card);
+        let (Verdict::TemporaryExit { message, .. }, None) = assigned(&computer, 1) else {
+            panic!("no temporary exit for: {cause}");
+        };
+        assert!(format!("{message:?}").contains(cause), "{message:?}");
+        assert_eq!(amd.count("queue") + nvidia.count("queue"), 0);
+    }
+}
+
+#[test]
+fn the_real_client_gets_the_right_bytes_after_a_reset() {
+    let Some(project) = Project::start() else {
+        return;
+    };
+    let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+        return;
+    };
+    computer.right_at_once("");
+    driver.change(Card::radeon_rv770().fault("reset", driver.count("launch") * 3 / 4, 1));
+    let mut client = project.client();
+    client.install(&App::new("pulsefold", common::PROGRAM).on_gpu("ATI", "opencl_ati"));
+    client.detect_gpus(computer.vendors.env());
+    client
+        .send(Work::pulsefold("wu", computer.scratch.dir()).on_gpu())
+        .start();
+    let report = client
+        .report("wu")
+        .ok()
+        .says("failure 1 of 10 on device 0 (ATI RV770)");
+    assert!(report.output("result") == task().result);
+    assert_eq!(driver.count("fault"), 1);
+    let log = client.log();
+    assert!(
+        log.contains("temporary_exit(30") && log.contains("the GPU failed"),
+        "{log}"
+    );
+    assert!(
+        client
+            .project_dir()
+            .join("pulsefold_cache/kernels")
+            .is_dir()
+    );
+}

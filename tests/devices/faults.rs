@@ -1,1 +1,131 @@
-//! To come.
+//! Resets, crashes, hangs and wrong answers.
+
+use super::*;
+
+/// Strikes once at each of a few seeded points: in the known-answer test, which is the first part
+/// of a run, and in the search. `PULSEFOLD_TEST_POINTS` asks for more of them.
+#[track_caller]
+fn recovers_from(fault: &str, command: &str, cause: &str) {
+    let Some((mut computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+        return;
+    };
+    computer.right_at_once("");
+    // With the speeds known, a run has the fewest launches that it can.
+    driver.change(Card::radeon_rv770());
+    computer.right_at_once("-tt 1000");
+    let commands = driver.count(command);
+    if cause.contains("hangs") {
+        computer.set("PULSEFOLD_HANG_SECONDS", "3");
+    }
+    let points = std::env::var("PULSEFOLD_TEST_POINTS").map_or(2, |text| text.parse().unwrap());
+    let (mut seed, mut said) = (fault.bytes().map(usize::from).sum::<usize>(), String::new());
+    for part in 0..points {
+        seed = seed * 48_271 % 0x7FFF_FFFF;
+        let at = 1 + (part * commands + seed % commands) / points;
+        driver.change(Card::radeon_rv770().fault(fault, at, 1).with("seed", seed));
+        computer.forget();
+        println!("{fault} at {command} {at} of {commands}");
+        said += &computer.right_result("--retry-delay 0").stderr;
+        assert_eq!(driver.count("fault"), 1);
+    }
+    assert!(said.contains(cause), "no {cause:?} in:\n{said}");
+}
+
+#[test]
+fn a_reset_that_shows_at_a_later_read() {
+    recovers_from("reset", "launch", "clEnqueueReadBuffer gave -5");
+}
+
+#[test]
+fn a_silent_reset() {
+    recovers_from("silent_reset", "launch", "failure 1 of 10");
+}
+
+#[test]
+fn a_dropped_launch() {
+    recovers_from("dropped_launch", "launch", "failure 1 of 10");
+}
+
+#[test]
+fn a_crash() {
+    recovers_from("crash", "launch", "failure 1 of 10");
+}
+
+#[test]
+fn work_that_never_ends() {
+    recovers_from("hang", "launch", "hangs: no progress");
+}
+
+#[test]
+fn a_call_that_never_returns() {
+    recovers_from("stuck_call", "launch", "hangs: the driver has not answered");
+}
+
+#[test]
+fn a_corrupted_read() {
+    recovers_from("corrupt_read", "read", "wrong answer");
+}
+
+#[test]
+fn a_read_that_never_happens() {
+    recovers_from("dropped_read", "read", "wrong answer");
+}
+
+#[track_caller]
+fn gives_up_on(card: Card, cause: &str) {
+    let Some((computer, _)) = Computer::with(card) else {
+        return;
+    };
+    computer
+        .task("--backend opencl --retry-delay 0")
+        .fails(4, "10 times in a row")
+        .says(cause);
+    assert!(!computer.scratch.path("result").exists());
+}
+
+#[test]
+fn a_card_that_always_resets_ends_in_an_error() {
+    gives_up_on(
+        Card::radeon_rv770().fault("reset", 3, -1),
+        "its driver was reset",
+    );
+}
+
+#[test]
+fn a_card_that_always_lies_ends_in_an_error() {
+    gives_up_on(Card::radeon_rv770().with("miscompile", 1), "wrong answer");
+}
+
+#[test]
+fn auto_leaves_a_hopeless_card_for_the_cpu_with_a_warning() {
+    let Some((computer, _)) = Computer::with(Card::radeon_rv770().fault("crash", 1, -1)) else {
+        return;
+    };
+    computer
+        .task("--retry-delay 0")
+        .ok()
+        .says("going on with the CPU");
+    assert!(computer.scratch.read("result") == task().result);
+}
+
+#[test]
+fn a_failure_halves_the_budget_of_that_card_alone() {
+    let Some(computer) = Computer::new() else {
+        return;
+    };
+    computer
+        .vendors
+        .add("a", Card::radeon_rv770().fault("reset", 3, 1));
+    computer
+        .vendors
+        .add("b", Card::radeon_rv770().with("name", "Other"));
+    computer
+        .right_result("--device 0 --retry-delay 0")
+        .says("failure 1 of 10");
+    computer
+        .right_at_once("--device 0 -v")
+        .says("15.0 ms of work queued at once");
+    computer
+        .right_at_once("--device 1 -v")
+        .says("30.0 ms of work queued at once");
+}

@@ -3,6 +3,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../real_client/harness/mod.rs"]
+mod harness;
 #[path = "../opencl_double/mod.rs"]
 mod opencl_double;
 
@@ -21,7 +23,7 @@ use common::{Ran, Scratch};
 use opencl_double::{Card, Driver, Vendors};
 
 const SIMULATE: &str = "simulate psr.tim --nsamples 16384 --tsamp 0.002 --period 0.1371 --snr 30";
-const SEARCH: &str = "--Pmin 0.128 --Pmax 0.15 --bmin 32 --bmax 36";
+const SEARCH: &str = "--Pmin 0.128 --Pmax 0.15 --bmin 32 --bmax 36 --acc 0:200:200";
 
 /// A computer with only the vendors that a test installs, and a small task to run on it.
 struct Computer {

@@ -89,6 +89,9 @@ pub struct Queue<'a> {
     staged: usize,
     pause: Option<&'a (dyn Fn() + Sync)>,
     timings: Timings,
+    /// Seconds spent waiting, and the processor time in them, if they will be logged.
+    waited: f64,
+    busy_waiting: f64,
 }
 
 impl<'a> Queue<'a> {
@@ -120,6 +123,8 @@ impl<'a> Queue<'a> {
             staged: 0,
             pause: None,
             timings: Timings::default(),
+            waited: 0.0,
+            busy_waiting: 0.0,
         };
         queue.upload(queue.ledger.handle, 0, 1, |words| words[0] = start)?;
         Ok(queue)
@@ -340,8 +345,10 @@ impl Drop for Queue<'_> {
             ..
         } = self.timings;
         log::debug!(
-            "{launches} launches, the longest {:.2} ms",
-            longest_launch * 1e3
+            "{launches} launches, the longest {:.2} ms; waited {:.4} s using {:.4} s of a core",
+            longest_launch * 1e3,
+            self.waited,
+            self.busy_waiting
         );
         if last {
             self.shared.save_paces(Duration::ZERO);

@@ -12,6 +12,7 @@ use super::{Pending, Queue};
 use crate::devices::api::{self, Failed};
 use crate::devices::fault::Fault;
 use crate::devices::gpu::lock;
+use crate::devices::host;
 use crate::devices::settings::Sleep;
 use crate::devices::watch::InDriver;
 
@@ -33,7 +34,21 @@ impl Queue<'_> {
     /// Waits until the oldest `count` pending commands have ended.
     pub(super) fn wait_for(&mut self, count: usize) -> Result<(), Fault> {
         self.flush()?;
-        let keep = self.pending.len() - count;
+        let logged = count > 0 && log::log_enabled!(log::Level::Debug);
+        let start = logged
+            .then(host::thread_seconds)
+            .flatten()
+            .map(|busy| (Instant::now(), busy));
+        self.poll(self.pending.len() - count)?;
+        if let Some((since, busy)) = start {
+            self.waited += since.elapsed().as_secs_f64();
+            self.busy_waiting += host::thread_seconds().unwrap_or(busy) - busy;
+        }
+        Ok(())
+    }
+
+    /// Waits until only `keep` commands are pending.
+    fn poll(&mut self, keep: usize) -> Result<(), Fault> {
         // Time slept since a command last ended. A stopped process or host adds next to nothing.
         let mut idle = Duration::ZERO;
         while self.pending.len() > keep {
