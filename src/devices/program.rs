@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use opencl3::kernel::{CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_WORK_GROUP_SIZE};
@@ -26,6 +26,8 @@ pub struct Program {
     key: String,
     /// Its source and options, while it is a cached binary that may yet turn out stale.
     fallback: Option<(String, String)>,
+    /// What took its place when it did.
+    rebuilt: OnceLock<Box<Result<Program, Fault>>>,
 }
 
 impl Program {
@@ -110,6 +112,7 @@ impl Program {
             handle,
             key: key.to_owned(),
             fallback: None,
+            rebuilt: OnceLock::new(),
         }
     }
 
@@ -174,7 +177,17 @@ impl Program {
             (Ok(kernel), _) => Ok(kernel),
             (Err(_), Some((source, options))) => {
                 let why = "the cached copy lacks a kernel";
-                Program::from_source(&self.shared, &self.key, source, options, why)?.kernel(name)
+                let rebuild = || {
+                    Box::new(Program::from_source(
+                        &self.shared,
+                        &self.key,
+                        source,
+                        options,
+                        why,
+                    ))
+                };
+                let rebuilt = &**self.rebuilt.get_or_init(rebuild);
+                rebuilt.as_ref().map_err(Fault::clone)?.kernel(name)
             }
             (Err(failed), None) => Err(Fault::Build {
                 reason: format!("{name}: {failed}"),
