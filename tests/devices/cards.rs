@@ -88,35 +88,17 @@ fn the_caps_make_launches_smaller_and_change_no_byte() {
     let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
         return;
     };
-    let largest = |options| {
+    // How many launches of one group, and of more, the kernels named `word` had.
+    let sizes = |options: &str, word: &str| {
         driver.change(Card::radeon_rv770());
-        computer.forget();
         computer.right_at_once(options);
-        let mut largest = std::collections::BTreeMap::new();
-        for launch in driver.launches() {
-            let groups = largest.entry(launch.kernel).or_insert(0);
-            *groups = launch.groups.max(*groups);
-        }
-        largest
+        let mut launches = driver.launches();
+        launches.retain(|launch| launch.kernel.contains(word));
+        let lone = launches.iter().filter(|launch| launch.groups == 1).count();
+        (lone, launches.len() - lone)
     };
-    let free = largest("");
-    let capped = |options| {
-        let lone = largest(options)
-            .into_iter()
-            .filter(|(kernel, groups)| *groups == 1 && free[kernel] > 1);
-        lone.map(|(kernel, _)| kernel).collect::<Vec<_>>()
-    };
-    let (block, fetch) = (capped("-ffa_block 1"), capped("-ffa_block_fetch 1"));
-    assert!(
-        block.iter().any(|kernel| kernel.contains("score")),
-        "{block:?}"
-    );
-    assert!(
-        fetch.iter().any(|kernel| kernel.contains("fold")),
-        "{fetch:?}"
-    );
-    assert!(
-        !fetch.iter().any(|kernel| kernel.contains("score")),
-        "{fetch:?}"
-    );
+    assert!(sizes("", "score").1 > 0);
+    assert!(matches!(sizes("-ffa_block 1", "score"), (20.., 0)));
+    assert!(sizes("-ffa_block_fetch 1", "score").1 > 0);
+    assert!(sizes("-ffa_block_fetch 1", "fold").0 > sizes("", "fold").0 + 100);
 }

@@ -84,17 +84,16 @@ fn the_real_client_gets_the_right_bytes_after_a_reset() {
     client
         .send(Work::pulsefold("wu", computer.scratch.dir()).on_gpu())
         .start();
+    client.wait_for_log("postponed for 30 seconds: the GPU failed");
+    // Left alone, the client looks at its tasks only once a minute.
+    std::thread::sleep(std::time::Duration::from_secs(31));
+    client.command(&["--read_global_prefs_override"]);
     let report = client
         .report("wu")
         .ok()
         .says("failure 1 of 10 on device 0 (ATI RV770)");
     assert!(report.output("result") == task().result);
     assert_eq!(driver.count("fault"), 1);
-    let log = client.log();
-    assert!(
-        log.contains("temporary_exit(30") && log.contains("the GPU failed"),
-        "{log}"
-    );
     assert!(
         client
             .project_dir()
