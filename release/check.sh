@@ -39,10 +39,13 @@ check() {
     (
         cd "$name"
         export PULSEFOLD_LAUNCHER=${emulator[*]}
-        "${emulator[@]}" "$@" demo > demo.out
+        "${emulator[@]}" "$@" demo --out demo > demo.out
         "${emulator[@]}" "$@" task --backend cpu
     )
-    cmp "$name/result" native/result
+    test "$(wc -l < "$name/demo/candidates.csv")" -gt 1
+    for file in demo/result demo/candidates.csv result; do
+        cmp "$name/$file" "native/$file"
+    done
     echo "ok: $name $(sha256sum < "$name/result" | cut -c1-16)"
 }
 
