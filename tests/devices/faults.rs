@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// Strikes once at each of a few seeded points: in the known-answer test, which is the first part
-/// of a run, and in the search. `PULSEFOLD_TEST_POINTS` asks for more of them.
+/// Strikes once at each of a few seeded points: one late in the search, and the others anywhere,
+/// the known-answer test included. `PULSEFOLD_TEST_POINTS` asks for more than two.
 #[track_caller]
 fn recovers_from(fault: &str, command: &str, cause: &str) {
     let Some((mut computer, driver)) = Computer::with(Card::radeon_rv770()) else {
@@ -21,7 +21,10 @@ fn recovers_from(fault: &str, command: &str, cause: &str) {
     let (mut seed, mut said) = (fault.bytes().map(usize::from).sum::<usize>(), String::new());
     for part in 0..points {
         seed = seed * 48_271 % 0x7FFF_FFFF;
-        let at = 1 + (part * commands + seed % commands) / points;
+        let at = match part {
+            0 => commands - seed % commands.div_ceil(5),
+            _ => 1 + ((part - 1) * commands + seed % commands) / (points - 1),
+        };
         driver.change(Card::radeon_rv770().fault(fault, at, 1).with("seed", seed));
         computer.forget();
         println!("{fault} at {command} {at} of {commands}");
