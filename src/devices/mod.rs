@@ -32,8 +32,8 @@ pub use gpu::{Buffer, Gpu};
 pub use info::Info;
 pub use inventory::{Device, DeviceId, Inventory};
 pub use probe::probe;
-pub use problem::Problem;
-pub use program::{Kernel, Program};
-pub use queue::{Arg, Queue, Timings, Work};
+
+pub use program::Kernel;
+pub use queue::{Arg, Queue, Work};
 pub use settings::{Settings, Sleep};
 pub use watch::{patience, watch};

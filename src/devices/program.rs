@@ -213,8 +213,8 @@ impl Program {
             state: Mutex::default(),
         };
         let call = shared.api.clGetKernelWorkGroupInfo;
-        // SAFETY: the helper sizes the buffer.
         let ask = |what| {
+            // SAFETY: the helper sizes the buffer.
             move |size, out, got| unsafe { call(handle, shared.device, what, size, out, got) }
         };
         let most: usize = api::number("clGetKernelWorkGroupInfo", ask(CL_KERNEL_WORK_GROUP_SIZE))?;

@@ -35,7 +35,6 @@ const FLUSH_SECONDS: f64 = 2e-4;
 pub enum Arg<'a> {
     Buffer(&'a Buffer),
     U32(u32),
-    I32(i32),
     U64(u64),
 }
 
@@ -281,7 +280,6 @@ impl<'a> Queue<'a> {
                 (&raw const buffer.handle).cast(),
             ),
             Arg::U32(value) => (u64::from(*value), 4, std::ptr::from_ref(value).cast()),
-            Arg::I32(value) => (*value as u64, 4, std::ptr::from_ref(value).cast()),
             Arg::U64(value) => (*value, 8, std::ptr::from_ref(value).cast()),
         };
         if state.arguments.len() <= index {

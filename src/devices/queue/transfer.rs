@@ -62,24 +62,20 @@ impl Queue<'_> {
         fill(place);
         let (from, call) = (place.as_ptr().cast(), self.shared.api.clEnqueueWriteBuffer);
         // SAFETY: the words stay reserved until the command has been seen to end.
-        self.transfer(
-            ("upload", "clEnqueueWriteBuffer"),
-            first,
-            words,
-            |queue, event| unsafe {
-                call(
-                    queue,
-                    buffer,
-                    0,
-                    4 * offset,
-                    4 * words,
-                    from,
-                    0,
-                    null(),
-                    event,
-                )
-            },
-        )
+        let enqueue = |queue, event| unsafe {
+            call(
+                queue,
+                buffer,
+                0,
+                4 * offset,
+                4 * words,
+                from,
+                0,
+                null(),
+                event,
+            )
+        };
+        self.transfer(("upload", "clEnqueueWriteBuffer"), first, words, enqueue)
     }
 
     /// Waits for everything that is queued, and fills `words` from the buffer's word `offset` on.
@@ -100,24 +96,20 @@ impl Queue<'_> {
                 self.shared.api.clEnqueueReadBuffer,
             );
             // SAFETY: the words stay reserved until the command has been seen to end.
-            self.transfer(
-                ("download", "clEnqueueReadBuffer"),
-                first,
-                words,
-                |queue, event| unsafe {
-                    call(
-                        queue,
-                        buffer.handle,
-                        0,
-                        4 * at,
-                        4 * words,
-                        to,
-                        0,
-                        null(),
-                        event,
-                    )
-                },
-            )?;
+            let enqueue = |queue, event| unsafe {
+                call(
+                    queue,
+                    buffer.handle,
+                    0,
+                    4 * at,
+                    4 * words,
+                    to,
+                    0,
+                    null(),
+                    event,
+                )
+            };
+            self.transfer(("download", "clEnqueueReadBuffer"), first, words, enqueue)?;
             self.finish()?;
             // SAFETY: the queue is idle.
             part.copy_from_slice(unsafe { self.staging.part(first, words) });
