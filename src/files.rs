@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use boinc_api::fs::retry;
 
 /// Replaces `path` with `bytes`. On any failure the old file stays as it was.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -47,7 +47,8 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) 
     }
     write(&draft.file)?;
     draft.file.sync_all()?;
-    patiently(|| fs::rename(&draft.path, &target))?;
+    // On Windows a virus scanner may hold any file for a moment.
+    retry(|| fs::rename(&draft.path, &target))?;
     draft.renamed = true;
     Ok(())
 }
@@ -55,21 +56,7 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) 
 /// Removes a file that was written here, and any draft of it that a killed process left.
 pub fn remove(path: &Path) {
     drop(Draft::beside(path));
-    let _ = patiently(|| fs::remove_file(path));
-}
-
-/// Repeats `action` for 5 s on Windows, where a virus scanner may hold any file for a moment.
-fn patiently(action: impl Fn() -> io::Result<()>) -> io::Result<()> {
-    for _ in 0..50 {
-        match action() {
-            // Access denied, a sharing violation, a lock violation.
-            Err(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32 | 33)) => {
-                std::thread::sleep(Duration::from_millis(100));
-            }
-            outcome => return outcome,
-        }
-    }
-    action()
+    let _ = retry(|| fs::remove_file(path));
 }
 
 /// A file on its way to replacing another. Drafts have predictable names and are locked while in

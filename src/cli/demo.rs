@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
         .iter()
         .filter(|outcome| outcome.trials > 0);
     let used: Vec<_> = used
-        .map(|o| format!("{} trials on {}", o.trials, o.name))
+        .map(|o| format!("{} on {}", super::counted(o.trials, "trial"), o.name))
         .collect();
     let next = match &args.out {
         Some(out) => format!("The plots are in {}.", out.join("report.html").display()),

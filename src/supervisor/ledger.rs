@@ -55,7 +55,7 @@ impl Ledger {
         let Some((path, work_unit)) = &self.file else {
             return Ok(());
         };
-        let bytes = match std::fs::read(path) {
+        let bytes = match boinc_api::fs::retry(|| std::fs::read(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             outcome => outcome.context("cannot be read")?,
         };

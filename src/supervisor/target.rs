@@ -1,7 +1,6 @@
 //! Where a worker computes, and how its process is set up for that.
 
 use std::process::Command;
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -23,7 +23,7 @@ fn all_gpus_share_a_search() {
     let line = format!("{search} --out out --device all --timings");
     let ran = Ran::from(&mut command(&scratch, &vendors, &line)).ok();
     assert!(!ran.stderr.contains("0 trials on"), "{}", ran.stderr);
-    ran.says("trials on device 0").says("trials on device 1");
+    ran.says(" on device 0").says(" on device 1");
     BRIEF.check(scratch.path("out/result"));
 }
 

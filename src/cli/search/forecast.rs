@@ -2,6 +2,7 @@
 
 use indicatif::HumanBytes;
 
+use crate::cli::counted;
 use crate::job::{Input, Job};
 use crate::plan;
 
@@ -60,7 +61,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
         row("range", format!("{}: {periods}, {bins}", range.name));
     }
     if !job.zap.is_empty() {
-        row("zapped", format!("{} bands", job.zap.len()));
+        row("zapped", counted(job.zap.len(), "band"));
     }
 
     let costs = plan::trial_costs(job);
@@ -76,7 +77,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
         "work",
         format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
     );
-    let on_threads = format!("on {threads} thread{}", if threads == 1 { "" } else { "s" });
+    let on_threads = format!("on {}", counted(threads, "thread"));
     row(
         "memory",
         format!(

@@ -102,8 +102,9 @@ fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
     let (trials, ranges) = (job.trial_count(), job.ranges.len());
     if (trials, ranges) != (1, 1) {
         return Err(Exit::Usage.error(format!(
-            "--periodogram is for one series and one range, but this search has {trials} \
-             trial(s) and {ranges} range(s)"
+            "--periodogram is for one series and one range, but this search has {} and {}",
+            super::counted(trials, "trial"),
+            super::counted(ranges, "range")
         )));
     }
     anyhow::ensure!(
@@ -200,7 +201,11 @@ fn show_timings(headers: f64, findings: &Findings, start: Instant) {
     }
     row("total", start.elapsed().as_secs_f64());
     for outcome in &findings.outcomes {
-        logger::line(&format!("{} trials on {}:", outcome.trials, outcome.name));
+        logger::line(&format!(
+            "{} on {}:",
+            super::counted(outcome.trials, "trial"),
+            outcome.name
+        ));
         row("worker start", outcome.start_seconds);
         for (name, seconds) in &outcome.timings {
             row(name, *seconds);

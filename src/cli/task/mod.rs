@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use boinc_api::{InitData, Message, Task};
 
-use super::logger;
 use super::memory::Memory;
 use super::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
 use super::terminal::Terminal;
+use super::{counted, logger};
 use crate::engine::Isa;
 use crate::exit::Exit;
 use crate::formats::text;
@@ -149,8 +149,8 @@ fn compute(
     };
     for target in &choice.targets {
         report(format!(
-            "{} trials on {}",
-            unit.trials.len(),
+            "{} on {}",
+            counted(unit.trials.len(), "trial"),
             target.description
         ));
     }
@@ -181,9 +181,10 @@ fn compute(
         ledger.close();
     }
     let peaks: usize = result.trials.iter().map(|trial| trial.peaks.len()).sum();
+    let peaks = counted(peaks, "peak");
     let seconds = start.elapsed().as_secs_f64();
     report(format!(
-        "finished with {peaks} peaks; this run took {seconds:.1} s"
+        "finished with {peaks}; this run took {seconds:.1} s"
     ));
     Ok(())
 }
