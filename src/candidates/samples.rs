@@ -34,10 +34,8 @@ pub struct Subbands {
     pub rows: Rows,
     /// Each row's mean delay in seconds for a unit of DM, behind the band's mean.
     pub delays: Vec<f64>,
-    /// Each row's first and last channel in MHz.
-    pub freqs: Vec<(f64, f64)>,
-    /// The usual step from one channel to the next in MHz.
-    pub spacing: f64,
+    /// Each channel's centre in MHz, highest first, and its row.
+    pub channels: Vec<(f64, usize)>,
 }
 
 impl<'a> Samples<'a> {
@@ -130,20 +128,13 @@ impl<'a> Samples<'a> {
         };
         let freqs = || groups.iter().map(|group| &bank.freqs[group.clone()]);
         let middle = delay(&bank.freqs);
-        let mut steps: Vec<f64> = bank
-            .freqs
-            .windows(2)
-            .map(|pair| pair[0] - pair[1])
-            .collect();
-        steps.sort_by(f64::total_cmp);
+        let in_row =
+            |(row, freqs): (usize, &[f64])| freqs.iter().map(|&mhz| (mhz, row)).collect::<Vec<_>>();
         Ok(Subbands {
-            spacing: steps.get(steps.len() / 2).copied().unwrap_or(1.0),
             dm,
             rows: Rows { bins, cells },
             delays: freqs().map(|freqs| delay(freqs) - middle).collect(),
-            freqs: freqs()
-                .map(|freqs| (freqs[0], freqs[freqs.len() - 1]))
-                .collect(),
+            channels: freqs().enumerate().flat_map(in_row).collect(),
         })
     }
 }

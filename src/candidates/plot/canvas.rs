@@ -179,7 +179,7 @@ impl Canvas {
             right,
             bottom,
         } = axes.area;
-        for (value, label) in ticks(axes.x, (right - left) / 62.0) {
+        for (value, label) in ticks(axes.x, (right - left) / 54.0) {
             let x = axes.place((value, axes.y.0)).0;
             self.rule((x, top), (x, bottom), GRID);
             self.rule((x, bottom), (x, bottom + 4.0), INK);

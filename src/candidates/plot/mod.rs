@@ -42,11 +42,13 @@ pub fn png(
     let title = format!("Candidate {number}");
     canvas.text(&title, (24.0, 38.0), Anchor::Start, 25.0, INK);
     let beside = 44.0 + canvas.text_width(&title, 25.0);
+    let source = describe::source(job);
+    let shrink = ((1256.0 - beside) / canvas.text_width(&source, 25.0)).clamp(0.4, 1.0);
     canvas.text(
-        &describe::source(job),
+        &source,
         (beside, 38.0),
         Anchor::Start,
-        25.0,
+        25.0 * shrink as f32,
         BLUE,
     );
     canvas.text(
@@ -245,20 +247,22 @@ fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands,
     };
     let profiles: Vec<Vec<f64>> = bands.rows.iter().map(|row| view.resample(row)).collect();
     // Rows go by frequency, not by number, so that a masked part of the band shows as a gap.
-    let spacing = bands.spacing;
-    let (low, high) = (
-        bands.freqs[bands.freqs.len() - 1].1 - spacing / 2.0,
-        bands.freqs[0].0 + spacing / 2.0,
-    );
+    let channels = &bands.channels;
+    let mut steps: Vec<f64> = channels
+        .windows(2)
+        .map(|pair| pair[0].0 - pair[1].0)
+        .collect();
+    steps.sort_by(f64::total_cmp);
+    let half = steps.get(steps.len() / 2).map_or(0.5, |step| step / 2.0);
+    let (low, high) = (channels[channels.len() - 1].0 - half, channels[0].0 + half);
     let lines = (area.bottom - area.top) as usize;
     let mut cells = Vec::new();
     for line in 0..lines {
         let freq = low + (high - low) * (line as f64 + 0.5) / lines as f64;
-        let holds = |&(top, bottom): &(f64, f64)| {
-            (bottom - 0.6 * spacing..=top + 0.6 * spacing).contains(&freq)
-        };
-        match bands.freqs.iter().position(holds) {
-            Some(band) => cells.extend(&profiles[band]),
+        let nearest =
+            channels.get(channels.partition_point(|channel| channel.0 > freq + 1.2 * half));
+        match nearest.filter(|channel| channel.0 >= freq - 1.2 * half) {
+            Some(&(_, row)) => cells.extend(&profiles[row]),
             None => cells.resize(cells.len() + view.bins, 0.0),
         }
     }
