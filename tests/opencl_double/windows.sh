@@ -7,7 +7,8 @@ program=$(realpath "$1") task=$(realpath "$2") here=$(realpath "$(dirname "$0")"
 
 # A prefix of its own, so that no other run ever sees these drivers.
 work=$(mktemp -d "$WINEPREFIX-drivers.XXXXXX")
-trap 'rm -rf "$work"' EXIT
+server=$(PATH=$(dirname "$WINE"):$PATH command -v wineserver)
+trap 'WINEPREFIX=$work/prefix "$server" -w; rm -rf "$work"' EXIT
 cp -al "$WINEPREFIX" "$work/prefix"
 cp --remove-destination "$WINEPREFIX"/*.reg "$work/prefix"
 export WINEPREFIX=$work/prefix
