@@ -15,6 +15,8 @@ mod series;
 pub mod simulate;
 mod steps;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use data::{Channels, Data};
 pub use outline::Outline;

@@ -29,7 +29,7 @@ use crate::job::{Filterbank, MAX_DM, MAX_SAMPLES, within};
 use bandpass::Bandpass;
 use dms::{DEFAULT_DM_MAX, Dispersion};
 pub use file::SpectraFile;
-use reader::Reader;
+pub use reader::Reader;
 pub use recording::Recording;
 use spool::{Spooler, Tally};
 

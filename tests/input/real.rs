@@ -1,0 +1,46 @@
+//! Telescope data, against what riptide 0.3.1 finds in it.
+
+use crate::common::{self, Scratch};
+
+#[test]
+fn five_real_pulsars_have_riptides_period_and_snr() {
+    let lovell = "--Pmin 0.16 --Pmax 2 --bmin 64 --bmax 70";
+    let cases = [
+        (
+            "GBT_J1807-0847.inf",
+            "--Pmin 0.05 --Pmax 1",
+            0.163716016,
+            247.0,
+        ),
+        (
+            "lovell_B1929+10.tim",
+            "--Pmin 0.2 --Pmax 5 --bmin 20 --bmax 22",
+            0.226532461,
+            139.6,
+        ),
+        ("lovell_B0626+24.tim", lovell, 0.476600262, 53.6),
+        ("lovell_B1508+55.tim", lovell, 0.739652811, 18.0),
+        (
+            "nicer_SGR1830-0645.tim",
+            "--Pmin 4 --Pmax 60 --rmed_width 200",
+            10.421878421,
+            28.7,
+        ),
+    ];
+    for (name, options, period, snr) in cases {
+        let Some(file) = common::data(&format!("pulsar/real/{name}")) else {
+            return;
+        };
+        let ran = Scratch::new()
+            .run_on(&format!("search --backend cpu {options}"), file)
+            .ok();
+        let rows = crate::column(&ran, "period")
+            .into_iter()
+            .zip(crate::column(&ran, "snr"));
+        // Mains hum outranks B1508+55 unless it is zapped.
+        let mut leading = rows.take(if name.contains("1508") { 4 } else { 1 });
+        let matches =
+            |(p, s): (f64, f64)| (p / period - 1.0).abs() < 1e-8 && (s / snr - 1.0).abs() < 0.02;
+        assert!(leading.any(matches), "{name}:\n{}", ran.stdout);
+    }
+}
