@@ -29,7 +29,7 @@ proptest! {
     }
 
     #[test]
-    fn accelerations_around_zero_hold_zero_and_cover_the_range(low in -500.0..-0.01, high in 0.0..500.0, seconds in 10.0..2000.0) {
+    fn accelerations_around_zero_hold_zero_and_cover_the_range(low in -500.0..-0.01_f64, high in 0.0..500.0_f64, seconds in 10.0..2000.0_f64) {
         let shape = Shape { nsamples: 1000, tsamp: seconds / 1000.0 };
         let grid = accelerations(Some(format!("{low}:{high}").parse().unwrap()), shape, 1e-3).unwrap();
         prop_assert!((0..grid.count).any(|index| grid.value(index).to_bits() == 0));
