@@ -97,8 +97,9 @@ fn truth(word: &str) -> Result<bool> {
 
 /// Reads the [`text::plain`] text of a configuration. Defaults are `rffa`'s.
 pub fn parse(yaml: &str) -> Result<Config> {
-    let root: Value =
-        serde_saphyr::from_str(yaml).map_err(|error| anyhow!("not valid YAML: {error}"))?;
+    // YAML forbids tabs as indentation, but editors insert them. Two columns line up under `- `.
+    let root: Value = serde_saphyr::from_str(&yaml.replace('\t', "  "))
+        .map_err(|error| anyhow!("not valid YAML: {error}"))?;
     let top = Section::new(
         String::new(),
         Some(&root),
@@ -120,7 +121,7 @@ pub fn parse(yaml: &str) -> Result<Config> {
     data.get("format", |format| {
         let known = ["presto", "sigproc"];
         ensure!(
-            known.contains(&format),
+            known.contains(&format.to_lowercase().as_str()),
             "unknown format; {}",
             text::suggestion(format, &known)
         );

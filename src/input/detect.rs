@@ -216,7 +216,11 @@ impl Sigproc<'_> {
                 true,
                 "signed = 1 is ambiguous; the samples vary less as signed bytes and are read so; --unsigned overrides this",
             ),
-            Some(1..) => return Ok(true),
+            // Signed noise would have crossed zero.
+            Some(1..) => (
+                false,
+                "the header says signed = 1, but the samples never change sign and are read as unsigned bytes; --signed overrides this",
+            ),
             _ if 4 * as_signed < as_unsigned => (
                 false,
                 "the samples are read as unsigned bytes, as the header implies, but they look signed; try --signed",

@@ -4,10 +4,9 @@ use anyhow::{Result, ensure};
 
 use super::{Flags, Span};
 use crate::formats::rffa::{Config, DmSelect};
-use crate::job::{Dereddening, Grid, MAX_ACCELERATIONS, SearchRange, Shape, Sifting};
-
-/// m/s.
-pub const LIGHT_SPEED: f64 = 299_792_458.0;
+use crate::job::{
+    Dereddening, Grid, MAX_ACCELERATIONS, SPEED_OF_LIGHT, SearchRange, Shape, Sifting,
+};
 
 /// The fewest bins to which the defaults are lowered; beyond that the shortest period is raised.
 const FEWEST_BINS: usize = 4;
@@ -151,7 +150,7 @@ pub fn accelerations(span: Option<Span>, shape: Shape, width: f64) -> Result<Gri
     }
     let around_zero = low < 0.0 && high >= 0.0;
     let step = given.unwrap_or_else(|| {
-        let widest = 16.0 * LIGHT_SPEED * width / (shape.duration() * shape.duration());
+        let widest = 16.0 * SPEED_OF_LIGHT * width / (shape.duration() * shape.duration());
         let reach = if around_zero {
             high.max(-low)
         } else {

@@ -89,7 +89,7 @@ pub fn check_settings(
     sifting: &Sifting,
 ) -> Result<()> {
     within("rmed_width", dereddening.rmed_width, 1e-9..=1e12)?;
-    within("rmed_minpts", dereddening.rmed_minpts, 1..=MAX_SAMPLES)?;
+    within("rmed_minpts", dereddening.rmed_minpts, 1..=10_001)?;
     within("the number of ranges", ranges.len(), 1..=64)?;
     for range in ranges {
         match ranges.len() {
@@ -118,17 +118,17 @@ impl SearchRange {
             ffa.period_min,
             ffa.period_max
         );
-        within("bins_min (--bmin)", ffa.bins_min, 2..=1 << 20)?;
-        within("bins_max (--bmax)", ffa.bins_max, ffa.bins_min..=1 << 20)?;
+        within("bins_min (--bmin)", ffa.bins_min, 2..=1 << 16)?;
+        within("bins_max (--bmax)", ffa.bins_max, ffa.bins_min..=1 << 16)?;
         within("wtsp", ffa.wtsp, 1.0..=1e6)?;
         within("ducy_max", ffa.ducy_max, 1e-6..=0.999)?;
         within("smin", peaks.smin, 0.0..=1e5)?;
         within("segwidth", peaks.segwidth, 1e-3..=1e12)?;
         within("nstd", peaks.nstd, 0.0..=1e6)?;
         within("minseg", peaks.minseg, 0..=1 << 30)?;
-        within("polydeg", peaks.polydeg, 0..=16)?;
+        within("polydeg", peaks.polydeg, 0..=8)?;
         within("clrad", peaks.clrad, 0.0..=1e6)?;
-        within("candidates.bins", self.fold.bins, 2..=1 << 20)?;
+        within("candidates.bins", self.fold.bins, 2..=1 << 16)?;
         within(
             "candidates.subints",
             self.fold.subints.unwrap_or(1),

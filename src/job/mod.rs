@@ -22,6 +22,9 @@ pub const MAX_SAMPLES: usize = 1 << 28;
 /// Seconds of delay for DM 1 at 1 MHz, in the convention of pulsar timing.
 pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
 
+/// m/s.
+pub const SPEED_OF_LIGHT: f64 = 299_792_458.0;
+
 /// Peaks that a trial keeps unless the user says otherwise.
 pub const DEFAULT_MAX_PEAKS: usize = 5000;
 

@@ -41,7 +41,9 @@ fn fewer_bits_samples_or_channels_cost_what_they_should() {
         ("--nbits 2", "", 0.94),
         ("--nbits 4", "", 0.99),
         ("--nbits 16", "--data-bits 2", 0.94),
-        ("--fch1 1252 --foff 8", "--downsample 5 --subbands 16", 0.97),
+        ("--fch1 1252 --foff 8", "", 1.0),
+        // Sub-bands smear the 11 ms pulse by 6 ms.
+        ("", "--downsample 2 --subbands 16", 0.96),
     ];
     for (simulate, search, share) in cases {
         let found = snr(simulate, search) / full;

@@ -88,6 +88,8 @@ fn a_configuration_has_rffas_defaults_however_it_was_saved() {
     let typed = yaml
         .replace("'only'", "\u{2018}only\u{2019}")
         .replace("- ", "\u{2013}\u{a0}")
+        .replace("    ", "\t\t")
+        .replace("presto", "PRESTO")
         .replace("0.25", "25e-2");
     scratch.write("b.yml", format!("\u{feff}{}", typed.replace('\n', " \r\n")));
     assert_eq!(work_unit(&scratch, "a.tim -c b.yml"), xml);

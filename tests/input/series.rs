@@ -59,8 +59,8 @@ fn awkward_files_give_the_clean_files_pulsar() {
         ),
         (
             header()
-                .raw("flag", &[1])
                 .raw("npuls", &[9; 8])
+                .raw("flag", &[1])
                 .file(&clean),
             "flag",
         ),

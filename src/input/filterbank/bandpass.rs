@@ -45,11 +45,12 @@ pub fn probes(nsamples: usize) -> Vec<Range<usize>> {
     (0..count).map(stretch).collect()
 }
 
-/// The upper median of the finite `values`.
+/// The median of the finite `values`.
 pub fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
     let mut values: Vec<f32> = values.filter(|value| value.is_finite()).collect();
-    let middle = values.len() / 2;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f32::total_cmp).1)
+    values.sort_unstable_by(f32::total_cmp);
+    let upper = *values.get(values.len() / 2)?;
+    Some(((f64::from(upper) + f64::from(values[(values.len() - 1) / 2])) / 2.0) as f32)
 }
 
 /// The moments of each channel's stored samples in `probe`, as means of their spectra. They are

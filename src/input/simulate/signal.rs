@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use super::Pulsar;
-use crate::input::steps::LIGHT_SPEED;
-use crate::job::{DISPERSION_CONSTANT, Shape};
+
+use crate::job::{DISPERSION_CONSTANT, SPEED_OF_LIGHT, Shape};
 
 const BINS: usize = 1 << 14;
 
@@ -73,7 +73,7 @@ impl Signal {
 
     /// Turns at `time`, for an apparent period of `period (1 + acceleration time / c)`.
     fn turns(&self, time: f64) -> f64 {
-        let delay = self.pulsar.acceleration * time * time / (2.0 * LIGHT_SPEED);
+        let delay = self.pulsar.acceleration * time * time / (2.0 * SPEED_OF_LIGHT);
         self.phase + (time - delay) / self.pulsar.period
     }
 

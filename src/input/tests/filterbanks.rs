@@ -362,6 +362,9 @@ fn the_spool_is_the_same_on_every_machine_and_number_of_threads() {
                 (request.preparation.zero_dm, request.clip) = (true, Some(5.0))
             })
         });
-        assert_eq!(&blake3::Hash::from(bank.hash).to_hex()[..16], "SPOOL");
+        assert_eq!(
+            &blake3::Hash::from(bank.hash).to_hex()[..16],
+            "0775abbbad419ad8"
+        );
     }
 }

@@ -6,9 +6,9 @@ use proptest::test_runner::RngSeed;
 use super::fixtures::{Dice, Sigproc, floats, inf};
 use super::{Folder, mean_and_deviation, samples, with_threads};
 use crate::input::simulate::{Pulsar, Simulation};
-use crate::input::steps::{LIGHT_SPEED, accelerations};
+use crate::input::steps::accelerations;
 use crate::input::{Data, SAMPLE_LIMIT};
-use crate::job::{Job, Shape};
+use crate::job::{Job, SPEED_OF_LIGHT, Shape};
 
 fn quantised(values: &[f32]) -> Vec<i32> {
     let (input, data) = Data::series_in_memory(&[values], 1e-3).unwrap();
@@ -33,7 +33,7 @@ proptest! {
         let shape = Shape { nsamples: 1000, tsamp: seconds / 1000.0 };
         let grid = accelerations(Some(format!("{low}:{high}").parse().unwrap()), shape, 1e-3).unwrap();
         prop_assert!((0..grid.count).any(|index| grid.value(index).to_bits() == 0));
-        prop_assert!(grid.step * seconds * seconds / (16.0 * LIGHT_SPEED) <= 1.000_001e-3);
+        prop_assert!(grid.step * seconds * seconds / (16.0 * SPEED_OF_LIGHT) <= 1.000_001e-3);
         prop_assert!((grid.first - low).abs() <= grid.step * 0.500_001);
         prop_assert!((grid.value(grid.count - 1) - high).abs() <= grid.step * 0.500_001);
     }
@@ -111,6 +111,20 @@ fn every_encoding_gives_the_same_integers_on_any_number_of_threads() {
             "encoding {threads}"
         );
     }
+}
+
+#[test]
+fn a_rare_bright_pulse_in_bytes_marked_signed_does_not_wrap() {
+    let (folder, mut dice) = (Folder::new(), Dice(6));
+    let mut bytes: Vec<u8> = (0..400_000).map(|_| 40 + dice.below(40) as u8).collect();
+    bytes[390_000] = 200;
+    let file = Sigproc::tim(1e-3)
+        .int("nbits", 8)
+        .raw("signed", &[1])
+        .file(&bytes);
+    let (job, data) = folder.load(&folder.request(&[file])).unwrap();
+    let integers = samples(&job, &data, 0);
+    assert_eq!(integers.iter().max(), Some(&integers[390_000]));
 }
 
 #[test]
@@ -198,7 +212,7 @@ fn a_receding_pulsar_slows_down() {
         .collect();
     for pair in rises.windows(2) {
         let from_middle = (pair[0] + pair[1]) as f64 / 2e3 - 50.0;
-        let expected = 1000.0 * (1.0 + 1e5 * from_middle / LIGHT_SPEED);
+        let expected = 1000.0 * (1.0 + 1e5 * from_middle / SPEED_OF_LIGHT);
         assert!(
             ((pair[1] - pair[0]) as f64 - expected).abs() < 1.5,
             "{pair:?}"
@@ -223,7 +237,7 @@ fn simulated_files_are_the_same_everywhere() {
     for threads in [1, 3] {
         assert_eq!(
             [digest(threads, "a.tim"), digest(threads, "a.fil")],
-            ["TIM", "FIL"]
+            ["647f29783b3d66b4", "9939ad1a29aa6fa1"]
         );
     }
 }
