@@ -97,10 +97,16 @@ impl Plan {
         }
         plan.level_seconds = 2.0 * config.dereddening.rmed_width;
         plan.dms = band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?;
-        let (count, last) = (plan.dms.len(), plan.dms[plan.dms.len() - 1]);
+        let trials = match plan.dms[..] {
+            [first, .., last] => format!(
+                "{} DMs from {first} to {}",
+                plan.dms.len(),
+                (last * 1e4).round() / 1e4
+            ),
+            _ => format!("DM {low} alone"),
+        };
         log::info!(
-            "{count} DM{} from {low} to {last}, with {} channels and samples of {:.4} ms ({} x {:.4} ms)",
-            if count == 1 { "" } else { "s" },
+            "{trials}, with {} channels and samples of {:.4} ms ({} x {:.4} ms)",
             freqs.len(),
             plan.tsamp() * 1e3,
             plan.factor,
