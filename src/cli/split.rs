@@ -174,7 +174,7 @@ fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
 
 fn duration(seconds: f64) -> String {
     match seconds {
-        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        ..1.0 => format!("{:.2} ms", seconds * 1e3),
         ..120.0 => format!("{seconds:.1} s"),
         ..7200.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),

@@ -48,7 +48,7 @@ fn trial_count(text: &str) -> Result<usize, &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     let result = validate::read(&args.result)?;
-    let mut checks = vec![format!("{} trials, whole", result.trials.len())];
+    let mut checks = vec!["whole".to_owned()];
     if let Some(other) = &args.other {
         if let Some(how) = validate::difference(&result, &validate::read(other)?) {
             let (one, other) = (args.result.display(), other.display());
