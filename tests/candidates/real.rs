@@ -23,7 +23,8 @@ fn b0329_is_reported_at_its_dm_though_the_search_snr_is_lowest_there() {
     found[0]
         .near("dm", 27.0, 5.0)
         .near("dm_fit", 26.76, 1.0)
-        .near("period_fit", 0.71452, 3e-4);
+        .near("period_err", 2e-4, 1e-4)
+        .near("period_fit", 0.71452, 3.0 * found[0].get("period_err"));
     found[0]
         .near("period", 0.71452, 1e-3)
         .near("width", 9.0, 4.0);
