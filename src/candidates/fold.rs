@@ -1,7 +1,7 @@
 //! Folding at one period, and the rows of phase bins that come of it.
 
-use super::LIGHT_SPEED;
 use super::cluster::Detection;
+use crate::job::SPEED_OF_LIGHT;
 
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,14 +30,14 @@ impl Spin {
 
     /// The phase in turns at `time` seconds from the start, where it is 0.
     pub fn phase(&self, time: f64) -> f64 {
-        let curve = self.acc / (2.0 * LIGHT_SPEED);
+        let curve = self.acc / (2.0 * SPEED_OF_LIGHT);
         time * (1.0 - curve * (time - self.tobs)) / self.period
     }
 
     /// The inverse of `phase`, to first order in v / c.
     pub fn time(&self, phase: f64) -> f64 {
         let steady = phase * self.period;
-        steady * (1.0 + self.acc / (2.0 * LIGHT_SPEED) * (steady - self.tobs))
+        steady * (1.0 + self.acc / (2.0 * SPEED_OF_LIGHT) * (steady - self.tobs))
     }
 }
 

@@ -6,8 +6,8 @@
 use std::f64::consts::PI;
 
 use super::cluster::{Cluster, Detection, Tie};
-use super::{LIGHT_SPEED, sweep};
-use crate::job::Job;
+use super::sweep;
+use crate::job::{Job, SPEED_OF_LIGHT};
 
 /// Only this many fundamentals, the strongest, have their echoes looked for.
 const MAX_FUNDAMENTALS: usize = 1000;
@@ -107,7 +107,7 @@ fn windows(job: &Job, parent: &Detection, faintest: f64, freqs: (f64, f64)) -> V
 
 /// The Fourier bins through which an error of `acc` moves a signal at `freq`.
 fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
-    freq * acc.abs() * tobs * tobs / LIGHT_SPEED
+    freq * acc.abs() * tobs * tobs / SPEED_OF_LIGHT
 }
 
 /// Whether `child` is near enough in DM to where `parent` is seen.

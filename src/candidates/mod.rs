@@ -33,9 +33,6 @@ use crate::result::TrialResult;
 /// This many candidates, the strongest, are folded, and get a JSON file and a plot.
 const MAX_FOLDED: usize = 50;
 
-/// m/s.
-const LIGHT_SPEED: f64 = 299_792_458.0;
-
 /// A cluster that passed the filters.
 #[derive(Clone, Debug, PartialEq)]
 struct Candidate {

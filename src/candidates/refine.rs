@@ -8,8 +8,8 @@ use super::cluster::{Cluster, Detection};
 use super::fold::{Rows, Series, Spin, first_turn};
 use super::profile::{self, OffPulse, Pulse};
 use super::samples::{Samples, Subbands};
-use super::{Estimate, LIGHT_SPEED, Refined, sweep};
-use crate::job::{Filterbank, Input, Job};
+use super::{Estimate, Refined, sweep};
+use crate::job::{Filterbank, Input, Job, SPEED_OF_LIGHT};
 
 const SUBINTS: usize = 32;
 /// The fitted DM smears the pulse by no more than this many of the best peak's widths.
@@ -134,11 +134,11 @@ fn fit_acceleration(
     bins: usize,
 ) -> Option<Estimate> {
     let rows = series.fold(spin, SUBINTS, bins);
-    let delay = |time: f64| time * time / (2.0 * LIGHT_SPEED);
+    let delay = |time: f64| time * time / (2.0 * SPEED_OF_LIGHT);
     let lever = |time| delay(time) / spin.period * bins as f64;
     let levers: Vec<f64> = row_times(spin, rows.len()).map(lever).collect();
     // Past a thousandth of the speed of light, the phase model would not hold.
-    let reach = (peak.duration() / delay(spin.tobs / 2.0)).min(1e-3 * LIGHT_SPEED / spin.tobs);
+    let reach = (peak.duration() / delay(spin.tobs / 2.0)).min(1e-3 * SPEED_OF_LIGHT / spin.tobs);
     let fit = profile::align(&rows, &levers, (-reach, reach)).filter(|_| rows.len() > 2)?;
     // A fit that the data do not constrain would only add its noise to the fold.
     (fit.error < reach / 2.0).then_some(Estimate {
