@@ -1,28 +1,33 @@
 // From quantised samples to their running sum. `plan::conditioning` states the roundings.
+//
+// Each kernel takes a gang of series, which lie one after the other in every buffer.
 
 // Samples that a work-item and a group take.
 #define RUN 16
 #define CHUNK (GROUP * RUN)
 
 // `team` work-items share a block.
-KERNEL block_means(LAUNCH, __global const int* samples, uint start, __global int* means,
+KERNEL block_means(LAUNCH, __global const int* samples, uint start, uint len, __global int* means,
                    uint block, uint blocks, uint team) {
     __local ulong scratch[GROUP];
-    uint index = begin(ledger, first_group) * (GROUP / team) + ITEM / team;
+    uint group = begin(ledger, first_group), each = CEIL_DIV(blocks, GROUP / team);
+    uint member = group / each, index = group % each * (GROUP / team) + ITEM / team;
+    samples += start + member * len;
     long sum = 0;
     if (index < blocks) {
-        for (uint i = ITEM % team; i < block; i += team) sum += samples[start + index * block + i];
+        for (uint i = ITEM % team; i < block; i += team) sum += samples[index * block + i];
     }
     sum = (long)team_sum(scratch, team, (ulong)sum);
-    if (index < blocks && ITEM % team == 0) means[index] = (int)(sum / (long)block);
+    if (index < blocks && ITEM % team == 0) means[member * blocks + index] = (int)(sum / (long)block);
 }
 
 // Each work-item bisects on the value of its median, which needs no memory.
 KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, uint blocks,
                       uint window) {
-    int centre = (int)(begin(ledger, first_group) * GROUP + ITEM);
-    int reach = (int)window / 2, last = (int)blocks - 1;
+    uint group = begin(ledger, first_group), each = CEIL_DIV(blocks, GROUP);
+    int centre = (int)(group % each * GROUP + ITEM), reach = (int)window / 2, last = (int)blocks - 1;
     if (centre > last) return;
+    means += group / each * blocks;
     int low = -(1 << 23), high = 1 << 23;
     while (low < high) {
         int middle = low + (high - low) / 2, count = 0;
@@ -31,20 +36,22 @@ KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, 
         }
         if (count > reach) high = middle; else low = middle + 1;
     }
-    medians[centre] = low;
+    medians[group / each * blocks + centre] = low;
 }
 
 // `samples` may be `series` itself.
-KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, __global int* series,
-                       uint len, __global const int* medians, uint block, uint blocks,
+KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, uint len,
+                       __global int* series, __global const int* medians, uint block, uint blocks,
                        uint reciprocal) {
-    uint first = begin(ledger, first_group) * CHUNK + ITEM;
+    uint group = begin(ledger, first_group), each = CEIL_DIV(len, CHUNK);
+    uint member = group / each, first = group % each * CHUNK + ITEM;
+    samples += start + member * len, series += member * len, medians += member * blocks;
     for (uint i = first; i < min(len, first + CHUNK); i += GROUP) {
         uint halves = max(2 * i, block - 1) - (block - 1);
         uint index = min(halves / (2 * block), blocks - 1);
         int left = medians[index], right = medians[min(index + 1, blocks - 1)];
         uint weight = (halves - index * 2 * block) * reciprocal >> 1;
-        series[i] = samples[start + i] - left - (int)((long)(right - left) * (int)weight >> 31);
+        series[i] = samples[i] - left - (int)((long)(right - left) * (int)weight >> 31);
     }
 }
 
@@ -60,7 +67,8 @@ int resampled(__global const int* series, uint len, long curvature, uint index) 
 // Each chunk's sum and sum of squares, as two 64-bit numbers.
 KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __global uint* out) {
     __local ulong scratch[GROUP];
-    uint chunk = begin(ledger, first_group);
+    uint group = begin(ledger, first_group), chunk = group % CEIL_DIV(len, CHUNK);
+    series += group / CEIL_DIV(len, CHUNK) * len;
     int sum = 0;
     long squares = 0;
     for (uint i = 0; i < RUN; i++) {
@@ -71,18 +79,20 @@ KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __g
     ulong all = team_sum(scratch, GROUP, (ulong)(long)sum);
     ulong all_squares = team_sum(scratch, GROUP, (ulong)squares);
     if (ITEM == 0) {
-        store_long(out + 4 * chunk, all);
-        store_long(out + 4 * chunk + 2, all_squares);
+        store_long(out + 4 * group, all);
+        store_long(out + 4 * group + 2, all_squares);
     }
 }
 
-// `starts` has the scaled sum before each chunk. A work-item sums RUN neighbours, which pass
-// through local memory so that device memory is read and written in order.
+// `scales` has, for each chunk, the scaled sum before it, the gain and the offset. A work-item sums
+// RUN neighbours, which pass through local memory so that device memory is used in order.
 KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
-                   __global const ulong* starts, ulong gain, ulong offset, __global uint* sum) {
+                   __global const ulong* scales, __global uint* sum) {
     __local int runs[GROUP * (RUN + 1)];
     __local long totals[GROUP];
-    uint chunk = begin(ledger, first_group);
+    uint group = begin(ledger, first_group), chunk = group % CEIL_DIV(len, CHUNK);
+    series += group / CEIL_DIV(len, CHUNK) * len, sum += group / CEIL_DIV(len, CHUNK) * len;
+    ulong start = scales[3 * group], gain = scales[3 * group + 1], offset = scales[3 * group + 2];
     for (uint i = ITEM; i < CHUNK; i += GROUP) {
         runs[i + i / RUN] = resampled(series, len, curvature, chunk * CHUNK + i);
     }
@@ -97,7 +107,7 @@ KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
         if (ITEM >= step) through += totals[ITEM - step];
         SYNC();
     }
-    ulong fixed = starts[chunk] + (ulong)(through - own) * gain - (ulong)(ITEM * RUN) * offset;
+    ulong fixed = start + (ulong)(through - own) * gain - (ulong)(ITEM * RUN) * offset;
     for (uint i = 0; i < RUN; i++) {
         fixed += (ulong)(long)mine[i] * gain - offset;
         mine[i] = (int)((fixed + 0x80000000u) >> 32);

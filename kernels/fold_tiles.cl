@@ -21,6 +21,28 @@
 #define PITCH (COLUMNS + HALO)
 #define UNUSED 0xFFFFFFFFu
 
+// Load `i` from a row that starts at `shift`. A lane past the end of a tile that may
+// wrap loads the last column again, which spares a branch.
+#define STRAIGHT(i, shift) (row + (shift) + lane)[(i) * LANES]
+#define WRAPPED(i, shift) row[WRAP(min((i) * LANES + lane, wanted - 1) + (shift), bins)]
+
+#define ADD_TERM(term, LOAD) { \
+    uint2 place = terms[term]; \
+    __global const uint* row = source + place.x; \
+    _Pragma("unroll") for (uint i = 0; i < LOADS; i++) sums[i] += LOAD(i, place.y); \
+}
+
+// At the bottom of the tree, blocks of two or three rows lack a term or two. Each case is one
+// stretch of code, so that all its loads are in flight together.
+#if LOWER == 2
+#define ADD_TERMS(LOAD) \
+    if (terms[2].x == 0) { ADD_TERM(1, LOAD) ADD_TERM(3, LOAD) } \
+    else if (terms[0].x == 0) { ADD_TERM(1, LOAD) ADD_TERM(2, LOAD) ADD_TERM(3, LOAD) } \
+    else { ADD_TERM(0, LOAD) ADD_TERM(1, LOAD) ADD_TERM(2, LOAD) ADD_TERM(3, LOAD) }
+#else
+#define ADD_TERMS(LOAD) _Pragma("unroll") for (uint term = 0; term < LOWER_TERMS; term++) ADD_TERM(term, LOAD)
+#endif
+
 KERNEL fold_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global uint* restrict target) {
     __local uint tile[ROWS * PITCH];
     // The terms of each row of `tile`, and where in `tile` those of each row of the result start.
@@ -60,15 +82,14 @@ KERNEL fold_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global 
         uint sums[LOADS];
 #pragma unroll
         for (uint i = 0; i < LOADS; i++) sums[i] = 0;
+        __local const uint2* terms = lower + slot * LOWER_TERMS;
+        uint furthest = 0;
 #pragma unroll
-        for (uint term = 0; term < LOWER_TERMS; term++) {
-            uint2 place = lower[slot * LOWER_TERMS + term];
-            __global const uint* row = source + place.x;
-            // A lane past the end loads the last column again, which spares a branch.
-#pragma unroll
-            for (uint i = 0; i < LOADS; i++) {
-                sums[i] += row[WRAP(min(i * LANES + lane, wanted - 1) + place.y, bins)];
-            }
+        for (uint term = 0; term < LOWER_TERMS; term++) furthest = max(furthest, terms[term].y);
+        if (!WHOLE && furthest + LOADS * LANES <= bins) {
+            ADD_TERMS(STRAIGHT)
+        } else {
+            ADD_TERMS(WRAPPED)
         }
 #pragma unroll
         for (uint i = 0; i < LOADS; i++) {

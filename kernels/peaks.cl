@@ -1,19 +1,21 @@
-// What the host needs of a unit's scores, which lie widths by `rows`.
+// What the host needs of a unit's scores, which lie in columns of `rows`: one for each width of
+// each series of the gang.
 
 // Scores in a tile.
 #define TILE 1024
 
-// For each tile of each width: its highest score, and the two halves of its digest.
-KERNEL summarise(LAUNCH, __global const int* scores, uint rows, uint first_row, __global uint* out) {
+// For each tile of each column: its highest score, and the two halves of its digest.
+KERNEL summarise(LAUNCH, __global const int* scores, uint rows, uint first_row, uint widths,
+                 __global uint* out) {
     __local ulong scratch[GROUP];
     __local int highest[GROUP];
     uint tile = begin(ledger, first_group), tiles = CEIL_DIV(rows, TILE);
-    uint width = tile / tiles, first = tile % tiles * TILE;
+    uint column = tile / tiles, first = tile % tiles * TILE;
     ulong sum = 0;
     int high = INT_MIN;
     for (uint row = first + ITEM; row < min(rows, first + TILE); row += GROUP) {
-        int score = scores[width * rows + row];
-        sum += digest(first_row + row, width, (uint)score);
+        int score = scores[column * rows + row];
+        sum += digest(first_row + row, column % widths, (uint)score);
         high = max(high, score);
     }
     scratch[ITEM] = sum;
@@ -59,13 +61,13 @@ int4 combine(__local int4* scratch, int4 value, int by_sum) {
 }
 
 // A group finds the quartiles of one segment by bisecting on their values. It takes segment
-// `group % count` of the width `widths[group / count]`. A vector comparison gives -1 for true,
+// `group % count` of the column `columns[group / count]`. A vector comparison gives -1 for true,
 // and the fourth component repeats the third.
-KERNEL quartiles(LAUNCH, __global const int* scores, uint rows, __global const uint* widths,
+KERNEL quartiles(LAUNCH, __global const int* scores, uint rows, __global const uint* columns,
                  uint len, uint count, __global int* out) {
     __local int4 scratch[GROUP + 8];
     uint group = begin(ledger, first_group);
-    scores += widths[group / count] * rows + group % count * len;
+    scores += columns[group / count] * rows + group % count * len;
     int last = (int)len - 1, upper = (int)(3 * (long)last / 4);
     int4 wanted = (int4)(last / 4, last / 2, upper, upper) + 1;
 

@@ -44,10 +44,10 @@ typedef struct {
 } Fold;
 
 // The last pass, which scores `count` rows from `first` on. Its samples end at `end_high` and a
-// fraction `end_low` in the series.
+// fraction `end_low` in the series whose running sum starts at `sum`.
 typedef struct {
     Pass pass;
-    uint first, count, scores, factors, end_low, end_high;
+    uint first, count, scores, factors, end_low, end_high, sum;
 } Score;
 
 // Where a term's row starts in the source, and its shift in bins.
@@ -79,7 +79,7 @@ Share share_of(__global const Fold* fold, uint group) {
 
 // Every row of a transform adds up to this. A row that does not is scored FAULT.
 uint expected_total(__global const Score* score, __global const uint* sum, uint len) {
-    return sum_at(sum, len, (ulong)score->end_high << 32 | score->end_low);
+    return sum_at(sum + score->sum, len, (ulong)score->end_high << 32 | score->end_low);
 }
 
 #define FAULT INT_MAX

@@ -3,7 +3,6 @@
 //! The interface is the command line; `docs/architecture.md` describes the modules. Imports run
 //! one way, down this list: `cli`; `deploy`; `supervisor` and `candidates`; `engine`; `devices`
 //! and `input`; `result` and `plan`; `job` and `formats`.
-#![allow(dead_code, unused_variables, unused_imports)]
 
 mod candidates;
 mod cli;

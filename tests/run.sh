@@ -8,4 +8,6 @@ cd "$(dirname "$0")/.."
 
 source tests/setup.sh
 install_test_tools
+# The tests with a real BOINC client mostly sleep.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-8}
 cargo test --workspace --locked --no-fail-fast "$@"

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
+use super::memory::Memory;
 use super::run_options::RunOptions;
 use crate::engine::{self, Backend, Isa, Observer, Overrides, TrialState, Variant};
 use crate::input::Data;
@@ -101,7 +102,7 @@ impl Workload {
     }
 }
 
-/// Times a run from its first finished unit, which leaves out setting up.
+/// Notes when each trial ends, and adds up the digests.
 #[derive(Default)]
 struct Clock(Mutex<(Vec<Instant>, u64)>);
 
@@ -125,8 +126,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 pub fn run(args: Args) -> Result<()> {
     args.run.isolated(|backend, name| {
-        let memory = sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        let available = sysinfo::System::new_with_specifics(memory).map_or(u64::MAX, |system| system.available_memory());
+        let available = Memory::of_this_computer().free;
         let (job, data) = args.shape.job(args.trials as usize, available)?;
         let cost = plan::trial_costs(&job)[0];
         super::print(&format!(
@@ -167,7 +167,7 @@ fn measure(
     };
     let count = job.trial_count();
     let apart = if matches!(alone, Backend::OpenClWith(..)) {
-        count.min(8)
+        count.min(((1 << 26) / job.shape(0).nsamples).max(2))
     } else {
         1
     };

@@ -16,6 +16,9 @@ use crate::plan::{Resampling, SeriesPlan};
 ///
 /// The steps are `load`, then `accumulate` for each acceleration, then `score` for each unit of
 /// trial periods, then `quartiles` or `scores` as needed. All engines give the same integers.
+///
+/// An engine may take a *gang* of series of one shape through the steps together. A *column* holds
+/// the scores of one member at one width, and the first member's columns come first.
 pub trait Engine: Send {
     /// Dedispersed series, which any engine of the same run can load.
     type Batch: Send + Sync;
@@ -33,8 +36,18 @@ pub trait Engine: Send {
     /// One series of a batch.
     fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>>;
 
-    /// Takes a series, and removes its baseline and hum.
-    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()>;
+    /// The most series in a gang.
+    fn gang_capacity(&self, _plan: &SeriesPlan) -> usize {
+        1
+    }
+
+    /// Takes `members` series, and removes their baselines and hum.
+    fn load(
+        &mut self,
+        plan: &Arc<SeriesPlan>,
+        members: usize,
+        samples: Samples<Self::Batch>,
+    ) -> Result<()>;
 
     /// Resamples and normalises the loaded series, and takes its running sum.
     fn accumulate(&mut self, resampling: Resampling) -> Result<()>;
@@ -42,26 +55,26 @@ pub trait Engine: Send {
     /// The most scores that `score` should be asked for.
     fn score_capacity(&self) -> usize;
 
-    /// Scores the trial periods `rows` of range number `range` at every width.
-    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary>;
+    /// Scores the trial periods `rows` of range number `range` at every width, for each member.
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>>;
 
-    /// For each of `widths` (indices), the quartiles of the first `count` runs of `len` scores.
-    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>>;
+    /// For each of `columns`, the quartiles of the first `count` runs of `len` scores.
+    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>>;
 
-    /// The scores, widths by trial periods.
+    /// The scores, column after column.
     fn scores(&mut self) -> Result<Vec<i32>>;
 
     /// The time spent so far.
     fn timings(&mut self) -> Result<Timings>;
 }
 
-/// Fills a slice with a stored series.
-pub type Reader<'a> = &'a (dyn Fn(&mut [i32]) -> Result<()> + Sync);
+/// Fills a slice with the stored series of the member with this number.
+pub type Reader<'a> = &'a (dyn Fn(usize, &mut [i32]) -> Result<()> + Sync);
 
 /// Where a series comes from.
 pub enum Samples<'a, Batch> {
     Stored(Reader<'a>),
-    /// By its place in the batch.
+    /// By the first member's place in the batch.
     Dedispersed(&'a Batch, usize),
 }
 

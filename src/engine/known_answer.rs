@@ -147,7 +147,7 @@ impl Case {
 
     pub fn answer(&self, engine: &mut impl Engine) -> Result<Vec<Answer>> {
         let period = self.plan.ranges[0].search.period_min * 1.003;
-        let samples = |out: &mut [i32]| {
+        let samples = |_, out: &mut [i32]| {
             noise(out, self.seed);
             let pulses = (0..).map(|turn| (f64::from(turn) * period) as usize);
             let len = out.len();
@@ -156,14 +156,14 @@ impl Case {
                 .for_each(|place| out[place] += SAMPLE_LIMIT / 2);
             Ok(())
         };
-        engine.load(&self.plan, Samples::Stored(&samples))?;
+        engine.load(&self.plan, 1, Samples::Stored(&samples))?;
         engine.accumulate(self.resampling)?;
         let widths: Vec<usize> = (0..self.plan.ranges[0].widths.len())
             .rev()
             .step_by(3)
             .collect();
         let answer = |rows: &Range<usize>| {
-            let summary = engine.score(0, rows.clone())?;
+            let summary = engine.score(0, rows.clone())?.remove(0);
             let len = (rows.len() / 3).max(1);
             let quartiles = engine.quartiles(&widths, len, rows.len() / len)?;
             Ok(Answer {

@@ -43,10 +43,15 @@ impl Engine for Reference {
         Ok(batch[index].clone())
     }
 
-    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()> {
+    fn load(
+        &mut self,
+        plan: &Arc<SeriesPlan>,
+        _: usize,
+        samples: Samples<Self::Batch>,
+    ) -> Result<()> {
         self.series = vec![0; plan.shape.nsamples];
         match samples {
-            Samples::Stored(read) => read(&mut self.series)?,
+            Samples::Stored(read) => read(0, &mut self.series)?,
             Samples::Dedispersed(batch, index) => self.series.clone_from(&batch[index]),
         }
         remove_baseline(&mut self.series, plan.baseline);
@@ -78,7 +83,7 @@ impl Engine for Reference {
         plan::HOST_SCORES
     }
 
-    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary> {
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>> {
         let plan = &self.plan.as_ref().expect("a series is loaded first").ranges[range];
         self.scores = vec![Vec::new(); plan.widths.len()];
         for index in plan.transforms_of(&rows) {
@@ -108,7 +113,7 @@ impl Engine for Reference {
                 .points
                 .push(points.filter(|point| point.1 > plan.floor()).collect());
         }
-        Ok(summary)
+        Ok(vec![summary])
     }
 
     fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {

@@ -1,12 +1,13 @@
 //! Handing trials to engines that run side by side, each on a thread of its own: a *lane*.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
 use super::interface::{Engine, Samples, Stopwatch};
-use super::trial::Pace;
+use super::trial::{self, Pace};
 use super::{Observer, Timings, TrialState};
 use crate::input::Data;
 use crate::job::{Input, Job};
@@ -28,16 +29,17 @@ pub struct Work<'a> {
 /// What the lanes share.
 struct Queue<Batch> {
     trials: VecDeque<(usize, TrialState)>,
-    /// The most trials of one series that a lane takes at once.
+    /// The most trials that a lane takes at once.
     share: usize,
     plan: Option<Arc<SeriesPlan>>,
     /// The series dedispersed last, by their numbers.
     batch: Option<(Vec<usize>, Arc<Batch>)>,
 }
 
-/// Trials of one series.
+/// The same accelerations of some consecutive series.
 struct Assignment<Batch> {
-    series: usize,
+    series: Range<usize>,
+    /// Series by accelerations.
     trials: Vec<(usize, TrialState)>,
     plan: Arc<SeriesPlan>,
     batch: Option<(Arc<Batch>, usize)>,
@@ -98,20 +100,37 @@ impl Work<'_> {
         }) = self.next(engine, queue)?
         {
             self.observer.pause_point();
-            if loaded.replace(series) != Some(series) {
-                let read = |out: &mut [i32]| self.data.read_series(self.job, series, out);
+            let members = series.len();
+            if loaded.replace(series.clone()).as_ref() != Some(&series) {
+                let read = |member, out: &mut [i32]| {
+                    self.data.read_series(self.job, series.start + member, out)
+                };
                 let dedispersed = batch
                     .as_ref()
                     .map(|(batch, index)| Samples::Dedispersed(&**batch, *index));
-                engine.load(&plan, dedispersed.unwrap_or(Samples::Stored(&read)))?;
+                engine.load(
+                    &plan,
+                    members,
+                    dedispersed.unwrap_or(Samples::Stored(&read)),
+                )?;
             }
             drop(batch);
-            for (trial, state) in trials {
-                engine.accumulate(Resampling::new(self.job.acceleration_of(trial), plan.shape))?;
-                let advanced = |state: &TrialState| self.observer.advanced(trial, state);
-                let result =
-                    state.finish(engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
-                self.observer.finished(trial, result);
+            let each = trials.len() / members;
+            for turn in 0..each {
+                let (numbers, gang): (Vec<usize>, _) =
+                    trials[turn..].iter().step_by(each).cloned().unzip();
+                engine.accumulate(Resampling::new(
+                    self.job.acceleration_of(numbers[0]),
+                    plan.shape,
+                ))?;
+                let advanced = |member: usize, state: &TrialState| {
+                    self.observer.advanced(numbers[member], state)
+                };
+                let results =
+                    trial::finish(gang, engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
+                for (&trial, result) in numbers.iter().zip(results) {
+                    self.observer.finished(trial, result);
+                }
             }
         }
         Ok(())
@@ -144,7 +163,7 @@ impl Work<'_> {
             .insert(plan.unwrap_or_else(|| Arc::new(SeriesPlan::new(self.job, shape))))
             .clone();
 
-        let mut batch = None;
+        let (mut batch, mut most) = (None, engine.gang_capacity(&plan).min(queue.share / count));
         if let Input::Filterbank(bank) = &self.job.input {
             let (numbers, held) = match queue
                 .batch
@@ -166,15 +185,27 @@ impl Work<'_> {
                     )
                 }
             };
-            batch = Some((
-                held.clone(),
-                numbers.partition_point(|&number| number < series),
-            ));
+            let place = numbers.partition_point(|&number| number < series);
+            most = most.min(numbers.len() - place);
+            batch = Some((held.clone(), place));
             queue.batch = Some((numbers, held));
         }
+        // A later series joins the gang if it stands just where the first does.
+        let joins = |&member: &usize| {
+            let twins = (0..count).all(|turn| {
+                let (first, state) = &queue.trials[turn];
+                let twin = (
+                    first + member * self.job.accelerations.count,
+                    TrialState::default(),
+                );
+                *state == twin.1 && queue.trials.get(member * count + turn) == Some(&twin)
+            });
+            twins && self.job.shape(series + member) == shape
+        };
+        let members = 1 + (1..most).take_while(joins).count();
         Ok(Some(Assignment {
-            series,
-            trials: queue.trials.drain(..count).collect(),
+            series: series..series + members,
+            trials: queue.trials.drain(..members * count).collect(),
             plan,
             batch,
         }))
@@ -192,12 +223,13 @@ pub fn load_alone(
     match &job.input {
         Input::Series(_) => engine.load(
             plan,
-            Samples::Stored(&|out| data.read_series(job, series, out)),
+            1,
+            Samples::Stored(&|_, out| data.read_series(job, series, out)),
         ),
         Input::Filterbank(bank) => {
             let batch =
                 engine.dedisperse(bank, &data.channels(job)?, &bank.dms[series..=series])?;
-            engine.load(plan, Samples::Dedispersed(&batch, 0))
+            engine.load(plan, 1, Samples::Dedispersed(&batch, 0))
         }
     }
 }

@@ -202,9 +202,35 @@ fn filterbank_job() -> (Job, Data) {
     )
 }
 
+/// Enough short series for gangs, each with peaks, at two accelerations.
+fn gang_job() -> (Job, Data) {
+    let pulsars = vec![Pulsar {
+        period: 0.0713,
+        snr: 60.0,
+        ..Pulsar::default()
+    }];
+    let long = Simulation {
+        nsamples: 60_000,
+        tsamp: 1e-3,
+        pulsars,
+        ..Simulation::default()
+    }
+    .series()
+    .unwrap();
+    let series: Vec<&[f32]> = long.windows(5003).step_by(1900).collect();
+    let (input, data) = Data::series_in_memory(&series, 1e-3).unwrap();
+    let mut job = Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]);
+    job.accelerations = Grid {
+        first: 0.0,
+        step: 2e6,
+        count: 2,
+    };
+    (job, data)
+}
+
 #[test]
 fn whole_jobs_agree_on_every_backend_and_thread_count() {
-    for (job, data) in [series_job(), filterbank_job()] {
+    for (job, data) in [series_job(), filterbank_job(), gang_job()] {
         let results = |backend| run_all(&backend, &job, &data).unwrap().0;
         let expected = results(Backend::Reference);
         assert!(

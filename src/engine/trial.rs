@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::interface::{Engine, Point, Quartiles};
+use super::interface::{Engine, Point, Quartiles, Summary};
 use super::peaks;
 use crate::plan::{RangePlan, SeriesPlan};
 use crate::result::TrialResult;
@@ -43,6 +43,16 @@ impl Pace {
         }
     }
 
+    fn observe(&mut self, operations: f64, seconds: f64) {
+        // A small unit's time is mostly overhead, so unless it overran it may only halve the estimate.
+        let least = if seconds > self.seconds {
+            0.0
+        } else {
+            self.operations_per_second / 2.0
+        };
+        self.operations_per_second = (operations / seconds.max(1e-6)).max(least);
+    }
+
     /// A power of two, so that units keep their bounds while the speed wavers.
     fn operations(&self) -> f64 {
         libm::exp2(libm::floor(libm::log2(
@@ -55,36 +65,6 @@ impl TrialState {
     /// The part of the trial's cost that lies behind it, from 0 to 1.
     pub fn fraction_done(&self) -> f64 {
         self.fraction_done
-    }
-
-    /// Runs the rest of the trial on an engine that holds its running sum.
-    pub(super) fn finish(
-        mut self,
-        engine: &mut impl Engine,
-        plan: &SeriesPlan,
-        max_peaks: usize,
-        pace: &mut Pace,
-        advanced: impl Fn(&TrialState),
-    ) -> Result<TrialResult> {
-        ensure!(
-            self.fits(plan),
-            "the saved state of a trial does not fit its plan"
-        );
-        let total: f64 = plan.ranges.iter().map(|range| range.operations).sum();
-        while let Some(range) = plan.ranges.get(self.range) {
-            if self.row < range.rows {
-                self.run_unit(engine, range, pace)?;
-            }
-            if self.row == range.rows {
-                self.close_range(range, max_peaks);
-            }
-            if let Some(range) = plan.ranges.get(self.range) {
-                let before: f64 = plan.ranges[..self.range].iter().map(|r| r.operations).sum();
-                self.fraction_done = (before + range.operations_before(self.row)) / total;
-                advanced(&self);
-            }
-        }
-        Ok(self.result)
     }
 
     fn fits(&self, plan: &SeriesPlan) -> bool {
@@ -104,15 +84,13 @@ impl TrialState {
         })
     }
 
-    fn run_unit(
+    /// Takes in a unit's summary, and returns the widths that need its quartiles.
+    fn absorb(
         &mut self,
-        engine: &mut impl Engine,
         plan: &RangePlan,
-        pace: &mut Pace,
-    ) -> Result<()> {
-        let began = Instant::now();
-        let rows = self.row..unit_end(plan, self.row, pace.operations(), engine.score_capacity());
-        let summary = engine.score(self.range, rows.clone())?;
+        end: usize,
+        summary: Summary,
+    ) -> impl Iterator<Item = usize> {
         let weighed = summary.digest.wrapping_mul(2 * self.range as u64 + 1);
         self.result.digest = self.result.digest.wrapping_add(weighed);
         self.widths
@@ -120,32 +98,11 @@ impl TrialState {
         for (width, points) in self.widths.iter_mut().zip(summary.points) {
             width.points.extend(points);
         }
-        if let Some(segments) = plan.segments {
-            // A width with no point needs no threshold, but only the last unit can know that.
-            let wanted: Vec<usize> = (0..self.widths.len())
-                .filter(|&width| rows.end < plan.rows || !self.widths[width].points.is_empty())
-                .collect();
-            let count = (rows.end / segments.rows)
-                .min(segments.count)
-                .saturating_sub(rows.start / segments.rows);
-            if count > 0 && !wanted.is_empty() {
-                let quartiles = engine.quartiles(&wanted, segments.rows, count)?;
-                for (&width, quartiles) in wanted.iter().zip(quartiles.chunks(count)) {
-                    self.widths[width].quartiles.extend(quartiles);
-                }
-            }
-        }
-        self.row = rows.end;
-        let operations = plan.operations_before(rows.end) - plan.operations_before(rows.start);
-        // A small unit's time is mostly overhead, so one unit may only halve the estimate.
-        let speed = operations / began.elapsed().as_secs_f64().max(1e-6);
-        let overran = began.elapsed().as_secs_f64() > pace.seconds;
-        pace.operations_per_second = if overran {
-            speed
-        } else {
-            speed.max(pace.operations_per_second / 2.0)
-        };
-        Ok(())
+        self.row = end;
+        // A width with no point needs no threshold, but only the last unit can know that.
+        let is_last = end == plan.rows;
+        (0..self.widths.len())
+            .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
     }
 
     fn close_range(&mut self, plan: &RangePlan, max_peaks: usize) {
@@ -162,6 +119,86 @@ impl TrialState {
         self.range += 1;
         self.row = 0;
     }
+}
+
+/// Runs the rest of a gang's trials, which have all come equally far, on an engine that holds their
+/// running sums. `advanced` is told the member's number and its state.
+pub fn finish(
+    mut gang: Vec<TrialState>,
+    engine: &mut impl Engine,
+    plan: &SeriesPlan,
+    max_peaks: usize,
+    pace: &mut Pace,
+    advanced: impl Fn(usize, &TrialState),
+) -> Result<Vec<TrialResult>> {
+    ensure!(
+        gang.iter().all(|state| state.fits(plan)),
+        "the saved state of a trial does not fit its plan"
+    );
+    let total: f64 = plan.ranges.iter().map(|range| range.operations).sum();
+    while let Some(range) = plan.ranges.get(gang[0].range) {
+        if gang[0].row < range.rows {
+            run_unit(&mut gang, engine, range, pace)?;
+        }
+        for (member, state) in gang.iter_mut().enumerate() {
+            if state.row == range.rows {
+                state.close_range(range, max_peaks);
+            }
+            if let Some(range) = plan.ranges.get(state.range) {
+                let before: f64 = plan.ranges[..state.range]
+                    .iter()
+                    .map(|r| r.operations)
+                    .sum();
+                state.fraction_done = (before + range.operations_before(state.row)) / total;
+                advanced(member, state);
+            }
+        }
+    }
+    Ok(gang.into_iter().map(|state| state.result).collect())
+}
+
+fn run_unit(
+    gang: &mut [TrialState],
+    engine: &mut impl Engine,
+    plan: &RangePlan,
+    pace: &mut Pace,
+) -> Result<()> {
+    let (began, members, widths) = (Instant::now(), gang.len(), plan.widths.len());
+    let start = gang[0].row;
+    let end = unit_end(
+        plan,
+        start,
+        pace.operations() / members as f64,
+        engine.score_capacity() / members,
+    );
+    let mut columns = Vec::new();
+    for (member, summary) in engine
+        .score(gang[0].range, start..end)?
+        .into_iter()
+        .enumerate()
+    {
+        columns.extend(
+            gang[member]
+                .absorb(plan, end, summary)
+                .map(|width| member * widths + width),
+        );
+    }
+    if let Some(segments) = plan.segments {
+        let count = (end / segments.rows)
+            .min(segments.count)
+            .saturating_sub(start / segments.rows);
+        if count > 0 && !columns.is_empty() {
+            let quartiles = engine.quartiles(&columns, segments.rows, count)?;
+            for (&column, quartiles) in columns.iter().zip(quartiles.chunks(count)) {
+                gang[column / widths].widths[column % widths]
+                    .quartiles
+                    .extend(quartiles);
+            }
+        }
+    }
+    let operations = plan.operations_before(end) - plan.operations_before(start);
+    pace.observe(operations * members as f64, began.elapsed().as_secs_f64());
+    Ok(())
 }
 
 /// Where the unit that starts at trial period `start` ends: within `operations` but past one

@@ -1,9 +1,6 @@
 //! The integer parameters of conditioning, and the rounding that each step uses.
 
-use crate::job::{Dereddening, Shape};
-
-/// Metres a second.
-pub(super) const SPEED_OF_LIGHT: f64 = 299_792_458.0;
+use crate::job::{Dereddening, SPEED_OF_LIGHT, Shape};
 
 /// The running median of block means that is taken from a series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

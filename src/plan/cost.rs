@@ -6,9 +6,9 @@ use super::{Notch, RangePlan};
 use crate::job::{Filterbank, Input, Job, Shape};
 
 /// Operations a second, for estimates: one core of a recent x86-64 processor.
-pub const CORE_SPEED: f64 = 1.5e10;
+pub const CORE_SPEED: f64 = 1.1e10;
 /// Operations a second, for estimates: an NVIDIA H100.
-pub const H100_SPEED: f64 = 2.5e12;
+pub const H100_SPEED: f64 = 2.1e12;
 
 /// The CPU engine holds this many scores at a time, or one segment's.
 pub const HOST_SCORES: usize = 1 << 24;

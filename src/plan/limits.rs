@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::conditioning::SPEED_OF_LIGHT;
 use super::{RangePlan, cost, range};
-use crate::job::{Input, Job, MAX_SAMPLES, SearchRange, Shape};
+use crate::job::{Input, Job, MAX_SAMPLES, SPEED_OF_LIGHT, SearchRange, Shape};
 
 const MAX_BINS: usize = 1 << 16;
 const MAX_WIDTHS: usize = 256;

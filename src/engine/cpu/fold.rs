@@ -1,7 +1,7 @@
 //! Folding and scoring one transform.
 //!
 //! The tree is walked depth first, two levels at a step, so that all but the top steps work in
-//! cache. The top step's rows are never stored: each is summed and scored as it is made.
+//! cache. The top step's rows are never stored: they are scored a strip at a time as they are made.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -9,6 +9,7 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
+use super::boxcars::Boxcars;
 use super::{Context, room};
 use crate::plan::Factor;
 use crate::plan::tree::Term;
@@ -27,6 +28,8 @@ pub struct Task<'a> {
 
 /// Values in a cache line. Every row starts on one.
 const LINE: usize = 16;
+/// Bins of the top step's rows that are made at a time.
+const STRIP: usize = 128;
 /// Values worked on between two looks at whether the run is suspended.
 const BETWEEN_PAUSES: usize = 1 << 18;
 
@@ -80,45 +83,64 @@ impl<'a, S: Simd, const VECTORS: usize> Folder<'a, S, VECTORS> {
     #[inline(always)]
     fn transform(self, task: &mut Task, scratch: &mut Vec<i32>) {
         let rows = task.samples.len() / self.bins;
-        let widest = task.widths[task.widths.len() - 1] as usize;
-        // A running sum reaches past the profile's end by the widest boxcar.
-        let pitch = (self.bins + widest + 2 * Self::CHUNK).next_multiple_of(LINE);
-        // Scoring lags a few short rows behind, or its loads would wait for the stores just made.
-        let together = (1024 / pitch).max(1);
-        let len = together * pitch + (rows + rows / 3 + 32) * self.stride;
-        let scratch = room(scratch, len + LINE);
+        let sizes = [
+            Self::LANES * STRIP,
+            Boxcars::<S>::room(self.bins, task.widths),
+            (rows + rows / 3 + 32) * self.stride,
+        ];
+        let scratch = room(scratch, sizes.iter().sum::<usize>() + LINE);
         let skip = scratch.as_ptr().align_offset(4 * LINE).min(LINE);
-        let (sums, scratch) = scratch[skip..].split_at_mut(together * pitch);
+        let (strip, scratch) = scratch[skip..].split_at_mut(sizes[0]);
+        let (sums, scratch) = scratch.split_at_mut(sizes[1]);
         let (parts, scratch) = scratch.split_at_mut(rows * self.stride);
         self.fold_quarters(task.samples, rows, parts, scratch);
 
+        let mut boxcars = Boxcars::new(self.simd, self.bins, task.widths, sums);
         let mut total = 0;
-        for first in task.wanted.clone().step_by(together) {
-            if first * self.bins % BETWEEN_PAUSES < together * self.bins {
+        for first in task.wanted.clone().step_by(Self::LANES) {
+            if first * self.bins % BETWEEN_PAUSES < Self::LANES * self.bins {
                 (self.context.pause)();
             }
-            let batch = first..task.wanted.end.min(first + together);
-            for (row, sum) in batch.clone().zip(sums.chunks_exact_mut(pitch)) {
-                let [a, b, c, d] = Term::root(rows, row).quarters();
-                match rows {
-                    2 => self.running_sum(parts, [b, d], sum),
-                    3 => self.running_sum(parts, [b, c, d], sum),
-                    _ => self.running_sum(parts, [a, b, c, d], sum),
-                }
+            let batch = first..task.wanted.end.min(first + Self::LANES);
+            match rows {
+                2 => self.make_rows::<2>(parts, rows, batch.clone(), strip, &mut boxcars),
+                3 => self.make_rows::<3>(parts, rows, batch.clone(), strip, &mut boxcars),
+                _ => self.make_rows::<4>(parts, rows, batch.clone(), strip, &mut boxcars),
             }
             // Every row has the same total.
-            total = sums[self.bins - 1];
-            for sum in sums.chunks_exact_mut(pitch).take(batch.len()) {
-                self.repeat(sum, widest + Self::LANES, total);
-            }
-            for (row, sum) in batch.zip(sums.chunks_exact(pitch)) {
-                self.boxcars(sum, task.widths, &mut task.scores, row - task.wanted.start);
-            }
+            total = boxcars.finish(&mut task.scores, first - task.wanted.start, batch.len());
         }
         for (scores, factor) in task.scores.iter_mut().zip(task.factors) {
             for score in scores.iter_mut() {
                 *score = factor.score(*score, total);
             }
+        }
+    }
+
+    /// Feeds `boxcars` the rows `batch` of a transform of `rows` rows.
+    #[inline(always)]
+    fn make_rows<const TERMS: usize>(
+        self,
+        parts: &[i32],
+        rows: usize,
+        batch: Range<usize>,
+        strip: &mut [i32],
+        boxcars: &mut Boxcars<S>,
+    ) {
+        let mut cursors = [Cursor {
+            rows: [parts; TERMS],
+            bins: [0; TERMS],
+        }; LINE];
+        let cursors = &mut cursors[..batch.len()];
+        for (cursor, row) in cursors.iter_mut().zip(batch) {
+            *cursor = self.cursor(parts, rows, row);
+        }
+        for first in (0..self.bins).step_by(STRIP) {
+            let len = STRIP.min(self.bins - first);
+            for (cursor, out) in cursors.iter_mut().zip(strip.chunks_exact_mut(STRIP)) {
+                *cursor = self.gather(*cursor, len, out);
+            }
+            boxcars.feed::<STRIP>(strip, first..first + len);
         }
     }
 
@@ -150,11 +172,10 @@ impl<'a, S: Simd, const VECTORS: usize> Folder<'a, S, VECTORS> {
                         (self.context.pause)();
                     }
                     let out = &mut out[row * self.stride..][..self.stride];
-                    let [a, b, c, d] = Term::root(rows, row).quarters();
                     match rows {
-                        2 => self.add_rows(parts, [b, d], out),
-                        3 => self.add_rows(parts, [b, c, d], out),
-                        _ => self.add_rows(parts, [a, b, c, d], out),
+                        2 => self.add_rows(self.cursor::<2>(parts, rows, row), out),
+                        3 => self.add_rows(self.cursor::<3>(parts, rows, row), out),
+                        _ => self.add_rows(self.cursor::<4>(parts, rows, row), out),
                     }
                 }
             },
@@ -194,162 +215,91 @@ impl<'a, S: Simd, const VECTORS: usize> Folder<'a, S, VECTORS> {
         S::i32s::from_slice(self.simd, &values[first..first + Self::LANES])
     }
 
-    /// Hands `store` each vector of the sum of `terms`, in order, with its place in `out`.
+    /// The start of row `row` of a block of `rows` rows, which has `TERMS` quarters with any rows.
     #[inline(always)]
-    fn gather<const TERMS: usize>(
+    fn cursor<const TERMS: usize>(
         self,
         parts: &[i32],
-        terms: [Term; TERMS],
-        out: &mut [i32],
-        mut store: impl FnMut(S::i32s, &mut [i32]),
-    ) {
-        let mut rows = [parts; TERMS];
-        let mut bins = [0; TERMS];
-        for term in 0..TERMS {
-            let Term {
+        rows: usize,
+        row: usize,
+    ) -> Cursor<'_, TERMS> {
+        let [a, b, c, d] = Term::root(rows, row).quarters();
+        let terms = match TERMS {
+            2 => [b, d, d, d],
+            3 => [b, c, d, d],
+            _ => [a, b, c, d],
+        };
+        let mut cursor = Cursor {
+            rows: [parts; TERMS],
+            bins: [0; TERMS],
+        };
+        for (
+            term,
+            Term {
                 first, row, shift, ..
-            } = terms[term];
-            rows[term] = &parts[(first + row) * self.stride..][..self.stride];
+            },
+        ) in terms.into_iter().enumerate().take(TERMS)
+        {
+            cursor.rows[term] = &parts[(first + row) * self.stride..][..self.stride];
             let fraction = self.inverse.wrapping_mul(shift as u64);
-            bins[term] = ((u128::from(fraction) * self.bins as u128) >> 64) as usize;
+            cursor.bins[term] = ((u128::from(fraction) * self.bins as u128) >> 64) as usize;
         }
-        // The first term is never shifted, so it never wraps.
-        let mut bin = 0;
-        while bin < self.bins {
-            let out = &mut out[bin..bin + Self::CHUNK];
-            bins[0] = bin;
-            let mut chunks = rows;
-            for term in 0..TERMS {
+        cursor
+    }
+
+    /// Sums the next `len` bins, and the rest of their last chunk, into `out`.
+    #[inline(always)]
+    fn gather<'c, const TERMS: usize>(
+        self,
+        mut cursor: Cursor<'c, TERMS>,
+        len: usize,
+        out: &mut [i32],
+    ) -> Cursor<'c, TERMS> {
+        for out in out[..len.next_multiple_of(Self::CHUNK)].chunks_exact_mut(Self::CHUNK) {
+            let mut chunks = cursor.rows;
+            for (term, chunk) in chunks.iter_mut().enumerate() {
+                let bin = cursor.bins[term];
                 // SAFETY: a row is `stride >= self.bins + CHUNK` long, and the bin is under
-                // `self.bins`. It starts as a remainder; where a step can be taken, `CHUNK` is
-                // under `self.bins`, so one subtraction brings it back.
-                chunks[term] =
-                    unsafe { rows[term].get_unchecked(bins[term]..bins[term] + Self::CHUNK) };
-                let next = bins[term] + Self::CHUNK;
-                bins[term] = next.min(next.wrapping_sub(self.bins));
+                // `self.bins`. It starts as a remainder, and is used again only if `CHUNK` is
+                // under `self.bins`, when one subtraction brings it back. The first term has no
+                // shift, so it ends with the row.
+                *chunk = unsafe { chunk.get_unchecked(bin..bin + Self::CHUNK) };
+                let next = bin + Self::CHUNK;
+                cursor.bins[term] = if term == 0 {
+                    next
+                } else {
+                    next.min(next.wrapping_sub(self.bins))
+                };
             }
             for vector in 0..VECTORS {
                 let mut sum = self.load(chunks[0], vector * Self::LANES);
                 for chunk in &chunks[1..] {
                     sum += self.load(chunk, vector * Self::LANES);
                 }
-                store(sum, &mut out[vector * Self::LANES..][..Self::LANES]);
-            }
-            bin += Self::CHUNK;
-        }
-    }
-
-    #[inline(always)]
-    fn add_rows<const TERMS: usize>(self, parts: &[i32], terms: [Term; TERMS], out: &mut [i32]) {
-        self.gather(
-            parts,
-            terms,
-            out,
-            #[inline(always)]
-            |sum, out| sum.store_slice(out),
-        );
-        self.repeat(out, Self::CHUNK, 0);
-    }
-
-    #[inline(always)]
-    fn running_sum<const TERMS: usize>(self, parts: &[i32], terms: [Term; TERMS], out: &mut [i32]) {
-        // Each lane sums the window of one vector's length that ends at it, by doubling. Adding the
-        // last vector's running sum then completes it, with no lane waiting on another.
-        let zero = S::i32s::splat(self.simd, 0);
-        let (mut last, mut running) = ([zero; 4], zero);
-        self.gather(
-            parts,
-            terms,
-            out,
-            #[inline(always)]
-            |values, out| {
-                let mut window = values;
-                macro_rules! double {
-                    ($($step:literal: $shift:literal),*) => {{$(
-                        let earlier = last[$step].slide::<$shift>(window);
-                        last[$step] = window;
-                        window += earlier;
-                    )*}};
-                }
-                match Self::LANES {
-                    4 => double!(0: 3, 1: 2),
-                    8 => double!(0: 7, 1: 6, 2: 4),
-                    16 => double!(0: 15, 1: 14, 2: 12, 3: 8),
-                    _ => unreachable!("vectors have 128, 256 or 512 bits"),
-                }
-                running += window;
-                running.store_slice(out);
-            },
-        );
-    }
-
-    /// Carries `row` on for `len` values past its last bin, each `gain` above the one a turn before.
-    #[inline(always)]
-    fn repeat(self, row: &mut [i32], len: usize, gain: i32) {
-        if self.bins < Self::LANES {
-            for bin in 0..len {
-                row[self.bins + bin] = row[bin].wrapping_add(gain);
-            }
-            return;
-        }
-        for vector in 0..len.div_ceil(Self::LANES) {
-            let bin = vector * Self::LANES;
-            (self.load(row, bin) + gain).store_slice(&mut row[self.bins + bin..][..Self::LANES]);
-        }
-    }
-
-    /// Puts the best boxcar sum of each width at `place` in its column.
-    #[inline(always)]
-    fn boxcars(
-        self,
-        sum: &[i32],
-        mut widths: &[u32],
-        mut columns: &mut [&mut [i32]],
-        place: usize,
-    ) {
-        while !widths.is_empty() {
-            let done = match widths.len() {
-                1 => self.best::<1>(sum, widths, columns, place),
-                2 => self.best::<2>(sum, widths, columns, place),
-                3 => self.best::<3>(sum, widths, columns, place),
-                4 | 8 => self.best::<4>(sum, widths, columns, place),
-                5 | 9 | 10 => self.best::<5>(sum, widths, columns, place),
-                6 | 11 | 12 => self.best::<6>(sum, widths, columns, place),
-                _ => self.best::<7>(sum, widths, columns, place),
-            };
-            (widths, columns) = (&widths[done..], &mut columns[done..]);
-        }
-    }
-
-    /// Does the first `WIDTHS` widths, which is as many as there are registers for.
-    #[inline(always)]
-    fn best<const WIDTHS: usize>(
-        self,
-        sum: &[i32],
-        widths: &[u32],
-        columns: &mut [&mut [i32]],
-        place: usize,
-    ) -> usize {
-        let len = self.bins.next_multiple_of(Self::LANES);
-        let starts = &sum[..len];
-        let mut ends = [starts; WIDTHS];
-        for width in 0..WIDTHS {
-            ends[width] = &sum[widths[width] as usize..][..len];
-        }
-        // The least of start - end, since that order lets x86 subtract straight from memory.
-        let mut least = [S::i32s::splat(self.simd, i32::MAX); WIDTHS];
-        for vector in 0..len / Self::LANES {
-            let lanes = vector * Self::LANES..(vector + 1) * Self::LANES;
-            let start = S::i32s::from_slice(self.simd, &starts[lanes.clone()]);
-            for width in 0..WIDTHS {
-                // SAFETY: each of `ends` is as long as `starts`, which has these lanes.
-                let end = unsafe { ends[width].get_unchecked(lanes.clone()) };
-                least[width] = least[width].min(start - S::i32s::from_slice(self.simd, end));
+                sum.store_slice(&mut out[vector * Self::LANES..][..Self::LANES]);
             }
         }
-        for width in 0..WIDTHS {
-            columns[width][place] = least[width].reduce_min().wrapping_neg();
-        }
-        WIDTHS
+        cursor
     }
+
+    /// Makes a stored row, with its start repeated after its end.
+    #[inline(always)]
+    fn add_rows<const TERMS: usize>(self, cursor: Cursor<TERMS>, out: &mut [i32]) {
+        self.gather(cursor, self.bins, out);
+        if self.bins < Self::CHUNK {
+            for bin in 0..Self::CHUNK {
+                out[self.bins + bin] = out[bin];
+            }
+        } else {
+            let (row, rest) = out.split_at_mut(self.bins);
+            self.copy_chunk(row, rest);
+        }
+    }
+}
+
+/// The stored rows that add up to one row, and the bin that each has come to.
+#[derive(Clone, Copy)]
+struct Cursor<'a, const TERMS: usize> {
+    rows: [&'a [i32]; TERMS],
+    bins: [usize; TERMS],
 }

@@ -1,5 +1,6 @@
 //! The CPU engine: threads over transforms, and vector instructions chosen at run time.
 
+mod boxcars;
 mod condition;
 mod dedisperse;
 mod downsample;
@@ -138,8 +139,26 @@ fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
         // Fresh zeros cost nothing until a thread first writes them; `resize` would write them all.
         *buffer = Vec::new();
         *buffer = vec![T::default(); len];
+        prefer_huge_pages(buffer);
     }
     &mut buffer[..len]
+}
+
+/// Huge pages spare most page faults and address translations in a buffer of megabytes.
+fn prefer_huge_pages<T>(buffer: &mut [T]) {
+    const HUGE: usize = 2 << 20;
+    let bounds = buffer.as_mut_ptr_range();
+    let start = bounds
+        .start
+        .map_addr(|address| address.next_multiple_of(HUGE));
+    let len = (bounds.end.addr() / HUGE * HUGE).saturating_sub(start.addr());
+    if len > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies within `buffer`, and this advice leaves its contents alone.
+        unsafe {
+            libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE);
+        }
+    }
 }
 
 impl Engine for Cpu<'_> {
@@ -164,13 +183,18 @@ impl Engine for Cpu<'_> {
         Ok(batch[index].clone())
     }
 
-    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Self::Batch>) -> Result<()> {
+    fn load(
+        &mut self,
+        plan: &Arc<SeriesPlan>,
+        _: usize,
+        samples: Samples<Self::Batch>,
+    ) -> Result<()> {
         let len = plan.shape.nsamples;
         room(&mut self.series, len);
         self.series.truncate(len);
         let series = &mut self.series[..];
         match samples {
-            Samples::Stored(read) => self.threads.step("read", || read(series))?,
+            Samples::Stored(read) => self.threads.step("read", || read(0, series))?,
             Samples::Dedispersed(batch, index) => series.copy_from_slice(&batch[index]),
         }
         self.threads.step("condition", || {
@@ -198,7 +222,7 @@ impl Engine for Cpu<'_> {
         plan::HOST_SCORES
     }
 
-    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary> {
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>> {
         let plan = self.plan.clone().expect("a series is loaded first");
         let plan = &plan.ranges[range];
         (self.rows, self.widths) = (rows.len(), plan.widths.len());
@@ -208,7 +232,12 @@ impl Engine for Cpu<'_> {
         }
         let scores = &self.scores[..self.rows * self.widths];
         Ok(self.threads.step("peaks", || {
-            statistics::summarise(self.context, scores, rows, plan.floor())
+            vec![statistics::summarise(
+                self.context,
+                scores,
+                rows,
+                plan.floor(),
+            )]
         }))
     }
 

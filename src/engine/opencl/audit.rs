@@ -49,6 +49,15 @@ impl Schedule {
         })
     }
 
+    /// Whether to audit a unit whose best score is `score`.
+    fn wants(&mut self, score: i32, is_due: bool) -> bool {
+        let wanted = is_due || score > self.strongest + self.strongest / 4;
+        if wanted {
+            self.strongest = self.strongest.max(score);
+        }
+        wanted
+    }
+
     fn claim(&mut self) -> bool {
         let due = !self.busy && self.spent <= SHARE * self.began.elapsed().as_secs_f64();
         self.busy |= due;
@@ -60,7 +69,7 @@ impl Schedule {
 pub struct Unit<'a> {
     pub plan: &'a ScoredRange,
     pub rows: Range<usize>,
-    pub summary: &'a Summary,
+    pub summaries: &'a [Summary],
     pub scorer: &'a Scorer,
     pub sum: &'a Buffer,
 }
@@ -70,7 +79,8 @@ pub struct Auditor<'a> {
     pause: &'a (dyn Fn() + Sync),
     /// The loaded series conditioned again, while an audit of its first trial is coming.
     twin: Option<Cpu<'a>>,
-    /// The running sum of the trial under audit, or nothing.
+    /// The member of the gang that is under audit, and its running sum or nothing.
+    member: usize,
     sum: Vec<i32>,
     /// Whether this lane has made the schedule busy.
     claimed: bool,
@@ -82,6 +92,7 @@ impl<'a> Auditor<'a> {
             schedule,
             pause,
             twin: None,
+            member: 0,
             sum: Vec::new(),
             claimed: false,
         }
@@ -105,8 +116,11 @@ impl<'a> Auditor<'a> {
         &mut self,
         link: &mut Link,
         plan: &Arc<SeriesPlan>,
+        members: usize,
         samples: &Samples<Batch>,
     ) -> Result<()> {
+        let member = random_below(members);
+        self.member = member;
         if !self.claim() {
             return Ok(());
         }
@@ -116,10 +130,12 @@ impl<'a> Auditor<'a> {
                 .twin
                 .insert(Cpu::new(Isa::best(), Some(thread), auditor.pause));
             match *samples {
-                Samples::Stored(read) => twin.load(plan, Samples::Stored(read)),
+                Samples::Stored(read) => {
+                    twin.load(plan, 1, Samples::Stored(&|_, out| read(member, out)))
+                }
                 Samples::Dedispersed(batch, index) => {
-                    let series = batch.fetch(link, index)?;
-                    twin.load(plan, Samples::Dedispersed(&vec![series], 0))
+                    let series = batch.fetch(link, index + member)?;
+                    twin.load(plan, 1, Samples::Dedispersed(&vec![series], 0))
                 }
             }
         })
@@ -136,45 +152,49 @@ impl<'a> Auditor<'a> {
         Ok(())
     }
 
-    /// Recomputes the unit's strongest row and a random one, if an audit is due.
+    /// Recomputes a member's strongest row of the unit and a random one, if an audit is due.
     pub fn check(&mut self, link: &mut Link, unit: Unit) -> Result<(), Fault> {
-        let strongest = unit
-            .summary
-            .points
-            .iter()
-            .flatten()
-            .max_by_key(|point| point.1);
-        let outstanding = strongest.is_some_and(|point| {
-            let mut schedule = lock(self.schedule);
-            let outstanding = point.1 > schedule.strongest + schedule.strongest / 4;
-            if outstanding || self.claimed {
-                schedule.strongest = schedule.strongest.max(point.1);
+        for (member, summary) in unit.summaries.iter().enumerate() {
+            let strongest = summary.points.iter().flatten().max_by_key(|point| point.1);
+            let due = self.claimed && member == self.member;
+            if lock(self.schedule).wants(strongest.map_or(0, |point| point.1), due) {
+                let random = unit.rows.start + random_below(unit.rows.len());
+                let rows = strongest
+                    .map(|point| point.0 as usize)
+                    .into_iter()
+                    .chain([random]);
+                self.timed(|auditor| auditor.recompute(link, &unit, member, rows))?;
             }
-            outstanding
-        });
-        if !self.claimed && !outstanding {
-            return Ok(());
         }
-        self.timed(|auditor| {
-            if auditor.sum.is_empty() {
-                auditor.sum = link.fetch(unit.sum, 0..unit.plan.shape.nsamples)?;
-                auditor.sum.insert(0, 0);
-            }
-            let random = unit.rows.start + random_below(unit.rows.len());
-            for row in strongest
-                .map(|point| point.0 as usize)
-                .into_iter()
-                .chain([random])
+        Ok(())
+    }
+
+    fn recompute(
+        &mut self,
+        link: &mut Link,
+        unit: &Unit,
+        member: usize,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<(), Fault> {
+        let (len, mut other) = (unit.plan.shape.nsamples, Vec::new());
+        let sum = if member == self.member {
+            &mut self.sum
+        } else {
+            &mut other
+        };
+        if sum.is_empty() {
+            *sum = link.fetch(unit.sum, member * len..(member + 1) * len)?;
+            sum.insert(0, 0);
+        }
+        for row in rows {
+            (self.pause)();
+            if unit.scorer.row(link, member, row - unit.rows.start)?
+                != score_row(unit.plan, sum, row)
             {
-                (auditor.pause)();
-                if unit.scorer.row(link, row - unit.rows.start)?
-                    != score_row(unit.plan, &auditor.sum, row)
-                {
-                    return Err(Fault::wrong_answer("a row's scores differ from the CPU's"));
-                }
+                return Err(Fault::wrong_answer("a row's scores differ from the CPU's"));
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }
 

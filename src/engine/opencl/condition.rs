@@ -1,5 +1,6 @@
 //! Driving `kernels/condition.cl` and `kernels/notch.cl`.
 
+use super::device::Device;
 use super::link::{Link, Room, Step, number};
 use crate::devices::{Arg, Buffer, Fault};
 use crate::plan::{Normalisation, Notch, Resampling, SeriesPlan};
@@ -13,18 +14,19 @@ pub struct Conditioner {
     /// The running sum, without its leading zero. Until it is taken, the block means.
     sum: Room,
     medians: Room,
-    starts: Room,
+    scales: Room,
     twiddles: Room,
     mask: Room,
     points: Room,
 }
 
-fn step(kernel: &'static str, groups: usize, cost: usize) -> Step {
+/// A launch of `groups` groups that costs `cost` for each of `members` series.
+fn step(kernel: &'static str, members: usize, groups: usize, cost: usize) -> Step {
     Step {
         stage: "condition",
         kernel,
-        groups,
-        cost,
+        groups: members * groups,
+        cost: members * cost,
     }
 }
 
@@ -44,11 +46,21 @@ impl Conditioner {
         self.sum.buffer()
     }
 
+    pub fn make_room(
+        &mut self,
+        device: &Device,
+        plan: &SeriesPlan,
+        members: usize,
+    ) -> Result<(), Fault> {
+        self.series.reserve(device, members * plan.shape.nsamples)?;
+        self.sum.reserve(device, members * plan.shape.nsamples)?;
+        self.medians
+            .reserve(device, members * plan.baseline.blocks)
+            .map(drop)
+    }
+
     /// Gets ready for series of another shape.
     pub fn adopt(&mut self, link: &mut Link, plan: &SeriesPlan) -> Result<(), Fault> {
-        self.series.reserve(link.device, plan.shape.nsamples)?;
-        self.sum.reserve(link.device, plan.shape.nsamples)?;
-        self.medians.reserve(link.device, plan.baseline.blocks)?;
         if let Some(notch) = &plan.notch {
             self.points.reserve(link.device, 2 * notch.len)?;
             link.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
@@ -63,6 +75,7 @@ impl Conditioner {
         &mut self,
         link: &mut Link,
         plan: &SeriesPlan,
+        members: usize,
         source: Option<(&Buffer, usize)>,
     ) -> Result<(), Fault> {
         let (samples, start) = source.unwrap_or((self.series.buffer(), 0));
@@ -74,15 +87,25 @@ impl Conditioner {
         link.launch(
             step(
                 "block_means",
+                members,
                 baseline.blocks.div_ceil(group / team),
                 4 * len,
             ),
-            &[samples, start, self.sum.arg(), block, blocks, number(team)],
+            &[
+                samples,
+                start,
+                number(len),
+                self.sum.arg(),
+                block,
+                blocks,
+                number(team),
+            ],
         )?;
         let groups = baseline.blocks.div_ceil(group);
         link.launch(
             step(
                 "running_median",
+                members,
                 groups,
                 groups * group * baseline.window * 100,
             ),
@@ -95,12 +118,17 @@ impl Conditioner {
         )?;
         let reciprocal = Arg::U32(baseline.reciprocal);
         link.launch(
-            step("remove_baseline", len.div_ceil(group * RUN), 40 * len),
+            step(
+                "remove_baseline",
+                members,
+                len.div_ceil(group * RUN),
+                40 * len,
+            ),
             &[
                 samples,
                 start,
-                self.series.arg(),
                 number(len),
+                self.series.arg(),
                 self.medians.arg(),
                 block,
                 blocks,
@@ -152,6 +180,7 @@ impl Conditioner {
         &mut self,
         link: &mut Link,
         len: usize,
+        members: usize,
         resampling: Resampling,
     ) -> Result<(), Fault> {
         let chunk = link.device.group * RUN;
@@ -161,37 +190,50 @@ impl Conditioner {
             number(len),
             Arg::U64(resampling.curvature as u64),
         ];
-        let moments = link.ask(step("moments", chunks, 20 * len), &series, 4 * chunks)?;
-        let long = |words: &[u32]| u64::from(words[0]) | u64::from(words[1]) << 32;
-        // A sound device stays within 2^24 a sample; a faulty one must not overflow the host.
-        let sums = moments.chunks(4).map(|words| long(words) as i64);
-        let squares = moments.chunks(4).map(|words| long(&words[2..]));
-        if sums.clone().zip(squares.clone()).any(|(sum, squares)| {
-            sum.unsigned_abs() > (chunk as u64) << 24 || squares > (chunk as u64) << 48
-        }) {
-            return Err(Fault::wrong_answer(
-                "the conditioned series is out of range",
-            ));
-        }
-        let normalisation =
-            Normalisation::new(len, sums.clone().sum(), squares.map(u128::from).sum());
-        let starts = sums.enumerate().scan(0, |before: &mut i64, (index, sum)| {
-            let start = normalisation.scale(*before, index * chunk);
-            *before += sum;
-            Some(start)
-        });
-        link.upload(
-            &mut self.starts,
-            bytemuck::cast_slice(&starts.collect::<Vec<u64>>()),
+        let moments = link.ask(
+            step("moments", members, chunks, 20 * len),
+            &series,
+            4 * members * chunks,
         )?;
-        let scale = [
-            self.starts.arg(),
-            Arg::U64(normalisation.gain),
-            Arg::U64(normalisation.offset),
-        ];
-        link.launch(
-            step("running_sum", chunks, 40 * len),
-            &[&series[..], &scale, &[self.sum.arg()]].concat(),
-        )
+        let mut scales = Vec::new();
+        for moments in moments.chunks(4 * chunks) {
+            add_scales(&mut scales, moments, chunk, len)?;
+        }
+        link.upload(&mut self.scales, bytemuck::cast_slice(&scales))?;
+        let args = [&series[..], &[self.scales.arg(), self.sum.arg()]].concat();
+        link.launch(step("running_sum", members, chunks, 40 * len), &args)
     }
+}
+
+/// Turns the moments of each `chunk` samples of a series into what `running_sum` takes for them.
+fn add_scales(
+    scales: &mut Vec<[u64; 3]>,
+    moments: &[u32],
+    chunk: usize,
+    len: usize,
+) -> Result<(), Fault> {
+    let long = |words: &[u32]| u64::from(words[0]) | u64::from(words[1]) << 32;
+    let sums = moments.chunks(4).map(|words| long(words) as i64);
+    let squares = moments.chunks(4).map(|words| long(&words[2..]));
+    // A sound device stays within 2^24 a sample; a faulty one must not overflow the host.
+    if sums
+        .clone()
+        .any(|sum| sum.unsigned_abs() > (chunk as u64) << 24)
+        || squares.clone().any(|sum| sum > (chunk as u64) << 48)
+    {
+        return Err(Fault::wrong_answer(
+            "the conditioned series is out of range",
+        ));
+    }
+    let normalisation = Normalisation::new(len, sums.clone().sum(), squares.map(u128::from).sum());
+    let mut before = 0;
+    for (index, sum) in sums.enumerate() {
+        scales.push([
+            normalisation.scale(before, index * chunk),
+            normalisation.gain,
+            normalisation.offset,
+        ]);
+        before += sum;
+    }
+    Ok(())
 }

@@ -164,10 +164,14 @@ impl Layout {
     }
 
     /// A layout that sends a few transforms of up to `rows` rows through all the kernels that
-    /// `plan` needs, and how many transforms that takes.
-    pub fn for_trial_run(&self, plan: &RangePlan, rows: usize) -> (Layout, usize) {
+    /// `plan` needs, how many transforms that takes, and the most rows that they may have.
+    pub fn for_trial_run(&self, plan: &RangePlan, rows: usize) -> (Layout, usize, usize) {
         let [folders, scorings] = self.used(plan);
         let count = folders.len().max(scorings.len());
+        let unfolded = scorings.iter().filter(|_| folders.is_empty());
+        let rows = unfolded.fold(rows, |rows, &index| {
+            rows.min(1 << self.scorings[index].levels)
+        });
         let route = |turn: usize| {
             let scoring = scorings[turn % scorings.len()];
             let left = tree::levels(rows).saturating_sub(self.scorings[scoring].levels);
@@ -186,6 +190,7 @@ impl Layout {
                 ..self.clone()
             },
             count,
+            rows,
         )
     }
 }

@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::Timings;
 use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
@@ -33,7 +34,10 @@ use scores::Scorer;
 pub use setup::{Overrides, Session, run};
 pub use variant::Variant;
 
-/// One lane on a device: a queue, and buffers for one trial.
+/// Samples in a gang of short series.
+const GANG_SAMPLES: usize = 1 << 22;
+
+/// One lane on a device: a queue, and buffers for one gang of trials.
 pub struct OpenCl<'a> {
     device: &'a Device,
     link: Link<'a>,
@@ -41,6 +45,7 @@ pub struct OpenCl<'a> {
     scorer: Scorer,
     auditor: Option<Auditor<'a>>,
     plan: Option<Arc<SeriesPlan>>,
+    members: usize,
     /// The host's own time.
     stopwatch: Stopwatch,
 }
@@ -81,7 +86,27 @@ impl Engine for OpenCl<'_> {
         Ok(batch.fetch(&mut self.link, index)?)
     }
 
-    fn load(&mut self, plan: &Arc<SeriesPlan>, samples: Samples<Batch>) -> Result<()> {
+    /// Short series would leave the device waiting for the host between small launches.
+    fn gang_capacity(&self, plan: &SeriesPlan) -> usize {
+        let longest = plan
+            .ranges
+            .iter()
+            .map(|range| passes::largest(range))
+            .fold(plan.shape.nsamples, usize::max);
+        let fits = (self.device.work_words / 8).min(GANG_SAMPLES) / longest;
+        if plan.notch.is_some() {
+            1
+        } else {
+            fits.clamp(1, 64)
+        }
+    }
+
+    fn load(
+        &mut self,
+        plan: &Arc<SeriesPlan>,
+        members: usize,
+        samples: Samples<Batch>,
+    ) -> Result<()> {
         if !self
             .plan
             .as_ref()
@@ -91,27 +116,35 @@ impl Engine for OpenCl<'_> {
             self.scorer.adopt(&mut self.link, plan)?;
             self.plan = Some(plan.clone());
         }
+        self.members = members;
+        self.conditioner.make_room(self.device, plan, members)?;
         if let Samples::Stored(read) = samples {
             let mut outcome = Ok(());
             let (series, len) = (self.conditioner.series(), plan.shape.nsamples);
-            self.link.queue.write_with(series, 0, len, |words| {
-                outcome = self
-                    .stopwatch
-                    .time("read (host)", || read(bytemuck::cast_slice_mut(words)));
-            })?;
+            self.link
+                .queue
+                .write_with(series, 0, members * len, |words| {
+                    let all = bytemuck::cast_slice_mut(words)
+                        .par_chunks_mut(len)
+                        .enumerate();
+                    outcome = self.stopwatch.time("read (host)", || {
+                        all.try_for_each(|(member, out)| read(member, out))
+                    });
+                })?;
             outcome?;
         }
         let _turn = self.device.turn();
         if let Some(auditor) = &mut self.auditor {
             self.stopwatch.time("audit (host)", || {
-                auditor.load(&mut self.link, plan, &samples)
+                auditor.load(&mut self.link, plan, members, &samples)
             })?;
         }
         let source = match samples {
             Samples::Stored(_) => None,
             Samples::Dedispersed(batch, index) => Some((&batch.series, index * batch.len)),
         };
-        self.conditioner.clean(&mut self.link, plan, source)?;
+        self.conditioner
+            .clean(&mut self.link, plan, members, source)?;
         Ok(self.link.end_turn()?)
     }
 
@@ -123,7 +156,7 @@ impl Engine for OpenCl<'_> {
         let _turn = self.device.turn();
         let len = self.plan().shape.nsamples;
         self.conditioner
-            .accumulate(&mut self.link, len, resampling)?;
+            .accumulate(&mut self.link, len, self.members, resampling)?;
         Ok(self.link.end_turn()?)
     }
 
@@ -131,29 +164,32 @@ impl Engine for OpenCl<'_> {
         self.device.score_words
     }
 
-    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Summary> {
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>> {
         let _turn = self.device.turn();
         let (plan, sum) = (self.plan(), self.conditioner.sum());
-        let summary = self
-            .scorer
-            .score(&mut self.link, &plan, range, rows.clone(), sum)?;
+        let summaries = self.scorer.score(
+            &mut self.link,
+            &plan,
+            (range, rows.clone(), self.members),
+            sum,
+        )?;
         if let Some(auditor) = &mut self.auditor {
             let unit = audit::Unit {
                 plan: &plan.ranges[range],
                 rows,
-                summary: &summary,
+                summaries: &summaries,
                 scorer: &self.scorer,
                 sum,
             };
             self.stopwatch
                 .time("audit (host)", || auditor.check(&mut self.link, unit))?;
         }
-        Ok(summary)
+        Ok(summaries)
     }
 
-    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
         let _turn = self.device.turn();
-        Ok(self.scorer.quartiles(&mut self.link, widths, len, count)?)
+        Ok(self.scorer.quartiles(&mut self.link, columns, len, count)?)
     }
 
     fn scores(&mut self) -> Result<Vec<i32>> {

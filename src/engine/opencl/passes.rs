@@ -61,36 +61,53 @@ pub fn largest(plan: &RangePlan) -> usize {
 /// The launches of one batch of transforms, keyed so that they sort into the order they run in.
 type Batch = BTreeMap<(std::cmp::Reverse<usize>, Pass), Pieces>;
 
+/// What is to be scored.
+pub struct Request<'a> {
+    pub plan: &'a RangePlan,
+    pub layout: &'a Layout,
+    pub rows: Range<usize>,
+    pub members: usize,
+    /// Where the range's factors start.
+    pub factors: usize,
+}
+
 impl Passes {
-    /// `factors` is where the range's factors start.
-    pub fn new(
-        plan: &RangePlan,
-        layout: &Layout,
-        rows: &Range<usize>,
-        factors: usize,
-        limits: &Limits,
-    ) -> Passes {
+    pub fn new(request: &Request, limits: &Limits) -> Passes {
+        let Request {
+            plan,
+            layout,
+            members,
+            ..
+        } = *request;
         let mut passes = Passes {
             launches: Vec::new(),
             table: Vec::new(),
             sizes: [limits.zeros; 3],
         };
-        for run in plan.stage_runs(plan.transforms_of(rows), limits.words) {
+        for run in plan.stage_runs(plan.transforms_of(&request.rows), limits.words / members) {
             let stages = plan.stages_of(&run);
-            let starts = passes.downsample(plan, stages.clone(), limits);
+            let starts = passes.downsample(request, stages.clone(), limits);
             let (mut batch, mut used) = (Batch::new(), 0);
-            for index in run {
+            for (member, index) in
+                (0..members).flat_map(|member| run.clone().map(move |index| (member, index)))
+            {
                 let transform = &plan.transforms[index];
                 let words = transform.rows * pitch(transform);
                 if used + words > limits.words.min(layout.batch) {
                     passes.close(&mut batch);
                     used = 0;
                 }
-                let places = Places {
-                    stage: starts[transform.stage - stages.start],
-                    work: limits.zeros + used,
-                };
-                let folds = add(&mut batch, plan, layout, index, rows, factors, places);
+                let stage = starts[member * stages.len() + transform.stage - stages.start];
+                let folds = add(
+                    &mut batch,
+                    request,
+                    member,
+                    index,
+                    Places {
+                        stage,
+                        work: limits.zeros + used,
+                    },
+                );
                 if folds > 0 {
                     used += words;
                     for size in &mut passes.sizes[1..=folds.min(2)] {
@@ -103,23 +120,32 @@ impl Passes {
         passes
     }
 
-    /// Returns where each stage starts.
+    /// Returns where each stage of each member starts.
     fn downsample(
         &mut self,
-        plan: &RangePlan,
+        request: &Request,
         stages: Range<usize>,
         limits: &Limits,
     ) -> Vec<usize> {
         let (mut pieces, mut starts, mut end) = (Pieces::default(), Vec::new(), limits.zeros);
-        for stage in &plan.stages[stages] {
-            let [low, high] = halves(stage.step);
-            pieces.push(
-                stage.len.div_ceil(limits.stage_chunk),
-                30 * stage.len,
-                &[end, stage.len, low, high],
-            );
-            starts.push(end);
-            end += stage.len;
+        for member in 0..request.members {
+            for stage in &request.plan.stages[stages.clone()] {
+                let [low, high] = halves(stage.step);
+                let fields = [
+                    end,
+                    stage.len,
+                    low,
+                    high,
+                    member * request.plan.shape.nsamples,
+                ];
+                pieces.push(
+                    stage.len.div_ceil(limits.stage_chunk),
+                    30 * stage.len,
+                    &fields,
+                );
+                starts.push(end);
+                end += stage.len;
+            }
         }
         self.sizes[0] = self.sizes[0].max(end);
         self.launches
@@ -142,17 +168,16 @@ struct Places {
     work: usize,
 }
 
-/// Adds the passes of transform `index`, in the layouts of `kernels/tree.cl`, and returns how many
+/// Adds the passes of one member's transform `index`, in the layouts of `kernels/tree.cl`, and returns how many
 /// of them fold.
-fn add(
-    batch: &mut Batch,
-    plan: &RangePlan,
-    layout: &Layout,
-    index: usize,
-    rows: &Range<usize>,
-    factors: usize,
-    places: Places,
-) -> usize {
+fn add(batch: &mut Batch, request: &Request, member: usize, index: usize, places: Places) -> usize {
+    let Request {
+        plan,
+        layout,
+        ref rows,
+        factors,
+        ..
+    } = *request;
     let transform = &plan.transforms[index];
     let (bins, widths) = (transform.bins, plan.widths.len());
     let route = layout.route(index, transform.rows);
@@ -175,7 +200,8 @@ fn add(
         None => (wanted.len() * widths).div_ceil(scoring.source.group),
     };
     let [low, high] = halves((transform.rows * bins) as u64 * plan.stages[transform.stage].step);
-    let first_score = transform.first_row + wanted.start - rows.start;
+    let first_score =
+        member * widths * rows.len() + transform.first_row + wanted.start - rows.start;
     let fields = [
         wanted.start,
         wanted.len(),
@@ -183,6 +209,7 @@ fn add(
         factors + index * widths,
         low,
         high,
+        member * plan.shape.nsamples,
     ];
     let cost = wanted.len() * bins * (3 * widths + (4 << scoring.levels));
     push(

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use super::device::{Built, Source};
 use super::link::{Link, Room, Step, TILE, number};
-use super::passes::{Limits, Pass, Passes, Place, Sizes};
+use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
 use super::table::Entry;
 use crate::devices::{Arg, Buffer, Fault, Work};
 use crate::engine::interface::{Point, Quartiles, Summary};
 use crate::plan::{Factor, SeriesPlan};
+
+/// A range's number, some of its trial periods, and the members in the gang.
+pub type UnitKey = (usize, Range<usize>, usize);
 
 #[derive(Default)]
 pub struct Scorer {
@@ -22,13 +25,14 @@ pub struct Scorer {
     first_factors: Vec<usize>,
     widths: Vec<Room>,
     /// Every trial runs the same units, so their tables stay on the device.
-    units: HashMap<(usize, Range<usize>), Arc<Unit>>,
+    units: HashMap<UnitKey, Arc<Unit>>,
     table_words: usize,
-    /// `len` scores, widths by `rows`.
+    /// `len` scores in columns of `rows`, with `width_count` columns for each member.
     scores: Room,
     rows: usize,
     len: usize,
-    chosen_widths: Room,
+    width_count: usize,
+    chosen_columns: Room,
 }
 
 struct Unit {
@@ -82,25 +86,26 @@ impl Scorer {
         &mut self,
         link: &mut Link,
         plan: &SeriesPlan,
-        range: usize,
-        rows: Range<usize>,
+        key: UnitKey,
     ) -> Result<Arc<Unit>, Fault> {
-        if let Some(unit) = self.units.get(&(range, rows.clone())) {
+        if let Some(unit) = self.units.get(&key) {
             return Ok(unit.clone());
         }
+        let (range, rows, members) = key.clone();
         let (device, layout) = (link.device, &link.device.layouts[range]);
         let limits = Limits {
             zeros: self.zeros,
             words: device.work_words,
             stage_chunk: 4 * device.group - 1,
         };
-        let passes = Passes::new(
-            &plan.ranges[range],
+        let request = Request {
+            plan: &plan.ranges[range],
             layout,
-            &rows,
-            self.first_factors[range],
-            &limits,
-        );
+            rows,
+            members,
+            factors: self.first_factors[range],
+        };
+        let passes = Passes::new(&request, &limits);
         if self.table_words + passes.table.len() > device.work_words / 2 {
             self.forget_units();
         }
@@ -140,22 +145,18 @@ impl Scorer {
                 periods_per_group,
             });
         }
-        Ok(self
-            .units
-            .entry((range, rows))
-            .or_insert(Arc::new(unit))
-            .clone())
+        Ok(self.units.entry(key).or_insert(Arc::new(unit)).clone())
     }
 
     pub fn score(
         &mut self,
         link: &mut Link,
         plan: &SeriesPlan,
-        range: usize,
-        rows: Range<usize>,
+        key: UnitKey,
         sum: &Buffer,
-    ) -> Result<Summary, Fault> {
-        let unit = self.unit(link, plan, range, rows.clone())?;
+    ) -> Result<Vec<Summary>, Fault> {
+        let (range, rows, members) = key.clone();
+        let unit = self.unit(link, plan, key)?;
         for (room, &words) in self.places.iter_mut().zip(&unit.sizes) {
             if room.reserve(link.device, words)? {
                 link.queue
@@ -163,7 +164,8 @@ impl Scorer {
             }
         }
         let widths = plan.ranges[range].widths.len();
-        (self.rows, self.len) = (rows.len(), rows.len() * widths);
+        (self.rows, self.width_count, self.len) =
+            (rows.len(), widths, members * widths * rows.len());
         self.scores.reserve(link.device, self.len)?;
 
         let place = |place: Place| match place {
@@ -233,23 +235,37 @@ impl Scorer {
     }
 
     /// Reads each tile's highest score and digest, and then only the tiles with a score above `floor`.
-    fn summarise(&self, link: &mut Link, first_row: usize, floor: i32) -> Result<Summary, Fault> {
-        let (each, widths) = (self.rows.div_ceil(TILE), self.len / self.rows);
+    fn summarise(
+        &self,
+        link: &mut Link,
+        first_row: usize,
+        floor: i32,
+    ) -> Result<Vec<Summary>, Fault> {
+        let (each, columns, widths) = (
+            self.rows.div_ceil(TILE),
+            self.len / self.rows,
+            self.width_count,
+        );
         let step = Step {
             stage: "peaks",
             kernel: "summarise",
-            groups: each * widths,
-            cost: 20 * self.len,
+            groups: each * columns,
+            cost: 20 * each * columns * TILE,
         };
-        let tiles = link.ask(
-            step,
-            &[self.scores.arg(), number(self.rows), number(first_row)],
-            3 * each * widths,
-        )?;
-        let mut summary = Summary {
-            digest: 0,
-            points: vec![Vec::new(); widths],
-        };
+        let args = [
+            self.scores.arg(),
+            number(self.rows),
+            number(first_row),
+            number(widths),
+        ];
+        let tiles = link.ask(step, &args, 3 * each * columns)?;
+        let mut summaries = vec![
+            Summary {
+                digest: 0,
+                points: vec![Vec::new(); widths]
+            };
+            columns / widths
+        ];
         let mut high = Vec::new();
         for (tile, words) in tiles.chunks(3).enumerate() {
             if words[0] as i32 > Factor::LIMIT {
@@ -257,41 +273,44 @@ impl Scorer {
                     "the rows of a transform do not all have its sum",
                 ));
             }
-            summary.digest = summary
-                .digest
-                .wrapping_add(u64::from(words[1]) | u64::from(words[2]) << 32);
+            let digest = &mut summaries[tile / each / widths].digest;
+            *digest = digest.wrapping_add(u64::from(words[1]) | u64::from(words[2]) << 32);
             if words[0] as i32 > floor {
                 high.push((tile / each, tile % each * TILE));
             }
         }
         let starts: Vec<u32> = high
             .iter()
-            .map(|(width, row)| (width * self.rows + row) as u32)
+            .map(|(column, row)| (column * self.rows + row) as u32)
             .collect();
         let scores = link.fetch_tiles(self.scores.buffer(), self.len, &starts)?;
-        for ((width, first), scores) in high.into_iter().zip(scores.chunks(TILE)) {
+        for ((column, first), scores) in high.into_iter().zip(scores.chunks(TILE)) {
             let points = (first..self.rows)
                 .zip(scores)
                 .map(|(row, &score)| Point((first_row + row) as u32, score));
-            summary.points[width].extend(points.filter(|point| point.1 > floor));
+            summaries[column / widths].points[column % widths]
+                .extend(points.filter(|point| point.1 > floor));
         }
-        Ok(summary)
+        Ok(summaries)
     }
 
     pub fn quartiles(
         &mut self,
         link: &mut Link,
-        widths: &[usize],
+        columns: &[usize],
         len: usize,
         count: usize,
     ) -> Result<Vec<Quartiles>, Fault> {
-        self.chosen_widths
+        self.chosen_columns
             .reserve(link.device, self.len / self.rows)?;
         link.upload(
-            &mut self.chosen_widths,
-            &widths.iter().map(|&width| width as u32).collect::<Vec<_>>(),
+            &mut self.chosen_columns,
+            &columns
+                .iter()
+                .map(|&column| column as u32)
+                .collect::<Vec<_>>(),
         )?;
-        let groups = widths.len() * count;
+        let groups = columns.len() * count;
         let step = Step {
             stage: "peaks",
             kernel: "quartiles",
@@ -301,18 +320,18 @@ impl Scorer {
         let args = [
             self.scores.arg(),
             number(self.rows),
-            self.chosen_widths.arg(),
+            self.chosen_columns.arg(),
             number(len),
             number(count),
         ];
         Ok(bytemuck::cast_slice(&link.ask(step, &args, 6 * groups)?).to_vec())
     }
 
-    /// The scores of one of the unit's rows, by width.
-    pub fn row(&self, link: &mut Link, row: usize) -> Result<Vec<i32>, Fault> {
-        let starts: Vec<u32> = (row..self.len)
-            .step_by(self.rows)
-            .map(|start| start as u32)
+    /// A member's scores for one of the unit's rows, by width.
+    pub fn row(&self, link: &mut Link, member: usize, row: usize) -> Result<Vec<i32>, Fault> {
+        let columns = member * self.width_count..(member + 1) * self.width_count;
+        let starts: Vec<u32> = columns
+            .map(|column| (column * self.rows + row) as u32)
             .collect();
         Ok(link
             .fetch_tiles(self.scores.buffer(), self.len, &starts)?

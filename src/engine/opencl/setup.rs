@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
             .sources(range)
             .iter()
             .try_for_each(|source| self.programs.get(source).map(drop))?;
-        let (layout, transforms) = layout.for_trial_run(range, rows);
+        let (layout, transforms, rows) = layout.for_trial_run(range, rows);
         let case = Case::like(
             &job.ranges[index],
             rows,
@@ -198,6 +198,7 @@ impl<'a> Session<'a> {
             scorer: Default::default(),
             auditor: audited.then(|| Auditor::new(&device.audits, self.pause)),
             plan: None,
+            members: 0,
             stopwatch: Default::default(),
         })
     }
@@ -207,7 +208,7 @@ impl<'a> Session<'a> {
 fn lanes(gpu: &Gpu, plan: &SeriesPlan) -> usize {
     let wanted = match gpu.info().is_cpu || gpu.has_watchdog() {
         true => 2,
-        false => ((1 << 25) / plan.shape.nsamples).clamp(2, 8),
+        false => ((1 << 26) / plan.shape.nsamples).clamp(3, 6),
     };
     let transform = plan
         .ranges

@@ -94,7 +94,11 @@ fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Varia
     let range = &plan.ranges[index];
     let device = session.device(vec![Layout::new(variant, range); index + 1], plan, 1, false);
     let mut engine = session.lane(&device, false)?;
-    engine.load(plan, Samples::Stored(&|out| Ok(noise(out, 0))))?;
+    let samples = |_, out: &mut [i32]| {
+        noise(out, 0);
+        Ok(())
+    };
+    engine.load(plan, 1, Samples::Stored(&samples))?;
     engine.accumulate(Resampling::default())?;
     let last = range
         .transforms

@@ -74,11 +74,12 @@ impl Variant {
             // A CPU has no local memory to gain from, and its compiler takes long over tiles.
             tiers.remove(0);
         } else if info.local_memory >= 32 << 10 && info.max_work_group >= 128 {
+            let wave = (info.wave_width as usize).clamp(32, 64);
             let tiles = Variant {
                 name: "tiles".to_owned(),
-                group: largest(256),
-                score_group: largest(256),
-                wave: (info.wave_width as usize).clamp(32, 64),
+                group: largest(4 * wave),
+                score_group: largest(4 * wave),
+                wave,
                 local: local(48 << 10),
                 first: vec![Step(2, 2, 16), Step(2, 3, 32)],
                 middle: vec![Step(2, 2, 32)],
@@ -92,14 +93,14 @@ impl Variant {
             };
             let others = [
                 Variant {
-                    score_group: largest(128),
+                    score_group: largest(2 * wave),
                     run: 19,
                     ..named("tiles, short runs")
                 },
                 Variant {
-                    group: largest(512),
-                    first: vec![Step(2, 3, 32), Step(3, 3, 64)],
-                    middle: vec![Step(2, 2, 32), Step(2, 3, 32)],
+                    group: largest(256),
+                    first: vec![Step(1, 3, 16), Step(2, 3, 32)],
+                    middle: vec![Step(1, 3, 32), Step(2, 3, 32)],
                     ..named("deep tiles")
                 },
             ];
