@@ -25,7 +25,6 @@ use crate::plan::{self, Resampling, SeriesPlan};
 use crate::result::TrialResult;
 use cpu::Cpu;
 use interface::Engine;
-use reference::Reference;
 
 pub use cpu::Isa;
 pub use opencl::{Overrides, Variant};
@@ -34,7 +33,6 @@ pub use trial::TrialState;
 
 /// Where trials are computed. Each uses as many threads as the current rayon pool has.
 pub enum Backend {
-    Reference,
     /// With the best vector instructions that the processor has.
     Cpu,
     CpuWith(Isa),
@@ -73,7 +71,6 @@ pub fn run(
         observer,
     };
     match backend {
-        Backend::Reference => work.run(vec![Reference::default()], trials, None),
         Backend::OpenCl(gpu) => opencl::run(gpu, &Overrides::default(), work, trials),
         Backend::OpenClWith(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
         Backend::Cpu => run(
@@ -101,28 +98,11 @@ pub fn run(
     }
 }
 
-/// Every trial of `job`, from the start and with nobody watching.
-pub fn run_all(backend: &Backend, job: &Job, data: &Data) -> Result<(Vec<TrialResult>, Timings)> {
-    run_unwatched(backend, job, data, 0..job.trial_count())
-}
-
 /// One trial from its start, on the CPU engine.
 pub fn run_trial(job: &Job, data: &Data, trial: usize) -> Result<TrialResult> {
-    Ok(run_unwatched(&Backend::Cpu, job, data, trial..trial + 1)?
-        .0
-        .remove(0))
-}
-
-fn run_unwatched(
-    backend: &Backend,
-    job: &Job,
-    data: &Data,
-    trials: std::ops::Range<usize>,
-) -> Result<(Vec<TrialResult>, Timings)> {
-    let collector = Collector::default();
-    let trials = trials.map(|trial| (trial, TrialState::default())).collect();
-    let timings = run(backend, job, data, trials, f64::INFINITY, &collector)?;
-    Ok((collector.into_results(), timings))
+    let (collector, trials) = (Collector::default(), vec![(trial, TrialState::default())]);
+    run(&Backend::Cpu, job, data, trials, f64::INFINITY, &collector)?;
+    Ok(collector.into_results().remove(0))
 }
 
 /// An observer that only keeps the results.
@@ -162,7 +142,6 @@ pub struct Periodogram {
 pub fn periodogram(backend: &Backend, job: &Job, data: &Data, trial: usize) -> Result<Periodogram> {
     let plan = Arc::new(SeriesPlan::new(job, job.shape(job.series_of(trial))));
     match backend {
-        Backend::Reference => periodogram_on(Reference::default(), job, data, trial, plan),
         Backend::Cpu => periodogram_on(Cpu::new(Isa::best(), None, &|| ()), job, data, trial, plan),
         Backend::CpuWith(isa) => {
             periodogram_on(Cpu::new(*isa, None, &|| ()), job, data, trial, plan)

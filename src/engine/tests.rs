@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use proptest::prelude::*;
 
 use super::opencl::Session;
+use super::reference::Reference;
 use super::self_test::{agrees, dedisperses, random_case};
 use super::*;
 use crate::devices::{Info, Settings};
@@ -231,8 +232,26 @@ fn gang_job() -> (Job, Data) {
 #[test]
 fn whole_jobs_agree_on_every_backend_and_thread_count() {
     for (job, data) in [series_job(), filterbank_job(), gang_job()] {
-        let results = |backend| run_all(&backend, &job, &data).unwrap().0;
-        let expected = results(Backend::Reference);
+        let trials = || {
+            (0..job.trial_count())
+                .map(|trial| (trial, TrialState::default()))
+                .collect()
+        };
+        let results = |backend| {
+            let collector = Collector::default();
+            run(&backend, &job, &data, trials(), f64::INFINITY, &collector).unwrap();
+            collector.into_results()
+        };
+        let collector = Collector::default();
+        let work = schedule::Work {
+            job: &job,
+            data: &data,
+            unit_seconds: f64::INFINITY,
+            observer: &collector,
+        };
+        work.run(vec![Reference::default()], trials(), None)
+            .unwrap();
+        let expected = collector.into_results();
         assert!(
             expected
                 .windows(2)

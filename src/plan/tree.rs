@@ -55,13 +55,6 @@ impl Term {
         let ([a, b], [c, d]) = (head.split(), tail.split());
         [a, b, c, d]
     }
-
-    /// Term number `index` of the `2^levels` that lie `levels` down.
-    pub fn descend(self, levels: u32, index: usize) -> Term {
-        (0..levels)
-            .rev()
-            .fold(self, |term, level| term.split()[index >> level & 1])
-    }
 }
 
 /// Levels of additions in a transform of `rows` rows.
@@ -91,8 +84,15 @@ mod tests {
     #[test]
     fn the_last_row_drifts_by_one_bin_a_row() {
         for m in 1..200 {
-            let leaves = (0..1 << levels(m)).map(|i| Term::root(m, m - 1).descend(levels(m), i));
-            let shifts: Vec<usize> = leaves.filter(|t| t.rows == 1).map(|t| t.shift).collect();
+            let mut terms = vec![Term::root(m, m - 1)];
+            for _ in 0..levels(m) {
+                terms = terms.into_iter().flat_map(Term::split).collect();
+            }
+            let shifts: Vec<usize> = terms
+                .iter()
+                .filter(|t| t.rows == 1)
+                .map(|t| t.shift)
+                .collect();
             assert_eq!(shifts, (0..m).collect::<Vec<_>>());
         }
     }
