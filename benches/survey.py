@@ -123,7 +123,7 @@ class Bench:
         show("GPU: one more trial", (times[256] - times[64]) / (256 - 64))
 
     def growth(self) -> None:
-        """Ten times the trials, and ten times the length."""
+        """Scales first the number of series and then their length by ten."""
         for backend in ("cpu", "opencl"):
             for trials, samples in ((20, SAMPLES), (200, SAMPLES), (20, 10 * SAMPLES)):
                 files = self.beam(trials, samples)

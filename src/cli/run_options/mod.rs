@@ -28,12 +28,12 @@ pub struct RunOptions {
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
 enum Engine {
-    /// The device that BOINC assigned; standalone, the best GPU, else the CPU engine
+    /// Where BOINC put the task; otherwise the fastest GPU, or the CPU if there is none
     #[default]
     Auto,
     /// The CPU engine
     Cpu,
-    /// The best GPU, else any OpenCL device, and never the CPU engine
+    /// An OpenCL device, preferably the fastest GPU; an error if there is none
     Opencl,
 }
 
