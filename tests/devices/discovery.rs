@@ -67,9 +67,12 @@ fn a_probe_that_hangs() {
     let Some(mut computer) = Computer::new() else {
         return;
     };
-    computer.set("PULSEFOLD_PROBE_SECONDS", "5");
+    computer.set("PULSEFOLD_PROBE_SECONDS", "15");
     computer.vendors.add("broken", broken("hang"));
-    healthy_card_works(&computer, "did not return from clGetPlatformIDs within 5 s");
+    healthy_card_works(
+        &computer,
+        "did not return from clGetPlatformIDs within 15 s",
+    );
 }
 
 #[test]

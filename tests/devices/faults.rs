@@ -15,7 +15,7 @@ fn recovers_from(fault: &str, command: &str, cause: &str) {
     computer.right_at_once("-tt 1000");
     let commands = driver.count(command);
     if cause.contains("hangs") {
-        computer.set("PULSEFOLD_HANG_SECONDS", "3");
+        computer.set("PULSEFOLD_HANG_SECONDS", "10");
     }
     let points = std::env::var("PULSEFOLD_TEST_POINTS").map_or(2, |text| text.parse().unwrap());
     let (mut seed, mut said) = (fault.bytes().map(usize::from).sum::<usize>(), String::new());

@@ -71,8 +71,11 @@ impl Computer {
         let scratch = Scratch::new();
         scratch.write("workunit.xml", &task().workunit);
         scratch.write("data", &task().data);
+        // A busy machine must not pass for a hung driver. The tests of hangs lower these.
+        let patient =
+            ["PULSEFOLD_PROBE_SECONDS", "PULSEFOLD_HANG_SECONDS"].map(|name| (name, "600".into()));
         Some(Computer {
-            env: vendors.env().into(),
+            env: vendors.env().into_iter().chain(patient).collect(),
             vendors,
             scratch,
         })
