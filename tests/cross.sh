@@ -1,6 +1,7 @@
 #!/bin/bash
 # Checks the other platforms from x86-64 Debian, installing what that needs.
 #     tests/cross.sh [windows] [aarch64] [macos]
+# LINUX_PROGRAM, an absolute path, names a pulsefold to compare with, in place of building one.
 # docs/platforms.md says what each part shows, and what it cannot.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,18 +20,34 @@ fail() {
     exit 1
 }
 
-# Makes a task that goes through every stage, and Linux's result for it.
+# make_task NAME COMMAND...: simulates and splits an observation that goes through every stage.
+make_task() (
+    mkdir "$work/$1"
+    cd "$work/$1"
+    shift
+    "$@" -q simulate obs.fil --nsamples 32768 --tsamp 0.001 --nchans 16 --period 0.4321 --dm 50 --snr 30
+    "$@" -q split obs.fil --dm 40:60:20 --acc=-900:900:900 --Pmin 0.3 --Pmax 0.6 --bmin 64 --bmax 70 \
+        --tasks 1 --out split >/dev/null
+)
+
+# Makes the task and its result on Linux, once.
 linux() {
     [ ! -d "$work/task" ] || return 0
-    cargo build -q --locked
-    local program=$targets/debug/pulsefold
-    "$program" -q simulate "$work/obs.fil" --nsamples 32768 --tsamp 0.001 --nchans 16 \
-        --period 0.4321 --dm 50 --snr 30
-    "$program" -q split "$work/obs.fil" --dm 40:60:20 --acc=-900:900:900 \
-        --Pmin 0.3 --Pmax 0.6 --bmin 64 --bmax 70 --tasks 1 --out "$work/split" >/dev/null
-    cp -R "$work"/split/tasks/* "$work/task"
+    # With the examples, cargo chooses the features that it does for the tests, and reuses their build.
+    [ -n "${LINUX_PROGRAM:-}" ] || cargo build -q --locked --workspace --bins --examples
+    local program=${LINUX_PROGRAM:-$targets/debug/pulsefold}
+    make_task linux "$program"
+    cp -R "$work"/linux/split/tasks/* "$work/task"
     (cd "$work/task" && "$program" task --backend cpu)
     grep -q '^peak ' "$work/task/result" || fail "Linux found no pulsar"
+}
+
+# makes_the_same_task NAME COMMAND...: preparing a filterbank takes floating point, which must agree too.
+makes_the_same_task() {
+    make_task "$@"
+    cmp "$work/$1/obs.fil" "$work/linux/obs.fil"
+    diff -r "$work/$1/split/tasks" "$work/linux/split/tasks"
+    say "$1: simulate and split give Linux's files"
 }
 
 # cross COMMAND TARGET ARGUMENT...: cargo, without optimisation, which would cost more than it saves.
@@ -77,7 +94,7 @@ has_no_worker() { ! has_worker "$1"; }
 worker_dies_with() {
     local folder=$work/killed supervisor
     mkdir "$folder"
-    (cd "$folder" && exec "$WINE" "$1" search ../obs.fil --dm 0:500:1 --backend cpu --threads 1) &>/dev/null &
+    (cd "$folder" && exec "$WINE" "$1" search ../linux/obs.fil --dm 0:500:1 --backend cpu --threads 1) &>/dev/null &
     supervisor=$!
     await "a worker" has_worker "$folder"
     sleep 1
@@ -93,7 +110,7 @@ windows() {
     local program=$targets/$target/debug/pulsefold.exe
     use_windows
     use_wine
-    need_packages pocl-opencl-icd procps
+    need_packages pocl-opencl-icd opencl-c-headers procps
     cross test $target -p boinc_api --features stand-in -- --test-threads 8
     say "windows: boinc_api passes its tests"
     cross build $target
@@ -102,6 +119,8 @@ windows() {
     # With no OpenCL library at all, as on a computer without a driver.
     WINEDLLOVERRIDES=$WINEDLLOVERRIDES\;opencl= rehearse windows-cpu 'on the CPU' "$program"
     rehearse windows-opencl 'on device' "$program" --backend opencl
+    tests/opencl_double/windows.sh "$program" "$work/task"
+    makes_the_same_task windows "$WINE" "$program"
     worker_dies_with "$program"
 }
 
@@ -115,8 +134,9 @@ aarch64() {
     cross build $target
     linux
     local client=("${qemu[@]}" "$targets/$target/debug/examples/rehearse")
-    PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64 'aarch64 with [Nn][Ee][Oo][Nn]' \
+    PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64-cpu 'aarch64 with [Nn][Ee][Oo][Nn]' \
         "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$targets/$target/debug/pulsefold"
+    makes_the_same_task aarch64 "${qemu[@]}" "$targets/$target/debug/pulsefold"
 }
 
 macos() {

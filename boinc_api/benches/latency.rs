@@ -1,12 +1,12 @@
 //! Times an application's reactions, from the client's message to the effect. Linux only.
 //!
 //! ```text
-//! cargo bench -p boinc_api --features stand-in [-- [OPEN_NAME=FILE]... PROGRAM [ARGUMENT]...]
+//! cargo bench -p boinc_api --features stand-in --bench latency [-- [OPEN_NAME=FILE]... PROGRAM [ARGUMENT]...]
 //! ```
 //!
-//! With no program it times a loop around `Task::poll`. A program must compute on one thread, in
-//! its own process or a child, for half a minute or more. It counts as computing while the kernel
-//! shows that thread as runnable, and as gone when its processes have all ended.
+//! Give absolute paths. With no program it times a loop around `Task::poll`. A program must compute
+//! on one thread, in its own process or a child, for half a minute or more. It counts as computing
+//! while the kernel shows that thread as runnable, and as gone when it and that thread have ended.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

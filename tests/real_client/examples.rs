@@ -23,7 +23,10 @@ fn the_simple_example_finishes_one_task_and_fails_another() {
     };
     let scratch = Scratch::new();
     let mut client = project.client();
-    client.install(&App::new("primes", example("primes")));
+    let manual = include_str!("../../docs/boinc-api.md");
+    let app_info = manual.split("```xml\n").nth(1).unwrap().split("```").next();
+    std::fs::write(client.project_dir().join("app_info.xml"), app_info.unwrap()).unwrap();
+    std::fs::copy(example("primes"), client.project_dir().join("primes")).unwrap();
     for (name, input) in [("good", "100000\n"), ("bad", "many\n")] {
         scratch.write(name, input);
         client.send(

@@ -108,8 +108,9 @@ impl StandIn {
     /// Sets an element of `init_data.xml`, such as `checkpoint_period` or `project_preferences`.
     /// The value is written as it is, unescaped.
     ///
-    /// To stage the client's death, set `client_pid` to a process of the test's; then end that
-    /// process and call [`Run::fall_silent`]. A `client_pid` of 0 is a client that gives none.
+    /// To stage the client's death, set `client_pid` to a process that the test starts before the
+    /// application; then end that process and call [`Run::fall_silent`]. A `client_pid` of 0 is a
+    /// client that gives none.
     pub fn set(&mut self, element: &str, value: impl ToString) -> &mut StandIn {
         self.elements.insert(element.to_owned(), value.to_string());
         self

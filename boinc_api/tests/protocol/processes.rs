@@ -5,9 +5,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use boinc_api::stand_in::{Run, StandIn, Verdict};
-use boinc_api::{Error, Event, Evidence, Exit, Message, Options, Priority, Stop};
+use boinc_api::{Error, Exit, Message, Options, Priority};
 
-use crate::{PATIENCE, Served, client};
+use crate::{PATIENCE, client};
 
 const ENDLESS: &str = "1000000000000";
 
@@ -158,21 +158,18 @@ fn a_dead_client_ends_a_suspended_task_and_the_log_says_why() {
 fn a_run_gives_way_to_a_new_client() {
     let (_folder, mut client) = client();
     let mut decoy = decoy();
-    let served = Served::by(client.set("client_pid", decoy.id()));
-    served.run.fall_silent();
+    let mut run = suspended_primes(client.set("client_pid", decoy.id()));
+    run.fall_silent();
+    // On Unix its heartbeats reach the old run.
     let _successor = client
         .set("client_pid", std::process::id())
         .serve()
         .unwrap();
     decoy.kill().unwrap();
     decoy.wait().unwrap();
-    let Event::Stop(Stop::ClientGone(evidence)) = served.event() else {
-        panic!()
-    };
-    // If the new client is slow to speak, the old one's silence decides.
-    assert!(
-        matches!(evidence, Evidence::Replaced { pid } | Evidence::ProcessGone { pid } if pid == decoy.id())
-    );
+    assert_eq!(run.wait().unwrap(), Verdict::Unfinished);
+    let evidence = format!("its process {} has ended", decoy.id());
+    assert!(client.stderr().contains(&evidence), "{}", client.stderr());
 }
 
 #[test]
