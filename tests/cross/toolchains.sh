@@ -51,7 +51,7 @@ compile_std() (
     mkdir -p "$out"
     find "$build/$target/release/deps" \( -name '*.rlib' -o -name '*.rmeta' \) -exec cp -t "$out" {} +
     if [ "$target" = x86_64-pc-windows-gnu ]; then
-        # Start-up objects that cargo does not build.
+        # MinGW links these two around every program, and no crate of the library produces them.
         for object in rsbegin rsend; do
             rustc --target "$target" --sysroot "$SYSROOT" -O --emit=obj \
                 "$library/rtstartup/$object.rs" -o "$out/$object.o"

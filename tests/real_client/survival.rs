@@ -93,11 +93,8 @@ impl Held {
 
     fn signal(&self, signal: libc::c_int) {
         // SAFETY: takes no pointers. The process is this test's task's.
-        assert_eq!(
-            unsafe { libc::kill(self.worker as libc::pid_t, signal) },
-            0,
-            "the worker has gone"
-        );
+        let status = unsafe { libc::kill(self.worker as libc::pid_t, signal) };
+        assert_eq!(status, 0, "the worker has gone");
     }
 
     fn release(&self) {
