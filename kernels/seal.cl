@@ -1,4 +1,4 @@
-// Guarding what the host reads back.
+// Guarding what the host sends and reads back.
 
 // Words under one checksum.
 #define SEALED 4096
@@ -14,4 +14,25 @@ KERNEL seal(LAUNCH, __global uint* outbox, uint len) {
     }
     sum = team_sum(scratch, GROUP, sum);
     if (ITEM == 0) outbox[len + part] = (uint)sum;
+}
+
+uint total_of(__local ulong* scratch, __global const uint* words, uint first, uint end) {
+    uint sum = 0;
+    for (uint i = first + ITEM; i < end; i += GROUP) sum += words[i];
+    return (uint)team_sum(scratch, GROUP, sum);
+}
+
+// Shortens a long upload to the sums of its parts, for `confirm`.
+KERNEL add_up(LAUNCH, __global const uint* words, uint len, __global uint* sums) {
+    __local ulong scratch[GROUP];
+    uint part = begin(ledger, first_group);
+    uint sum = total_of(scratch, words, part * SEALED, min(len, (part + 1) * SEALED));
+    if (ITEM == 0) sums[part] = sum;
+}
+
+// One group. Spoils the ledger unless the words add up to what the host sent.
+KERNEL confirm(LAUNCH, __global const uint* words, uint len, uint expected) {
+    __local ulong scratch[GROUP];
+    begin(ledger, first_group);
+    if (total_of(scratch, words, 0, len) != expected && ITEM == GROUP - 1) ledger[0] += 0x9E3779B1u;
 }

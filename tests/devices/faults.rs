@@ -70,6 +70,11 @@ fn a_corrupted_read() {
 }
 
 #[test]
+fn a_corrupted_upload() {
+    recovers_from("corrupt_write", "write", "wrong answer");
+}
+
+#[test]
 fn a_read_that_never_happens() {
     recovers_from("dropped_read", "read", "wrong answer");
 }

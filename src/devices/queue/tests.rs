@@ -40,7 +40,7 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
         let start = queue.expected_ledger();
         for (index, part) in [1, 2, 3, 4, 5].into_iter().enumerate() {
             queue
-                .write(&buffer, index * 40_000, &vec![part; 40_000])
+                .write_with(&buffer, index * 40_000, 40_000, |words| words.fill(part))
                 .unwrap();
         }
         queue

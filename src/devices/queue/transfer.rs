@@ -10,7 +10,7 @@ use crate::devices::gpu::Buffer;
 use crate::devices::staging::Staging;
 use crate::devices::watch::InDriver;
 
-/// Longer copies go in parts of this many words, which bounds the staging memory.
+/// Longer reads go in parts of this many words, which bounds the staging memory.
 const PART: usize = 1 << 22;
 /// Room for small transfers to queue up behind a large one.
 const SPARE: usize = 1 << 16;
@@ -18,19 +18,8 @@ const SPARE: usize = 1 << 16;
 const SECONDS_PER_WORD: f64 = 4.0 / 50e9;
 
 impl Queue<'_> {
-    /// Queues a copy of `words` to `buffer`, from its word `offset` on.
-    pub fn write(&mut self, buffer: &Buffer, offset: usize, words: &[u32]) -> Result<(), Fault> {
-        words
-            .chunks(PART)
-            .enumerate()
-            .try_for_each(|(index, part)| {
-                let fill = |place: &mut [u32]| place.copy_from_slice(part);
-                self.write_with(buffer, offset + index * PART, part.len(), fill)
-            })
-    }
-
-    /// The same without a copy on the host: `fill` sets all of the words that the device will
-    /// fetch. The queue keeps that much memory afterwards.
+    /// Queues a copy to `buffer`, from its word `offset` on. `fill` sets all of the words, in the
+    /// memory that the device will fetch them from. The queue keeps that much afterwards.
     pub fn write_with(
         &mut self,
         buffer: &Buffer,

@@ -86,9 +86,8 @@ pub fn batch(
         let samples = block.min(len - first);
         for band in &bands {
             let mut outcome = Ok(());
-            link.queue.write_with(
+            link.write(
                 bytes.buffer(),
-                0,
                 band.lengths.iter().sum::<usize>() / 4,
                 |words| {
                     let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);

@@ -53,6 +53,8 @@ impl Source {
                     "collect",
                     "quartiles",
                     "seal",
+                    "add_up",
+                    "confirm",
                 ],
             ),
             "notch" => (

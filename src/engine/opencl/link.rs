@@ -1,7 +1,9 @@
-//! A lane's line to the device: launches one way, and sealed read-backs the other.
+//! A lane's line to the device: launches, and transfers that are checked both ways.
 
 use std::ops::Range;
 use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use super::device::{Built, Device};
 use crate::devices::{Arg, Buffer, Fault, Queue, Work};
@@ -53,6 +55,7 @@ pub struct Link<'a> {
     search: Arc<Built>,
     outbox: Room,
     starts: Room,
+    sums: Room,
 }
 
 /// What a launch is for and how large it is.
@@ -75,6 +78,7 @@ impl<'a> Link<'a> {
             search,
             outbox: Room::default(),
             starts: Room::default(),
+            sums: Room::default(),
         })
     }
 
@@ -97,7 +101,55 @@ impl<'a> Link<'a> {
 
     pub fn upload(&mut self, room: &mut Room, words: &[u32]) -> Result<(), Fault> {
         room.reserve(self.device, words.len())?;
-        self.queue.write(room.buffer(), 0, words)
+        self.write(room.buffer(), words.len(), |out| out.copy_from_slice(words))
+    }
+
+    /// Sends the `len` words that `fill` sets to the start of `buffer`. If they arrive damaged, the
+    /// next read-back fails.
+    pub fn write(
+        &mut self,
+        buffer: &Buffer,
+        len: usize,
+        fill: impl FnOnce(&mut [u32]),
+    ) -> Result<(), Fault> {
+        let mut expected = 0;
+        self.queue.write_with(buffer, 0, len, |words| {
+            fill(words);
+            let sum = |words: &[u32]| {
+                words
+                    .iter()
+                    .fold(0, |sum: u32, &word| sum.wrapping_add(word))
+            };
+            expected = words
+                .par_chunks(1 << 18)
+                .map(sum)
+                .reduce(|| 0, u32::wrapping_add);
+        })?;
+        let step = |kernel, groups, words: usize| Step {
+            stage: "checksums",
+            kernel,
+            groups,
+            cost: 4 * words,
+        };
+        let (mut words, mut sums) = (
+            [Arg::Buffer(buffer), number(len)],
+            std::mem::take(&mut self.sums),
+        );
+        if len > 4 * SEALED {
+            let parts = len.div_ceil(SEALED);
+            sums.reserve(self.device, parts)?;
+            self.launch(
+                step("add_up", parts, len),
+                &[words[0], words[1], sums.arg()],
+            )?;
+            words = [sums.arg(), number(parts)];
+        }
+        self.launch(
+            step("confirm", 1, 4 * SEALED),
+            &[words[0], words[1], Arg::U32(expected)],
+        )?;
+        self.sums = sums;
+        Ok(())
     }
 
     /// Leaves the device idle for the lane whose turn is next.
@@ -129,7 +181,7 @@ impl<'a> Link<'a> {
 
         if words[len + parts] != self.queue.expected_ledger() {
             return Err(Fault::wrong_answer(
-                "it lost a launch or its memory, as after a reset",
+                "it lost a launch, an upload or its memory, as after a reset",
             ));
         }
         let checksum = |(part, words): (usize, &[u32])| {

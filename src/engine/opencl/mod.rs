@@ -121,16 +121,14 @@ impl Engine for OpenCl<'_> {
         if let Samples::Stored(read) = samples {
             let mut outcome = Ok(());
             let (series, len) = (self.conditioner.series(), plan.shape.nsamples);
-            self.link
-                .queue
-                .write_with(series, 0, members * len, |words| {
-                    let all = bytemuck::cast_slice_mut(words)
-                        .par_chunks_mut(len)
-                        .enumerate();
-                    outcome = self.stopwatch.time("read (host)", || {
-                        all.try_for_each(|(member, out)| read(member, out))
-                    });
-                })?;
+            self.link.write(series, members * len, |words| {
+                let all = bytemuck::cast_slice_mut(words)
+                    .par_chunks_mut(len)
+                    .enumerate();
+                outcome = self.stopwatch.time("read (host)", || {
+                    all.try_for_each(|(member, out)| read(member, out))
+                });
+            })?;
             outcome?;
         }
         let _turn = self.device.turn();

@@ -159,8 +159,7 @@ impl Scorer {
         let unit = self.unit(link, plan, key)?;
         for (room, &words) in self.places.iter_mut().zip(&unit.sizes) {
             if room.reserve(link.device, words)? {
-                link.queue
-                    .write_with(room.buffer(), 0, self.zeros, |words| words.fill(0))?;
+                link.write(room.buffer(), self.zeros, |words| words.fill(0))?;
             }
         }
         let widths = plan.ranges[range].widths.len();
