@@ -394,6 +394,9 @@ fn oclgrind_finds_no_race_or_bad_access() {
         "--local-mem-size",
         "32768",
     ]);
+    // Unoptimised, Oclgrind sees every access in the source. Optimised, version 21.10 also gets
+    // other quartiles than it does unoptimised, and than PoCL and NVIDIA's compiler do.
+    command.args(["--build-options", "-cl-opt-disable"]);
     command.arg(std::env::current_exe().unwrap());
     let Ok(output) = command
         .args(["--ignored", "--nocapture", "every_kernel_on_tiny_cases"])
