@@ -26,10 +26,10 @@ pub struct SearchOptions {
     /// The format that the files must have [default: detected]
     #[arg(short, long, ignore_case = true, help_heading = INPUT)]
     format: Option<Format>,
-    /// Read 8-bit samples as signed, whatever the header says
+    /// Read integer samples as signed, whatever the header says
     #[arg(long, conflicts_with = "unsigned", help_heading = INPUT)]
     signed: bool,
-    /// Read 8-bit samples as unsigned, whatever the header says
+    /// Read integer samples as unsigned, whatever the header says
     #[arg(long, help_heading = INPUT)]
     unsigned: bool,
     /// The IFs or polarisations of a filterbank that make its total intensity

@@ -104,7 +104,7 @@ fn find_subint(file: &mut (impl Read + Seek), size: u64, primary: &Header) -> Re
     bail!("there is no SUBINT table: the file is cut short, or is FITS but not PSRFITS")
 }
 
-/// Reads the headers of a file of `size` bytes. `signed` overrides its word on 8-bit samples.
+/// Reads the headers of a file of `size` bytes. `signed` overrides its word on integer samples.
 pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> Result<Psrfits> {
     let primary = Header::read(file, 0)?;
     if let Some(mode) = primary
@@ -125,10 +125,11 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
         bits @ (1 | 2 | 4) => Packing::Packed {
             bits,
             high_first: true,
-            signed: marked_signed && bits > 1,
+            signed: signed.unwrap_or(marked_signed) && bits > 1,
         },
         8 if signed.unwrap_or(marked_signed) => Packing::I8,
         8 => Packing::U8,
+        16 if signed == Some(false) => Packing::U16Big,
         16 => Packing::I16Big,
         32 => Packing::F32Big,
         other => bail!("NBITS is {other}, but must be 1, 2, 4, 8, 16 or 32"),

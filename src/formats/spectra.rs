@@ -15,7 +15,9 @@ pub enum Packing {
     U8,
     I8,
     U16Little,
+    I16Little,
     I16Big,
+    U16Big,
     F32Little,
     F32Big,
 }
@@ -25,7 +27,7 @@ impl Packing {
         match self {
             Packing::Packed { bits, .. } => bits,
             Packing::U8 | Packing::I8 => 8,
-            Packing::U16Little | Packing::I16Big => 16,
+            Packing::U16Little | Packing::I16Little | Packing::I16Big | Packing::U16Big => 16,
             Packing::F32Little | Packing::F32Big => 32,
         }
     }
@@ -105,6 +107,8 @@ impl Unpacker {
             Packing::U8 => convert(bytes, out, |[x]| x.into()),
             Packing::I8 => convert(bytes, out, |x| i8::from_le_bytes(x).into()),
             Packing::U16Little => convert(bytes, out, |x| u16::from_le_bytes(x).into()),
+            Packing::I16Little => convert(bytes, out, |x| i16::from_le_bytes(x).into()),
+            Packing::U16Big => convert(bytes, out, |x| u16::from_be_bytes(x).into()),
             Packing::I16Big => convert(bytes, out, |x| i16::from_be_bytes(x).into()),
             Packing::F32Little => convert(bytes, out, f32::from_le_bytes),
             Packing::F32Big => convert(bytes, out, f32::from_be_bytes),

@@ -96,6 +96,11 @@ pub fn quoted(text: &str) -> String {
     format!("{start:?}")
 }
 
+/// `count` with the noun that suits it.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
 /// The end of a message about the unknown name `name`.
 pub fn suggestion(name: &str, known: &[&str]) -> String {
     let name: String = name.chars().take(60).collect::<String>().to_lowercase();

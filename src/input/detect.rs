@@ -118,7 +118,7 @@ pub struct Sigproc<'a> {
     pub path: &'a Path,
     pub size: u64,
     pub header: sigproc::Header,
-    /// The user's word on 8-bit samples.
+    /// The user's word on integer samples.
     pub signed: Option<bool>,
 }
 
@@ -175,7 +175,7 @@ impl Sigproc<'_> {
                 "the header's nsamples of {said} is stale; searching all {count} samples in the file"
             )),
             _ if spare > 0 => warnings.push(format!(
-                "the file seems cut short: {spare} bytes are left over after {count} whole samples, and are ignored"
+                "the file seems cut short: it ends inside sample {}, which is ignored", count + 1
             )),
             _ => {}
         }

@@ -6,6 +6,7 @@
 mod data;
 mod detect;
 mod filterbank;
+mod flat;
 mod notes;
 mod outline;
 mod quantise;

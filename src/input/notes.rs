@@ -13,6 +13,8 @@ struct Kind {
     first_file: String,
     message: String,
     more_files: usize,
+    /// Whether every file gave the same numbers.
+    alike: bool,
 }
 
 impl Warnings {
@@ -23,12 +25,16 @@ impl Warnings {
                 .filter(|letter| letter.is_alphabetic())
                 .collect();
             match self.kinds.iter_mut().find(|kind| kind.words == words) {
-                Some(kind) => kind.more_files += 1,
+                Some(kind) => {
+                    kind.more_files += 1;
+                    kind.alike &= kind.message == message;
+                }
                 None => self.kinds.push(Kind {
                     words,
                     first_file: file.display().to_string(),
                     message,
                     more_files: 0,
+                    alike: true,
                 }),
             }
         }
@@ -39,12 +45,16 @@ impl Warnings {
             first_file,
             message,
             more_files,
+            alike,
             ..
         } in self.kinds
         {
             match more_files {
                 0 => log::warn!("{first_file}: {message}"),
-                more => log::warn!("{first_file} and {more} more: {message}"),
+                more if alike => log::warn!("{first_file} and {more} more: {message}"),
+                more => log::warn!(
+                    "{first_file}: {message} (likewise in {more} more, with other numbers)"
+                ),
             }
         }
     }

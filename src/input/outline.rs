@@ -125,8 +125,8 @@ fn read_zap_lists(paths: &[PathBuf]) -> Result<Vec<ZapBand>> {
             .with_context(|| name.to_string())?;
         if let Some(first) = list.pulsars.first() {
             log::warn!(
-                "{name}: {} pulsars, such as {first}, are named without a frequency and are not zapped; PRESTO's makezaplist.py expands them",
-                list.pulsars.len()
+                "{name}: skipped {} named without a frequency, such as {first}; PRESTO's makezaplist.py expands them",
+                text::counted(list.pulsars.len(), "pulsar", "pulsars")
             );
         } else if list.bands.is_empty() {
             log::warn!("{name}: the list is empty");
@@ -143,7 +143,10 @@ fn read_zap_lists(paths: &[PathBuf]) -> Result<Vec<ZapBand>> {
             )
         };
         let (total, _) = bands.iter().fold((0.0, 0.0), add);
-        log::info!("zapping {} frequencies, {total:.3} Hz in all", bands.len());
+        log::info!(
+            "zapping {}, {total:.3} Hz in all",
+            text::counted(bands.len(), "frequency", "frequencies")
+        );
     }
     Ok(bands)
 }
@@ -209,6 +212,11 @@ fn dm_bounds(
             return None;
         };
         let cap = most / sky::sin_galactic_latitude(position).abs();
+        let cap = if cap > 0.0 && cap < 1e9 {
+            steps::round_down(cap, 6)
+        } else {
+            cap
+        };
         let binds = cap < select.max.unwrap_or(1e4);
         binds.then(|| {
             log::info!("dmsinb_max caps the DM at {cap:.2} in this direction");

@@ -32,6 +32,14 @@ macro_rules! with_values {
                     .map(|&x| f32::from(u16::from_le_bytes(x)));
                 $body
             }
+            Encoding::I16 => {
+                let $values = $bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&x| f32::from(i16::from_le_bytes(x)));
+                $body
+            }
             Encoding::F32 => {
                 let $values = $bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x));
                 $body

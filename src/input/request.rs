@@ -12,7 +12,7 @@ pub struct Request {
     pub files: Vec<PathBuf>,
     /// Detected if `None`.
     pub format: Option<Format>,
-    /// Whether 8-bit samples are signed, whatever the header says.
+    /// Whether integer samples are signed, whatever the header says.
     pub signed: Option<bool>,
     /// An `rffa` configuration, in place of `flags`.
     pub config: Option<PathBuf>,

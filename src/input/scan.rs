@@ -3,8 +3,10 @@
 use anyhow::{Result, ensure};
 use fearless_simd::{Level, dispatch};
 
+use super::flat;
 use super::quantise::with_values;
 use super::store::Store;
+
 use crate::job::{Encoding, Series, Shape};
 
 /// About this many evenly spread samples tell the typical level and scatter.
@@ -82,9 +84,9 @@ pub fn complete(series: &mut Series, store: &Store, clip: Option<f64>) -> Result
         for sample in bytes.chunks_exact(encoding.size()).step_by(stride) {
             with_values!(encoding, sample, |values| probes.extend(values));
         }
-        (found, probes)
+        (found, (probes, flat::look(encoding, bytes)))
     })?;
-    let (found, probes): (Vec<Extremes>, Vec<Vec<f32>>) = pieces.into_iter().unzip();
+    let (found, (probes, flats)): (Vec<_>, (Vec<_>, Vec<_>)) = pieces.into_iter().unzip();
     let missing: usize = found.iter().map(|piece| piece.missing).sum();
     ensure!(
         2 * missing <= nsamples,
@@ -101,11 +103,27 @@ pub fn complete(series: &mut Series, store: &Store, clip: Option<f64>) -> Result
     let mut warnings = Vec::new();
     if missing > 0 {
         warnings.push(format!(
-            "{missing} samples are NaN or infinite; they are filled in from their neighbours"
+            "NaN or infinity in {missing} of the {nsamples} samples, which are filled in from their neighbours"
         ));
     }
-    if let Some((median, scatter)) = level_and_scatter(probes.concat()) {
-        let furthest = (f64::from(high) - median).max(median - f64::from(low)) / scatter;
+    let runs = flat::runs(encoding, &flats);
+    warnings.extend(flat::mark(series, store, &runs, high)?);
+    // The value of padding is neither noise nor an outlier.
+    let is_flat = |x: f32| runs.iter().take(64).any(|&(_, value)| value == x);
+    let noise = probes
+        .into_iter()
+        .flatten()
+        .filter(|&x| !is_flat(x))
+        .collect();
+    if let Some((median, scatter)) = level_and_scatter(noise) {
+        let distance = |x: f32| {
+            if is_flat(x) {
+                0.0
+            } else {
+                (f64::from(x) - median).abs()
+            }
+        };
+        let furthest = distance(low).max(distance(high)) / scatter;
         match clip {
             Some(sigmas) if furthest > sigmas => {
                 low = low.max(((median - sigmas * scatter) as f32).next_down());

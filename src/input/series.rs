@@ -32,6 +32,7 @@ impl SeriesFile {
         let encoding = match header.nbits.context("the header has no nbits")? {
             8 if file.is_signed(1, warnings)? => Encoding::I8,
             8 => Encoding::U8,
+            16 if file.signed == Some(true) => Encoding::I16,
             16 => Encoding::U16,
             32 => Encoding::F32,
             other => bail!("nbits is {other}, but a time series must have 8, 16 or 32"),
@@ -77,13 +78,14 @@ impl SeriesFile {
         }
         if reached < inf.nsamples {
             warnings.push(format!(
-                "the last {} samples are padding, and are left out",
-                inf.nsamples - reached
+                "the on/off pairs mark the last {} of the {} samples as padding, which is left out",
+                inf.nsamples - reached,
+                inf.nsamples
             ));
         }
         if !padding.is_empty() {
             let count: usize = padding.iter().map(|gap| gap.len()).sum();
-            warnings.push(format!("{count} samples between the on/off pairs are padding, and are filled in from their neighbours"));
+            warnings.push(format!("the on/off pairs mark {count} of the inner samples as padding, which is filled in from its neighbours"));
         }
         let shape = Shape {
             nsamples: reached,

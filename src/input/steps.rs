@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::{Flags, Span};
+use crate::exit::Exit;
 use crate::formats::rffa::{Config, DmSelect};
+use crate::formats::text::counted;
 use crate::job::{
     Dereddening, Grid, MAX_ACCELERATIONS, SPEED_OF_LIGHT, SearchRange, Shape, Sifting,
 };
@@ -23,11 +25,26 @@ pub fn samples_in(period: f64, tsamp: f64) -> usize {
 
 /// `value` rounded down to `digits` significant digits, for steps that people will read.
 pub fn round_down(value: f64, digits: i32) -> f64 {
+    round(value, digits, f64::floor)
+}
+
+/// The shortest time of three significant digits that holds `count` samples.
+fn span_of(count: usize, tsamp: f64) -> f64 {
+    let exact = count as f64 * tsamp;
+    round(exact, 3, f64::ceil).max(exact)
+}
+
+/// A sample time as a note shows it.
+fn shown(tsamp: f64) -> f64 {
+    round(tsamp, 6, f64::round)
+}
+
+fn round(value: f64, digits: i32, whole: fn(f64) -> f64) -> f64 {
     let places = f64::from(digits - 1) - libm::floor(libm::log10(value));
     let power = libm::round(libm::pow(10.0, places.abs()));
     match places > 0.0 {
-        true => (value * power).floor() / power,
-        false => (value / power).floor() * power,
+        true => whole(value * power) / power,
+        false => whole(value / power) * power,
     }
 }
 
@@ -55,7 +72,8 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Config> {
         bins_min = most;
         bins_max = flags.bins_max.unwrap_or(in_proportion(most));
         log::info!(
-            "a period of {period_min} s spans only {most} samples of {tsamp} s, so the default bins are lowered: --bmin {bins_min} --bmax {bins_max}"
+            "a period of {period_min} s spans only {most} samples of {} s, so the default bins are lowered: --bmin {bins_min} --bmax {bins_max}",
+            shown(tsamp)
         );
     }
     let mut range = SearchRange::new(period_min, period_max, bins_min, bins_max);
@@ -66,9 +84,10 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Config> {
     let mut rmed_width = flags.rmed_width.unwrap_or(default.rmed_width);
     // A median of a few samples would subtract the pulses themselves.
     if flags.rmed_width.is_none() && samples_in(rmed_width, tsamp) < 4 * FEWEST_BINS {
-        rmed_width = period_max.max(16.0 * tsamp);
+        rmed_width = period_max.max(span_of(4 * FEWEST_BINS, tsamp));
         log::info!(
-            "raised the default --rmed_width to {rmed_width} s, to suit samples of {tsamp} s"
+            "raised the default --rmed_width to {rmed_width} s, to suit samples of {} s",
+            shown(tsamp)
         );
     }
     Ok(Config {
@@ -88,13 +107,15 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Config> {
 
 /// The range of periods: 1 to 10 s where that fits, else the nearest decade that does.
 fn periods(flags: &Flags, tsamp: f64, duration: f64) -> Result<(f64, f64)> {
-    let shortest = flags.bins_min.unwrap_or(FEWEST_BINS) as f64 * tsamp;
+    let shortest = span_of(flags.bins_min.unwrap_or(FEWEST_BINS), tsamp);
     // Folding needs two turns.
     let longest = round_down(duration / 2.0, 3);
     let low = flags.period_min.unwrap_or(shortest.max(1.0));
-    let high = flags
-        .period_max
-        .unwrap_or(longest.min(if low < 10.0 { 10.0 } else { 10.0 * low }));
+    let high = flags.period_max.unwrap_or(longest.min(if low < 10.0 {
+        10.0
+    } else {
+        round(10.0 * low, 6, f64::round)
+    }));
     let low = match flags.period_min {
         None if low >= high => shortest.max(round_down(high.max(1e-9) / 10.0, 3)),
         _ => low,
@@ -111,7 +132,8 @@ fn periods(flags: &Flags, tsamp: f64, duration: f64) -> Result<(f64, f64)> {
             )
     {
         log::info!(
-            "the default periods do not fit {duration:.3} s of {tsamp} s samples with these options, so the search uses --Pmin {low} --Pmax {high}"
+            "the default periods do not fit {duration:.3} s of {} s samples with these options, so the search uses --Pmin {low} --Pmax {high}",
+            shown(tsamp)
         );
     }
     Ok((low, high))
@@ -168,7 +190,7 @@ pub fn accelerations(span: Option<Span>, shape: Shape, width: f64) -> Result<Gri
     };
     ensure!(
         count <= MAX_ACCELERATIONS as f64,
-        "--acc asks for {count:.3e} accelerations, which is past the limit of {MAX_ACCELERATIONS}; narrow the range or give a larger step"
+        Exit::Usage.error(format!("--acc asks for {count:.3e} accelerations, which is past the limit of {MAX_ACCELERATIONS}; narrow the range or give a larger step"))
     );
     let grid = Grid {
         first,
@@ -176,7 +198,8 @@ pub fn accelerations(span: Option<Span>, shape: Shape, width: f64) -> Result<Gri
         count: count as usize,
     };
     log::info!(
-        "{count} accelerations from {first:.4} to {:.4} m/s^2, {step:.4} apart",
+        "{} from {first:.4} to {:.4} m/s^2, {step:.4} apart",
+        counted(grid.count, "acceleration", "accelerations"),
         grid.value(grid.count.max(1) - 1)
     );
     Ok(grid)

@@ -33,6 +33,15 @@ pub fn within<T: PartialOrd + Debug>(
     Ok(())
 }
 
+/// Like [`within`], but `low` itself is refused too.
+fn above(name: &str, value: f64, low: f64, high: f64) -> Result<()> {
+    ensure!(
+        value > low && value <= high,
+        "{name} is {value:?}, but must be above {low} and at most {high}"
+    );
+    Ok(())
+}
+
 /// Refuses a sample time that no instrument has.
 pub fn check_tsamp(tsamp: f64) -> Result<()> {
     within("the sample time in seconds (tsamp)", tsamp, 1e-8..=3600.0)
@@ -120,14 +129,14 @@ impl SearchRange {
         );
         within("bins_min (--bmin)", ffa.bins_min, 2..=1 << 16)?;
         within("bins_max (--bmax)", ffa.bins_max, ffa.bins_min..=1 << 16)?;
-        within("wtsp", ffa.wtsp, 1.0..=1e6)?;
+        above("wtsp", ffa.wtsp, 1.0, 1e6)?;
         within("ducy_max", ffa.ducy_max, 1e-6..=0.999)?;
-        within("smin", peaks.smin, 0.0..=1e5)?;
+        above("smin", peaks.smin, 0.0, 1e5)?;
         within("segwidth", peaks.segwidth, 1e-3..=1e12)?;
-        within("nstd", peaks.nstd, 0.0..=1e6)?;
+        above("nstd", peaks.nstd, 0.0, 1e6)?;
         within("minseg", peaks.minseg, 0..=1 << 30)?;
         within("polydeg", peaks.polydeg, 0..=8)?;
-        within("clrad", peaks.clrad, 0.0..=1e6)?;
+        above("clrad", peaks.clrad, 0.0, 1e6)?;
         within("candidates.bins", self.fold.bins, 2..=1 << 16)?;
         within(
             "candidates.subints",

@@ -165,6 +165,7 @@ pub enum Encoding {
     U8,
     I8,
     U16,
+    I16,
     F32,
 }
 
@@ -173,7 +174,7 @@ impl Encoding {
     pub fn size(self) -> usize {
         match self {
             Encoding::U8 | Encoding::I8 => 1,
-            Encoding::U16 => 2,
+            Encoding::U16 | Encoding::I16 => 2,
             Encoding::F32 => 4,
         }
     }

@@ -21,6 +21,8 @@ fn a_wrong_option_is_named() {
         ("--bmin 50 --bmax 40", "--bmax"),
         ("--dm 0-500", "LO:HI"),
         ("--dm 5:1", "backwards"),
+        ("--wtsp 1", "above 1"),
+        ("--clrad 0", "above 0"),
         ("--acc -5:5:0", "step"),
         ("--config a.yml --Pmin 1", "cannot be used with"),
         ("--zero-dm", "need a filterbank"),
@@ -33,7 +35,7 @@ fn a_wrong_option_is_named() {
     }
     scratch
         .run("search a.tim --acc -1000:1000:1e-9")
-        .fails(1, "past the limit");
+        .fails(2, "past the limit");
     scratch.run("simulate a.txt").fails(2, ".tim");
     scratch
         .run("simulate b.tim --period 1,2 --snr 1,2,3")

@@ -80,7 +80,7 @@ fn awkward_files_give_the_clean_files_pulsar() {
         ),
         (
             header().file(&mapped(|i, x| if i % 2000 == 7 { holes[i % 3] } else { x })),
-            "10 samples are NaN or infinite",
+            "NaN or infinity in 10 of",
         ),
         (header().file(&mapped(|_, x| x + 1e5)), ""),
         (header().file(&mapped(|_, x| x * 1e-25)), ""),
@@ -96,6 +96,16 @@ fn awkward_files_give_the_clean_files_pulsar() {
         assert_first(&ran, "period", PERIOD, 3e-4);
         assert_first(&ran, "snr", snr, 0.25);
     }
+    let wide: Vec<u8> = pulsar()
+        .iter()
+        .flat_map(|x| ((x * 999.0) as i16).to_le_bytes())
+        .collect();
+    assert_first(
+        &search(&header().int("nbits", 16).file(&wide), "--signed").ok(),
+        "snr",
+        snr,
+        0.25,
+    );
     let unmarked = eight().file(&bytes(0.0));
     search(&unmarked, "").ok().says("try --signed");
     assert_first(&search(&unmarked, "--signed").ok(), "snr", snr, 0.25);
@@ -131,10 +141,19 @@ fn padding_does_not_hide_the_pulsar() {
     let ran = scratch
         .run(&format!("{SEARCH} a.dat"))
         .ok()
-        .says("last 12768 samples")
-        .says("500 samples between");
+        .says("last 12768 of")
+        .says("500 of the inner");
     assert_first(&ran, "period", PERIOD, 3e-4);
     assert_first(&ran, "snr", clean_snr(), 1.0);
+    assert_eq!(ran.stderr.matches("warning").count(), 2, "{}", ran.stderr);
+
+    let unmarked = search(&header().file(&floats(&samples)), "")
+        .ok()
+        .says("13268 samples lie in long runs");
+    assert_first(&unmarked, "period", PERIOD, 3e-4);
+    assert_first(&unmarked, "snr", clean_snr(), 1.5);
+    let saturated = header().file(&mapped(|i, x| if i % 5000 < 300 { 9.0 } else { x }));
+    search(&saturated, "").ok().says("searched as they are");
 }
 
 #[test]
@@ -234,7 +253,7 @@ fn a_warning_about_many_files_is_given_once() {
         .run(&format!("{SEARCH} 0.tim 1.tim 2.tim 3.tim 4.tim --dm 1:3"))
         .ok();
     assert_eq!(ran.stderr.matches("stale").count(), 1);
-    ran.says("0.tim and 4 more").says("left out 2 of the 5");
+    ran.says("likewise in 4 more").says("left out 2 of the 5");
 }
 
 #[cfg(unix)]

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::exit::Exit;
 use crate::input::steps::{count_steps, narrowest_pulse, round_down, samples_in};
 use crate::job::{DISPERSION_CONSTANT, MAX_SERIES, SearchRange};
 
@@ -37,7 +38,7 @@ impl Dispersion {
             let count = count_steps(low, high, step);
             ensure!(
                 count <= MAX_SERIES as f64,
-                "--dm asks for {count:.3e} DMs, which is past the limit of {MAX_SERIES}; {TOO_MANY}"
+                Exit::Usage.error(format!("--dm asks for {count:.3e} DMs, which is past the limit of {MAX_SERIES}; {TOO_MANY}"))
             );
             return Ok((0..count as usize)
                 .map(|index| tidy(low + step * index as f64))

@@ -69,10 +69,11 @@ impl SpectraFile {
             bits @ (1 | 2 | 4) => Packing::Packed {
                 bits: bits as usize,
                 high_first: false,
-                signed: false,
+                signed: file.signed == Some(true) && bits > 1,
             },
             8 if file.is_signed(nchans * nifs, warnings)? => Packing::I8,
             8 => Packing::U8,
+            16 if file.signed == Some(true) => Packing::I16Little,
             16 => Packing::U16Little,
             32 => Packing::F32Little,
             other => bail!("nbits is {other}, but must be 1, 2, 4, 8, 16 or 32"),

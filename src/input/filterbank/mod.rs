@@ -25,6 +25,7 @@ use super::store::Place;
 use super::{Data, Request};
 use crate::formats::rffa::Config;
 use crate::formats::rfifind::Mask;
+use crate::formats::text::counted;
 use crate::job::{Filterbank, MAX_DM, MAX_SAMPLES, within};
 use bandpass::Bandpass;
 use dms::{DEFAULT_DM_MAX, Dispersion};
@@ -57,10 +58,11 @@ impl Plan {
     /// sample time and a duration.
     pub fn new(
         request: &Request,
-        recording: Recording,
+        mut recording: Recording,
         bounds: (Option<f64>, Option<f64>),
         settings: impl FnOnce(f64, f64) -> Result<Config>,
     ) -> Result<(Plan, Config)> {
+        recording.zeros_are_lost = reader::zeros_are_lost(&recording)?;
         let options = &request.preparation;
         let mask = options
             .mask
@@ -106,8 +108,8 @@ impl Plan {
             _ => format!("DM {low} alone"),
         };
         log::info!(
-            "{trials}, with {} channels and samples of {:.4} ms ({} x {:.4} ms)",
-            freqs.len(),
+            "{trials}, with {} and samples of {:.4} ms ({} x {:.4} ms)",
+            counted(freqs.len(), "channel", "channels"),
             plan.tsamp() * 1e3,
             plan.factor,
             plan.recording.tsamp() * 1e3
@@ -177,8 +179,7 @@ impl Plan {
         bank.series_len = bank.nsamples.saturating_sub(delay);
         ensure!(
             bank.series_len >= 2,
-            "the data are too short to search: {} samples remain after dedispersion",
-            bank.series_len
+            "the data are too short to search: under two samples remain after dedispersion"
         );
         ensure!(
             bank.series_len <= MAX_SAMPLES,
@@ -229,7 +230,7 @@ impl Plan {
             (live < wanted).then(|| format!("{} of the {nchans} channels as dead", wanted - live)),
             (blank > 0.0).then(|| {
                 format!(
-                    "{:.3}% of the kept channels' samples (masked, lost, NaN or of zero weight)",
+                    "{:.3}% of the kept channels' samples (masked, lost, all zero, NaN or of zero weight)",
                     100.0 * blank
                 )
             }),

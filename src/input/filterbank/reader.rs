@@ -68,10 +68,12 @@ impl<'a> Reader<'a> {
         };
         let file = &recording.files[*file];
         let bytes = file.layout.bytes();
-        file.unpacker.unpack(
-            &self.raw[(number - self.held.start) * bytes..][..bytes],
-            &mut self.values,
-        );
+        let raw = &self.raw[(number - self.held.start) * bytes..][..bytes];
+        if recording.zeros_are_lost && raw.iter().all(|&byte| byte == 0) {
+            self.values.fill(f32::NAN);
+            return Ok(&self.values[..nchans]);
+        }
+        file.unpacker.unpack(raw, &mut self.values);
         if let Body::Table(_) = file.body {
             let Calibration { gain, bias } = &self.calibration;
             for ((value, gain), bias) in self.values.iter_mut().zip(gain).zip(bias) {
@@ -141,4 +143,23 @@ impl<'a> Reader<'a> {
         let start = table.start + row as u64 * table.row_bytes + table.data_offset;
         Ok((start + index as u64 * bytes, table.row_spectra - index))
     }
+}
+
+/// Whether the data would give a spectrum of nothing but zero bytes under once in a thousand, so
+/// that one means dropped packets. Sparse photon counts give them all the time.
+pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
+    let bytes = recording.files[0].layout.bytes();
+    let (mut zeros, mut seen) = (0, 0);
+    for probe in 0..64 {
+        let start = recording.nspectra * probe / 64;
+        let mut reader = Reader::new(recording, None, start..recording.nspectra.min(start + 16));
+        reader.fetch()?;
+        for spectrum in reader.raw.chunks_exact(bytes) {
+            let count = spectrum.iter().filter(|&&byte| byte == 0).count();
+            if count < bytes {
+                (zeros, seen) = (zeros + count, seen + bytes);
+            }
+        }
+    }
+    Ok(bytes > 1 && seen > 0 && libm::pow(zeros as f64 / seen as f64, bytes as f64) < 1e-3)
 }

@@ -18,6 +18,8 @@ pub struct Recording {
     pub descending: Vec<usize>,
     /// MHz between neighbouring channels, typically.
     pub channel_width: f64,
+    /// Whether a spectrum of nothing but zero bytes stands for one that was dropped.
+    pub zeros_are_lost: bool,
 }
 
 /// Spectra that follow each other in one file, from the start of a row.
@@ -127,6 +129,7 @@ impl Recording {
             nspectra,
             descending,
             channel_width,
+            zeros_are_lost: false,
         })
     }
 

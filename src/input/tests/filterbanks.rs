@@ -171,6 +171,12 @@ fn every_way_of_storing_the_same_spectra_gives_the_same_channels() {
     for (name, files) in cases {
         assert!(plain(&files) == expected, "{name}");
     }
+    let wide = [header()
+        .int("nbits", 16)
+        .file(&each(|x| (i16::from(x) - 50).to_le_bytes().into()))];
+    let (_, channels) = prepare(&wide, |request, _| request.signed = Some(true));
+    let mut pairs = channels.iter().flatten().zip(expected.1.iter().flatten());
+    assert!(pairs.all(|(a, b)| a.abs_diff(*b) <= 1));
     let four_ifs = [header().int("nifs", 4).file(&four)];
     assert!(
         prepare(&four_ifs, |request, _| request.preparation.ifs =
@@ -275,6 +281,19 @@ fn lost_rows_zero_weights_and_gaps_between_files_are_blank_and_keep_the_time() {
     );
     assert!(is_blank(&channels[2], 704..768) && !is_blank(&channels[3], 704..768));
     assert_eq!(channels[3], joined[3]);
+}
+
+#[test]
+fn zero_spectra_are_blank_unless_the_data_are_sparse() {
+    let mut values: Vec<u8> = random(20).iter().map(|x| x + 100).collect();
+    values[300 * NCHANS..1400 * NCHANS].fill(0);
+    for channel in plain(&[Sigproc::fil(NCHANS).file(&values)]).1 {
+        assert!(is_blank(&channel, 300..1400));
+        assert!((mean_and_deviation(&channel[1400..]).1 - 4.0).abs() < 0.4);
+    }
+    let photons: Vec<u8> = random(50).iter().map(|&x| u8::from(x == 0)).collect();
+    let (_, channels) = plain(&[Sigproc::fil(NCHANS).file(&photons)]);
+    assert!(channels.iter().all(|channel| !channel.contains(&ZERO)));
 }
 
 #[test]

@@ -14,10 +14,11 @@ use element::Element;
 const ROOT: &str = "pulsefold_workunit";
 const VERSION: usize = 1;
 const MAX_BYTES: usize = 64 << 20;
-const ENCODINGS: [(Encoding, &str); 4] = [
+const ENCODINGS: [(Encoding, &str); 5] = [
     (Encoding::U8, "u8"),
     (Encoding::I8, "i8"),
     (Encoding::U16, "u16"),
+    (Encoding::I16, "i16"),
     (Encoding::F32, "f32"),
 ];
 
@@ -292,7 +293,7 @@ fn read_series(e: &mut Element) -> Result<Series> {
         },
         encoding: e.need("encoding", |value| {
             let found = ENCODINGS.iter().find(|(_, name)| *name == value);
-            Ok(found.context("expected u8, i8, u16 or f32")?.0)
+            Ok(found.context("expected u8, i8, u16, i16 or f32")?.0)
         })?,
         hash: e.need("hash", hash)?,
         levels: (e.number("low")? as f32, e.number("high")? as f32),
