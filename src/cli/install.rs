@@ -19,9 +19,9 @@ pub struct Args {
     #[command(flatten)]
     target: Target,
 
-    /// What the project calls the application
-    #[arg(long, alias = "app", value_name = "NAME", default_value = "pulsefold", value_parser = app_name)]
-    app_name: String,
+    /// What the project calls the application [default: as last time, else pulsefold]
+    #[arg(long, alias = "app", value_name = "NAME", value_parser = app_name)]
+    app_name: Option<String>,
 
     /// Threads in a CPU task [default: as app_config.xml has it, else up to 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]

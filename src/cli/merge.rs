@@ -8,7 +8,7 @@ use crate::deploy::manifest::{Manifest, TASKS};
 use crate::deploy::merge::{self, Collector};
 use crate::supervisor;
 
-/// Join the results of a split into what `search --out` writes
+/// Gather the tasks' results and make the candidates, as if one `search` had run them all
 ///
 /// Results may come in any order and more than once. If some are missing, the names of their tasks
 /// are printed, one to a line, and nothing is written.

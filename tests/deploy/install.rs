@@ -246,7 +246,9 @@ fn the_versions_that_queued_tasks_need_are_kept() {
     assert_eq!(volunteer.files(), before);
 
     volunteer.write("other_7", "");
-    volunteer.install_twice();
+    volunteer
+        .install_twice()
+        .says("0.90 opencl_ati is kept for its tasks, so that processor still gets work");
     let kept = ["pulsefold 90 mt ours", "pulsefold 90 opencl_ati ours", OURS];
     let carried = [
         "other 7  other_7",
@@ -312,6 +314,43 @@ fn installing_over_the_samples_keeps_their_versions_and_settings() {
         volunteer.versions(),
         [&[OURS.to_owned()], &gpus[..]].concat()
     );
+}
+
+#[test]
+fn the_apps_name_is_remembered_and_a_lost_record_does_not_leave_us_installed() {
+    for install_again in [true, false] {
+        let volunteer = Volunteer::new();
+        let other = version("other", 7, "", "other_7");
+        volunteer.write("app_info.xml", format!("<app_info>{other}</app_info>"));
+        volunteer.0.run(&format!("{INSTALL} --app-name ffa")).ok();
+        assert!(
+            volunteer
+                .0
+                .run(INSTALL)
+                .ok()
+                .stdout
+                .contains("Nothing to change")
+        );
+        fs::remove_file(volunteer.path("pulsefold_install.json")).unwrap();
+        if install_again {
+            volunteer.install_twice();
+            assert_eq!(
+                volunteer.versions(),
+                ["ffa 100 mt ours", "other 7  other_7"]
+            );
+        }
+        volunteer.0.run(UNINSTALL).ok();
+        assert_eq!(
+            volunteer.text("app_info.xml"),
+            format!("<app_info>{other}</app_info>")
+        );
+        assert!(
+            volunteer
+                .files()
+                .keys()
+                .all(|name| !name.starts_with("pulsefold"))
+        );
+    }
 }
 
 #[test]

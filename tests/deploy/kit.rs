@@ -100,11 +100,14 @@ fn with_a_quorum_of_one_the_scripts_catch_a_forgery_and_gather_the_rest() {
     assert_eq!(server.text("pulsefold/failed.log").lines().count(), 2);
     let merge = "bin/pulsefold merge ../work pulsefold/*/results --out ../merged > missing";
     server.shell(merge).fails(6, "missing for 1 of 2");
-    server
-        .shell("QUORUM=1 AGAIN=missing \"$KIT\"/create_work.sh")
-        .ok();
+    server.shell("AGAIN=missing \"$KIT\"/create_work.sh").ok();
     let jobs = server.jobs();
     assert_eq!(jobs.len(), 3);
+    assert_eq!(jobs[2].number("min_quorum"), 1.0);
+    let forged = with_invented_digests(&tasks[1].join("result"));
+    server
+        .init(&server.upload(&jobs[2], 1, forged.as_bytes()))
+        .fails(1, "another digest");
     let late = server.upload(&jobs[2], 0, &results[1]);
     server.init(&late).ok();
     server.assimilate(&late).ok();
@@ -182,6 +185,7 @@ fn condor_submit_accepts_the_submit_file_and_its_command_runs_the_task() {
             ran.stdout
         );
         assert_eq!(values("SuccessCheckpointExitCode"), ["85"]);
+        assert_eq!(values("WhenToTransferOutput"), ["ON_SUCCESS"]);
         let folders = values("Iwd");
         assert!(
             folders

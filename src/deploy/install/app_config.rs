@@ -37,9 +37,8 @@ fn default_threads(cores: usize) -> u32 {
 }
 
 /// Brings the entries of our app up to date, and returns what then holds.
-pub fn update(document: &mut Document, request: &Request) -> Tuning {
+pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
     let Request {
-        app,
         cpu,
         cores,
         threads,

@@ -29,6 +29,8 @@ pub struct Composed {
     pub carried: BTreeSet<String>,
     /// What was kept and why, for the user.
     pub notes: Vec<String>,
+    /// The versions that were kept although their processor is not to be used.
+    pub unwanted: Vec<String>,
 }
 
 /// The app that an entry is about, if it is about one.
@@ -138,10 +140,15 @@ impl Composer<'_> {
             .map(|usage| (self.key_for(usage), usage.clone()))
             .collect();
         let mut notes = Vec::new();
+        let mut unwanted = Vec::new();
         let mut left_alone = BTreeSet::new();
         for (key, why) in self.needed(&queue, &old_versions, &known) {
             if ours.contains_key(&key) {
                 continue;
+            }
+            let usage = self.usage_like(&key, find(&key));
+            if !self.usages.contains(&usage) {
+                unwanted.push(describe(&key));
             }
             let mut programs = working.iter().chain(&stock);
             let own_program = programs.any(|version| self.client.key(version) == key);
@@ -156,7 +163,6 @@ impl Composer<'_> {
                     "{} stays and runs the new program: {why}",
                     describe(&key)
                 ));
-                let usage = self.usage_like(&key, find(&key));
                 ours.insert(key, usage);
             }
         }
@@ -225,6 +231,7 @@ impl Composer<'_> {
             document,
             carried,
             notes,
+            unwanted,
         }
     }
 

@@ -46,7 +46,8 @@ const RESTART: &str = if cfg!(target_os = "linux") {
 
 /// What the volunteer asked for, and what the computer has.
 pub struct Request {
-    pub app: String,
+    /// Without it, the name of the last installation holds.
+    pub app: Option<String>,
     pub cpu: bool,
     pub cards: Vec<Card>,
     pub cores: usize,
@@ -99,9 +100,11 @@ pub fn with_access_hint(error: anyhow::Error) -> anyhow::Error {
 }
 
 pub fn install(project: &Project, request: &Request) -> Result<Plan> {
-    let (folder, app) = (&project.folder, &request.app);
+    let folder = &project.folder;
     let mut changes = Changes::new(folder);
     let mut record = Record::read(&changes)?.unwrap_or_default();
+    record.app = request.app.clone().or(record.app);
+    let app = &record.app.get_or_insert_with(|| "pulsefold".into()).clone();
     let client = Client::read(project)?;
     let executable = std::env::current_exe().and_then(std::fs::read);
     let executable = executable.context("cannot read this program's own file")?;
@@ -115,7 +118,7 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
 
     let old_config = changes.read(APP_CONFIG)?;
     let mut config = open(APP_CONFIG, old_config.as_deref());
-    let tuning = app_config::update(&mut config, request);
+    let tuning = app_config::update(&mut config, app, request);
     let cpu = Usage::cpu(tuning.threads, &request.vectors);
     let mut usages = Usage::gpus(&request.cards, tuning.tasks_per_gpu);
     usages.extend(request.cpu.then(|| cpu.clone()));
@@ -162,6 +165,13 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
         old_info.is_none(),
         [(APP_INFO, &info.document), (APP_CONFIG, &config)],
     );
+
+    for version in &info.unwanted {
+        log::warn!(
+            "{version} is kept for its tasks, so that processor still gets work; to stop that, \
+             choose \"No new tasks\", let them finish, stop BOINC, and repeat this command"
+        );
+    }
 
     // In this order a failure at any step leaves a folder that works, and that can be restored.
     let (new_info, new_config) = (info.document.bytes(), config.bytes());

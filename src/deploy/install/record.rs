@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::app_info::files_of;
 use super::changes::Changes;
+use super::{APP_CONFIG, APP_INFO, open};
 
 pub const RECORD: &str = "pulsefold_install.json";
 
@@ -14,6 +16,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
+    /// What the project calls our app, as of the last installation.
+    pub app: Option<String>,
     /// The apps that have entries from us: ours, and those carried over from the project.
     pub apps: BTreeSet<String>,
     /// Our copies of the program.
@@ -39,10 +43,21 @@ pub fn fingerprint(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_string()
 }
 
+/// Whether `install` gave a file this name: `pulsefold_VERSION_PLATFORM_HASH`.
+fn is_our_program(name: &str) -> bool {
+    let stem = name.strip_suffix(".exe").unwrap_or(name);
+    let is_hash = |hash: &str| hash.len() == 8 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    stem.starts_with("pulsefold_")
+        && stem
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && stem.rsplit('_').next().is_some_and(is_hash)
+}
+
 impl Record {
     pub fn read(changes: &Changes) -> Result<Option<Record>> {
         let Some(bytes) = changes.read(RECORD)? else {
-            return Ok(None);
+            return Record::recover(changes);
         };
         let attempt = || {
             let record: Record = serde_json::from_slice(&bytes)?;
@@ -54,7 +69,7 @@ impl Record {
             // These files get removed, perhaps by root, and BOINC's account can write the record.
             let backups = record.files.values().flat_map(|file| &file.original);
             for name in record.programs.iter().chain(backups) {
-                let ours = name.starts_with("pulsefold_") || name.contains(".xml.bak");
+                let ours = is_our_program(name) || name.contains(".xml.bak");
                 ensure!(
                     ours && !name.contains(['/', '\\', ':']),
                     "it names {name:?}"
@@ -62,9 +77,39 @@ impl Record {
             }
             Ok(record)
         };
-        attempt().map(Some).with_context(|| {
-            format!("{RECORD} is damaged; delete it and run `install` to start a new one")
-        })
+        attempt()
+            .map(Some)
+            .with_context(|| format!("{RECORD} is damaged; delete it and try again"))
+    }
+
+    /// Without a record, our entries can still be told by the program that they name. What they
+    /// replaced is unknown, so the files count as edited.
+    fn recover(changes: &Changes) -> Result<Option<Record>> {
+        let document = open(APP_INFO, changes.read(APP_INFO)?.as_deref());
+        let mut record = Record {
+            made_option_file: true,
+            ..Record::default()
+        };
+        for version in document.entries() {
+            for program in files_of(&version)
+                .into_iter()
+                .filter(|name| is_our_program(name))
+            {
+                let app = version.value("app_name").to_owned();
+                record.programs.insert(program.to_owned());
+                record.apps.insert(app.clone());
+                record.app = Some(app);
+            }
+        }
+        for name in [APP_INFO, APP_CONFIG] {
+            let file = Replaced {
+                original: None,
+                written: String::new(),
+                edited: true,
+            };
+            record.files.insert(name.into(), file);
+        }
+        Ok(record.app.is_some().then_some(record))
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>> {

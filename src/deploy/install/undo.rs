@@ -102,7 +102,7 @@ fn restore(changes: &mut Changes, record: &Record, name: &'static str) -> Result
         let why = if backup_lost {
             "has lost its backup"
         } else {
-            "was edited after `install`"
+            "was edited after `install`, or its record was lost"
         };
         log::warn!("{name} {why}, so only pulsefold's entries are taken out");
         changes.back_up(name, &current);
