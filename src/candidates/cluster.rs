@@ -54,6 +54,8 @@ pub struct Cluster {
     /// By series, and in each series the strongest first.
     pub members: Vec<Detection>,
     pub tie: Option<Tie>,
+    /// The best peak of a fundamental whose subtraction this cluster has outlived.
+    pub outlives: Option<Detection>,
 }
 
 impl Cluster {
@@ -68,6 +70,23 @@ impl Cluster {
         let first_of = |series| self.members.partition_point(|peak| peak.series < series);
         let found = self.members.get(first_of(series));
         found.unwrap_or_else(|| &self.members[first_of(self.series_span().1)])
+    }
+
+    /// Moves the members that are nearer in period to `other` than to the best, and no stronger
+    /// than `other`, into a cluster of their own. `other` is a member with another period.
+    pub fn split_off(&mut self, other: Detection) -> Cluster {
+        let goes = |peak: &Detection| {
+            peak.snr <= other.snr
+                && (peak.period - other.period).abs() < (peak.period - self.best.period).abs()
+        };
+        let (members, rest) = self.members.iter().copied().partition(goes);
+        self.members = rest;
+        Cluster {
+            best: other,
+            members,
+            tie: None,
+            outlives: None,
+        }
     }
 
     /// The first and the last series with a member.
@@ -136,6 +155,7 @@ pub fn clusters(job: &Job, peaks: &[Detection]) -> Vec<Cluster> {
             best,
             members,
             tie: None,
+            outlives: None,
         });
     }
     found
@@ -147,14 +167,16 @@ fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
 }
 
 /// The last series that belongs with `best`, given the best peak of each series going outwards.
-/// Another signal begins after a gap, or where the S/N climbs again out of a deep valley.
+/// Another signal begins after a gap, or where the S/N climbs again out of a valley: steeply, or
+/// with a pulse that grows sharp again.
 fn reach<'a>(best: &'a Detection, outwards: impl Iterator<Item = &'a Detection>) -> usize {
     let (mut last, mut valley) = (best, best);
     for peak in outwards {
         if peak.series.abs_diff(last.series) > SERIES_GAP + 1 {
             break;
         }
-        if peak.snr > (1.5 * valley.snr).max(valley.snr + 5.0) {
+        let sharpens = peak.ducy() < valley.ducy() / 2.5 && peak.snr > valley.snr + 3.0;
+        if sharpens || peak.snr > (1.5 * valley.snr).max(valley.snr + 5.0) {
             return valley.series;
         }
         last = peak;

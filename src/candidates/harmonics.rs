@@ -42,7 +42,8 @@ pub fn tie(job: &Job, clusters: &mut [Cluster]) {
             let inside = by_freq[first..].iter();
             for &(_, other) in inside.take_while(|entry| entry.0 <= window.high) {
                 let child = &clusters[other];
-                if other > rank && child.tie.is_none() && same_dm(job, parent, &child.best) {
+                let free = child.tie.is_none() && child.outlives != Some(parent.best);
+                if other > rank && free && same_dm(job, parent, &child.best) {
                     let snr = echo(job, parent, &child.best, window.ratio);
                     if SHAPE_ALLOWANCE * snr >= needed(child.best.snr) {
                         echoes.push((snr, other, window.ratio));
@@ -110,17 +111,17 @@ fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
     freq * acc.abs() * tobs * tobs / SPEED_OF_LIGHT
 }
 
-/// Whether `child` is near enough in DM to where `parent` is seen.
-fn same_dm(job: &Job, parent: &Cluster, child: &Detection) -> bool {
-    let source = parent.best_near(child.series);
-    match (sweep(job), job.dm(source.series), job.dm(child.series)) {
+/// Whether `child` is near enough in DM to `parent`. Far from a pulsar's DM its echoes are smeared
+/// as it is, so a sharp pulse there is another source's.
+pub fn same_dm(job: &Job, parent: &Cluster, child: &Detection) -> bool {
+    match (sweep(job), job.dm(parent.best.series), job.dm(child.series)) {
         (Some(sweep), Some(one), Some(other)) => {
-            let width = source.duration().max(child.duration());
+            let width = parent.best.duration().max(child.duration());
             (one - other).abs() * sweep <= job.sifting.dm_distance_max * width
         }
         _ => {
             let (first, last) = parent.series_span();
-            child.series.abs_diff(source.series) <= last - first + 1
+            child.series.abs_diff(parent.best_near(child.series).series) <= last - first + 1
         }
     }
 }

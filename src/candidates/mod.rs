@@ -1,12 +1,14 @@
 //! From peaks to one candidate for each pulsar, and the files that describe them.
 //!
 //! Peaks are clustered (`cluster`), echoes are tied to their fundamentals (`harmonics`, then
-//! `subtract`), and what passes the filters is folded (`refine`) and written out.
+//! `subtract`), pulsars under those echoes are freed (`hidden`), and what passes the filters is
+//! folded (`refine`) and written out.
 
 mod cluster;
 mod describe;
 mod fold;
 mod harmonics;
+mod hidden;
 mod json;
 mod plot;
 mod profile;
@@ -83,8 +85,14 @@ pub fn publish(
     let samples = Samples::new(job, data);
     let peaks = cluster::detections(job, trials);
     let mut clusters = cluster::clusters(job, &peaks);
-    harmonics::tie(job, &mut clusters);
-    subtract::tie(&samples, &mut clusters)?;
+    let tie = |clusters: &mut [Cluster]| {
+        harmonics::tie(job, clusters);
+        subtract::tie(&samples, clusters)
+    };
+    tie(&mut clusters)?;
+    if hidden::uncover(&samples, &mut clusters)? {
+        tie(&mut clusters)?;
+    }
     let (candidates, folds) = select(&samples, &clusters)?;
 
     let mut warnings: Vec<String> = flood_note(job, trials).into_iter().collect();
@@ -97,6 +105,11 @@ pub fn publish(
     for warning in &warnings {
         log::warn!("{warning}");
     }
+    let hints = short_period_hints(job, &clusters, &candidates, &folds);
+    for hint in &hints {
+        log::info!("{hint}");
+    }
+    warnings.extend(hints);
     if let Some(out) = out {
         std::fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
         let write_files = |&number: &usize| {
@@ -214,6 +227,38 @@ fn remove_stale(out: &Path, first: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Points out those of the first candidates whose true period seems shorter than any searched.
+fn short_period_hints(
+    job: &Job,
+    clusters: &[Cluster],
+    candidates: &[Candidate],
+    folds: &[Folded],
+) -> Vec<String> {
+    let shortest = job
+        .ranges
+        .iter()
+        .map(|range| range.ffa.period_min)
+        .fold(f64::MAX, f64::min);
+    let hint = |(number, (candidate, folded)): (usize, (&Candidate, &Folded))| {
+        let (repeats, gain) = profile::repeats(&folded.subints.sum())?;
+        let period = folded.spin.period / repeats as f64;
+        let clear = gain > 1.2 && (gain - 1.0) * candidate.peak.snr > 2.0;
+        (clear && period < shortest && clusters[candidate.rank].tie.is_none()).then(|| {
+            format!(
+                "candidate {number} has {repeats} pulses in each turn, so its period may be \
+                 {period:.6} s, shorter than any searched; try a lower --Pmin (period_min)"
+            )
+        })
+    };
+    candidates
+        .iter()
+        .zip(folds)
+        .enumerate()
+        .take(5)
+        .filter_map(hint)
+        .collect()
 }
 
 /// Says so if any trial had more peaks than it may keep.

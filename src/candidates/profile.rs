@@ -58,6 +58,33 @@ impl Pulse {
     }
 }
 
+/// The number, from 2 to 64, by which to divide the period for the best S/N, and the factor by
+/// which that changes the S/N: about its square root if the profile has so many equal pulses.
+pub fn repeats(profile: &[f64]) -> Option<(usize, f64)> {
+    let (bins, whole) = (profile.len(), Pulse::find(profile).strength);
+    let gain = |count: usize| {
+        let parts = Rows {
+            bins: bins / count,
+            cells: rebinned(profile, bins / count * count),
+        };
+        let noise = (bins as f64 / parts.bins as f64).sqrt();
+        Pulse::find(&parts.sum()).strength / noise / whole
+    };
+    let (index, gain) = highest((2..=(bins / 4).min(64)).map(gain));
+    gain.is_finite().then_some((index + 2, gain))
+}
+
+/// The sums of `row` over `bins` equal parts.
+pub fn rebinned(row: &[f64], bins: usize) -> Vec<f64> {
+    let running = running_sum(row.iter().copied());
+    let upto = |edge: usize| {
+        let place = edge as f64 * row.len() as f64 / bins as f64;
+        let bin = (place as usize).min(row.len() - 1);
+        running[bin] + (place - bin as f64) * row[bin]
+    };
+    (0..bins).map(|bin| upto(bin + 1) - upto(bin)).collect()
+}
+
 /// The place and value of the first of the highest.
 pub fn highest(values: impl Iterator<Item = f64>) -> (usize, f64) {
     let higher = |best: (usize, f64), next: (usize, f64)| if next.1 > best.1 { next } else { best };

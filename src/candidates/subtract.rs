@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::MAX_FOLDED;
 use super::cluster::{Cluster, Detection, Tie};
 use super::fold::{Series, Spin, first_turn, running_sum};
+use super::harmonics;
 use super::profile::Pulse;
 use super::refine;
 use super::samples::Samples;
@@ -38,14 +39,15 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
         else {
             break;
         };
-        let suspects: Vec<usize> = free.take(MAX_SUSPECTS).collect();
+        let suspect = |&other: &usize| may_echo(job, &clusters[rank], &clusters[other]);
+        let suspects: Vec<usize> = free.filter(suspect).take(MAX_SUSPECTS).collect();
+        next = rank + 1;
         if suspects.is_empty() {
-            break;
+            continue;
         }
         for echo in echoes(samples, &clusters[rank], clusters, &suspects)? {
             clusters[echo].tie = Some(tie_to(job, clusters, rank, echo));
         }
-        next = rank + 1;
     }
     // What was tied to an echo belongs to the echo's fundamental.
     for rank in 0..clusters.len() {
@@ -59,6 +61,15 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
     Ok(())
 }
 
+/// The fundamental is fitted to the suspect's own series, so it would take with it a pulsar of
+/// much the same period at another DM. There it must at least be seen, and be about as strong.
+fn may_echo(job: &Job, fundamental: &Cluster, suspect: &Cluster) -> bool {
+    let (peak, local) = (&suspect.best, fundamental.best_near(suspect.best.series));
+    let seen = local.series == peak.series && 1.2 * local.snr >= peak.snr;
+    suspect.outlives != Some(fundamental.best)
+        && (seen || harmonics::same_dm(job, fundamental, peak))
+}
+
 /// Those of `suspects` that go when `fundamental` is subtracted.
 fn echoes(
     samples: &Samples,
@@ -70,17 +81,8 @@ fn echoes(
     let look = |index: usize, ranks: &[usize]| -> Result<Vec<(usize, Verdict)>> {
         let tobs = job.shape(index).duration();
         let series = samples.series(index)?;
-        let local = fundamental.best_near(index);
-        let has_parent = local.series == index;
-        let source = if local.snr >= 0.7 * parent.snr {
-            local
-        } else {
-            parent
-        };
-        let mut spin = Spin::of(source, tobs);
-        spin.period =
-            refine::fit_period(&series, source, spin, refine::bins_for(job, source)).value;
-        let rest = without(&series, spin, source);
+        let rest = without(job, &series, index, fundamental);
+        let has_parent = fundamental.best_near(index).series == index;
         let judge = |&rank: &usize| {
             let (best, near) = (&clusters[rank].best, clusters[rank].best_near(index));
             let here = near.series == index && near.snr >= 0.8 * best.snr;
@@ -153,7 +155,7 @@ fn verdict(
 }
 
 /// The search's S/N with the period, acceleration and boxcar of `peak`.
-fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
+pub fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
     let spin = Spin::of(peak, tobs);
     // The boxcar is tried at this many phases within its own width.
     let width = 6u32;
@@ -163,9 +165,17 @@ fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
     Pulse::among(&profile, std::iter::once(width as usize)).strength / variance.sqrt()
 }
 
-/// `series` less a pulsar: in each stretch of time, the best fit of its mean profile and of that
-/// profile's slope, which follows changes of strength and small changes of phase.
-fn without(series: &Series, spin: Spin, peak: &Detection) -> Series {
+/// `series`, the job's number `index`, less a pulsar: in each stretch of time, the best fit of its
+/// mean profile and of that profile's slope, which follows changes of strength and of phase.
+pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Series {
+    let local = pulsar.best_near(index);
+    let peak = if local.snr >= 0.7 * pulsar.best.snr {
+        local
+    } else {
+        &pulsar.best
+    };
+    let mut spin = Spin::of(peak, job.shape(index).duration());
+    spin.period = refine::fit_period(series, peak, spin, refine::bins_for(job, peak)).value;
     let bins = ((16.0 / peak.ducy()) as usize).max(peak.bins as usize);
     let bins = bins
         .min((spin.period / series.tsamp) as usize)

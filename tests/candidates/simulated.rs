@@ -156,3 +156,67 @@ fn two_accelerated_pulsars_are_both_kept() {
         .near("period_fit", 0.47, 3e-5)
         .near("acc", -6000.0, 1000.0);
 }
+
+#[test]
+fn a_pulsar_under_an_echo_of_a_bright_one_is_kept() {
+    // 1.931 s is within a fifth of a Fourier bin of 19/7 of 0.7123 s.
+    for snrs in ["400,30", "150,14"] {
+        let scratch = Scratch::new();
+        let pulsars = format!("--period 0.7123,1.931 --snr {snrs}");
+        scratch
+            .run(&format!(
+                "simulate b.tim --nsamples 60000 --tsamp 0.002 {pulsars}"
+            ))
+            .ok();
+        let found = table(
+            &scratch
+                .run("search --backend cpu --Pmin 0.5 --Pmax 3 b.tim")
+                .ok(),
+        );
+        assert_eq!(found.len(), 2, "{found:?}");
+        found[0].near("period", 0.7123, 2e-4);
+        found[1].near("period", 1.931, 1e-3);
+    }
+}
+
+#[test]
+fn pulsars_of_one_period_or_an_octave_apart_are_told_apart_by_dm() {
+    for second in [0.7129, 1.4246] {
+        let scratch = Scratch::new();
+        let pulsars = format!("--period 0.7123,{second} --snr 30,20 --dm 20,300");
+        let size = "--nsamples 30000 --tsamp 0.002 --nchans 32";
+        scratch
+            .run(&format!("simulate two.fil {size} {pulsars}"))
+            .ok();
+        let periods = "--Pmin 0.5 --Pmax 1.6 --bmin 120 --bmax 130";
+        let search = format!("search --backend cpu {periods} --dm 0:400:20 two.fil");
+        let found = table(&scratch.run(&search).ok());
+        assert_eq!(found.len(), 2, "{found:?}");
+        found[0].near("period", 0.7123, 3e-4).near("dm", 20.0, 0.0);
+        found[1].near("period", second, 1e-3);
+    }
+}
+
+#[test]
+fn a_period_shorter_than_any_searched_is_pointed_out() {
+    let scratch = Scratch::new();
+    for (period, hint) in [
+        (0.2055, "may be 0.205"),
+        (0.0615, "may be 0.061"),
+        (0.3, ""),
+    ] {
+        scratch
+            .run(&format!(
+                "simulate a.tim {SHORT} --period {period} --ducy 0.1 --snr 50"
+            ))
+            .ok();
+        let ran = scratch.run(&format!("{SEARCH} a.tim")).ok();
+        assert_eq!(
+            ran.stderr.contains("lower --Pmin"),
+            !hint.is_empty(),
+            "{}",
+            ran.stderr
+        );
+        ran.says(hint);
+    }
+}

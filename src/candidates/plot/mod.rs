@@ -8,7 +8,7 @@ use anyhow::Result;
 use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
 pub use self::ticks::ticks;
 use super::cluster::Cluster;
-use super::fold::{Rows, running_sum};
+use super::fold::Rows;
 use super::refine::Folded;
 use super::samples::Subbands;
 use super::{Candidate, describe, profile};
@@ -144,15 +144,9 @@ impl View {
 
     /// The row's mean in each shown bin.
     fn resample(&self, row: &[f64]) -> Vec<f64> {
-        let running = running_sum(profile::shifted(row, self.origin).into_iter());
-        let step = row.len() as f64 / self.bins as f64;
-        let upto = |edge: usize| {
-            let place = edge as f64 * step;
-            let bin = (place as usize).min(row.len() - 1);
-            running[bin] + (place - bin as f64) * (running[bin + 1] - running[bin])
-        };
-        (0..self.bins)
-            .map(|bin| (upto(bin + 1) - upto(bin)) / step)
+        let sums = profile::rebinned(&profile::shifted(row, self.origin), self.bins);
+        sums.iter()
+            .map(|sum| sum * self.bins as f64 / row.len() as f64)
             .collect()
     }
 }
