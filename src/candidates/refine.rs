@@ -53,7 +53,7 @@ pub fn refine(samples: &Samples, cluster: &Cluster) -> Result<Folded> {
     let spin = Spin::of(peak, job.shape(peak.series).duration());
     let first = fit_series(samples, peak, peak.series, spin)?;
     match &job.input {
-        Input::Filterbank(bank) => fit_filterbank(samples, bank, peak, first),
+        Input::Filterbank(bank) => fit_filterbank(samples, bank, cluster, first),
         Input::Series(_) => fit_neighbours(samples, cluster, first),
     }
 }
@@ -151,7 +151,7 @@ fn fit_acceleration(
 fn fit_filterbank(
     samples: &Samples,
     bank: &Filterbank,
-    peak: &Detection,
+    cluster: &Cluster,
     mut folded: Folded,
 ) -> Result<Folded> {
     let Some(sweep) = sweep(samples.job) else {
@@ -162,6 +162,16 @@ fn fit_filterbank(
         let reach = DM_REACH * width / sweep;
         ((dm - reach).max(0.0), (dm + reach).min(highest_dm))
     };
+    // Where the cluster ends short of the searched DMs, what lies beyond may be another pulsar.
+    let (peak, (first, last)) = (&cluster.best, cluster.series_span());
+    let margin = peak.duration() / sweep;
+    let floor = first
+        .checked_sub(1)
+        .map_or(0.0, |below| bank.dms[below] - margin);
+    let ceiling = bank
+        .dms
+        .get(last + 1)
+        .map_or(highest_dm, |above| above + margin);
     let mut passes = 0;
     let (mut bands, levers, dm) = loop {
         let (spin, bins) = (folded.spin, folded.subints.bins);
@@ -173,6 +183,7 @@ fn fit_filterbank(
             .map(|delay| delay * per_second)
             .collect();
         let (low, high) = around(bands.dm, peak.duration());
+        let (low, high) = (low.max(floor), high.min(ceiling));
         let Some(fit) = profile::align(&bands.rows, &levers, (low - bands.dm, high - bands.dm))
         else {
             return Ok(folded);

@@ -193,7 +193,9 @@ fn pulsars_of_one_period_or_an_octave_apart_are_told_apart_by_dm() {
         let found = table(&scratch.run(&search).ok());
         assert_eq!(found.len(), 2, "{found:?}");
         found[0].near("period", 0.7123, 3e-4).near("dm", 20.0, 0.0);
-        found[1].near("period", second, 1e-3);
+        found[1]
+            .near("period", second, 1e-3)
+            .near("dm", 300.0, 20.0);
     }
 }
 
