@@ -78,7 +78,7 @@ pack() {
 }
 
 [ $# -gt 0 ] || set -- "$NATIVE" windows_x86_64 aarch64-unknown-linux-gnu
-need_packages binutils python3-venv zip
+apt_install binutils python3-venv zip
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$dist" "$work/shared"

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 . tests/cross/toolchains.sh
 use_wine
 use_aarch64
-need_packages unzip
+apt_install unzip
 
 dist=$PWD/dist
 work=$(mktemp -d)

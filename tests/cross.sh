@@ -110,7 +110,7 @@ windows() {
     local program=$targets/$target/debug/pulsefold.exe
     use_windows
     use_wine
-    need_packages pocl-opencl-icd opencl-c-headers procps
+    apt_install pocl-opencl-icd opencl-c-headers procps
     cross test $target -p boinc_api --features stand-in -- --test-threads 8
     say "windows: boinc_api passes its tests"
     cross build $target

@@ -1,4 +1,4 @@
-# Sourced by tests/run.sh and .ci/run, from the repository's root.
+# Sourced by tests/run.sh, .ci/run and tests/cross/toolchains.sh, from the repository's root.
 
 export PULSEFOLD_TEST_TOOLS=${PULSEFOLD_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/pulsefold-tests}
 
@@ -10,7 +10,7 @@ apt_install() {
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     if ! command -v apt-get >/dev/null; then
-        echo "no apt-get here; tests are skipped unless you have the likes of: ${missing[*]}" >&2
+        echo "no apt-get here; what follows needs the likes of: ${missing[*]}" >&2
         return 0
     fi
     [ "$(id -u)" = 0 ] || as_root=(sudo)

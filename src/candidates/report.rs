@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::cluster::Cluster;
 use super::{Candidate, describe, file_stem, plot, tables};
+use crate::formats::text::counted;
 use crate::job::Job;
 
 /// The table has this many rows at most, and the chart this many clusters.
@@ -39,7 +40,7 @@ pub fn page(
     writeln!(
         page,
         "<h2 id=\"candidates\">{}</h2>",
-        counted(candidates.len(), "candidate")
+        counted(candidates.len(), "candidate", "candidates")
     )?;
     let shown = &candidates[..candidates.len().min(MAX_SHOWN)];
     if shown.is_empty() {
@@ -81,10 +82,6 @@ fn escape(text: &str) -> String {
         .replace('<', "&lt;")
         .replace('>', "&gt;");
     text.replace('"', "&quot;").replace('\'', "&#39;")
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn summary(job: &Job, number: usize, candidate: &Candidate) -> String {
@@ -136,8 +133,8 @@ fn searched(job: &Job, clusters: &[Cluster]) -> Vec<String> {
         (grid.count > 1).then_some(accs),
         Some(format!(
             "{} in {}, {tied} of them harmonics or side lobes",
-            counted(peaks, "peak"),
-            counted(clusters.len(), "cluster")
+            counted(peaks, "peak", "peaks"),
+            counted(clusters.len(), "cluster", "clusters")
         )),
     ];
     facts.into_iter().flatten().collect()

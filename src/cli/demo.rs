@@ -11,6 +11,7 @@ use super::run_options::{RunOptions, SaveOptions};
 use super::search::{self, Workspace};
 use super::search_options::SearchOptions;
 use super::terminal::Terminal;
+use crate::formats::text::counted;
 use crate::input::simulate::{Pulsar, Simulation};
 
 const PULSAR: Pulsar = Pulsar {
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
         .iter()
         .filter(|outcome| outcome.trials > 0);
     let used: Vec<_> = used
-        .map(|o| format!("{} on {}", super::counted(o.trials, "trial"), o.name))
+        .map(|o| format!("{} on {}", counted(o.trials, "trial", "trials"), o.name))
         .collect();
     let next = match &args.out {
         Some(out) => format!("The plots are in {}.", out.join("report.html").display()),

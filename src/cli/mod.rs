@@ -85,11 +85,6 @@ fn print(text: &str) -> Result<()> {
     }
 }
 
-/// Such as "1 trial" or "2 trials".
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Runs the program with this process's command line.
 pub fn main() -> ExitCode {
     let line: Vec<OsString> = std::env::args_os().collect();

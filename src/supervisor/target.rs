@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::devices::{DeviceId, Settings};
 use crate::engine::Backend;
+use crate::formats::text::counted;
 
 /// The CPU engine or one OpenCL device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,8 +26,7 @@ pub struct Target {
 
 impl Target {
     pub fn cpu(threads: usize) -> Target {
-        let plural = if threads == 1 { "" } else { "s" };
-        let name = format!("the CPU ({threads} thread{plural})");
+        let name = format!("the CPU ({})", counted(threads, "thread", "threads"));
         Target {
             description: name.clone(),
             name,

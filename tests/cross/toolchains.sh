@@ -10,23 +10,13 @@
 # A target's standard library comes from rustup. Where that fails it is compiled from conda-forge's
 # rust-src, which takes micromamba and a minute; RUSTFLAGS must then be unset.
 
-CROSS=${PULSEFOLD_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/pulsefold-tests}/cross
+# shellcheck source=tests/setup.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../setup.sh"
+
+CROSS=$PULSEFOLD_TEST_TOOLS/cross
 RUST_VERSION=$(rustc -V | cut -d' ' -f2)
 SYSROOT=$CROSS/sysroot-$RUST_VERSION
 mkdir -p "$CROSS"
-
-# need_packages PACKAGE...: installs the Debian packages that are missing.
-need_packages() {
-    local package missing=() sudo=()
-    for package; do
-        dpkg-query -W -f='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
-    done
-    [ ${#missing[@]} -gt 0 ] || return 0
-    [ "$(id -u)" = 0 ] || sudo=(sudo)
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
-        "${missing[@]}" >/dev/null
-}
 
 # compile_std TARGET [check]: fills $SYSROOT. With `check` it makes only what `cargo check` reads.
 compile_std() (
@@ -73,12 +63,12 @@ use_target() {
 }
 
 use_windows() {
-    need_packages gcc-mingw-w64-x86-64-win32
+    apt_install gcc-mingw-w64-x86-64-win32
     use_target x86_64-pc-windows-gnu
 }
 
 use_wine() {
-    need_packages gcc-mingw-w64-x86-64-win32 wine wine64
+    apt_install gcc-mingw-w64-x86-64-win32 wine wine64
     WINE=/usr/lib/wine/wine64
     [ -x "$WINE" ] || WINE=$(command -v wine)
     export WINE WINEPREFIX=$CROSS/wine WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml="
@@ -99,7 +89,7 @@ C
 }
 
 use_aarch64() {
-    need_packages qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    apt_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     export QEMU_AARCH64="qemu-aarch64 -L /usr/aarch64-linux-gnu"
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$QEMU_AARCH64

@@ -2,7 +2,7 @@
 
 use indicatif::HumanBytes;
 
-use crate::cli::counted;
+use crate::formats::text::counted;
 use crate::job::{Input, Job};
 use crate::plan;
 
@@ -61,7 +61,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
         row("range", format!("{}: {periods}, {bins}", range.name));
     }
     if !job.zap.is_empty() {
-        row("zapped", counted(job.zap.len(), "band"));
+        row("zapped", counted(job.zap.len(), "band", "bands"));
     }
 
     let costs = plan::trial_costs(job);
@@ -77,7 +77,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
         "work",
         format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
     );
-    let on_threads = format!("on {}", counted(threads, "thread"));
+    let on_threads = format!("on {}", counted(threads, "thread", "threads"));
     row(
         "memory",
         format!(

@@ -15,6 +15,7 @@ use super::run_options::{Place, RunOptions, SaveOptions};
 use super::search_options::SearchOptions;
 use super::terminal::Terminal;
 use crate::exit::Exit;
+use crate::formats::text::counted;
 use crate::job::{Job, WorkUnit};
 use crate::supervisor::{self, Errand, Halt, Ledger, Outcome, Work};
 
@@ -103,8 +104,8 @@ fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
     if (trials, ranges) != (1, 1) {
         return Err(Exit::Usage.error(format!(
             "--periodogram is for one series and one range, but this search has {} and {}",
-            super::counted(trials, "trial"),
-            super::counted(ranges, "range")
+            counted(trials, "trial", "trials"),
+            counted(ranges, "range", "ranges")
         )));
     }
     anyhow::ensure!(
@@ -203,7 +204,7 @@ fn show_timings(headers: f64, findings: &Findings, start: Instant) {
     for outcome in &findings.outcomes {
         logger::line(&format!(
             "{} on {}:",
-            super::counted(outcome.trials, "trial"),
+            counted(outcome.trials, "trial", "trials"),
             outcome.name
         ));
         row("worker start", outcome.start_seconds);

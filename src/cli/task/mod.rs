@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use boinc_api::{InitData, Message, Task};
 
+use super::logger;
 use super::memory::Memory;
 use super::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
 use super::terminal::Terminal;
-use super::{counted, logger};
 use crate::engine::Isa;
 use crate::exit::Exit;
-use crate::formats::text;
+use crate::formats::text::{self, counted};
 use crate::input::Data;
 use crate::job::WorkUnit;
 use crate::supervisor::{self, Errand, Halt, Host, Ledger, Work, signals};
@@ -150,7 +150,7 @@ fn compute(
     for target in &choice.targets {
         report(format!(
             "{} on {}",
-            counted(unit.trials.len(), "trial"),
+            counted(unit.trials.len(), "trial", "trials"),
             target.description
         ));
     }
@@ -181,7 +181,7 @@ fn compute(
         ledger.close();
     }
     let peaks: usize = result.trials.iter().map(|trial| trial.peaks.len()).sum();
-    let peaks = counted(peaks, "peak");
+    let peaks = counted(peaks, "peak", "peaks");
     let seconds = start.elapsed().as_secs_f64();
     report(format!(
         "finished with {peaks}; this run took {seconds:.1} s"
