@@ -25,6 +25,11 @@ impl Segment {
         (&bytes[0], &bytes[1..])
     }
 
+    /// Whether a message is waiting to be read.
+    pub(crate) fn is_full(&self, channel: Channel) -> bool {
+        self.channel(channel).0.load(Ordering::Acquire) != 0
+    }
+
     /// Sends `message`, unless the last one is still there.
     pub(crate) fn send(&self, channel: Channel, message: &str) -> bool {
         let (full, text) = self.channel(channel);

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{ExitCode, Termination};
 use std::time::{Duration, Instant};
 
+use crate::channel::Channel;
 use crate::error::describe;
 use crate::monitor::TICK;
 use crate::{Error, InitData, Stop, Task, fs, names, sys};
@@ -192,7 +193,8 @@ impl Task {
     /// | [`Halt::Failed`] | its own | reports the failure |
     ///
     /// Once the client has asked for a stop, any `Halt` counts as that stop: an error met on the way
-    /// out does not fail the task.
+    /// out does not fail the task. Otherwise this waits up to 1.5 s for room for a last status, and
+    /// before a temporary exit as long again for the client to read of the last checkpoint.
     pub fn end(self, outcome: Result<(), Halt>) -> Exit {
         self.end_with(outcome, None)
     }
@@ -213,6 +215,9 @@ impl Task {
             Some(Stop::ClientGone(_)) => {}
             Some(_) => self.send_last_status(Duration::ZERO),
             None => self.send_last_status(LAST_STATUS_WAIT),
+        }
+        if let Err(Halt::Retry { .. }) = outcome {
+            self.wait_until_checkpoint_is_read();
         }
 
         let (log, launched) = (&self.shared.log, self.shared.launched);
@@ -269,6 +274,26 @@ impl Task {
             sent = sent || report.send_status(segment);
             if (report.send_notes(segment) && sent) || start.elapsed() >= wait {
                 return;
+            }
+            std::thread::sleep(TICK);
+        }
+    }
+
+    /// A checkpoint clears the client's count of temporary exits, but not if it is read after the
+    /// exit. A quit or an abort ends the wait: the client then counts nothing.
+    fn wait_until_checkpoint_is_read(&self) {
+        let Some(segment) = &self.shared.segment else {
+            return;
+        };
+        let report = &mut self.shared.lock().report;
+        let start = Instant::now();
+        while report.has_unread_checkpoint(segment) && start.elapsed() < LAST_STATUS_WAIT {
+            let request = segment.receive(Channel::Control).unwrap_or_default();
+            if request.contains("<quit/>") || request.contains("<abort/>") {
+                return;
+            }
+            if report.urgent {
+                report.send_status(segment);
             }
             std::thread::sleep(TICK);
         }

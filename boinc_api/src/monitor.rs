@@ -182,6 +182,9 @@ pub(crate) struct Report {
     /// Of earlier runs and of workers.
     pub other_cpu_time: Duration,
     pub checkpoint_cpu_time: Duration,
+    /// That number in the last status sent, and in the one before, which the client has read.
+    checkpoint_sent: Duration,
+    checkpoint_read: Duration,
     pub fraction_done: f64,
     pub want_network: bool,
     /// Cumulative floating-point and integer operations.
@@ -200,6 +203,8 @@ impl Report {
         Report {
             other_cpu_time: init.wu_cpu_time,
             checkpoint_cpu_time: init.wu_cpu_time,
+            checkpoint_sent: init.wu_cpu_time,
+            checkpoint_read: init.wu_cpu_time,
             fraction_done: init.fraction_done_range.0,
             want_network: false,
             operations: None,
@@ -251,8 +256,21 @@ impl Report {
             line("bytes_received", received.to_string());
         }
         let sent = segment.send(Channel::Status, &status);
-        self.urgent &= !sent;
+        if sent {
+            self.urgent = false;
+            self.checkpoint_read = self.checkpoint_sent;
+            self.checkpoint_sent = self.checkpoint_cpu_time;
+        }
         sent
+    }
+
+    /// Whether the client has yet to read of the last checkpoint.
+    pub fn has_unread_checkpoint(&self, segment: &Segment) -> bool {
+        let read = match segment.is_full(Channel::Status) {
+            true => self.checkpoint_read,
+            false => self.checkpoint_sent,
+        };
+        read != self.checkpoint_cpu_time
     }
 
     /// Sends what there is room for of the other news, and says whether all has gone.

@@ -74,6 +74,19 @@ fn the_last_status_has_all_the_progress_and_cpu_time() {
 }
 
 #[test]
+fn the_client_reads_of_a_checkpoint_before_a_temporary_exit() {
+    for _ in 0..5 {
+        let (_folder, client) = client();
+        let Served { task, run, .. } = Served::by(&client);
+        task.checkpoint(|| Ok::<_, ()>(())).unwrap();
+        let exit = task.end(Err(Halt::retry(Duration::ZERO, "later")));
+        // What the real client reads after the exit does not count.
+        run.fall_silent();
+        assert_eq!((exit.code(), run.seen().checkpoints), (0, 1));
+    }
+}
+
+#[test]
 fn an_error_on_the_way_out_does_not_fail_the_task() {
     let (_folder, client) = client();
     let mut served = Served::by(&client);
