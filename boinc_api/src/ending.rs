@@ -140,24 +140,26 @@ impl Exit {
         sys::exit_now(self.0)
     }
 
-    /// How to exit when [`Options::start`](crate::Options::start) has failed. For a busy slot under
-    /// a client this asks for another try in ten minutes; anything else is a failure.
+    /// How to exit when [`Options::start`](crate::Options::start) has failed. Under a client the
+    /// cause may pass, as a busy slot, a full disk or a file that a scanner holds does, so this
+    /// asks for another try in ten minutes. Standalone it is a failure.
     pub fn not_started(error: &Error) -> Exit {
-        let retry = |slot| {
-            write_retry(
-                slot,
-                Duration::from_secs(600),
-                &"the task is still running elsewhere".into(),
-            )
+        let here = Path::new("");
+        let (slot, reason) = match error {
+            Error::SlotBusy { slot } => (&**slot, "the task is still running elsewhere".into()),
+            Error::File { path, .. } => (path.parent().unwrap_or(here), describe(error)),
+            Error::System { .. } => (here, describe(error)),
+            _ => return Exit(1),
         };
-        match error {
-            Error::SlotBusy { slot } if InitData::exists_in(slot) => {
-                // Without the file the client starts the task again at once, which also serves.
-                let _ = retry(slot);
-                Exit(0)
-            }
-            _ => Exit(1),
+        if !InitData::exists_in(slot) {
+            return Exit(1);
         }
+        // Without the file the client starts the task again at once, which also serves.
+        let written = write_retry(slot, Duration::from_secs(600), &reason.into()).is_ok();
+        // Code 0 beside any finish file is a success, unless a client on Unix finds that file too.
+        let finish = std::fs::read(slot.join(names::FINISH));
+        let has_failed = finish.is_ok_and(|text| !text.starts_with(b"0\n"));
+        Exit(u8::from(has_failed && !(written && cfg!(unix))))
     }
 
     pub(crate) fn after(stop: Stop) -> Exit {

@@ -109,6 +109,27 @@ fn a_finish_file_from_a_killed_run_is_removed() {
     assert!(!stale.exists());
 }
 
+/// Windows would take the folders for files in use, and wait for them.
+#[cfg(unix)]
+#[test]
+fn a_file_that_is_in_the_way_at_the_start_only_postpones_a_clients_task() {
+    let start_in = |slot: &std::path::Path, obstacle| {
+        std::fs::create_dir(slot.join(obstacle)).unwrap();
+        let options = Options::new().slot(slot).keep_stderr().log(|_| {});
+        let options = options.lock_wait(Duration::ZERO);
+        options.run(|_| panic!("it started")).code()
+    };
+    let (_folder, client) = client();
+    let _run = client.serve().unwrap();
+    assert_eq!(start_in(&client.slot(), "boinc_finish_called"), 0);
+    let file = std::fs::read_to_string(client.slot().join("boinc_temporary_exit")).unwrap();
+    assert!(file.starts_with("600\ncannot remove"), "{file}");
+
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(start_in(folder.path(), "boinc_lockfile"), 1);
+    assert!(!folder.path().join("boinc_temporary_exit").exists());
+}
+
 #[test]
 fn standalone_needs_nothing_and_leaves_nothing() {
     let folder = tempfile::tempdir().unwrap();
