@@ -270,6 +270,22 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
     }
 }
 
+#[test]
+fn what_tuning_chooses_takes_the_known_answer_test() {
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let (job, _) = gang_job();
+    let plan = SeriesPlan::new(&job, job.shape(0));
+    let mut session = Session::with(&gpu, &variant("plain", 16, 64, 32), 1, &|| ());
+    let spoil = |session: &mut Session| {
+        session.variants[0].options = "-Dbegin=0".into();
+        Ok(())
+    };
+    let error = session.test_around(spoil, &job, &plan).unwrap_err();
+    assert!(error.to_string().contains("did not build"), "{error}");
+}
+
 #[derive(Default)]
 struct Recorder {
     states: Mutex<Vec<TrialState>>,

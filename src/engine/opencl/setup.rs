@@ -65,7 +65,12 @@ impl<'a> Session<'a> {
         let mut tier = start;
         loop {
             session.variants = tune::recalled(gpu, &tiers[tier], plan);
-            let Err(error) = session.test(job, plan) else {
+            let tunes = tiers[tier].len() > 1 && (overrides.tune || tune::is_worthwhile(job, plan));
+            let tuning = |session: &mut Session| match tunes {
+                true => tune::measure(session, &tiers[tier], job, plan),
+                false => Ok(()),
+            };
+            let Err(error) = session.test_around(tuning, job, plan) else {
                 break;
             };
             let fault = error
@@ -81,12 +86,26 @@ impl<'a> Session<'a> {
             );
             tier += 1;
         }
-        if tiers[tier].len() > 1 && (overrides.tune || tune::is_worthwhile(job, plan)) {
-            tune::measure(&mut session, &tiers[tier], job, plan)?;
-        }
         let names: Vec<String> = session.variants.iter().map(Variant::to_string).collect();
         log::debug!("kernels for each range: {}", names.join("; "));
         Ok(session)
+    }
+
+    /// Tests the kernels, and again if `tuning` chooses others: the variants together decide the
+    /// size of the groups that condition and find peaks, so those kernels may be new too.
+    pub fn test_around(
+        &mut self,
+        tuning: impl FnOnce(&mut Session) -> Result<()>,
+        job: &Job,
+        plan: &SeriesPlan,
+    ) -> Result<()> {
+        self.test(job, plan)?;
+        let tested = self.variants.clone();
+        tuning(self)?;
+        if self.variants != tested {
+            self.test(job, plan)?;
+        }
+        Ok(())
     }
 
     /// The known-answer test: small cases through every kernel that the job will launch.
