@@ -11,7 +11,7 @@ pub enum Exit {
     Failure = 1,
     /// A wrong command line.
     Usage = 2,
-    /// No usable device, or one that kept failing.
+    /// No usable device, or one that is too small or kept failing.
     Device = 4,
     /// A result is damaged, forged, or disagrees with another.
     Invalid = 5,

@@ -22,6 +22,9 @@ pub enum Fault {
     /// The device still works, and `Gpu::memory_budget` has shrunk.
     #[error("the device is out of memory: {0}")]
     OutOfMemory(String),
+    /// The device still works, and would refuse this even if nothing else were using it.
+    #[error("{0}")]
+    TooLarge(String),
     /// The call named is the one that noticed, seldom the one at fault.
     #[error("the device failed or its driver was reset: {0}")]
     Device(String),
@@ -36,8 +39,9 @@ impl Fault {
         Fault::WrongAnswer(text.into())
     }
 
+    /// Whether smaller buffers would cure it.
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(self, Fault::OutOfMemory(_))
+        matches!(self, Fault::OutOfMemory(_) | Fault::TooLarge(_))
     }
 
     /// Whether the context is lost, so that only a new process can go on.

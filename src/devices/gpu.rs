@@ -201,6 +201,11 @@ impl Gpu {
         Program::new(&self.0, source, options)
     }
 
+    /// Fails if the device could never hold buffers of these many words together.
+    pub fn could_hold(&self, buffers: &[usize]) -> Result<(), Fault> {
+        self.0.could_hold(buffers)
+    }
+
     /// Uninitialised memory. Some drivers report a lack of it only at its first use.
     pub fn buffer(&self, words: usize) -> Result<Buffer, Fault> {
         Buffer::new(&self.0, words, CL_MEM_READ_WRITE).map_err(|fault| self.0.note(fault))
@@ -221,6 +226,21 @@ impl Gpu {
 }
 
 impl Shared {
+    fn could_hold(&self, buffers: &[usize]) -> Result<(), Fault> {
+        let within = |bytes: u64, most: u64, how: &str| match bytes <= most {
+            true => Ok(()),
+            false => Err(Fault::TooLarge(format!(
+                "{} MiB is needed {how}, and the device allows {} MiB",
+                bytes.div_ceil(1 << 20),
+                most >> 20
+            ))),
+        };
+        let bytes = (buffers.iter()).map(|&words| (words as u64).saturating_mul(4));
+        let largest = bytes.clone().max().unwrap_or(0);
+        within(largest, self.info.max_allocation, "in one buffer")?;
+        within(bytes.sum(), self.info.global_memory, "in all")
+    }
+
     /// Draws the consequences of a fault on its way to the caller.
     pub fn note(&self, fault: Fault) -> Fault {
         if fault.is_fatal() {
@@ -302,13 +322,7 @@ impl Buffer {
     pub(super) fn new(shared: &Arc<Shared>, words: usize, flags: u64) -> Result<Buffer, Fault> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let bytes = words.max(1).saturating_mul(4);
-        if bytes as u64 > shared.info.max_allocation {
-            return Err(Fault::OutOfMemory(format!(
-                "a buffer of {} MiB is needed, and the device allows {} MiB",
-                bytes.div_ceil(1 << 20),
-                shared.info.max_allocation >> 20
-            )));
-        }
+        shared.could_hold(&[words])?;
         let _inside = InDriver::quick();
         // SAFETY: the context is alive, and no host memory is given.
         let made = api::create("clCreateBuffer", |code| unsafe {

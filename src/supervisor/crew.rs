@@ -298,6 +298,9 @@ impl Crew {
             Some(chore) => self.chore = Some(chore),
             None => {}
         }
+        if blame == Blame::Size {
+            return Ok(self.outgrow(index, cause)?);
+        }
         lane.failures += 1;
         if lane.on_device() && blame == Blame::Device {
             self.failures.record();
@@ -336,8 +339,7 @@ impl Crew {
     }
 
     fn give_up(&mut self, index: usize, cause: &str) -> Result<()> {
-        let lane = &mut self.lanes[index];
-        lane.given_up = true;
+        let lane = &self.lanes[index];
         let what = format!(
             "{} failed {MAX_FAILURES} times in a row with no progress",
             lane.target.name
@@ -347,23 +349,46 @@ impl Crew {
                 "{what}. The computer may be short of memory. Last failure: {cause}"
             ));
         }
+        if self.go_on_without(index, &what, cause) {
+            return Ok(());
+        }
+        let way_out = match self.policy.can_postpone {
+            true => "or put -cpu_fallback in pulsefold_cmdline.txt",
+            false => "use --backend cpu meanwhile",
+        };
+        // The advice comes first, since a BOINC notice is cut short.
+        Err(Exit::Device.error(format!(
+            "{what}. Update the driver, undo any overclocking, check the cooling, and run \
+             `pulsefold selftest`; {way_out}. Last failure: {cause}"
+        )))
+    }
+
+    /// Leaves a device that the job does not fit.
+    fn outgrow(&mut self, index: usize, cause: &str) -> Result<()> {
+        let name = &self.lanes[index].target.name;
+        let what = format!("this search is too large for {name}");
+        if self.go_on_without(index, &what, cause) {
+            return Ok(());
+        }
+        let way_out = match self.policy.can_postpone {
+            true => "Put -cpu_fallback in pulsefold_cmdline.txt to run such tasks on the CPU",
+            false => "Use --backend cpu, or a device with more memory",
+        };
+        Err(Exit::Device.error(format!("{what}: {cause}. {way_out}")))
+    }
+
+    /// Closes a lane for good, and returns whether another takes over.
+    fn go_on_without(&mut self, index: usize, what: &str, cause: &str) -> bool {
+        self.lanes[index].given_up = true;
         if self.lanes.iter().any(|lane| !lane.given_up) {
             log::warn!("{what} ({cause}); going on without it");
         } else if let Some(cpu) = self.fallback.take() {
             log::warn!("{what} ({cause}); going on with {}", cpu.name);
             self.lanes.push(Lane::new(cpu));
         } else {
-            let way_out = match self.policy.can_postpone {
-                true => "or put -cpu_fallback in pulsefold_cmdline.txt",
-                false => "use --backend cpu meanwhile",
-            };
-            // The advice comes first, since a BOINC notice is cut short.
-            return Err(Exit::Device.error(format!(
-                "{what}. Update the driver, undo any overclocking, check the cooling, and run \
-                 `pulsefold selftest`; {way_out}. Last failure: {cause}"
-            )));
+            return false;
         }
-        Ok(())
+        true
     }
 
     fn tell_progress(&self, ledger: &mut Ledger, host: &mut dyn Host) {

@@ -62,6 +62,8 @@ pub enum Blame {
     Device,
     /// Another worker may do better, and nothing was reset: the device would not even start.
     Setup,
+    /// The device is sound, but too small for the job.
+    Size,
     /// No worker will do better.
     Job,
 }

@@ -194,6 +194,7 @@ pub fn serve() -> Result<()> {
 fn blame_for(error: &anyhow::Error) -> Blame {
     match error.downcast_ref() {
         Some(Fault::Unavailable(_) | Fault::Build { .. }) => Blame::Setup,
+        Some(Fault::TooLarge(_)) => Blame::Size,
         // A reset can surface as any other error, lack of memory included.
         Some(_) => Blame::Device,
         None => Blame::Job,

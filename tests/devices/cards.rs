@@ -102,3 +102,24 @@ fn the_caps_make_launches_smaller_and_change_no_byte() {
     assert!(sizes("-ffa_block_fetch 1", "score").1 > 0);
     assert!(sizes("-ffa_block_fetch 1", "fold").0 > sizes("", "fold").0 + 100);
 }
+
+#[test]
+fn a_search_too_large_for_the_card_is_no_failure_of_the_card() {
+    let Some((computer, driver)) = Computer::with(Card::radeon_rv770().with("memory_mib", 4))
+    else {
+        return;
+    };
+    let simulate = SIMULATE.replace("16384", "300000");
+    computer.scratch.run(&simulate).ok();
+    let search = format!("search psr.tim {}", SEARCH.replace(" --acc 0:200:200", ""));
+    let refused = computer
+        .run(&format!("{search} --backend opencl"))
+        .fails(4, "too large for device 0")
+        .says("2 MiB is needed in one buffer, and the device allows 1 MiB");
+    let moved = computer.run(&search).ok().says("going on with the CPU");
+    assert!(!(refused.stderr + &moved.stderr).contains("fail"));
+    assert_eq!(driver.count("launch"), 0);
+    assert!(!computer.scratch.path("cache/failures-1").exists());
+    driver.change(Card::radeon_rv770());
+    computer.right_at_once("-v").says("caution 0");
+}

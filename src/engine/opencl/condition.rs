@@ -31,11 +31,16 @@ fn step(kernel: &'static str, members: usize, groups: usize, cost: usize) -> Ste
 }
 
 impl Conditioner {
+    /// Words in each of the large buffers that one series needs, however little memory there is.
+    pub fn buffers(plan: &SeriesPlan) -> [usize; 5] {
+        let len = plan.shape.nsamples;
+        let notch = plan.notch.as_ref().map_or(0, |notch| notch.len);
+        [len, len, plan.baseline.blocks, 2 * notch, notch]
+    }
+
     /// Words that a lane's buffers take.
     pub fn words(plan: &SeriesPlan) -> usize {
-        2 * plan.shape.nsamples
-            + plan.baseline.blocks
-            + plan.notch.as_ref().map_or(0, |notch| 3 * notch.len)
+        Conditioner::buffers(plan).iter().sum()
     }
 
     pub fn series(&self) -> &Buffer {

@@ -55,6 +55,7 @@ impl<'a> Session<'a> {
         plan: &Arc<SeriesPlan>,
         pause: &'a (dyn Fn() + Sync),
     ) -> Result<Session<'a>> {
+        gpu.could_hold(&Conditioner::buffers(plan))?;
         let tiers = overrides.variant.as_ref().map_or_else(
             || Variant::tiers(gpu.info()),
             |only| vec![vec![only.clone()]],
