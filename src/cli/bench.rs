@@ -113,8 +113,13 @@ impl Observer for Clock {
 
     fn finished(&self, _: usize, result: TrialResult) {
         if let Ok(mut seen) = self.0.lock() {
-            seen.0.push(Instant::now());
             seen.1 = seen.1.wrapping_add(result.digest);
+        }
+    }
+
+    fn computed(&self) {
+        if let Ok(mut seen) = self.0.lock() {
+            seen.0.push(Instant::now());
         }
     }
 }

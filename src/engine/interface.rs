@@ -64,8 +64,28 @@ pub trait Engine: Send {
     /// The scores, column after column.
     fn scores(&mut self) -> Result<Vec<i32>>;
 
+    /// How `score` checks the trials that `accumulate` has begun.
+    fn audit(&self) -> Audit {
+        Audit::Needless
+    }
+
     /// The time spent so far.
     fn timings(&mut self) -> Result<Timings>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audit {
+    /// The engine is what others are checked against.
+    Needless,
+    Skipped,
+    /// Every unit of this member is audited.
+    Of(usize),
+}
+
+impl Audit {
+    pub fn covers(self, member: usize) -> bool {
+        self == Audit::Needless || self == Audit::Of(member)
+    }
 }
 
 /// Fills a slice with the stored series of the member with this number.

@@ -5,6 +5,7 @@ mod cpu;
 mod interface;
 mod known_answer;
 mod opencl;
+mod outlet;
 mod peaks;
 mod reference;
 mod schedule;
@@ -48,13 +49,20 @@ pub trait Observer: Sync {
     /// A unit of `trial` is done, but not the trial. `state` resumes from here.
     fn advanced(&self, trial: usize, state: &TrialState);
     fn finished(&self, trial: usize, result: TrialResult);
+    /// A trial has been computed. Until a device's first audit has passed, `finished` comes later.
+    fn computed(&self) {}
+    /// A trial on a device has passed its audit. The next audit begins after this call.
+    fn audit_passed(&self) {}
+    /// A lane has failed. The others report nothing more, but may be slow to end, or never do.
+    fn lane_failed(&self, _error: &anyhow::Error) {}
 }
 
 /// Seconds spent in each stage of a run, by the stage's name.
 pub type Timings = Vec<(String, f64)>;
 
 /// Runs trials of `job`, given in increasing order, each from its state. They finish in any order.
-/// A unit lasts about `unit_seconds` at most. An OpenCL backend first passes a known-answer test.
+/// A unit lasts about `unit_seconds` at most. An OpenCL backend first passes a known-answer test,
+/// and reports nothing before an audit.
 /// An error that holds a `devices::Fault` is the device's; any other is the input's.
 pub fn run(
     backend: &Backend,

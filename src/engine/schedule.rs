@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-use super::interface::{Engine, Samples, Stopwatch};
+use super::interface::{Audit, Engine, Samples, Stopwatch};
+use super::outlet::{Outlet, Stopped};
 use super::trial::{self, Pace};
 use super::{Observer, Timings, TrialState};
+use crate::devices::Fault;
 use crate::input::Data;
 use crate::job::{Input, Job};
 use crate::plan::{Resampling, SeriesPlan};
@@ -60,13 +62,17 @@ impl Work<'_> {
             plan,
             batch: None,
         });
+        let outlet = Outlet::new(self.observer);
         let outcomes: Vec<Result<Timings>> = std::thread::scope(|scope| {
             let lane = |mut engine: E| {
                 let outcome = self
-                    .lane(&mut engine, &queue)
+                    .lane(&mut engine, &queue, &outlet)
                     .and_then(|()| engine.timings());
-                if outcome.is_err() {
-                    lock(&queue).trials.clear();
+                if let Err(error) = &outcome
+                    && !error.is::<Stopped>()
+                {
+                    outlet.fail();
+                    self.observer.lane_failed(error);
                 }
                 outcome
             };
@@ -80,16 +86,15 @@ impl Work<'_> {
             };
             lanes.into_iter().map(join).collect()
         });
-        let mut total = Stopwatch::default();
-        for timings in outcomes {
-            timings?
-                .iter()
-                .for_each(|(stage, seconds)| total.add(stage, *seconds));
-        }
-        Ok(total.0)
+        total(outcomes)
     }
 
-    fn lane<E: Engine>(&self, engine: &mut E, queue: &Mutex<Queue<E::Batch>>) -> Result<()> {
+    fn lane<E: Engine>(
+        &self,
+        engine: &mut E,
+        queue: &Mutex<Queue<E::Batch>>,
+        outlet: &Outlet,
+    ) -> Result<()> {
         let mut pace = Pace::new(self.unit_seconds);
         let mut loaded = None;
         while let Some(Assignment {
@@ -100,6 +105,7 @@ impl Work<'_> {
         }) = self.next(engine, queue)?
         {
             self.observer.pause_point();
+            outlet.check()?;
             let members = series.len();
             if loaded.replace(series.clone()).as_ref() != Some(&series) {
                 let read = |member, out: &mut [i32]| {
@@ -123,13 +129,21 @@ impl Work<'_> {
                     self.job.acceleration_of(numbers[0]),
                     plan.shape,
                 ))?;
+                outlet.check()?;
+                // A unit that fails its audit is an error, and is never reported.
+                let audit = engine.audit();
                 let advanced = |member: usize, state: &TrialState| {
-                    self.observer.advanced(numbers[member], state)
+                    Ok(outlet.advanced(numbers[member], state, audit.covers(member))?)
                 };
                 let results =
                     trial::finish(gang, engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
-                for (&trial, result) in numbers.iter().zip(results) {
-                    self.observer.finished(trial, result);
+                for (member, result) in results.into_iter().enumerate() {
+                    self.observer.computed();
+                    let ranges = plan.ranges.len();
+                    outlet.finished(numbers[member], result, ranges, audit.covers(member))?;
+                }
+                if let Audit::Of(_) = audit {
+                    self.observer.audit_passed();
                 }
             }
         }
@@ -212,6 +226,25 @@ impl Work<'_> {
     }
 }
 
+/// The lanes' timings together, or the gravest of their errors. A lack of memory must hide no
+/// other, because the run goes on after it.
+fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
+    let mildness = |error: &anyhow::Error| match error.downcast_ref() {
+        Some(Fault::WrongAnswer(_)) => 0,
+        Some(fault) if fault.is_out_of_memory() => 2,
+        _ if error.is::<Stopped>() => 3,
+        _ => 1,
+    };
+    outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(mildness));
+    let mut total = Stopwatch::default();
+    for timings in outcomes {
+        timings?
+            .iter()
+            .for_each(|(stage, seconds)| total.add(stage, *seconds));
+    }
+    Ok(total.0)
+}
+
 /// Loads one series outside any run.
 pub fn load_alone(
     engine: &mut impl Engine,
@@ -230,6 +263,28 @@ pub fn load_alone(
             let batch =
                 engine.dedisperse(bank, &data.channels(job)?, &bank.dms[series..=series])?;
             engine.load(plan, 1, Samples::Dedispersed(&batch, 0))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_gravest_error_is_the_runs() {
+        let errors = || -> [anyhow::Error; 4] {
+            [
+                Stopped.into(),
+                Fault::OutOfMemory("full".into()).into(),
+                Fault::Device("reset".into()).into(),
+                Fault::wrong_answer("5").into(),
+            ]
+        };
+        for (last, gravest) in errors().iter().enumerate() {
+            let failed = errors().into_iter().take(last + 1).map(Err);
+            let error = total(failed.chain([Ok(Timings::new())]).collect()).unwrap_err();
+            assert_eq!(error.to_string(), gravest.to_string());
         }
     }
 }

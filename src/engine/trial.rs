@@ -67,6 +67,26 @@ impl TrialState {
         self.fraction_done
     }
 
+    /// A state with no scores in it, before trial period `row` of `range`.
+    #[cfg(test)]
+    pub fn at(range: usize, row: usize) -> TrialState {
+        TrialState {
+            range,
+            row,
+            ..TrialState::default()
+        }
+    }
+
+    /// How many ranges it has scored to their end.
+    pub(super) fn ranges_done(&self) -> usize {
+        self.range
+    }
+
+    /// How many ranges it has scored any of.
+    pub(super) fn ranges_begun(&self) -> usize {
+        self.range + usize::from(self.row > 0)
+    }
+
     fn fits(&self, plan: &SeriesPlan) -> bool {
         plan.ranges.get(self.range).is_some_and(|range| {
             let segments = range
@@ -122,14 +142,14 @@ impl TrialState {
 }
 
 /// Runs the rest of a gang's trials, which have all come equally far, on an engine that holds their
-/// running sums. `advanced` is told the member's number and its state.
+/// running sums. Between units `advanced` is told each member's number and state; its error ends it.
 pub fn finish(
     mut gang: Vec<TrialState>,
     engine: &mut impl Engine,
     plan: &SeriesPlan,
     max_peaks: usize,
     pace: &mut Pace,
-    advanced: impl Fn(usize, &TrialState),
+    advanced: impl Fn(usize, &TrialState) -> Result<()>,
 ) -> Result<Vec<TrialResult>> {
     ensure!(
         gang.iter().all(|state| state.fits(plan)),
@@ -150,7 +170,7 @@ pub fn finish(
                     .map(|r| r.operations)
                     .sum();
                 state.fraction_done = (before + range.operations_before(state.row)) / total;
-                advanced(member, state);
+                advanced(member, state)?;
             }
         }
     }

@@ -2,8 +2,10 @@
 //!
 //! The CPU takes longer over one row than a fast card over a whole trial, so audits are paced: the
 //! first trial, any later one while they have taken under `SHARE` of the time, and any whose best
-//! peak is well above all that were audited before.
+//! peak is well above all that were audited before. `engine::outlet` holds back what other lanes
+//! compute during the first.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -17,7 +19,7 @@ use super::scores::Scorer;
 use crate::devices::{Buffer, Fault};
 use crate::engine::arithmetic::sum_at;
 use crate::engine::cpu::{Cpu, Isa};
-use crate::engine::interface::{Engine, Samples, Summary};
+use crate::engine::interface::{Audit, Engine, Samples, Summary};
 use crate::engine::reference::score_profile;
 use crate::engine::schedule::lock;
 use crate::plan::tree::Term;
@@ -37,6 +39,8 @@ pub struct Schedule {
     /// Whether a lane is in the middle of one, whose cost is not yet known.
     busy: bool,
     strongest: i32,
+    /// Ranges that the first audit may miss. Every lane audits them until one has passed.
+    pub unproven: BTreeSet<usize>,
 }
 
 impl Schedule {
@@ -46,6 +50,7 @@ impl Schedule {
             spent: 0.0,
             busy: false,
             strongest: 0,
+            unproven: BTreeSet::new(),
         })
     }
 
@@ -67,6 +72,7 @@ impl Schedule {
 
 /// A unit that has just been scored.
 pub struct Unit<'a> {
+    pub range: usize,
     pub plan: &'a ScoredRange,
     pub rows: Range<usize>,
     pub summaries: &'a [Summary],
@@ -112,6 +118,13 @@ impl<'a> Auditor<'a> {
         self.claimed
     }
 
+    pub fn audit(&self) -> Audit {
+        match self.claimed {
+            true => Audit::Of(self.member),
+            false => Audit::Skipped,
+        }
+    }
+
     pub fn load(
         &mut self,
         link: &mut Link,
@@ -154,9 +167,10 @@ impl<'a> Auditor<'a> {
 
     /// Recomputes a member's strongest row of the unit and a random one, if an audit is due.
     pub fn check(&mut self, link: &mut Link, unit: Unit) -> Result<(), Fault> {
+        let is_unproven = lock(self.schedule).unproven.contains(&unit.range);
         for (member, summary) in unit.summaries.iter().enumerate() {
             let strongest = summary.points.iter().flatten().max_by_key(|point| point.1);
-            let due = self.claimed && member == self.member;
+            let due = (self.claimed || is_unproven) && member == self.member;
             if lock(self.schedule).wants(strongest.map_or(0, |point| point.1), due) {
                 let random = unit.rows.start + random_below(unit.rows.len());
                 let rows = strongest
@@ -165,6 +179,9 @@ impl<'a> Auditor<'a> {
                     .chain([random]);
                 self.timed(|auditor| auditor.recompute(link, &unit, member, rows))?;
             }
+        }
+        if is_unproven {
+            lock(self.schedule).unproven.remove(&unit.range);
         }
         Ok(())
     }
@@ -195,6 +212,13 @@ impl<'a> Auditor<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// A lane that ends leaves the audits to the others.
+impl Drop for Auditor<'_> {
+    fn drop(&mut self) {
+        lock(self.schedule).busy &= !self.claimed;
     }
 }
 

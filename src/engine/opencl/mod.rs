@@ -20,7 +20,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::Timings;
-use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
+use super::interface::{Audit, Engine, Quartiles, Samples, Stopwatch, Summary};
 use crate::devices::{Buffer, Fault};
 use crate::input::Channels;
 use crate::job::Filterbank;
@@ -173,6 +173,7 @@ impl Engine for OpenCl<'_> {
         )?;
         if let Some(auditor) = &mut self.auditor {
             let unit = audit::Unit {
+                range,
                 plan: &plan.ranges[range],
                 rows,
                 summaries: &summaries,
@@ -193,6 +194,10 @@ impl Engine for OpenCl<'_> {
     fn scores(&mut self) -> Result<Vec<i32>> {
         let _turn = self.device.turn();
         Ok(self.scorer.all(&mut self.link)?)
+    }
+
+    fn audit(&self) -> Audit {
+        self.auditor.as_ref().map_or(Audit::Skipped, Auditor::audit)
     }
 
     fn timings(&mut self) -> Result<Timings> {

@@ -278,6 +278,11 @@ pub fn run(
             .max(1);
         let device =
             session.device_for(&plan, lanes, matches!(work.job.input, Input::Filterbank(_)));
+        // The first audit may fall on a trial that resumes beyond a range, or has no rows in it.
+        let passed = trials.iter().map(|(_, state)| state.ranges_done()).max();
+        lock(&device.audits).unproven = (0..plan.ranges.len())
+            .filter(|&range| Some(range) < passed || plan.ranges[range].rows == 0)
+            .collect();
         let engines = (0..lanes)
             .map(|_| session.lane(&device, true))
             .collect::<Result<_, _>>()?;
@@ -320,5 +325,17 @@ impl Observer for Progress<'_> {
     fn finished(&self, trial: usize, result: TrialResult) {
         lock(&self.left).remove(&trial);
         self.observer.finished(trial, result);
+    }
+
+    fn computed(&self) {
+        self.observer.computed();
+    }
+
+    fn audit_passed(&self) {
+        self.observer.audit_passed();
+    }
+
+    fn lane_failed(&self, error: &anyhow::Error) {
+        self.observer.lane_failed(error);
     }
 }
