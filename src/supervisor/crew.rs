@@ -239,18 +239,24 @@ impl Crew {
             };
             let lane = &mut self.lanes[index];
             lane.silence = 0.0;
-            let mut progressed = false;
             match report {
                 Some(Report::Ready(seconds)) => lane.outcome.start_seconds = seconds,
                 Some(Report::Beat { cpu_seconds }) => lane.cpu_seconds.0 = cpu_seconds,
                 Some(Report::Log(level, text)) => {
                     log::log!(level.parse().unwrap_or(log::Level::Warn), "{text}");
                 }
-                Some(Report::Advanced(trial, state)) => progressed = ledger.advance(trial, state),
-                Some(Report::Finished(trial, result)) => {
-                    progressed = ledger.finish(trial, result);
-                    lane.outcome.trials += usize::from(progressed);
+                Some(Report::Advanced(trial, state)) => {
+                    if let Some(before) = ledger.advance(trial, state) {
+                        lane.progressed(trial, before, ledger);
+                    }
                 }
+                Some(Report::Finished(trial, result)) => {
+                    if let Some(before) = ledger.finish(trial, result) {
+                        lane.outcome.trials += 1;
+                        lane.progressed(trial, before, ledger);
+                    }
+                }
+                Some(Report::Audited) => lane.probation.audit_passed(),
                 Some(Report::Idle(timings)) => {
                     lane.add_timings(timings);
                     if let Some(Assignment::Trials(batch)) = lane.assignment.take()
@@ -269,12 +275,6 @@ impl Crew {
                     return self.fail(index, Blame::Device, &cause, ledger);
                 }
             }
-            if progressed {
-                lane.failures = 0;
-                if lane.on_device() {
-                    ledger.set_failures(0);
-                }
-            }
         }
         Ok(())
     }
@@ -289,6 +289,9 @@ impl Crew {
     ) -> Result<(), Halt> {
         let lane = &mut self.lanes[index];
         lane.worker = None;
+        if blame == Blame::WrongAnswer {
+            self.queue.extend(lane.withdraw(ledger));
+        }
         match lane.assignment.take() {
             Some(Assignment::Trials(batch)) => {
                 let trials = batch.iter().map(|(trial, _)| *trial);
@@ -302,7 +305,7 @@ impl Crew {
             return Ok(self.outgrow(index, cause)?);
         }
         lane.failures += 1;
-        if lane.on_device() && blame == Blame::Device {
+        if lane.on_device() && matches!(blame, Blame::Device | Blame::WrongAnswer) {
             self.failures.record();
             history::change_caution(&lane.target, Caution::after_failure);
         }

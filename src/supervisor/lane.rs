@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::child::{Event, Worker};
+use super::probation::Probation;
 use super::protocol::{Assignment, Order};
-use super::{Target, history};
-use crate::engine::Timings;
+use super::{Ledger, Target, history};
+use crate::engine::{Timings, TrialState};
+use crate::formats::text::counted;
 
 pub struct Lane {
     pub target: Target,
@@ -26,6 +28,8 @@ pub struct Lane {
     pub worked: f64,
     /// Failures since the last progress.
     pub failures: u32,
+    /// Of the present worker.
+    pub probation: Probation,
     pub given_up: bool,
     /// Processor time of the present worker, and of those before it.
     pub cpu_seconds: (f64, f64),
@@ -58,6 +62,7 @@ impl Lane {
             silence: 0.0,
             worked: 0.0,
             failures: 0,
+            probation: Probation::default(),
             given_up: false,
             cpu_seconds: (0.0, 0.0),
         }
@@ -78,6 +83,7 @@ impl Lane {
         log::debug!("starting a worker on {}, caution {caution}", target.name);
         self.worker = Some(Worker::start(&target, serial, events)?);
         self.serial = serial;
+        self.probation = Probation::after(self.failures);
         (self.loaded, self.silence, self.worked) = (false, 0.0, 0.0);
         self.cpu_seconds = (0.0, self.cpu_seconds.0 + self.cpu_seconds.1);
         Ok(())
@@ -85,6 +91,32 @@ impl Lane {
 
     pub fn send(&self, order: &Order) -> Result<()> {
         (self.worker.as_ref()).map_or(Ok(()), |worker| worker.send(order))
+    }
+
+    /// The worker has moved `trial` on from the state `before`.
+    pub fn progressed(&mut self, trial: usize, before: TrialState, ledger: &mut Ledger) {
+        self.failures = 0;
+        if self.on_device() {
+            self.probation.note(trial, before);
+            ledger.set_failures(0);
+        }
+    }
+
+    /// Undoes the progress that no audit has settled, and returns the trials that lose some.
+    pub fn withdraw(&mut self, ledger: &mut Ledger) -> Vec<usize> {
+        let earlier;
+        (earlier, self.failures) = std::mem::take(&mut self.probation).revoke();
+        let trials: Vec<usize> = earlier.keys().copied().collect();
+        if !trials.is_empty() {
+            log::info!(
+                "withdrawing the latest work of {} on {}",
+                self.target.name,
+                counted(trials.len(), "trial", "trials")
+            );
+            self.outcome.trials -= trials.iter().filter(|&&t| !ledger.is_open(t)).count();
+            ledger.withdraw(earlier);
+        }
+        trials
     }
 
     /// Why the worker's reports ended.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::Checkpoint;
+use super::probation::Earlier;
 use crate::engine::TrialState;
 use crate::job::{Hash, WorkUnit};
 use crate::result::TrialResult;
@@ -92,26 +93,43 @@ impl Ledger {
         self.state.begun.get(&trial).cloned().unwrap_or_default()
     }
 
-    /// Returns whether this is news.
-    pub fn advance(&mut self, trial: usize, state: TrialState) -> bool {
-        let news = self.is_open(trial) && state != self.state_of(trial);
-        if news {
-            self.state.begun.insert(trial, state);
+    /// If this is news, returns the trial's state until now.
+    pub fn advance(&mut self, trial: usize, state: TrialState) -> Option<TrialState> {
+        (self.is_open(trial) && state != self.state_of(trial)).then(|| {
             self.unsaved = true;
-        }
-        news
+            self.state.begun.insert(trial, state).unwrap_or_default()
+        })
     }
 
-    /// Returns whether this is news.
-    pub fn finish(&mut self, trial: usize, result: TrialResult) -> bool {
-        let news = self.is_open(trial);
-        if news {
-            self.state.begun.remove(&trial);
+    /// If this is news, returns the trial's state until now.
+    pub fn finish(&mut self, trial: usize, result: TrialResult) -> Option<TrialState> {
+        self.is_open(trial).then(|| {
             self.state.finished.insert(trial, result);
             self.finished_share += self.share(trial);
             self.unsaved = true;
+            self.state.begun.remove(&trial).unwrap_or_default()
+        })
+    }
+
+    /// Puts trials back to earlier states, in the checkpoint too.
+    pub fn withdraw(&mut self, earlier: Earlier) {
+        for (trial, state) in earlier {
+            if self.state.finished.remove(&trial).is_some() {
+                self.finished_share -= self.share(trial);
+            }
+            match state == TrialState::default() {
+                true => self.state.begun.remove(&trial),
+                false => self.state.begun.insert(trial, state),
+            };
         }
-        news
+        if !self.save()
+            && let Some((path, _)) = &self.file
+        {
+            log::warn!("removing the checkpoint, which may hold wrong answers");
+            files::remove(path);
+        }
+        // The host has yet to hear of whatever progress stands.
+        self.unsaved = true;
     }
 
     /// The part of the cost that lies behind. It never falls.
@@ -161,6 +179,32 @@ impl Ledger {
     pub fn close(self) {
         if let Some((path, _)) = self.file {
             files::remove(&path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::Data;
+    use crate::job::{Job, SearchRange};
+
+    #[test]
+    fn what_is_withdrawn_leaves_the_checkpoint_at_once() {
+        let series: Vec<f32> = (0..4096).map(|i| (i % 17) as f32).collect();
+        let (input, _) = Data::series_in_memory(&[&series[..]; 3], 1e-3).unwrap();
+        let unit = WorkUnit::whole(Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]));
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Ledger::open(&unit, Some(&folder.path().join("checkpoint")));
+        let mut ledger = open();
+        ledger.finish(0, TrialResult::default());
+        ledger.advance(1, TrialState::at(0, 5));
+        let earlier = [1, 2].map(|t| (t, ledger.finish(t, TrialResult::default()).unwrap()));
+        assert!(ledger.save());
+        ledger.withdraw(earlier.into());
+        for ledger in [ledger, open()] {
+            assert!(ledger.open_trials().eq([1, 2]));
+            assert_eq!(ledger.state.begun, [(1, TrialState::at(0, 5))].into());
         }
     }
 }

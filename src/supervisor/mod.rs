@@ -11,6 +11,7 @@ mod host;
 mod lane;
 mod ledger;
 mod policy;
+mod probation;
 mod protocol;
 mod sharing;
 pub mod signals;

@@ -1,6 +1,6 @@
 //! What to do when a device fails: plain data and pure functions.
 //!
-//! A reset, a crash, a hang and a wrong answer are treated alike, since a reset can look like any.
+//! A reset, a crash, a hang and a wrong answer count alike, since a reset can look like any.
 
 use serde::{Deserialize, Serialize};
 

@@ -48,6 +48,8 @@ pub enum Report {
     },
     Advanced(usize, TrialState),
     Finished(usize, TrialResult),
+    /// A trial has passed its audit.
+    Audited,
     Idle(Timings),
     /// The name of a `log::Level`, and the text.
     Log(String, String),
@@ -60,6 +62,8 @@ pub enum Report {
 pub enum Blame {
     /// Another worker may do better, and the driver may have been reset.
     Device,
+    /// As `Device`, and what the worker has delivered may be wrong too.
+    WrongAnswer,
     /// Another worker may do better, and nothing was reset: the device would not even start.
     Setup,
     /// The device is sound, but too small for the job.

@@ -103,6 +103,17 @@ impl Observer for Link {
         self.unsent().remove(&trial);
         self.send(&Report::Finished(trial, result));
     }
+
+    fn audit_passed(&self) {
+        self.send(&Report::Audited);
+    }
+
+    /// A wrong answer is told at once, or a crash or a hang in another lane could bury it.
+    fn lane_failed(&self, error: &anyhow::Error) {
+        if blame_for(error) == Blame::WrongAnswer {
+            self.fail(Blame::WrongAnswer, format!("{error:#}"));
+        }
+    }
 }
 
 impl log::Log for Link {
@@ -194,6 +205,7 @@ pub fn serve() -> Result<()> {
 fn blame_for(error: &anyhow::Error) -> Blame {
     match error.downcast_ref() {
         Some(Fault::Unavailable(_) | Fault::Build { .. }) => Blame::Setup,
+        Some(Fault::WrongAnswer(_)) => Blame::WrongAnswer,
         Some(Fault::TooLarge(_)) => Blame::Size,
         // A reset can surface as any other error, lack of memory included.
         Some(_) => Blame::Device,

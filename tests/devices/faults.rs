@@ -105,6 +105,43 @@ fn a_card_that_always_lies_ends_in_an_error() {
 }
 
 #[test]
+fn a_card_that_only_audits_catch_leaves_nothing_behind() {
+    // Room for two lanes, and right on the short series of the known-answer test.
+    let card = Card::radeon_rv770().with("memory_mib", 1024);
+    let Some((computer, _)) = Computer::with(card.with("wrong_above", 10_000)) else {
+        return;
+    };
+    computer.scratch.run(SIMULATE).ok();
+    let search = format!("search psr.tim {}", SEARCH.replace("0:200:", "0:1400:"));
+    computer
+        .run(&format!(
+            "{search} --out out --backend opencl --retry-delay 0"
+        ))
+        .fails(4, "10 times in a row")
+        .says("a row's scores differ from the CPU's");
+    for out in ["out", "cpu"] {
+        let ran = computer.run(&format!("{search} --out {out} --backend cpu"));
+        assert!(!ran.ok().stderr.contains("resuming"));
+    }
+    assert!(computer.scratch.read("out/result") == computer.scratch.read("cpu/result"));
+}
+
+#[test]
+fn a_wrong_answer_withdraws_the_trial_before_it() {
+    let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+        return;
+    };
+    // The card has room for one lane, so the read after these is the second trial's first.
+    computer.scratch.run(SIMULATE).ok();
+    let first_trial = SEARCH.replace(" --acc 0:200:200", "");
+    computer.run(&format!("search psr.tim {first_trial}")).ok();
+    driver.change(Card::radeon_rv770().fault("dropped_read", driver.count("read") + 1, 1));
+    computer
+        .right_result("--retry-delay 0")
+        .says("withdrawing the latest work of device 0 (ATI RV770) on 1 trial");
+}
+
+#[test]
 fn auto_leaves_a_hopeless_card_for_the_cpu_with_a_warning() {
     let Some((computer, _)) = Computer::with(Card::radeon_rv770().fault("crash", 1, -1)) else {
         return;

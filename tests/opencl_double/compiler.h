@@ -117,7 +117,13 @@ static cl_int my_clBuildProgram(object *program, cl_uint count, object *const *c
     if (!strstr(setting("extensions"), "fp64")) forbid(text, DOUBLES);
     if (is_1_0()) forbid(text, LATER);
     if (number("miscompile")) fputs("#undef max\n#define max(a, b) ((a) < (b) ? (a) : (b))\n", text);
-    fprintf(text, "#line 1\n%s", program->text);
+    const char *rest = program->text, *score = strstr(rest, "? weigh(");
+    fputs("#line 1\n", text);
+    if (score && number("wrong_above")) {
+        fprintf(text, "%.*s? (len > %ld) + ", (int)(score - rest), rest, number("wrong_above"));
+        rest = score + 1;
+    }
+    fputs(rest, text);
     fclose(text);
     program->log = calloc(1, 1 << 16);
     need_pocl();

@@ -33,6 +33,7 @@ use crate::common;
 /// | `real_local_kib`, `real_work_group` | limits below those that the card claims |
 /// | `binaries` | cached binaries: `refuse`, `crash`, or `hollow` (they load, without kernels) |
 /// | `miscompile` | `max` gives the minimum |
+/// | `wrong_above` | every score is 1 too high in a series of more samples than this |
 /// | `stopped_clock` | profiling times are all 0 |
 /// | `chatty` | the driver prints on the standard output |
 /// | `seed` | picks the bit that a fault flips |
