@@ -13,8 +13,14 @@ pub fn sum_at(sum: &[i32], position: u64) -> i32 {
     let Some(&[left, right]) = sum.get(index..index + 2) else {
         return sum[sum.len() - 1];
     };
+    between(left, right, position as u32)
+}
+
+/// The running sum at `fraction` of the way from an edge to the next.
+#[inline(always)]
+pub fn between(left: i32, right: i32, fraction: u32) -> i32 {
     let dither = (left as u32).wrapping_mul(0x9E37_79B1);
-    let part = i64::from(right.wrapping_sub(left)) * i64::from(position as u32);
+    let part = i64::from(right.wrapping_sub(left)) * i64::from(fraction);
     left.wrapping_add((part.wrapping_add(i64::from(dither)) >> 32) as i32)
 }
 

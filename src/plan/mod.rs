@@ -9,7 +9,7 @@ mod limits;
 mod notch;
 mod range;
 mod scoring;
-pub mod tree;
+pub use pulsefold_kernels::tree;
 
 use crate::job::{Job, Shape};
 

@@ -2,9 +2,13 @@
 
 use rayon::prelude::*;
 
+use super::isa::vectorised;
 use super::{Context, room};
-use crate::engine::arithmetic::sum_at;
+use crate::engine::arithmetic::{between, sum_at};
 use crate::plan::Stage;
+
+/// Edges that are looked up before any is worked on.
+const BATCH: usize = 128;
 
 /// Makes all of `stages` in `buffer`. It takes the running sum a piece at a time and makes that
 /// piece of every stage, so the sum comes from main memory once.
@@ -31,14 +35,8 @@ pub fn stages<'a>(
         .for_each(|(piece, parts)| {
             (context.pause)();
             for (stage, part) in stages.iter().zip(parts) {
-                let mut position = start(stage, piece) as u64 * stage.step;
-                let mut left = sum_at(sum, position);
-                for sample in part {
-                    position += stage.step;
-                    let right = sum_at(sum, position);
-                    *sample = right.wrapping_sub(left);
-                    left = right;
-                }
+                let position = start(stage, piece) as u64 * stage.step;
+                vectorised!(context, fill(sum, position, stage.step, part));
             }
         });
 
@@ -47,4 +45,43 @@ pub fn stages<'a>(
         .iter()
         .filter_map(|stage| rest.split_off(..stage.len))
         .collect()
+}
+
+/// Makes the samples from the edge at `position` on. The look-ups are a loop of their own, so that
+/// the arithmetic can be done in vectors.
+#[inline(always)]
+fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32]) {
+    let (mut pairs, mut edges) = ([[0; 2]; BATCH], [0; BATCH + 1]);
+    edges[0] = sum_at(sum, position);
+    let (batches, _) = out.as_chunks_mut::<BATCH>();
+    let mut done = 0;
+    for batch in batches {
+        let last = ((position + BATCH as u64 * step) >> 32) as usize;
+        if last + 2 > sum.len() {
+            break;
+        }
+        let mut fraction = position as u32;
+        for pair in &mut pairs {
+            position += step;
+            let index = (position >> 32) as usize;
+            // SAFETY: no index is past `last`.
+            pair.copy_from_slice(unsafe { sum.get_unchecked(index..index + 2) });
+        }
+        for (edge, &[left, right]) in edges[1..].iter_mut().zip(&pairs) {
+            fraction = fraction.wrapping_add(step as u32);
+            *edge = between(left, right, fraction);
+        }
+        for (index, sample) in batch.iter_mut().enumerate() {
+            *sample = edges[index + 1].wrapping_sub(edges[index]);
+        }
+        edges[0] = edges[BATCH];
+        done += BATCH;
+    }
+    let mut left = edges[0];
+    for sample in &mut out[done..] {
+        position += step;
+        let right = sum_at(sum, position);
+        *sample = right.wrapping_sub(left);
+        left = right;
+    }
 }

@@ -1,6 +1,5 @@
 //! The CPU engine: threads over transforms, and vector instructions chosen at run time.
 
-mod boxcars;
 mod condition;
 mod dedisperse;
 mod downsample;
@@ -105,7 +104,7 @@ impl<'a> Cpu<'a> {
             .saturating_sub(rows.start);
         let columns = self.scores.chunks_mut(self.rows).take(self.widths);
         let mut columns: Vec<&mut [i32]> = columns.map(|column| &mut column[skipped..]).collect();
-        let mut tasks: Vec<fold::Task> = run
+        let mut tasks: Vec<_> = run
             .map(|index| {
                 let transform = &plan.transforms[index];
                 let wanted = transform.rows_within(rows);
@@ -113,22 +112,22 @@ impl<'a> Cpu<'a> {
                 for column in &mut columns {
                     scores.extend(column.split_off_mut(..wanted.len()));
                 }
-                fold::Task {
+                let task = pulsefold_kernels::Task {
                     samples: &stages[transform.stage - numbers.start]
                         [..transform.rows * transform.bins],
                     bins: transform.bins,
                     widths: &plan.widths,
-                    factors: plan.factors_of(index),
-                    scores,
                     wanted,
-                }
+                    best: scores,
+                };
+                (task, plan.factors_of(index))
             })
             .collect();
         self.threads.step("fold and boxcars", || {
             tasks
                 .par_iter_mut()
                 .with_max_len(1)
-                .for_each(|task| fold::run(context, task));
+                .for_each(|(task, factors)| fold::run(context, task, factors));
         });
     }
 }

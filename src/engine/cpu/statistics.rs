@@ -1,7 +1,10 @@
 //! The digest, the high points and the quartiles of a unit's scores.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::Context;
@@ -61,50 +64,66 @@ pub fn summarise(context: Context, scores: &[i32], rows: Range<usize>, floor: i3
 
 pub fn quartiles(context: Context, scores: &[i32]) -> Quartiles {
     (context.pause)();
-    vectorised!(context, bisect(scores))
+    dispatch!(context.isa.level, simd => bisect(simd, scores))
 }
 
 /// Bisects on the value, for all three ranks in each pass. Counting is all vector work and moves
 /// nothing, which makes it several times faster than partitioning.
 #[inline(always)]
-fn bisect(scores: &[i32]) -> Quartiles {
-    let wanted = quartile_ranks(scores.len()).map(|rank| rank as u32 + 1);
-    let (mut lowest, mut highest) = (i32::MAX, i32::MIN);
-    for &score in scores {
-        (lowest, highest) = (lowest.min(score), highest.max(score));
+fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
+    let wanted = quartile_ranks(scores.len()).map(|rank| rank as i32 + 1);
+    let splat = |value: i32| S::i32s::splat(simd, value);
+    let (whole, rest) = scores.split_at(scores.len() / S::i32s::LEN * S::i32s::LEN);
+    // No score is as high as the padding.
+    let mut last = splat(i32::MAX);
+    last.as_mut_slice()[..rest.len()].copy_from_slice(rest);
+    macro_rules! for_each {
+        ($vector:ident, $body:block) => {
+            for chunk in whole.chunks_exact(S::i32s::LEN) {
+                let $vector = S::i32s::from_slice(simd, chunk);
+                $body
+            }
+            let $vector = last;
+            $body
+        };
     }
-    let (mut low, mut high) = ([lowest; 3], [highest; 3]);
-    while low != high {
-        let middle = [0, 1, 2].map(|q| low[q] + (high[q] - low[q]) / 2);
-        let (mut a, mut b, mut c) = (0_u32, 0_u32, 0_u32);
-        for &score in scores {
-            a = a.wrapping_add(u32::from(score <= middle[0]));
-            b = b.wrapping_add(u32::from(score <= middle[1]));
-            c = c.wrapping_add(u32::from(score <= middle[2]));
+
+    let (mut lowest, mut highest) = (splat(scores[0]), splat(scores[0]));
+    for_each!(scores, {
+        lowest = lowest.min(scores);
+        highest = highest.max(scores.simd_lt(i32::MAX).select(scores, highest));
+    });
+    let highest = highest.reduce_max();
+    let (mut low, mut high) = ([lowest.reduce_min(); 3], [highest; 3]);
+    while (0..3).any(|q| low[q] < high[q]) {
+        let (mut middle, mut counts) = ([0; 3], [splat(0); 3]);
+        for q in 0..3 {
+            middle[q] = low[q] + (high[q] - low[q]) / 2;
         }
-        for (q, count) in [a, b, c].into_iter().enumerate() {
+        for_each!(scores, {
+            for (count, &middle) in counts.iter_mut().zip(&middle) {
+                *count = scores.simd_gt(middle).select(*count, *count + 1);
+            }
+        });
+        let [a, b, c] = counts;
+        for (q, count) in [a.reduce_sum(), b.reduce_sum(), c.reduce_sum()].into_iter().enumerate() {
             // With just the wanted count at or below it, the middle parts the two ranks: done.
-            low[q] = if count <= wanted[q] {
-                middle[q] + i32::from(count < wanted[q])
-            } else {
-                low[q]
-            };
-            high[q] = if count >= wanted[q] {
-                middle[q]
-            } else {
-                high[q]
-            };
+            let next = middle[q] + i32::from(count < wanted[q]);
+            low[q] = select_unpredictable(count <= wanted[q], next, low[q]);
+            high[q] = select_unpredictable(count >= wanted[q], middle[q], high[q]);
         }
     }
     let mut quartiles = [[0; 2]; 3];
     for q in 0..3 {
-        let (mut below, mut above, mut count) = (i32::MIN, highest, 0_u32);
-        for &score in scores {
-            below = below.max(if score <= low[q] { score } else { i32::MIN });
-            above = above.min(if score > low[q] { score } else { i32::MAX });
-            count = count.wrapping_add(u32::from(score <= low[q]));
-        }
-        quartiles[q] = [below, if count > wanted[q] { below } else { above }];
+        let (mut below, mut above, mut count) = (splat(i32::MIN), splat(highest), splat(0));
+        for_each!(scores, {
+            let over = scores.simd_gt(low[q]);
+            below = over.select(below, below.max(scores));
+            above = over.select(above.min(scores), above);
+            count = over.select(count, count + 1);
+        });
+        let (below, tied) = (below.reduce_max(), count.reduce_sum() > wanted[q]);
+        quartiles[q] = [below, if tied { below } else { above.reduce_min() }];
     }
     quartiles
 }

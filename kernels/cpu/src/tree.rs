@@ -14,7 +14,7 @@ pub struct Term {
 impl Term {
     /// Row `row` of a whole transform of `rows` rows.
     #[inline(always)]
-    pub fn root(rows: usize, row: usize) -> Term {
+    pub const fn root(rows: usize, row: usize) -> Term {
         Term {
             first: 0,
             rows,
@@ -28,10 +28,10 @@ impl Term {
     /// The definition rounds `row (mh - 1) / (m - 1)` and `row (mt - 1) / (m - 1)`. Since `mh`
     /// and `mt` are `m / 2` give or take a half, both come down to halving.
     #[inline(always)]
-    pub fn split(self) -> [Term; 2] {
+    pub const fn split(self) -> [Term; 2] {
         let head_rows = self.rows / 2;
         let odd = self.rows & 1;
-        let head = (self.row - (odd & usize::from(self.row > head_rows))) / 2;
+        let head = (self.row - (odd & (self.row > head_rows) as usize)) / 2;
         let tail = (self.row + odd) / 2;
         [
             Term {
@@ -58,7 +58,7 @@ impl Term {
 }
 
 /// Levels of additions in a transform of `rows` rows.
-pub fn levels(rows: usize) -> u32 {
+pub const fn levels(rows: usize) -> u32 {
     rows.next_power_of_two().trailing_zeros()
 }
 

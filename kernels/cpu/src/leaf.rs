@@ -1,0 +1,179 @@
+//! The lowest levels: the whole transform of a few rows, in registers, straight from the samples.
+//!
+//! There is a loop for each number of rows, with that tree's additions unrolled. It runs from the
+//! end of the rows to their start, so a shift is a slide across this vector and the one before.
+
+use fearless_simd::prelude::*;
+
+use crate::hint::prefetch;
+use crate::rows::{LINE, Row, Shape};
+use crate::tree::{Term, levels};
+
+const MOST: usize = 16;
+/// How many bins ahead of the loop its lines are asked for.
+const LEAD: usize = 3 * LINE;
+
+/// The most rows in a leaf. Its shifts, of up to half as many bins, must fit in a vector.
+#[inline(always)]
+pub fn limit<S: Simd>() -> usize {
+    MOST.min(2 * S::i32s::LEN)
+}
+
+/// Puts the transform of `out.len()` rows of `samples`, at most `limit`, in `out`.
+#[inline(always)]
+pub fn fold<S: Simd>(simd: S, shape: Shape, samples: &[i32], out: &[Row]) {
+    macro_rules! choose {
+        ($($rows:literal)*) => {
+            match out.len() {
+                $($rows if const { $rows <= 2 * S::i32s::LEN } => {
+                    unrolled::<S, $rows>(simd, shape, samples, out)
+                })*
+                rows => assert_eq!(rows, 0, "too many rows for a leaf"),
+            }
+        };
+    }
+    choose!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+}
+
+/// How `place` comes from the level below, `depth` levels under the top of `rows` rows: the
+/// places of its head and tail rows, and the tail's shift. A lone row has none.
+const fn sum(rows: usize, depth: u32, place: usize) -> Option<(usize, usize, usize)> {
+    if place >= rows || depth >= levels(rows) {
+        return None;
+    }
+    let (mut block, mut level) = (Term::root(rows, 0), 0);
+    while level < depth {
+        let [head, tail] = block.split();
+        block = if place < tail.first { head } else { tail };
+        level += 1;
+    }
+    block.row = place - block.first;
+    let [head, tail] = block.split();
+    match head.rows {
+        0 => None,
+        _ => Some((head.first + head.row, tail.first + tail.row, tail.shift)),
+    }
+}
+
+/// One place of a level, from the level below at these bins and at the next vector's. For the
+/// samples, which are loaded again to spare registers, `next` is only one bin on.
+#[inline(always)]
+fn add<S: Simd, const ROWS: usize, const DEPTH: u32, const PLACE: usize>(
+    below: &[S::i32s; MOST],
+    next: &[S::i32s; MOST],
+) -> S::i32s {
+    let Some((head, tail, _)) = (const { sum(ROWS, DEPTH, PLACE) }) else {
+        return below[PLACE];
+    };
+    macro_rules! shifted {
+        ($($shift:literal)*) => {$(
+            if const { matches!(sum(ROWS, DEPTH, PLACE), Some((_, _, $shift))) } {
+                if const { DEPTH + 1 == levels(ROWS) } {
+                    return below[head] + next[tail];
+                }
+                return below[head] + below[tail].slide::<$shift>(next[tail]);
+            }
+        )*};
+    }
+    shifted!(1 2 3 4 5 6 7 8);
+    below[head] + below[tail]
+}
+
+#[inline(always)]
+fn level<S: Simd, const ROWS: usize, const DEPTH: u32>(
+    values: &mut [S::i32s; MOST],
+    next: &mut [S::i32s; MOST],
+) {
+    macro_rules! places {
+        ($($place:literal)*) => {
+            if const { DEPTH < levels(ROWS) } {
+                let below = *values;
+                $(if const { $place < ROWS } {
+                    values[$place] = add::<S, ROWS, DEPTH, $place>(&below, next);
+                })*
+                *next = below;
+            }
+        };
+    }
+    places!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+}
+
+/// Aligning one local aligns the frame, and so the vectors that are spilled to it.
+#[repr(align(64))]
+struct Aligned<T>(T);
+
+/// `out` are places one after the other.
+fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], out: &[Row]) {
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let (lanes, bins, stride, pitch) = (S::i32s::LEN, shape.bins, shape.stride, shape.pitch());
+            let (samples, out) = (&samples[..ROWS * bins], &out[..ROWS]);
+            // Each row from `corner` on, round its end, for the loads that would cross it.
+            let corner = bins.saturating_sub(lanes);
+            let mut seams = Aligned([[0; 2 * LINE]; ROWS]);
+            for (index, seam) in seams.0.iter_mut().enumerate() {
+                let row = &samples[index * bins..][..bins];
+                if bins >= lanes {
+                    seam[..lanes].copy_from_slice(&row[corner..][..lanes]);
+                    seam[lanes..2 * lanes].copy_from_slice(&row[..lanes]);
+                } else {
+                    repeat(row, seam);
+                }
+            }
+
+            let zeros = [S::i32s::splat(simd, 0); MOST];
+            let mut next = [zeros; 4];
+            // The turns past the stored row only fill `next`, as far as the last row drifts.
+            let mut bin = stride + (ROWS - 1).next_multiple_of(lanes);
+            let (mut source, step) = (bin % bins, lanes % bins);
+            let lead = if crate::flag(9) { 32 } else { LEAD };
+            while bin > 0 {
+                bin -= lanes;
+                source = source.wrapping_sub(step);
+                source = source.min(source.wrapping_add(bins));
+                let (rows, apart) = match source < corner {
+                    true => (&samples[source..], bins),
+                    false => (&seams.0.as_flattened()[source - corner..], 2 * LINE),
+                };
+                assert!((ROWS - 1) * apart + lanes < rows.len());
+                let mut values = zeros;
+                let bottom = &mut next[const { levels(ROWS).saturating_sub(1) as usize }];
+                for index in 0..ROWS {
+                    // SAFETY: the assertion covers the last row.
+                    let row = unsafe { rows.get_unchecked(index * apart..index * apart + lanes + 1) };
+                    values[index] = S::i32s::from_slice(simd, &row[..lanes]);
+                    bottom[index] = S::i32s::from_slice(simd, &row[1..]);
+                }
+                level::<S, ROWS, 3>(&mut values, &mut next[3]);
+                level::<S, ROWS, 2>(&mut values, &mut next[2]);
+                level::<S, ROWS, 1>(&mut values, &mut next[1]);
+                level::<S, ROWS, 0>(&mut values, &mut next[0]);
+                let place = bin.min(stride - lanes);
+                for index in 0..ROWS {
+                    // SAFETY: `place` is a vector or more from the end of a row.
+                    unsafe { out[index].store::<S>(place, values[index]) };
+                }
+
+                // No processor foresees so many streams. After these rows come the next leaf's.
+                if bin.is_multiple_of(LINE) && bin < stride {
+                    let (first, bin) = match bin.checked_sub(lead) {
+                        Some(bin) => (0, bin),
+                        None => (ROWS, (bin + stride).saturating_sub(lead)),
+                    };
+                    for row in first..first + ROWS {
+                        prefetch(samples.as_ptr().wrapping_add(row * bins + bin));
+                        prefetch(out[0].address().wrapping_add(row * pitch + bin));
+                    }
+                }
+            }
+        },
+    );
+}
+
+#[cold]
+fn repeat(row: &[i32], out: &mut [i32]) {
+    for chunk in out.chunks_mut(row.len()) {
+        chunk.copy_from_slice(&row[..chunk.len()]);
+    }
+}

@@ -1,0 +1,92 @@
+//! The inner loops of pulsefold's CPU engine: one transform, from samples to best boxcar sums.
+//!
+//! They are a crate of their own so that they are optimised in every profile and compiled once.
+//! Nothing here is a stable interface.
+
+mod boxcars;
+mod columns;
+mod hint;
+mod leaf;
+mod pair;
+mod rows;
+mod top;
+mod transpose;
+pub mod tree;
+mod walk;
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use rows::{LINE, Shape, Store};
+use walk::Walk;
+
+pub static FLAGS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+#[inline(always)]
+pub fn flag(bit: usize) -> bool { FLAGS.load(std::sync::atomic::Ordering::Relaxed) >> bit & 1 != 0 }
+
+/// One transform, and where its results go.
+pub struct Task<'a> {
+    /// Two or more rows.
+    pub samples: &'a [i32],
+    pub bins: usize,
+    /// The first is 1, and all are under `bins`.
+    pub widths: &'a [u32],
+    /// The rows to search: one or more.
+    pub wanted: Range<usize>,
+    /// For each width, a place for the best boxcar sum of each wanted row.
+    pub best: Vec<&'a mut [i32]>,
+}
+
+/// The values of scratch memory that `fold` needs.
+pub fn room(bins: usize, rows: usize, widths: &[u32]) -> usize {
+    LINE + match columns::suit(bins, rows) {
+        true => columns::room(bins, rows, widths),
+        false => boxcars::room(widths) + Store::room(Shape::new(bins), rows),
+    }
+}
+
+/// Fills `task.best`, and returns the total of a row, which is the same for all. It calls `pause`
+/// every millisecond or so.
+pub fn fold(level: Level, task: &mut Task, scratch: &mut [i32], pause: &dyn Fn()) -> i32 {
+    let skip = scratch.as_ptr().align_offset(4 * LINE).min(LINE);
+    let (room, pace) = (&mut scratch[skip..], &mut Pace { pause, work: 0 });
+    match columns::suit(task.bins, task.samples.len() / task.bins) {
+        true => dispatch!(level, simd => columns::fold(simd, task, room, pace)),
+        false => dispatch!(level, simd => fold_as_rows(simd, task, room, pace)),
+    }
+}
+
+#[inline(always)]
+fn fold_as_rows<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut Pace) -> i32 {
+    let (shape, rows) = (Shape::new(task.bins), task.samples.len() / task.bins);
+    let (sums, room) = room.split_at_mut(boxcars::room(task.widths));
+    let mut walk = Walk::new(simd, shape, task.samples, rows, room);
+    let zeros = walk.store.zeros;
+    let mut places = vec![zeros; 2 * rows];
+    let (parts, spare) = places.split_at_mut(rows);
+    walk.quarters(0, parts, spare, pace);
+    if const { S::i32s::LEN == LINE } {
+        top::search::<S, LINE>(simd, task, parts, zeros, sums, pace)
+    } else {
+        top::search::<S, { LINE / 2 }>(simd, task, parts, zeros, sums, pace)
+    }
+}
+
+/// Calls `pause` at even steps of work.
+struct Pace<'a> {
+    pause: &'a dyn Fn(),
+    work: usize,
+}
+
+impl Pace<'_> {
+    #[inline(always)]
+    fn count(&mut self, values: usize) {
+        self.work += values;
+        if self.work > 1 << 18 {
+            self.work = 0;
+            (self.pause)();
+        }
+    }
+}

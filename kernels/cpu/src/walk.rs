@@ -1,0 +1,106 @@
+//! The walk through a block's tree, with each row's bins along the vectors.
+//!
+//! It goes depth first, two levels at a step, so that all but the top steps work in cache.
+
+use fearless_simd::prelude::*;
+
+use crate::hint::prefetch;
+use crate::pair::{BATCH, Recipes};
+use crate::rows::{LINE, Row, Shape, Store};
+use crate::tree::Term;
+use crate::{Pace, leaf};
+
+/// Rows shorter than this are small enough, or few enough, to be in the first-level cache.
+const LONG: usize = 8 * LINE;
+
+pub struct Walk<'a, S: Simd> {
+    simd: S,
+    shape: Shape,
+    samples: &'a [i32],
+    pub store: Store<'a>,
+}
+
+impl<'a, S: Simd> Walk<'a, S> {
+    /// `room` must have `Store::room` for `rows`, which `samples` must have too.
+    pub fn new(simd: S, shape: Shape, samples: &'a [i32], rows: usize, room: &'a mut [i32]) -> Self {
+        Walk {
+            simd,
+            shape,
+            samples,
+            store: Store::new(shape, rows, room),
+        }
+    }
+
+    /// Puts the transform of each quarter of the block at row `start` in its rows of `parts`.
+    pub fn quarters(&mut self, start: usize, parts: &mut [Row<'a>], spare: &mut [Row<'a>], pace: &mut Pace) {
+        for Term { first, rows, .. } in Term::root(parts.len(), 0).quarters() {
+            let (out, spare) = (&mut parts[first..][..rows], &mut spare[first..][..rows]);
+            self.block(start + first, out, spare, pace);
+        }
+    }
+
+    /// Puts the transform of the block at row `start` in `out`.
+    pub fn block(&mut self, start: usize, out: &mut [Row<'a>], spare: &mut [Row<'a>], pace: &mut Pace) {
+        if out.len() <= leaf::limit::<S>() {
+            self.store.place_leaf(start, out);
+            let samples = &self.samples[start * self.shape.bins..];
+            leaf::fold(self.simd, self.shape, samples, out);
+        } else {
+            self.quarters(start, spare, out, pace);
+            self.store.place_block(spare, out);
+            match self.shape.stride >= LONG {
+                true => step::<S, true>(self.simd, self.shape, spare, out, pace),
+                false => step::<S, false>(self.simd, self.shape, spare, out, pace),
+            }
+        }
+    }
+}
+
+/// Makes the rows of a block from those of its quarters.
+#[inline(never)]
+fn step<S: Simd, const PREFETCH: bool>(simd: S, shape: Shape, parts: &[Row], out: &[Row], pace: &mut Pace) {
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            // The loops' stores could alias the closure's own fields, but not these copies.
+            let (shape, parts, out) = (shape, parts, out);
+            let pairs = parts.len().div_ceil(2);
+            for first in (0..pairs).step_by(BATCH) {
+                let recipes = Recipes::new(simd, shape, parts.len(), first);
+                for index in 0..BATCH.min(pairs - first) {
+                    let mut pair = recipes.pair(index, parts);
+                    let row = recipes.rows[index] as u32 as usize;
+                    let (one, two) = (out[row], out[row + 1]);
+                    // Two pairs move each quarter on by a row.
+                    let mut ahead = [one.address(); 2];
+                    if PREFETCH {
+                        for (quarter, ahead) in (index % 2 * 2..).zip(&mut ahead) {
+                            *ahead = recipes.ahead(index, quarter, 1, parts);
+                        }
+                    }
+                    for bin in (0..shape.stride / LINE).map(|line| line * LINE) {
+                        if PREFETCH {
+                            prefetch(ahead[0].wrapping_add(bin));
+                            prefetch(ahead[1].wrapping_add(bin));
+                        }
+                        // SAFETY: the line is within a row, and so is each of its vectors. The
+                        // pair's own bins come wrapped, and `advance` keeps them so.
+                        unsafe {
+                            pair.line(
+                                simd,
+                                bin,
+                                #[inline(always)]
+                                |lane, first, second| {
+                                    one.store::<S>(bin + lane, first);
+                                    two.store::<S>(bin + lane, second);
+                                },
+                            );
+                        }
+                        pair.advance(shape);
+                    }
+                }
+                pace.count(2 * BATCH * shape.stride);
+            }
+        },
+    );
+}
