@@ -19,7 +19,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use rows::{LINE, Shape, Store};
+pub use hint::prefetch_far;
+pub use rows::LINE;
+use rows::{Shape, Store};
 use walk::Walk;
 
 pub static FLAGS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);

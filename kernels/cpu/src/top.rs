@@ -9,7 +9,7 @@ use crate::boxcars::Boxcars;
 use crate::hint::prefetch_far;
 use crate::pair::{self, BATCH, Pair, Recipes};
 use crate::rows::{LINE, Row, Shape};
-use crate::transpose::transpose;
+use crate::transpose::{transpose, unzip};
 use crate::{Pace, Task};
 
 /// The most pairs that are searched together.
@@ -45,7 +45,7 @@ impl Lines<'_> {
                 self.bin,
                 #[inline(always)]
                 |lane, one, two| {
-                    let (even, odd) = one.deinterleave(two);
+                    let (even, odd) = unzip::<S, 0>(one, two);
                     even.store_slice(&mut values[2 * lane..][..lanes]);
                     odd.store_slice(&mut values[2 * lane + lanes..][..lanes]);
                 },

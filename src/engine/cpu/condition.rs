@@ -120,9 +120,13 @@ pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum
 }
 
 /// The resampled series with zero mean and unit variance.
-pub fn normalised(context: Context, series: Vec<i32>, resampling: Resampling) -> Vec<f32> {
-    let mut samples = vec![0; series.len()];
-    let (_, total, squares) = resample(context, &series, resampling, &mut samples);
+pub fn normalised(context: Context, mut series: Vec<i32>, resampling: Resampling) -> Vec<f32> {
+    if resampling != Resampling::default() {
+        let mut moved = vec![0; series.len()];
+        resample(context, &series, resampling, &mut moved);
+        series = moved;
+    }
+    let (_, total, squares) = add_up(series.par_chunks(CHUNK).map(|chunk| moments(context, chunk)));
     let mean = total as f64 / series.len() as f64;
     let sigma = libm::sqrt(squares as f64 / series.len() as f64 - mean * mean);
     let (mean, gain) = (
@@ -133,17 +137,12 @@ pub fn normalised(context: Context, series: Vec<i32>, resampling: Resampling) ->
             0.0
         },
     );
-    let mut floats: Vec<f32> = bytemuck::allocation::cast_vec(series);
-    floats
-        .par_chunks_mut(CHUNK)
-        .zip(samples.par_chunks(CHUNK))
-        .for_each(|(floats, samples)| {
-            floats
-                .iter_mut()
-                .zip(samples)
-                .for_each(|(float, &sample)| *float = (sample as f32 - mean) * gain);
-        });
-    floats
+    series.par_chunks_mut(CHUNK).for_each(|chunk| {
+        for sample in chunk {
+            *sample = ((*sample as f32 - mean) * gain).to_bits() as i32;
+        }
+    });
+    bytemuck::allocation::cast_vec(series)
 }
 
 /// Fills `out`, and returns the sum before each chunk, the whole sum and the sum of squares.
@@ -163,14 +162,23 @@ fn resample(
                 *sample = series[resampling.source(place, series.len())];
             }
         }
-        vectorised!(context, {
-            let mut squares = 0_u64;
-            for &sample in chunk.iter() {
-                squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
-            }
-            (total(chunk), squares)
-        })
+        moments(context, chunk)
     });
+    add_up(chunks)
+}
+
+/// The sum of a chunk, and of its squares.
+fn moments(context: Context, chunk: &[i32]) -> (i64, u64) {
+    vectorised!(context, {
+        let mut squares = 0_u64;
+        for &sample in chunk {
+            squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
+        }
+        (total(chunk), squares)
+    })
+}
+
+fn add_up(chunks: impl ParallelIterator<Item = (i64, u64)>) -> (Vec<i64>, i64, u128) {
     let (mut before, mut total, mut squares) = (Vec::new(), 0, 0);
     for (chunk_total, chunk_squares) in chunks.collect::<Vec<(i64, u64)>>() {
         before.push(total);

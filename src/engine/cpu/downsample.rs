@@ -1,5 +1,8 @@
 //! Making stages from the running sum.
 
+use std::slice::Chunks;
+
+use pulsefold_kernels::{LINE, prefetch_far};
 use rayon::prelude::*;
 
 use super::isa::vectorised;
@@ -34,9 +37,14 @@ pub fn stages<'a>(
         .enumerate()
         .for_each(|(piece, parts)| {
             (context.pause)();
+            // The next piece comes from memory bit by bit while this one is worked on.
+            let next = sum.chunks(sum.len().div_ceil(pieces)).nth(piece + 1).unwrap_or(&[]);
+            let batches: usize = parts.iter().map(|part| part.len() / BATCH).sum();
+            let share = next.len().div_ceil(batches.max(1)).clamp(1, 32 * LINE);
+            let mut shares = next.chunks(share.next_multiple_of(LINE));
             for (stage, part) in stages.iter().zip(parts) {
                 let position = start(stage, piece) as u64 * stage.step;
-                vectorised!(context, fill(sum, position, stage.step, part));
+                vectorised!(context, fill(sum, position, stage.step, part, &mut shares));
             }
         });
 
@@ -48,9 +56,9 @@ pub fn stages<'a>(
 }
 
 /// Makes the samples from the edge at `position` on. The look-ups are a loop of their own, so that
-/// the arithmetic can be done in vectors.
+/// the arithmetic can be done in vectors. Each batch asks for one of `ahead`.
 #[inline(always)]
-fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32]) {
+fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut Chunks<i32>) {
     let (mut pairs, mut edges) = ([[0; 2]; BATCH], [0; BATCH + 1]);
     edges[0] = sum_at(sum, position);
     let (batches, _) = out.as_chunks_mut::<BATCH>();
@@ -59,6 +67,9 @@ fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32]) {
         let last = ((position + BATCH as u64 * step) >> 32) as usize;
         if last + 2 > sum.len() {
             break;
+        }
+        for line in ahead.next().unwrap_or(&[]).chunks(LINE) {
+            prefetch_far(line.as_ptr());
         }
         let mut fraction = position as u32;
         for pair in &mut pairs {

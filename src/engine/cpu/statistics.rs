@@ -77,6 +77,8 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     // No score is as high as the padding.
     let mut last = splat(i32::MAX);
     last.as_mut_slice()[..rest.len()].copy_from_slice(rest);
+    // A lane counts down from its number of scores, by a mask's -1 for each that is too high.
+    let turns = (whole.len() / S::i32s::LEN + 1) as i32;
     macro_rules! for_each {
         ($vector:ident, $body:block) => {
             for chunk in whole.chunks_exact(S::i32s::LEN) {
@@ -96,13 +98,13 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     let highest = highest.reduce_max();
     let (mut low, mut high) = ([lowest.reduce_min(); 3], [highest; 3]);
     while (0..3).any(|q| low[q] < high[q]) {
-        let (mut middle, mut counts) = ([0; 3], [splat(0); 3]);
+        let (mut middle, mut counts) = ([0; 3], [splat(turns); 3]);
         for q in 0..3 {
             middle[q] = low[q] + (high[q] - low[q]) / 2;
         }
         for_each!(scores, {
             for (count, &middle) in counts.iter_mut().zip(&middle) {
-                *count = scores.simd_gt(middle).select(*count, *count + 1);
+                *count += scores.simd_gt(middle).to_vector();
             }
         });
         let [a, b, c] = counts;
@@ -115,12 +117,12 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     }
     let mut quartiles = [[0; 2]; 3];
     for q in 0..3 {
-        let (mut below, mut above, mut count) = (splat(i32::MIN), splat(highest), splat(0));
+        let (mut below, mut above, mut count) = (splat(i32::MIN), splat(highest), splat(turns));
         for_each!(scores, {
             let over = scores.simd_gt(low[q]);
             below = over.select(below, below.max(scores));
             above = over.select(above.min(scores), above);
-            count = over.select(count, count + 1);
+            count += over.to_vector();
         });
         let (below, tied) = (below.reduce_max(), count.reduce_sum() > wanted[q]);
         quartiles[q] = [below, if tied { below } else { above.reduce_min() }];
