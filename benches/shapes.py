@@ -18,7 +18,7 @@ ENGINES = {
     ),
     "One core": (
         "--backend cpu --threads 1",
-        {"survey": 1, "short": 100, "few-bins": 1, "long": 1},
+        {"survey": 8, "short": 100, "few-bins": 8, "long": 1},
     ),
 }
 # Each is the start of the names that it gathers.

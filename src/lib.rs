@@ -14,6 +14,7 @@ mod files;
 mod formats;
 mod input;
 mod job;
+mod pages;
 mod plan;
 mod process;
 mod result;

@@ -184,6 +184,7 @@ impl Series {
 pub fn running_sum(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut total = 0.0;
     let mut sums = Vec::with_capacity(values.size_hint().0 + 1);
+    crate::pages::prefer_huge(sums.spare_capacity_mut());
     sums.push(total);
     sums.extend(values.map(|value| {
         total += value;

@@ -171,7 +171,8 @@ fn measure(
             .collect()
     };
     let count = job.trial_count();
-    let apart = if matches!(alone, Backend::OpenClWith(..)) {
+    // Over several trials, the first use of each buffer counts for as little as in a search.
+    let apart = if matches!(alone, Backend::OpenClWith(..)) || rayon::current_num_threads() == 1 {
         count.min(((1 << 26) / job.shape(0).nsamples).max(2))
     } else {
         1

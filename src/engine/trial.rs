@@ -233,14 +233,46 @@ fn unit_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> u
         begun => begun.saturating_sub(1),
     };
     let last = &plan.transforms[affordable.saturating_sub(1).max(plan.transform_of(start))];
-    let (in_time, in_memory) = (
-        last.first_row + last.scored,
-        start + (scores / plan.widths.len()).max(1),
-    );
     let step = plan.segments.map_or(1, |segments| segments.rows);
+    let (in_time, most) = (
+        last.first_row + last.scored,
+        (scores / plan.widths.len()).max(1),
+    );
+    // Only the last unit can spare the quartiles of a width, so it is made as large as it may be.
+    let before_last = (plan.rows + 2 * step).saturating_sub(most);
+    let in_memory = match in_time == plan.rows && start + most < plan.rows {
+        true => before_last.min(start + most),
+        false => start + most,
+    };
     let end = in_time
         .next_multiple_of(step)
         .min(in_memory / step * step)
         .max(start + step);
     end.min(plan.rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{SearchRange, Shape};
+
+    #[test]
+    fn units_fit_their_memory_and_the_last_nearly_fills_it() {
+        let shape = Shape {
+            nsamples: 1 << 18,
+            tsamp: 1e-3,
+        };
+        let plan = RangePlan::new(&SearchRange::new(0.05, 0.5, 32, 36), shape);
+        let step = plan.segments.unwrap().rows;
+        for percent in (5..100).step_by(3) {
+            let most = plan.rows * percent / 100;
+            let (mut start, mut len) = (0, 0);
+            while start < plan.rows {
+                len = unit_end(&plan, start, f64::INFINITY, most * plan.widths.len()) - start;
+                assert!(len > 0 && len <= most);
+                start += len;
+            }
+            assert!(len + 2 * step >= most, "{len} of {most}");
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{Notch, RangePlan};
 use crate::job::{Filterbank, Input, Job, Shape};
+use crate::pages;
 
 /// Operations a second, for estimates: one core of a recent x86-64 processor.
 pub const CORE_SPEED: f64 = 1.1e10;
@@ -111,9 +112,12 @@ pub fn host_memory(job: &Job, threads: usize) -> u64 {
             let at_once = HOST_SCORES.max(2 * widths * segments.map_or(0, |s| s.rows));
             let staged = stages.min(HOST_STAGE_SAMPLES.max(first.len));
             lane = lane.max(staged + at_once.min(plan.rows * widths));
-            // A transform's padded rows, and a third as many for the levels below.
-            let bins = range.ffa.bins_min;
-            thread = thread.max(first.len / bins * (bins + 48) * 4 / 3);
+            for bins in [range.ffa.bins_min, range.ffa.bins_max] {
+                let rows = first.len / bins;
+                let scratch = pulsefold_kernels::room(bins, rows, &plan.widths);
+                // With two addresses for each row.
+                thread = thread.max(scratch.next_multiple_of(pages::HUGE / 4) + 4 * rows);
+            }
             kept += (2 * widths + 12) * plan.transforms.len();
             kept += lanes * 6 * widths * segments.map_or(0, |s| s.count);
         }

@@ -146,7 +146,8 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
             meanwhile();
             let first = (bin.wrapping_sub(width as usize) & self.mask) * lanes;
             // SAFETY: the ring goes on for a block after `mask`.
-            let before = unindexed(unsafe { self.ring.get_unchecked(first..first + BLOCK * lanes) });
+            let before =
+                unindexed(unsafe { self.ring.get_unchecked(first..first + BLOCK * lanes) });
             let mut best = S::i32s::from_slice(self.simd, place);
             for (index, &sum) in block.iter().enumerate() {
                 let before = S::i32s::from_slice(self.simd, &before[index * lanes..][..lanes]);

@@ -5,13 +5,13 @@
 
 use fearless_simd::prelude::*;
 
-use crate::hint::prefetch;
+use crate::hint::{prefetch, prefetch_far};
 use crate::rows::{LINE, Row, Shape};
 use crate::tree::{Term, levels};
 
 const MOST: usize = 16;
 /// How many bins ahead of the loop its lines are asked for.
-const LEAD: usize = 3 * LINE;
+const LEAD: usize = 2 * LINE;
 
 /// The most rows in a leaf. Its shifts, of up to half as many bins, must fit in a vector.
 #[inline(always)]
@@ -107,7 +107,8 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
     simd.vectorize(
         #[inline(always)]
         move || {
-            let (lanes, bins, stride, pitch) = (S::i32s::LEN, shape.bins, shape.stride, shape.pitch());
+            let (lanes, bins, stride, pitch) =
+                (S::i32s::LEN, shape.bins, shape.stride, shape.pitch());
             let (samples, out) = (&samples[..ROWS * bins], &out[..ROWS]);
             // Each row from `corner` on, round its end, for the loads that would cross it.
             let corner = bins.saturating_sub(lanes);
@@ -118,16 +119,15 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
                     seam[..lanes].copy_from_slice(&row[corner..][..lanes]);
                     seam[lanes..2 * lanes].copy_from_slice(&row[..lanes]);
                 } else {
-                    repeat(row, seam);
+                    *seam = repeat(row);
                 }
             }
 
             let zeros = [S::i32s::splat(simd, 0); MOST];
             let mut next = [zeros; 4];
-            // The turns past the stored row only fill `next`, as far as the last row drifts.
-            let mut bin = stride + (ROWS - 1).next_multiple_of(lanes);
+            // A bin is right once the loop has seen as many after it as the last row drifts.
+            let mut bin = stride.max((shape.period + LINE + ROWS - 1).next_multiple_of(lanes));
             let (mut source, step) = (bin % bins, lanes % bins);
-            let lead = if crate::flag(9) { 32 } else { LEAD };
             while bin > 0 {
                 bin -= lanes;
                 source = source.wrapping_sub(step);
@@ -141,7 +141,8 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
                 let bottom = &mut next[const { levels(ROWS).saturating_sub(1) as usize }];
                 for index in 0..ROWS {
                     // SAFETY: the assertion covers the last row.
-                    let row = unsafe { rows.get_unchecked(index * apart..index * apart + lanes + 1) };
+                    let row =
+                        unsafe { rows.get_unchecked(index * apart..index * apart + lanes + 1) };
                     values[index] = S::i32s::from_slice(simd, &row[..lanes]);
                     bottom[index] = S::i32s::from_slice(simd, &row[1..]);
                 }
@@ -156,14 +157,22 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
                 }
 
                 // No processor foresees so many streams. After these rows come the next leaf's.
-                if bin.is_multiple_of(LINE) && bin < stride {
-                    let (first, bin) = match bin.checked_sub(lead) {
+                if !bin.is_multiple_of(LINE) || bin >= stride {
+                    continue;
+                }
+                if shape.is_long() {
+                    let (first, bin) = match bin.checked_sub(LEAD) {
                         Some(bin) => (0, bin),
-                        None => (ROWS, (bin + stride).saturating_sub(lead)),
+                        None => (ROWS, bin + stride - LEAD),
                     };
                     for row in first..first + ROWS {
                         prefetch(samples.as_ptr().wrapping_add(row * bins + bin));
                         prefetch(out[0].address().wrapping_add(row * pitch + bin));
+                    }
+                } else if bin < bins {
+                    let next = samples.as_ptr_range().end.wrapping_add((bins + bin) * ROWS);
+                    for line in 0..ROWS {
+                        prefetch_far(next.wrapping_add(line * LINE));
                     }
                 }
             }
@@ -172,8 +181,6 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
 }
 
 #[cold]
-fn repeat(row: &[i32], out: &mut [i32]) {
-    for chunk in out.chunks_mut(row.len()) {
-        chunk.copy_from_slice(&row[..chunk.len()]);
-    }
+fn repeat(row: &[i32]) -> [i32; 2 * LINE] {
+    std::array::from_fn(|bin| row[bin % row.len()])
 }

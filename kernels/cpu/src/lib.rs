@@ -24,10 +24,6 @@ pub use rows::LINE;
 use rows::{Shape, Store};
 use walk::Walk;
 
-pub static FLAGS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-#[inline(always)]
-pub fn flag(bit: usize) -> bool { FLAGS.load(std::sync::atomic::Ordering::Relaxed) >> bit & 1 != 0 }
-
 /// One transform, and where its results go.
 pub struct Task<'a> {
     /// Two or more rows.
@@ -39,6 +35,18 @@ pub struct Task<'a> {
     pub wanted: Range<usize>,
     /// For each width, a place for the best boxcar sum of each wanted row.
     pub best: Vec<&'a mut [i32]>,
+    /// Is given a width's number, some of its best sums while they are still in cache, and the
+    /// total of a row, which is the same for all. It sees each sum once, and may change it.
+    pub weigh: &'a (dyn Fn(usize, &mut [i32], i32) + Sync),
+}
+
+impl Task<'_> {
+    fn weigh(&mut self, rows: Range<usize>, total: i32) {
+        let places = rows.start - self.wanted.start..rows.end - self.wanted.start;
+        for (width, best) in self.best.iter_mut().enumerate() {
+            (self.weigh)(width, &mut best[places.clone()], total);
+        }
+    }
 }
 
 /// The values of scratch memory that `fold` needs.
@@ -49,19 +57,20 @@ pub fn room(bins: usize, rows: usize, widths: &[u32]) -> usize {
     }
 }
 
-/// Fills `task.best`, and returns the total of a row, which is the same for all. It calls `pause`
-/// every millisecond or so.
-pub fn fold(level: Level, task: &mut Task, scratch: &mut [i32], pause: &dyn Fn()) -> i32 {
+/// Fills `task.best`. It calls `pause` every millisecond or sooner.
+pub fn fold(level: Level, task: &mut Task, scratch: &mut [i32], pause: &dyn Fn()) {
+    let rows = task.samples.len() / task.bins;
+    assert!((2..1 << 30).contains(&rows) && !task.wanted.is_empty() && task.wanted.end <= rows);
     let skip = scratch.as_ptr().align_offset(4 * LINE).min(LINE);
     let (room, pace) = (&mut scratch[skip..], &mut Pace { pause, work: 0 });
-    match columns::suit(task.bins, task.samples.len() / task.bins) {
+    match columns::suit(task.bins, rows) {
         true => dispatch!(level, simd => columns::fold(simd, task, room, pace)),
         false => dispatch!(level, simd => fold_as_rows(simd, task, room, pace)),
     }
 }
 
 #[inline(always)]
-fn fold_as_rows<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut Pace) -> i32 {
+fn fold_as_rows<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut Pace) {
     let (shape, rows) = (Shape::new(task.bins), task.samples.len() / task.bins);
     let (sums, room) = room.split_at_mut(boxcars::room(task.widths));
     let mut walk = Walk::new(simd, shape, task.samples, rows, room);

@@ -67,7 +67,10 @@ impl Recipes {
                 wrap(shape, row - tail),
                 wrap(shape, row - d),
             ],
-            skips: [(tail + 1 - next_tail).to_array(), (d + 1 - next_d).to_array()],
+            skips: [
+                (tail + 1 - next_tail).to_array(),
+                (d + 1 - next_d).to_array(),
+            ],
         }
     }
 
@@ -76,7 +79,8 @@ impl Recipes {
     pub fn pair<'a>(&self, index: usize, parts: &[Row<'a>]) -> Pair<'a> {
         let part = |term: usize| parts[self.places[term][index] as u32 as usize];
         // SAFETY: a skip is at most one bin, of a row of many.
-        let next = |term: usize| unsafe { part(4 + term).skip(self.skips[term][index] as u32 as usize) };
+        let next =
+            |term: usize| unsafe { part(4 + term).skip(self.skips[term][index] as u32 as usize) };
         let shift = |term: usize| self.shifts[term][index] as u32 as usize;
         Pair {
             head: [part(0), part(1)],

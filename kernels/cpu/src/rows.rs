@@ -21,7 +21,8 @@ pub struct Shape {
     pub bins: usize,
     /// The first multiple of `bins` that fills a line.
     pub period: usize,
-    /// Values in a stored row: whole lines, that go on round for a line or more after `period`.
+    /// Values in a stored row: whole lines. It goes on round for a line after `period`, and any
+    /// values after that mean nothing.
     pub stride: usize,
     /// `2^64 / period` rounded up, for remainders without a division.
     inverse: u64,
@@ -37,6 +38,12 @@ impl Shape {
             stride: period.next_multiple_of(LINE) + LINE,
             inverse: u64::MAX / period as u64 + 1,
         }
+    }
+
+    /// Whether a few rows fill much of the first-level cache, and so need asking for ahead.
+    #[inline(always)]
+    pub fn is_long(self) -> bool {
+        self.stride >= 8 * LINE
     }
 
     /// The distance between places. Rows a large power of two apart would evict each other.
@@ -73,7 +80,8 @@ impl Row<'_> {
     #[inline(always)]
     pub unsafe fn store<S: Simd>(self, bin: usize, vector: S::i32s) {
         // SAFETY: as in `load`; no other reference to the row outlasts a call.
-        let values = unsafe { std::slice::from_raw_parts_mut(self.0.add(bin).as_ptr(), S::i32s::LEN) };
+        let values =
+            unsafe { std::slice::from_raw_parts_mut(self.0.add(bin).as_ptr(), S::i32s::LEN) };
         vector.store_slice(values);
     }
 

@@ -81,8 +81,8 @@ impl Lines<'_> {
     }
 }
 
-/// Searches the wanted rows of the transform whose quarters' rows are `parts`, and returns a row's
-/// total. `BLOCK` is a multiple of the lanes, and a line or half of one.
+/// Searches the wanted rows of the transform whose quarters' rows are `parts`.
+/// `BLOCK` is a multiple of the lanes, and a line or half of one.
 #[inline(always)]
 pub fn search<S: Simd, const BLOCK: usize>(
     simd: S,
@@ -91,7 +91,7 @@ pub fn search<S: Simd, const BLOCK: usize>(
     zeros: Row,
     sums: &mut [i32],
     pace: &mut Pace,
-) -> i32 {
+) {
     let (shape, lanes, rows) = (Shape::new(task.bins), S::i32s::LEN, parts.len());
     let Range { start, end } = task.wanted;
     let numbers = pair::number(rows, start)..pair::number(rows, end - 1) + 1;
@@ -173,5 +173,5 @@ pub fn search<S: Simd, const BLOCK: usize>(
         total = totals[0];
         pace.count(lanes * shape.stride);
     }
-    total
+    task.weigh(start..end, total);
 }

@@ -15,11 +15,16 @@ pub fn unzip<S: Simd, const ROUND: u32>(one: S::i32s, two: S::i32s) -> (S::i32s,
         let simd = one.token();
         macro_rules! with {
             ($level:ident, $vector:ident, $kernel:ident) => {
-                if let (Some(token), true) = (simd.level().$level(), S::i32s::LEN == $vector::<S>::LEN) {
+                if let (Some(token), true) =
+                    (simd.level().$level(), S::i32s::LEN == $vector::<S>::LEN)
+                {
                     let one = $vector::from_slice(token, one.as_slice());
                     let two = $vector::from_slice(token, two.as_slice());
                     let [even, odd] = x86::$kernel(token, one, two, ROUND < 2);
-                    return (S::i32s::from_slice(simd, even.as_slice()), S::i32s::from_slice(simd, odd.as_slice()));
+                    return (
+                        S::i32s::from_slice(simd, even.as_slice()),
+                        S::i32s::from_slice(simd, odd.as_slice()),
+                    );
                 }
             };
         }
@@ -45,25 +50,59 @@ mod x86 {
 
     kernel!(
         #[inline(always)]
-        pub fn unzip_256(token: Avx2, one: i32x8<Avx2>, two: i32x8<Avx2>, within: bool) -> [i32x8<Avx2>; 2] {
-            let (one, two) = (_mm256_castsi256_ps(one.into()), _mm256_castsi256_ps(two.into()));
+        pub fn unzip_256(
+            token: Avx2,
+            one: i32x8<Avx2>,
+            two: i32x8<Avx2>,
+            within: bool,
+        ) -> [i32x8<Avx2>; 2] {
+            let (one, two) = (
+                _mm256_castsi256_ps(one.into()),
+                _mm256_castsi256_ps(two.into()),
+            );
             let (even, odd) = match within {
-                true => (_mm256_shuffle_ps::<EVEN>(one, two), _mm256_shuffle_ps::<ODD>(one, two)),
-                false => (_mm256_permute2f128_ps::<0x20>(one, two), _mm256_permute2f128_ps::<0x31>(one, two)),
+                true => (
+                    _mm256_shuffle_ps::<EVEN>(one, two),
+                    _mm256_shuffle_ps::<ODD>(one, two),
+                ),
+                false => (
+                    _mm256_permute2f128_ps::<0x20>(one, two),
+                    _mm256_permute2f128_ps::<0x31>(one, two),
+                ),
             };
-            [_mm256_castps_si256(even).simd_into(token), _mm256_castps_si256(odd).simd_into(token)]
+            [
+                _mm256_castps_si256(even).simd_into(token),
+                _mm256_castps_si256(odd).simd_into(token),
+            ]
         }
     );
 
     kernel!(
         #[inline(always)]
-        pub fn unzip_512(token: Avx512, one: i32x16<Avx512>, two: i32x16<Avx512>, within: bool) -> [i32x16<Avx512>; 2] {
-            let (one, two) = (_mm512_castsi512_ps(one.into()), _mm512_castsi512_ps(two.into()));
+        pub fn unzip_512(
+            token: Avx512,
+            one: i32x16<Avx512>,
+            two: i32x16<Avx512>,
+            within: bool,
+        ) -> [i32x16<Avx512>; 2] {
+            let (one, two) = (
+                _mm512_castsi512_ps(one.into()),
+                _mm512_castsi512_ps(two.into()),
+            );
             let (even, odd) = match within {
-                true => (_mm512_shuffle_ps::<EVEN>(one, two), _mm512_shuffle_ps::<ODD>(one, two)),
-                false => (_mm512_shuffle_f32x4::<EVEN>(one, two), _mm512_shuffle_f32x4::<ODD>(one, two)),
+                true => (
+                    _mm512_shuffle_ps::<EVEN>(one, two),
+                    _mm512_shuffle_ps::<ODD>(one, two),
+                ),
+                false => (
+                    _mm512_shuffle_f32x4::<EVEN>(one, two),
+                    _mm512_shuffle_f32x4::<ODD>(one, two),
+                ),
             };
-            [_mm512_castps_si512(even).simd_into(token), _mm512_castps_si512(odd).simd_into(token)]
+            [
+                _mm512_castps_si512(even).simd_into(token),
+                _mm512_castps_si512(odd).simd_into(token),
+            ]
         }
     );
 }

@@ -10,9 +10,6 @@ use crate::rows::{LINE, Row, Shape, Store};
 use crate::tree::Term;
 use crate::{Pace, leaf};
 
-/// Rows shorter than this are small enough, or few enough, to be in the first-level cache.
-const LONG: usize = 8 * LINE;
-
 pub struct Walk<'a, S: Simd> {
     simd: S,
     shape: Shape,
@@ -22,7 +19,13 @@ pub struct Walk<'a, S: Simd> {
 
 impl<'a, S: Simd> Walk<'a, S> {
     /// `room` must have `Store::room` for `rows`, which `samples` must have too.
-    pub fn new(simd: S, shape: Shape, samples: &'a [i32], rows: usize, room: &'a mut [i32]) -> Self {
+    pub fn new(
+        simd: S,
+        shape: Shape,
+        samples: &'a [i32],
+        rows: usize,
+        room: &'a mut [i32],
+    ) -> Self {
         Walk {
             simd,
             shape,
@@ -32,7 +35,13 @@ impl<'a, S: Simd> Walk<'a, S> {
     }
 
     /// Puts the transform of each quarter of the block at row `start` in its rows of `parts`.
-    pub fn quarters(&mut self, start: usize, parts: &mut [Row<'a>], spare: &mut [Row<'a>], pace: &mut Pace) {
+    pub fn quarters(
+        &mut self,
+        start: usize,
+        parts: &mut [Row<'a>],
+        spare: &mut [Row<'a>],
+        pace: &mut Pace,
+    ) {
         for Term { first, rows, .. } in Term::root(parts.len(), 0).quarters() {
             let (out, spare) = (&mut parts[first..][..rows], &mut spare[first..][..rows]);
             self.block(start + first, out, spare, pace);
@@ -40,7 +49,13 @@ impl<'a, S: Simd> Walk<'a, S> {
     }
 
     /// Puts the transform of the block at row `start` in `out`.
-    pub fn block(&mut self, start: usize, out: &mut [Row<'a>], spare: &mut [Row<'a>], pace: &mut Pace) {
+    pub fn block(
+        &mut self,
+        start: usize,
+        out: &mut [Row<'a>],
+        spare: &mut [Row<'a>],
+        pace: &mut Pace,
+    ) {
         if out.len() <= leaf::limit::<S>() {
             self.store.place_leaf(start, out);
             let samples = &self.samples[start * self.shape.bins..];
@@ -48,7 +63,7 @@ impl<'a, S: Simd> Walk<'a, S> {
         } else {
             self.quarters(start, spare, out, pace);
             self.store.place_block(spare, out);
-            match self.shape.stride >= LONG {
+            match self.shape.is_long() {
                 true => step::<S, true>(self.simd, self.shape, spare, out, pace),
                 false => step::<S, false>(self.simd, self.shape, spare, out, pace),
             }
@@ -58,13 +73,20 @@ impl<'a, S: Simd> Walk<'a, S> {
 
 /// Makes the rows of a block from those of its quarters.
 #[inline(never)]
-fn step<S: Simd, const PREFETCH: bool>(simd: S, shape: Shape, parts: &[Row], out: &[Row], pace: &mut Pace) {
+fn step<S: Simd, const PREFETCH: bool>(
+    simd: S,
+    shape: Shape,
+    parts: &[Row],
+    out: &[Row],
+    pace: &mut Pace,
+) {
     simd.vectorize(
         #[inline(always)]
         move || {
             // The loops' stores could alias the closure's own fields, but not these copies.
             let (shape, parts, out) = (shape, parts, out);
             let pairs = parts.len().div_ceil(2);
+            let mut unfinished = [out[0]; 2];
             for first in (0..pairs).step_by(BATCH) {
                 let recipes = Recipes::new(simd, shape, parts.len(), first);
                 for index in 0..BATCH.min(pairs - first) {
@@ -78,7 +100,7 @@ fn step<S: Simd, const PREFETCH: bool>(simd: S, shape: Shape, parts: &[Row], out
                             *ahead = recipes.ahead(index, quarter, 1, parts);
                         }
                     }
-                    for bin in (0..shape.stride / LINE).map(|line| line * LINE) {
+                    for bin in (0..shape.stride / LINE - 1).map(|line| line * LINE) {
                         if PREFETCH {
                             prefetch(ahead[0].wrapping_add(bin));
                             prefetch(ahead[1].wrapping_add(bin));
@@ -98,9 +120,24 @@ fn step<S: Simd, const PREFETCH: bool>(simd: S, shape: Shape, parts: &[Row], out
                         }
                         pair.advance(shape);
                     }
+                    // These rows' own stores are too fresh to be loaded across.
+                    go_round(simd, shape, std::mem::replace(&mut unfinished, [one, two]));
                 }
                 pace.count(2 * BATCH * shape.stride);
             }
+            go_round(simd, shape, unfinished);
         },
     );
+}
+
+/// Copies the last line of each row from a period before.
+#[inline(always)]
+fn go_round<S: Simd>(simd: S, shape: Shape, rows: [Row; 2]) {
+    for row in rows {
+        for vector in 0..LINE / S::i32s::LEN {
+            let bin = shape.stride - LINE + vector * S::i32s::LEN;
+            // SAFETY: the last line starts at or after the period, and ends with the row.
+            unsafe { row.store::<S>(bin, row.load(simd, bin - shape.period)) };
+        }
+    }
 }

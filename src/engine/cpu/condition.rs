@@ -105,12 +105,19 @@ fn subtract(mut samples: &mut [i32], mut first: usize, medians: &[i32], baseline
 pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum: &mut [i32]) {
     sum[0] = 0;
     let sum = &mut sum[1..];
-    let (before, total, squares) = resample(context, series, resampling, sum);
+    let unmoved = resampling == Resampling::default();
+    if !unmoved {
+        resample(context, series, resampling, sum);
+    }
+    let (before, total, squares) = moments(context, if unmoved { series } else { sum });
     let normalisation = Normalisation::new(series.len(), total, squares);
     sum.par_chunks_mut(CHUNK)
         .enumerate()
         .for_each(|(index, chunk)| {
             (context.pause)();
+            if unmoved {
+                chunk.copy_from_slice(&series[index * CHUNK..][..chunk.len()]);
+            }
             let mut fixed = normalisation.scale(before[index], index * CHUNK);
             for value in chunk {
                 fixed = fixed.wrapping_add(normalisation.scale(i64::from(*value), 1));
@@ -126,7 +133,7 @@ pub fn normalised(context: Context, mut series: Vec<i32>, resampling: Resampling
         resample(context, &series, resampling, &mut moved);
         series = moved;
     }
-    let (_, total, squares) = add_up(series.par_chunks(CHUNK).map(|chunk| moments(context, chunk)));
+    let (_, total, squares) = moments(context, &series);
     let mean = total as f64 / series.len() as f64;
     let sigma = libm::sqrt(squares as f64 / series.len() as f64 - mean * mean);
     let (mean, gain) = (
@@ -145,40 +152,28 @@ pub fn normalised(context: Context, mut series: Vec<i32>, resampling: Resampling
     bytemuck::allocation::cast_vec(series)
 }
 
-/// Fills `out`, and returns the sum before each chunk, the whole sum and the sum of squares.
-fn resample(
-    context: Context,
-    series: &[i32],
-    resampling: Resampling,
-    out: &mut [i32],
-) -> (Vec<i64>, i64, u128) {
-    let chunks = out.par_chunks_mut(CHUNK).enumerate().map(|(index, chunk)| {
-        (context.pause)();
-        let first = index * CHUNK;
-        if resampling == Resampling::default() {
-            chunk.copy_from_slice(&series[first..first + chunk.len()]);
-        } else {
-            for (place, sample) in (first..).zip(chunk.iter_mut()) {
+fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut [i32]) {
+    out.par_chunks_mut(CHUNK)
+        .enumerate()
+        .for_each(|(index, chunk)| {
+            (context.pause)();
+            for (place, sample) in (index * CHUNK..).zip(chunk) {
                 *sample = series[resampling.source(place, series.len())];
             }
-        }
-        moments(context, chunk)
+        });
+}
+
+/// The sum before each chunk, the whole sum and the sum of squares.
+fn moments(context: Context, series: &[i32]) -> (Vec<i64>, i64, u128) {
+    let chunks = series.par_chunks(CHUNK).map(|chunk| {
+        vectorised!(context, {
+            let mut squares = 0_u64;
+            for &sample in chunk {
+                squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
+            }
+            (total(chunk), squares)
+        })
     });
-    add_up(chunks)
-}
-
-/// The sum of a chunk, and of its squares.
-fn moments(context: Context, chunk: &[i32]) -> (i64, u64) {
-    vectorised!(context, {
-        let mut squares = 0_u64;
-        for &sample in chunk {
-            squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
-        }
-        (total(chunk), squares)
-    })
-}
-
-fn add_up(chunks: impl ParallelIterator<Item = (i64, u64)>) -> (Vec<i64>, i64, u128) {
     let (mut before, mut total, mut squares) = (Vec::new(), 0, 0);
     for (chunk_total, chunk_squares) in chunks.collect::<Vec<(i64, u64)>>() {
         before.push(total);

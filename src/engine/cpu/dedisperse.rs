@@ -3,11 +3,12 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::Context;
 use super::isa::vectorised;
-use super::{Context, room};
 use crate::engine::arithmetic::dedispersed_sample;
 use crate::input::Channels;
 use crate::job::Filterbank;
+use crate::pages::room;
 use crate::plan::dedispersed_shift;
 
 /// Channels read at a time. One byte from each adds up within 16 bits.

@@ -5,9 +5,10 @@ use std::slice::Chunks;
 use pulsefold_kernels::{LINE, prefetch_far};
 use rayon::prelude::*;
 
+use super::Context;
 use super::isa::vectorised;
-use super::{Context, room};
 use crate::engine::arithmetic::{between, sum_at};
+use crate::pages::room;
 use crate::plan::Stage;
 
 /// Edges that are looked up before any is worked on.
@@ -38,7 +39,10 @@ pub fn stages<'a>(
         .for_each(|(piece, parts)| {
             (context.pause)();
             // The next piece comes from memory bit by bit while this one is worked on.
-            let next = sum.chunks(sum.len().div_ceil(pieces)).nth(piece + 1).unwrap_or(&[]);
+            let next = sum
+                .chunks(sum.len().div_ceil(pieces))
+                .nth(piece + 1)
+                .unwrap_or(&[]);
             let batches: usize = parts.iter().map(|part| part.len() / BATCH).sum();
             let share = next.len().div_ceil(batches.max(1)).clamp(1, 32 * LINE);
             let mut shares = next.chunks(share.next_multiple_of(LINE));

@@ -19,6 +19,7 @@ use super::Timings;
 use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
 use crate::input::Channels;
 use crate::job::Filterbank;
+use crate::pages::room;
 use crate::plan::{self, Resampling, ScoredRange, SeriesPlan};
 
 pub use isa::Isa;
@@ -104,7 +105,7 @@ impl<'a> Cpu<'a> {
             .saturating_sub(rows.start);
         let columns = self.scores.chunks_mut(self.rows).take(self.widths);
         let mut columns: Vec<&mut [i32]> = columns.map(|column| &mut column[skipped..]).collect();
-        let mut tasks: Vec<_> = run
+        let tasks: Vec<fold::Task> = run
             .map(|index| {
                 let transform = &plan.transforms[index];
                 let wanted = transform.rows_within(rows);
@@ -112,51 +113,23 @@ impl<'a> Cpu<'a> {
                 for column in &mut columns {
                     scores.extend(column.split_off_mut(..wanted.len()));
                 }
-                let task = pulsefold_kernels::Task {
+                fold::Task {
                     samples: &stages[transform.stage - numbers.start]
                         [..transform.rows * transform.bins],
                     bins: transform.bins,
                     widths: &plan.widths,
+                    factors: plan.factors_of(index),
+                    scores,
                     wanted,
-                    best: scores,
-                };
-                (task, plan.factors_of(index))
+                }
             })
             .collect();
         self.threads.step("fold and boxcars", || {
             tasks
-                .par_iter_mut()
+                .into_par_iter()
                 .with_max_len(1)
-                .for_each(|(task, factors)| fold::run(context, task, factors));
+                .for_each(|task| fold::run(context, task));
         });
-    }
-}
-
-/// The first `len` items of `buffer`, which grows if need be and loses its contents then.
-fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len {
-        // Fresh zeros cost nothing until a thread first writes them; `resize` would write them all.
-        *buffer = Vec::new();
-        *buffer = vec![T::default(); len];
-        prefer_huge_pages(buffer);
-    }
-    &mut buffer[..len]
-}
-
-/// Huge pages spare most page faults and address translations in a buffer of megabytes.
-fn prefer_huge_pages<T>(buffer: &mut [T]) {
-    const HUGE: usize = 2 << 20;
-    let bounds = buffer.as_mut_ptr_range();
-    let start = bounds
-        .start
-        .map_addr(|address| address.next_multiple_of(HUGE));
-    let len = (bounds.end.addr() / HUGE * HUGE).saturating_sub(start.addr());
-    if len > 0 {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies within `buffer`, and this advice leaves its contents alone.
-        unsafe {
-            libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE);
-        }
     }
 }
 

@@ -67,6 +67,37 @@ pub fn quartiles(context: Context, scores: &[i32]) -> Quartiles {
     dispatch!(context.isa.level, simd => bisect(simd, scores))
 }
 
+/// The scores of a segment, padded past its last whole vector, that no mask has picked.
+#[derive(Clone, Copy)]
+struct Count<S: Simd> {
+    total: i32,
+    lanes: S::i32s,
+}
+
+impl<S: Simd> Count<S> {
+    #[inline(always)]
+    fn new(simd: S, len: usize) -> Count<S> {
+        Count {
+            total: (len + 1).next_multiple_of(S::i32s::LEN) as i32,
+            lanes: S::i32s::splat(simd, 0),
+        }
+    }
+
+    /// AVX-512's masks are bits, and all others are lanes of -1.
+    #[inline(always)]
+    fn drop(&mut self, picked: S::mask32s) {
+        match S::i32s::LEN {
+            16 => self.total -= picked.to_bitmask().count_ones() as i32,
+            _ => self.lanes += picked.to_vector(),
+        }
+    }
+
+    #[inline(always)]
+    fn left(&self) -> i32 {
+        self.total + self.lanes.reduce_sum()
+    }
+}
+
 /// Bisects on the value, for all three ranks in each pass. Counting is all vector work and moves
 /// nothing, which makes it several times faster than partitioning.
 #[inline(always)]
@@ -77,8 +108,7 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     // No score is as high as the padding.
     let mut last = splat(i32::MAX);
     last.as_mut_slice()[..rest.len()].copy_from_slice(rest);
-    // A lane counts down from its number of scores, by a mask's -1 for each that is too high.
-    let turns = (whole.len() / S::i32s::LEN + 1) as i32;
+    let all = Count::new(simd, scores.len());
     macro_rules! for_each {
         ($vector:ident, $body:block) => {
             for chunk in whole.chunks_exact(S::i32s::LEN) {
@@ -91,24 +121,25 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     }
 
     let (mut lowest, mut highest) = (splat(scores[0]), splat(scores[0]));
-    for_each!(scores, {
-        lowest = lowest.min(scores);
-        highest = highest.max(scores.simd_lt(i32::MAX).select(scores, highest));
+    for_each!(vector, {
+        lowest = lowest.min(vector);
+        highest = highest.max(vector.simd_lt(i32::MAX).select(vector, highest));
     });
     let highest = highest.reduce_max();
     let (mut low, mut high) = ([lowest.reduce_min(); 3], [highest; 3]);
     while (0..3).any(|q| low[q] < high[q]) {
-        let (mut middle, mut counts) = ([0; 3], [splat(turns); 3]);
+        let mut middle = [0; 3];
         for q in 0..3 {
             middle[q] = low[q] + (high[q] - low[q]) / 2;
         }
-        for_each!(scores, {
+        let mut counts = [all; 3];
+        for_each!(vector, {
             for (count, &middle) in counts.iter_mut().zip(&middle) {
-                *count += scores.simd_gt(middle).to_vector();
+                count.drop(vector.simd_gt(middle));
             }
         });
-        let [a, b, c] = counts;
-        for (q, count) in [a.reduce_sum(), b.reduce_sum(), c.reduce_sum()].into_iter().enumerate() {
+        for (q, count) in counts.iter().enumerate() {
+            let count = count.left();
             // With just the wanted count at or below it, the middle parts the two ranks: done.
             let next = middle[q] + i32::from(count < wanted[q]);
             low[q] = select_unpredictable(count <= wanted[q], next, low[q]);
@@ -117,14 +148,15 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
     }
     let mut quartiles = [[0; 2]; 3];
     for q in 0..3 {
-        let (mut below, mut above, mut count) = (splat(i32::MIN), splat(highest), splat(turns));
-        for_each!(scores, {
-            let over = scores.simd_gt(low[q]);
-            below = over.select(below, below.max(scores));
-            above = over.select(above.min(scores), above);
-            count += over.to_vector();
+        let (mut below, mut above) = (splat(i32::MIN), splat(highest));
+        let mut count = all;
+        for_each!(vector, {
+            let over = vector.simd_gt(low[q]);
+            below = over.select(below, below.max(vector));
+            above = over.select(above.min(vector), above);
+            count.drop(over);
         });
-        let (below, tied) = (below.reduce_max(), count.reduce_sum() > wanted[q]);
+        let (below, tied) = (below.reduce_max(), count.left() > wanted[q]);
         quartiles[q] = [below, if tied { below } else { above.reduce_min() }];
     }
     quartiles

@@ -1,0 +1,4 @@
+//! The kernels against the definitions, on every set of instructions that this processor has.
+
+mod fold;
+mod tree;
