@@ -20,8 +20,11 @@ pub fn sum_at(sum: &[i32], position: u64) -> i32 {
 #[inline(always)]
 pub fn between(left: i32, right: i32, fraction: u32) -> i32 {
     let dither = (left as u32).wrapping_mul(0x9E37_79B1);
-    let part = i64::from(right.wrapping_sub(left)) * i64::from(fraction);
-    left.wrapping_add((part.wrapping_add(i64::from(dither)) >> 32) as i32)
+    // The rise is signed, but an unsigned product is the cheaper in vectors.
+    let rise = right.wrapping_sub(left);
+    let part = u64::from(rise as u32) * u64::from(fraction) + u64::from(dither);
+    let excess = if rise < 0 { fraction } else { 0 };
+    left.wrapping_add(((part >> 32) as u32).wrapping_sub(excess) as i32)
 }
 
 /// One score's share of a digest. `width` is an index.
@@ -45,4 +48,27 @@ pub fn quartile_ranks(len: usize) -> [usize; 3] {
 #[inline(always)]
 pub fn dedispersed_sample(sum: u32, shift: u32) -> i32 {
     (sum << shift) as i32 - SAMPLE_LIMIT
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_rise_between_edges_is_signed(left: i32, right: i32, fraction: u32) {
+            let dither = (left as u32).wrapping_mul(0x9E37_79B1);
+            let part = i128::from(right.wrapping_sub(left)) * i128::from(fraction);
+            let expected = left.wrapping_add(((part + i128::from(dither)) >> 32) as i32);
+            prop_assert_eq!(between(left, right, fraction), expected);
+        }
+    }
 }

@@ -6,7 +6,7 @@ mod downsample;
 mod fold;
 mod isa;
 mod notch;
-mod statistics;
+mod quartiles;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -89,7 +89,13 @@ impl<'a> Cpu<'a> {
     }
 
     /// Folds and scores the transforms `run`, whose stages fit in memory together.
-    fn score_run(&mut self, plan: &ScoredRange, rows: &Range<usize>, run: Range<usize>) {
+    fn score_run(
+        &mut self,
+        plan: &ScoredRange,
+        rows: &Range<usize>,
+        run: Range<usize>,
+        summary: &mut Summary,
+    ) {
         let context = self.context;
         let numbers = plan.stages_of(&run);
         let stages = self.threads.step("downsample", || {
@@ -119,17 +125,26 @@ impl<'a> Cpu<'a> {
                     bins: transform.bins,
                     widths: &plan.widths,
                     factors: plan.factors_of(index),
+                    first_row: transform.first_row,
+                    floor: plan.floor(),
                     scores,
                     wanted,
                 }
             })
             .collect();
-        self.threads.step("fold and boxcars", || {
+        let found: Vec<_> = self.threads.step("fold and boxcars", || {
             tasks
                 .into_par_iter()
                 .with_max_len(1)
-                .for_each(|task| fold::run(context, task));
+                .map(|task| fold::run(context, task))
+                .collect()
         });
+        for (digest, points) in found {
+            summary.digest = summary.digest.wrapping_add(digest);
+            for (width, point) in points {
+                summary.points[width].push(point);
+            }
+        }
     }
 }
 
@@ -199,18 +214,14 @@ impl Engine for Cpu<'_> {
         let plan = &plan.ranges[range];
         (self.rows, self.widths) = (rows.len(), plan.widths.len());
         room(&mut self.scores, self.rows * self.widths);
+        let mut summary = Summary {
+            digest: 0,
+            points: vec![Vec::new(); self.widths],
+        };
         for run in plan.stage_runs(plan.transforms_of(&rows), plan::HOST_STAGE_SAMPLES) {
-            self.score_run(plan, &rows, run);
+            self.score_run(plan, &rows, run, &mut summary);
         }
-        let scores = &self.scores[..self.rows * self.widths];
-        Ok(self.threads.step("peaks", || {
-            vec![statistics::summarise(
-                self.context,
-                scores,
-                rows,
-                plan.floor(),
-            )]
-        }))
+        Ok(vec![summary])
     }
 
     fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
@@ -219,7 +230,7 @@ impl Engine for Cpu<'_> {
         };
         Ok(self.threads.step("peaks", || {
             let all = (0..widths.len() * count).into_par_iter();
-            all.map(|index| statistics::quartiles(self.context, segment(index)))
+            all.map(|index| quartiles::find(self.context, segment(index)))
                 .collect()
         }))
     }

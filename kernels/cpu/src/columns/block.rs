@@ -66,19 +66,16 @@ impl Block {
     }
 
     /// The runs of groups of four rows that follow one pattern, from the last to the first; some
-    /// are empty. The pattern changes only just past the middle, where odd sizes round otherwise.
+    /// are empty. The pattern changes only just past the middle, where odd sizes round otherwise:
+    /// all within one group, which has a pattern of its own.
     #[inline(always)]
-    pub fn patterns(self) -> [Range<usize>; 4] {
+    pub fn patterns(self) -> [Range<usize>; 3] {
+        let first = self.rows / 2 + 1;
         let [before, after] = match self.rows % 4 {
             0 => [0, 0],
-            _ => [(self.rows / 2 + 1) / 4, (self.rows / 2 + 3).div_ceil(4)],
+            1 | 2 => [first / 4, first.div_ceil(4)],
+            _ => [first / 4, (first + 1).div_ceil(4)],
         };
-        let middle = after.min(before + 1);
-        [
-            after..self.rows.div_ceil(4),
-            middle..after,
-            before..middle,
-            0..before,
-        ]
+        [after..self.rows.div_ceil(4), before..after, 0..before]
     }
 }

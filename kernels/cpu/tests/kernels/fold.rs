@@ -82,16 +82,19 @@ fn check(bins: usize, rows: usize, wanted: Range<usize>) {
 
     for level in levels() {
         let mut scratch = vec![seed as i32; room(bins, rows, &widths) + seed % 16];
-        let mut best = vec![0; expected.len()];
+        let (mut best, mut next) = (vec![0; expected.len()], vec![wanted.start; widths.len()]);
         let mut task = Task {
             samples: &samples,
             bins,
             widths: &widths,
             wanted: wanted.clone(),
             best: best.chunks_mut(wanted.len()).collect(),
-            weigh: &|width, sums, total| {
-                sums.iter_mut()
-                    .for_each(|sum| *sum = weigh(width, *sum, total))
+            weigh: &mut |width, first, sums, total| {
+                assert_eq!(first, next[width]);
+                next[width] += sums.len();
+                for sum in sums {
+                    *sum = weigh(width, *sum, total);
+                }
             },
         };
         fold(level, &mut task, &mut scratch[seed % 16..], &|| ());
@@ -170,7 +173,7 @@ fn a_large_transform_pauses_all_along() {
             widths: &[1],
             wanted: 0..1,
             best: vec![&mut best],
-            weigh: &|_, _, _| (),
+            weigh: &mut |_, _, _, _| (),
         };
         let (pauses, mut scratch) = (Cell::new(0), vec![0; room(bins, rows, &[1])]);
         fold(Level::new(), &mut task, &mut scratch, &|| {

@@ -1,68 +1,15 @@
-//! The digest, the high points and the quartiles of a unit's scores.
+//! The quartiles of a segment's scores.
 
 use std::hint::select_unpredictable;
-use std::ops::Range;
 
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use rayon::prelude::*;
 
 use super::Context;
-use super::isa::vectorised;
-use crate::engine::arithmetic::{digest, quartile_ranks};
-use crate::engine::interface::{Point, Quartiles, Summary};
+use crate::engine::arithmetic::quartile_ranks;
+use crate::engine::interface::Quartiles;
 
-/// Scores that a thread takes at a time.
-const CHUNK: usize = 1 << 13;
-
-/// `scores` is widths by `rows`.
-pub fn summarise(context: Context, scores: &[i32], rows: Range<usize>, floor: i32) -> Summary {
-    let chunk = |width: usize, index: usize, scores: &[i32]| {
-        let first = (rows.start + index * CHUNK) as u32;
-        let (sum, highest) = vectorised!(context, {
-            let (mut sum, mut highest, mut row) = (0_u64, i32::MIN, first);
-            for &score in scores {
-                sum = sum.wrapping_add(digest(row, width as u32, score));
-                highest = highest.max(score);
-                row = row.wrapping_add(1);
-            }
-            (sum, highest)
-        });
-        let points = (first..).zip(scores).map(|(row, &score)| Point(row, score));
-        (
-            sum,
-            if highest > floor {
-                points.filter(|point| point.1 > floor).collect()
-            } else {
-                Vec::new()
-            },
-        )
-    };
-    let columns: Vec<Vec<(u64, Vec<Point>)>> = scores
-        .par_chunks(rows.len())
-        .enumerate()
-        .map(|(width, column)| {
-            (context.pause)();
-            column
-                .par_chunks(CHUNK)
-                .enumerate()
-                .map(|(index, scores)| chunk(width, index, scores))
-                .collect()
-        })
-        .collect();
-    Summary {
-        digest: columns
-            .iter()
-            .flatten()
-            .fold(0, |total, (sum, _)| total.wrapping_add(*sum)),
-        points: columns
-            .into_iter()
-            .map(|column| column.into_iter().flat_map(|chunk| chunk.1).collect())
-            .collect(),
-    }
-}
-
-pub fn quartiles(context: Context, scores: &[i32]) -> Quartiles {
+pub fn find(context: Context, scores: &[i32]) -> Quartiles {
     (context.pause)();
     dispatch!(context.isa.level, simd => bisect(simd, scores))
 }
