@@ -4,19 +4,21 @@
 
 riptide is timed for conditioning, search and peak finding alone, on samples it already holds.
 pulsefold is timed from its start to its exit, reading and candidates included. Every figure is a
-median. Needs Linux, riptide for the parts core and cores, and 32 MiB of disk for each trial.
+median. Needs Linux, riptide for the parts core and cores, and 15 GiB of disk for them all.
 """
 
 import argparse
 import filecmp
 import multiprocessing
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CONFIG = Path(__file__).with_name("survey.yml")
@@ -51,12 +53,15 @@ class Bench:
     def beam(self, trials: int, samples: int = SAMPLES) -> list[Path]:
         """Series of noise, with a pulsar in the first."""
         paths = [self.folder / f"{samples}_{i}.inf" for i in range(trials)]
-        for index, path in enumerate(paths):
-            if not path.exists():
-                options = f"--nsamples {samples} --tsamp 64e-6 --seed {index + 1}"
-                options += f" --dm {index} --snr {0 if index else 20}"
-                command = [str(self.program), "simulate", str(path), *options.split()]
-                subprocess.run(command, check=True, capture_output=True)
+
+        def simulate(index: int) -> None:
+            options = f"--nsamples {samples} --tsamp 64e-6 --seed {index + 1}"
+            options += f" --dm {index} --snr {0 if index else 20}"
+            command = [str(self.program), "simulate", str(paths[index])]
+            subprocess.run(command + options.split(), check=True, capture_output=True)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(simulate, [i for i in range(trials) if not paths[i].exists()]))
         return paths
 
     def median(self, measure: Callable[[], float]) -> float:
@@ -109,6 +114,15 @@ class Bench:
             ours, _ = self.search(files[:count], f"--backend cpu --threads {cores}")
             show(f"{cores} cores: pulsefold, a trial of {count}", ours / count, theirs)
 
+        # These share nothing but the processor's caches and the memory bus.
+        def alone(core: int) -> float:
+            own = files[4 * core : 4 * core + 4]
+            return self.search(own, "--backend cpu --threads 1", f"out{core}")[0]
+
+        with ThreadPoolExecutor(cores) as threads:
+            ours = statistics.mean(threads.map(alone, range(cores))) / len(files)
+        show(f"{cores} cores: pulsefold, a process on each", ours, theirs)
+
     def gpu(self) -> None:
         files = self.beam(256)
         self.search(files[:16], "--backend cpu", "cpu")
@@ -122,14 +136,29 @@ class Bench:
             show(f"GPU: the whole process, {count} trials", seconds)
         show("GPU: one more trial", (times[256] - times[64]) / (256 - 64))
 
+    def forecast(self, files: Sequence[Path]) -> tuple[float, str]:
+        """The plan's operations, and the memory that it expects of the CPU engine."""
+        command = [str(self.program), "search", "--dry-run", "--config", str(CONFIG)]
+        command += map(str, files)
+        text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        operations = re.findall(r"(\S+) operations", text)[0]
+        return float(operations), re.findall(r"memory +(\S+ \S+)", text)[0]
+
     def growth(self) -> None:
         """Scales first the number of series and then their length by ten."""
         for backend in ("cpu", "opencl"):
             for trials, samples in ((20, SAMPLES), (200, SAMPLES), (20, 10 * SAMPLES)):
                 files = self.beam(trials, samples)
+                operations, planned = self.forecast(files)
                 seconds, mib = self.search(files, f"--backend {backend}")
-                name = f"{backend}: {trials} x {samples}, {mib:.0f} MiB"
-                show(name, seconds)
+                start, _ = self.search(files[:1], f"--backend {backend}")
+                speed = operations * (1 - 1 / trials) / (seconds - start)
+                show(f"{backend}: {trials} x {samples}", seconds)
+                print(
+                    f"  {operations:.3g} operations, {speed:.3g} a second after the first"
+                    f" trial; {mib:.0f} MiB, planned for the CPU {planned}",
+                    flush=True,
+                )
 
 
 def show(name: str, seconds: float, baseline: float | None = None) -> None:
