@@ -45,6 +45,8 @@ pub(super) struct Shared {
     memory_used: AtomicU64,
     /// After a reset a release can fail, crash or block, so nothing more is released.
     lost: AtomicBool,
+    /// A bit for each tier of kernels that has passed its known-answer test.
+    passed: AtomicU32,
 }
 
 struct Paces {
@@ -115,6 +117,7 @@ impl Gpu {
             patience: watch::patience() * if info.is_cpu { 20 } else { 1 },
             binaries: Store::kernels(cache_dir.filter(|_| !settings.no_caching)),
             queues: AtomicU32::new(0),
+            passed: AtomicU32::new(0),
             profile,
             paces: Mutex::new(Paces {
                 stored,
@@ -164,6 +167,15 @@ impl Gpu {
         limit(&mut info);
         let id = DeviceId::new(route, (0, 0), "test", &info);
         Some(Gpu::on(platform, device, id, info, settings).unwrap())
+    }
+
+    pub fn note_passed(&self, tier: usize) {
+        self.0.passed.fetch_or(1 << tier, Relaxed);
+    }
+
+    /// Whether this tier of kernels has passed its known-answer test since the device was opened.
+    pub fn has_passed(&self, tier: usize) -> bool {
+        self.0.passed.load(Relaxed) >> tier & 1 == 1
     }
 
     pub fn info(&self) -> &Info {

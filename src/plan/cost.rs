@@ -112,9 +112,9 @@ pub fn host_memory(job: &Job, threads: usize) -> u64 {
             let at_once = HOST_SCORES.max(2 * widths * segments.map_or(0, |s| s.rows));
             let staged = stages.min(HOST_STAGE_SAMPLES.max(first.len));
             lane = lane.max(staged + at_once.min(plan.rows * widths));
-            for bins in [range.ffa.bins_min, range.ffa.bins_max] {
-                let rows = first.len / bins;
-                let scratch = pulsefold_kernels::room(bins, rows, &plan.widths);
+            for transform in plan.transforms.iter().take_while(|t| t.stage == 0) {
+                let rows = transform.rows;
+                let scratch = pulsefold_kernels::room(transform.bins, rows, &plan.widths);
                 // With two addresses for each row.
                 thread = thread.max(scratch.next_multiple_of(pages::HUGE / 4) + 4 * rows);
             }
@@ -131,4 +131,37 @@ pub fn host_memory(job: &Job, threads: usize) -> u64 {
         Input::Series(_) => 0,
     };
     4 * (shapes(job).map(words).max().unwrap_or(0) + batches) as u64 + PROGRAM as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::{Encoding, SearchRange, Series};
+
+    #[test]
+    fn a_thread_has_room_for_every_transform() {
+        let shape = Shape {
+            nsamples: 1 << 25,
+            tsamp: 1e-3,
+        };
+        let series = Series {
+            dm: None,
+            shape,
+            encoding: Encoding::F32,
+            hash: [0; 32],
+            levels: (0.0, 1.0),
+            padding: Vec::new(),
+        };
+        // The most room is needed just past the fewest bins, where a row takes another line.
+        for (fewest, most) in [(8, 16), (120, 260)] {
+            let period = 1e-3 * fewest as f64;
+            let range = SearchRange::new(period, 2.5 * period, fewest, most);
+            let plan = RangePlan::new(&range, shape);
+            let job = Job::new(Input::Series(vec![series.clone()]), vec![range]);
+            let each = host_memory(&job, 2) - host_memory(&job, 1);
+            for t in &plan.transforms {
+                assert!(each >= 4 * pulsefold_kernels::room(t.bins, t.rows, &plan.widths) as u64);
+            }
+        }
+    }
 }

@@ -400,7 +400,8 @@ impl Crew {
     }
 
     fn save(&self, ledger: &mut Ledger, host: &mut dyn Host) {
-        // A client forgives earlier exits at a checkpoint, so it hears only of real progress.
+        // A client forgives earlier exits at a checkpoint, so it does not hear of one that only
+        // counts a failure.
         let progressed = ledger.has_unsaved();
         if ledger.save() && progressed {
             host.checkpointed();

@@ -60,7 +60,8 @@ pub fn room(bins: usize, rows: usize, widths: &[u32]) -> usize {
     }
 }
 
-/// Fills `task.best`. It calls `pause` every millisecond or sooner.
+/// Fills `task.best`. It calls `pause` after every 2^18 or so values made or searched, or
+/// after every few rows if those have more.
 pub fn fold(level: Level, task: &mut Task, scratch: &mut [i32], pause: &dyn Fn()) {
     let rows = task.samples.len() / task.bins;
     assert!((2..1 << 30).contains(&rows) && !task.wanted.is_empty() && task.wanted.end <= rows);
@@ -78,7 +79,12 @@ fn fold_as_rows<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut 
     let (sums, room) = room.split_at_mut(boxcars::room(task.widths));
     let mut walk = Walk::new(simd, shape, task.samples, rows, room);
     let zeros = walk.store.zeros;
-    let mut places = vec![zeros; 2 * rows];
+    let mut places = Vec::with_capacity(2 * rows);
+    while places.len() < 2 * rows {
+        let more = (2 * rows - places.len()).min(1 << 14);
+        places.resize(places.len() + more, zeros);
+        pace.count(2 * more);
+    }
     let (parts, spare) = places.split_at_mut(rows);
     walk.quarters(0, parts, spare, pace);
     if const { S::i32s::LEN == LINE } {

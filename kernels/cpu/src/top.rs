@@ -15,6 +15,9 @@ use crate::{Pace, Task};
 /// The most pairs that are searched together.
 const PAIRS: usize = LINE / 2;
 
+/// Best sums that may wait to be weighed.
+const UNWEIGHED: usize = 1 << 13;
+
 /// One line of each of a vector's worth of rows.
 #[repr(align(64))]
 struct Lines<'a> {
@@ -104,7 +107,7 @@ pub fn search<S: Simd, const BLOCK: usize>(
         pairs: [recipes.pair(0, parts); PAIRS],
         ahead: [[std::ptr::null(); 2]; PAIRS],
     };
-    let mut total = 0;
+    let mut weighed = start;
     for number in numbers.clone().step_by(lanes / 2) {
         let offset = (number - numbers.start) % BATCH;
         if offset == 0 && number > numbers.start {
@@ -170,8 +173,16 @@ pub fn search<S: Simd, const BLOCK: usize>(
                 }
             },
         );
-        total = totals[0];
-        pace.count(lanes * shape.stride);
+        // The next pair may make the last row again.
+        let done = if number + count == numbers.end {
+            end
+        } else {
+            last
+        };
+        if done == end || (done - weighed) * task.widths.len() > UNWEIGHED {
+            task.weigh(weighed..done, totals[0]);
+            weighed = done;
+        }
+        pace.count(lanes * shape.stride * task.widths.len().div_ceil(LINE));
     }
-    task.weigh(start..end, total);
 }

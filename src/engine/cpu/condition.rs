@@ -166,6 +166,7 @@ fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut 
 /// The sum before each chunk, the whole sum and the sum of squares.
 fn moments(context: Context, series: &[i32]) -> (Vec<i64>, i64, u128) {
     let chunks = series.par_chunks(CHUNK).map(|chunk| {
+        (context.pause)();
         vectorised!(context, {
             let mut squares = 0_u64;
             for &sample in chunk {

@@ -72,11 +72,12 @@ impl<'a> Session<'a> {
                 false => Ok(()),
             };
             let Err(error) = session.test_around(tuning, job, plan) else {
+                gpu.note_passed(tier);
                 break;
             };
             let fault = error
                 .downcast_ref::<Fault>()
-                .filter(|fault| !fault.is_fatal() && !fault.is_out_of_memory());
+                .filter(|fault| blames_kernels(fault, gpu.has_passed(tier)));
             let (Some(fault), Some(next)) = (fault, tiers.get(tier + 1)) else {
                 return Err(error);
             };
@@ -306,6 +307,13 @@ pub fn run(
     }
 }
 
+/// Whether simpler kernels may cure a fault in their test. Kernels that passed before and are wrong
+/// now show a failing card, whose work the supervisor must withdraw.
+fn blames_kernels(fault: &Fault, passed_before: bool) -> bool {
+    let relapse = passed_before && matches!(fault, Fault::WrongAnswer(_));
+    !(relapse || fault.is_fatal() || fault.is_out_of_memory())
+}
+
 /// Passes everything on, and keeps the state of the unfinished trials.
 struct Progress<'a> {
     observer: &'a dyn Observer,
@@ -337,5 +345,17 @@ impl Observer for Progress<'_> {
 
     fn lane_failed(&self, error: &anyhow::Error) {
         self.observer.lane_failed(error);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_answer_from_kernels_that_have_passed_blames_the_card() {
+        let wrong = Fault::wrong_answer("it fails the known-answer test");
+        assert!(blames_kernels(&wrong, false));
+        assert!(!blames_kernels(&wrong, true));
     }
 }

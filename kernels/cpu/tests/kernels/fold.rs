@@ -123,6 +123,14 @@ fn long_rows_are_right() {
     }
 }
 
+/// Sums are weighed some thousands at a time, and the middle row of an odd block is made twice.
+#[test]
+fn each_sum_is_weighed_once_in_a_tall_transform() {
+    for rows in (1601..1700).chain(3251..3320).step_by(2) {
+        check(8 + rows % 8, rows, 0..rows);
+    }
+}
+
 /// From 1025 rows of 16 to 127 bins, the upper levels are stored as columns.
 #[test]
 fn many_short_rows_are_right() {
