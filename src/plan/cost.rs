@@ -115,8 +115,9 @@ pub fn host_memory(job: &Job, threads: usize) -> u64 {
             for transform in plan.transforms.iter().take_while(|t| t.stage == 0) {
                 let rows = transform.rows;
                 let scratch = pulsefold_kernels::room(transform.bins, rows, &plan.widths);
-                // With two addresses for each row.
-                thread = thread.max(scratch.next_multiple_of(pages::HUGE / 4) + 4 * rows);
+                // With two addresses for each row, a page to align it, and one that it outgrew.
+                let page = pages::HUGE / 4;
+                thread = thread.max(scratch.next_multiple_of(page) + 4 * rows + 2 * page);
             }
             kept += (2 * widths + 12) * plan.transforms.len();
             kept += lanes * 6 * widths * segments.map_or(0, |s| s.count);
