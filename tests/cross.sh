@@ -131,6 +131,8 @@ aarch64() {
     # The tests that start programs would need the kernel to know of the emulator.
     cross test $target -p boinc_api --features stand-in -- --test-threads 8 --skip processes::
     say "aarch64: boinc_api passes its tests"
+    cross test $target -p pulsefold_kernels
+    say "aarch64: the CPU kernels pass their tests"
     cross build $target
     linux
     local client=("${qemu[@]}" "$targets/$target/debug/examples/rehearse")
