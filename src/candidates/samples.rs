@@ -72,7 +72,7 @@ impl<'a> Samples<'a> {
         let ranges = self.job.ranges.iter();
         let bins = ranges.map(|r| r.ffa.period_min / r.ffa.bins_min.max(r.fold.bins) as f64);
         let factor = (bins.fold(f64::INFINITY, f64::min) / tsamp / 2.0).max(1.0) as usize;
-        let samples = engine::conditioned_series(self.job, self.data, index, 0.0)?;
+        let samples = engine::conditioned_series(self.job, self.data, index)?;
         let series = Arc::new(Series::new(&samples, tsamp, factor));
         let mut kept = kept();
         let held: usize = kept.values().map(|series| series.running.len()).sum();

@@ -194,16 +194,11 @@ fn periodogram_on(
     })
 }
 
-/// A series as the search sees it, on the CPU: dedispersed, dereddened, zapped, resampled for
-/// `acceleration` (m/s^2), and scaled to zero mean and unit variance.
-pub fn conditioned_series(
-    job: &Job,
-    data: &Data,
-    series: usize,
-    acceleration: f64,
-) -> Result<Vec<f32>> {
+/// A series as the search sees it, on the CPU: dedispersed, dereddened, zapped, and scaled to zero
+/// mean and unit variance. It is not resampled for any acceleration.
+pub fn conditioned_series(job: &Job, data: &Data, series: usize) -> Result<Vec<f32>> {
     let plan = Arc::new(SeriesPlan::conditioning_only(job, job.shape(series)));
     let mut engine = Cpu::new(Isa::best(), None, &|| ());
     schedule::load_alone(&mut engine, job, data, series, &plan)?;
-    Ok(engine.into_normalised(Resampling::new(acceleration, plan.shape)))
+    Ok(engine.into_normalised())
 }

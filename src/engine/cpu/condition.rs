@@ -126,13 +126,8 @@ pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum
         });
 }
 
-/// The resampled series with zero mean and unit variance.
-pub fn normalised(context: Context, mut series: Vec<i32>, resampling: Resampling) -> Vec<f32> {
-    if resampling != Resampling::default() {
-        let mut moved = vec![0; series.len()];
-        resample(context, &series, resampling, &mut moved);
-        series = moved;
-    }
+/// The series with zero mean and unit variance.
+pub fn normalised(context: Context, mut series: Vec<i32>) -> Vec<f32> {
     let (_, total, squares) = moments(context, &series);
     let mean = total as f64 / series.len() as f64;
     let sigma = libm::sqrt(squares as f64 / series.len() as f64 - mean * mean);

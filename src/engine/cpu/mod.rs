@@ -83,9 +83,9 @@ impl<'a> Cpu<'a> {
         self.sum
     }
 
-    /// The loaded series, resampled, with zero mean and unit variance.
-    pub fn into_normalised(self, resampling: Resampling) -> Vec<f32> {
-        condition::normalised(self.context, self.series, resampling)
+    /// The loaded series, with zero mean and unit variance.
+    pub fn into_normalised(self) -> Vec<f32> {
+        condition::normalised(self.context, self.series)
     }
 
     /// Folds and scores the transforms `run`, whose stages fit in memory together.
