@@ -64,16 +64,16 @@ impl Volunteer {
             .collect()
     }
 
+    #[track_caller]
+    fn assert_up_to_date(&self) {
+        let again = self.0.run(INSTALL).ok();
+        assert!(again.stdout.contains("Nothing to change"));
+    }
+
     fn install_twice(&self) -> Ran {
         let first = self.0.run(INSTALL).ok();
         let after = self.files();
-        assert!(
-            self.0
-                .run(INSTALL)
-                .ok()
-                .stdout
-                .contains("Nothing to change")
-        );
+        self.assert_up_to_date();
         assert_eq!(self.files(), after);
         first
     }
@@ -323,14 +323,7 @@ fn the_apps_name_is_remembered_and_a_lost_record_does_not_leave_us_installed() {
         let other = version("other", 7, "", "other_7");
         volunteer.write("app_info.xml", format!("<app_info>{other}</app_info>"));
         volunteer.0.run(&format!("{INSTALL} --app-name ffa")).ok();
-        assert!(
-            volunteer
-                .0
-                .run(INSTALL)
-                .ok()
-                .stdout
-                .contains("Nothing to change")
-        );
+        volunteer.assert_up_to_date();
         fs::remove_file(volunteer.path("pulsefold_install.json")).unwrap();
         if install_again {
             volunteer.install_twice();
@@ -369,14 +362,7 @@ fn the_volunteers_settings_stay_unless_an_option_changes_them() {
         .0
         .run(&format!("{INSTALL} --threads 7 --tasks-per-gpu 3"))
         .ok();
-    assert!(
-        volunteer
-            .0
-            .run(INSTALL)
-            .ok()
-            .stdout
-            .contains("Nothing to change")
-    );
+    volunteer.assert_up_to_date();
     let config = volunteer.text("app_config.xml");
     let names = [
         "avg_ncpus",
