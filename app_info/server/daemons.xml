@@ -1,7 +1,8 @@
 <!-- These go inside <daemons> in the project's config.xml. -->
+<!-- Put nothing after a script's name: a server from 1.6.1 on would then pass it no arguments. -->
 <daemon>
-    <cmd>script_validator --app pulsefold --init_script "pulsefold_validate files" --compare_script "pulsefold_compare files files2"</cmd>
+    <cmd>script_validator --app pulsefold --init_script pulsefold_validate --compare_script pulsefold_compare</cmd>
 </daemon>
 <daemon>
-    <cmd>script_assimilator --app pulsefold --script "pulsefold_assimilate wu_id files"</cmd>
+    <cmd>script_assimilator --app pulsefold --script pulsefold_assimilate</cmd>
 </daemon>

@@ -128,30 +128,32 @@ impl Server {
     }
 
     /// Calls the script that `option` names in daemons.xml as its daemon would: from a folder
-    /// beside bin/, through the shell, with each known token replaced and any other word dropped.
-    pub fn call(&self, option: &str, tokens: &[(&str, &str)]) -> Ran {
+    /// beside bin/, through the shell. A script that is named alone gets `defaults`. A current
+    /// server drops any tokens after the name, and then passes no arguments at all.
+    fn call(&self, option: &str, defaults: &str) -> Ran {
         let daemons = fs::read_to_string(self.kit.join("daemons.xml")).unwrap();
-        let (_, rest) = daemons.split_once(&format!("{option} \"")).unwrap();
-        let mut words = rest.split('"').next().unwrap().split(' ');
-        let mut line = format!("cd tmp_host && ../bin/{}", words.next().unwrap());
-        for (_, value) in words.filter_map(|word| tokens.iter().find(|(token, _)| *token == word)) {
-            line += &format!(" {value}");
-        }
-        self.shell(&line)
+        let (_, rest) = daemons.split_once(&format!(" {option} ")).unwrap();
+        let value = match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split('"').next().unwrap(),
+            None => rest.split([' ', '<']).next().unwrap(),
+        };
+        let (script, arguments) = match value.split_once(' ') {
+            Some((script, _tokens)) => (script, ""),
+            None => (value, defaults),
+        };
+        self.shell(&format!("cd tmp_host && ../bin/{script} {arguments}"))
     }
 
     pub fn init(&self, file: &str) -> Ran {
-        self.call(
-            "--init_script",
-            &[("files", file), ("result_id", "7"), ("runtime", "1.0")],
-        )
+        self.call("--init_script", file)
     }
 
     pub fn compare(&self, file: &str, other: &str) -> Ran {
-        self.call("--compare_script", &[("files", file), ("files2", other)])
+        self.call("--compare_script", &format!("{file} {other}"))
     }
 
+    /// The work unit's id comes before the file.
     pub fn assimilate(&self, file: &str) -> Ran {
-        self.call("--script", &[("wu_id", "12"), ("files", file)])
+        self.call("--script", &format!("12 {file}"))
     }
 }
