@@ -10,6 +10,7 @@ use crate::job::{Hash, SCIENCE_VERSION};
 use crate::result::TrialResult;
 
 const MAGIC: &str = "pulsefold-checkpoint ";
+/// Covers the fields of [`Checkpoint`] and of all that it holds, and what they mean.
 const FORMAT_VERSION: u32 = 1;
 
 /// All that a run has achieved. Nothing in it depends on the device.
@@ -21,10 +22,10 @@ pub struct Checkpoint {
     pub failures: u32,
 }
 
-/// The state of a trial in progress is the engine's own affair, so only this version may read it.
+/// The start of the first line, which a reader must match. The program's version follows it for
+/// people to read, and is ignored, so that an upgrade costs a volunteer no work.
 fn versions() -> String {
-    let program = env!("CARGO_PKG_VERSION");
-    format!("{MAGIC}{FORMAT_VERSION} science {SCIENCE_VERSION} program {program}")
+    format!("{MAGIC}{FORMAT_VERSION} science {SCIENCE_VERSION} program ")
 }
 
 fn owner(work_unit: &Hash) -> String {
@@ -38,7 +39,8 @@ fn seal(body: &str) -> String {
 impl Checkpoint {
     pub fn to_text(&self, work_unit: &Hash) -> Result<String> {
         let state = serde_json::to_string(self)?;
-        Ok(seal(&[versions(), owner(work_unit), state].join("\n")))
+        let heading = versions() + env!("CARGO_PKG_VERSION");
+        Ok(seal(&[heading, owner(work_unit), state].join("\n")))
     }
 
     /// Reads a checkpoint of `work_unit`. An error completes the sentence "The checkpoint ...".
@@ -48,8 +50,8 @@ impl Checkpoint {
         ensure!(text.starts_with(MAGIC) && seal(body) == text, "is damaged");
         let mut lines = body.splitn(3, '\n');
         ensure!(
-            lines.next() == Some(&versions()),
-            "is from another version of pulsefold"
+            lines.next().unwrap_or_default().starts_with(&versions()),
+            "has another format or science version"
         );
         ensure!(
             lines.next() == Some(&owner(work_unit)),
@@ -89,20 +91,20 @@ mod tests {
     }
 
     #[test]
-    fn it_is_tied_to_its_work_unit_and_version() {
+    fn it_is_tied_to_its_work_unit_format_and_science_but_not_to_the_program() {
         let text = sample().to_text(&[1; 32]).unwrap();
-        let refusal = |text: &str, unit| Checkpoint::from_bytes(text.as_bytes(), unit).unwrap_err();
-        assert!(
-            refusal(&text, &[2; 32])
-                .to_string()
-                .contains("another search")
-        );
         let (body, _) = text.rsplit_once("\nchecksum").unwrap();
-        let newer = seal(&body.replace("checkpoint 1", "checkpoint 2"));
-        assert!(
-            refusal(&newer, &[1; 32])
-                .to_string()
-                .contains("another version")
-        );
+        let read = |old: &str, new: &str, unit: &Hash| {
+            assert!(body.contains(old));
+            let text = seal(&body.replacen(old, new, 1));
+            Checkpoint::from_bytes(text.as_bytes(), unit).map_err(|error| error.to_string())
+        };
+        let foreign = Err("belongs to another search".to_owned());
+        assert_eq!(read("", "", &[2; 32]), foreign);
+        let unknown = Err("has another format or science version".to_owned());
+        assert_eq!(read("checkpoint 1", "checkpoint 2", &[1; 32]), unknown);
+        assert_eq!(read("science 1", "science 10", &[1; 32]), unknown);
+        let program = concat!("program ", env!("CARGO_PKG_VERSION"));
+        assert_eq!(read(program, "program 99.0.0", &[1; 32]), Ok(sample()));
     }
 }

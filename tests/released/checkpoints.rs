@@ -121,3 +121,17 @@ fn a_search_carries_on_from_the_stored_work() {
         Run::search(&job).marked().assert_resumes();
     }
 }
+
+#[test]
+fn a_checkpoint_from_any_program_version_is_resumed() {
+    for job in jobs() {
+        for run in [Run::task(&job), Run::search(&job)] {
+            let mut run = run.marked();
+            let heading = run.checkpoint.lines().next().unwrap();
+            let (_, version) = heading.split_once(" program ").unwrap();
+            let old = format!(" program {version}");
+            run.checkpoint = edited(&run.checkpoint, &old, " program 99.0.0");
+            run.assert_resumes();
+        }
+    }
+}
