@@ -32,6 +32,9 @@ impl Exit {
 
     /// The exit code that `error` asks for.
     pub fn of(error: &anyhow::Error) -> Exit {
+        if error.is::<pulsefold_input::UsageError>() {
+            return Exit::Usage;
+        }
         error
             .downcast_ref::<Tagged>()
             .map_or(Exit::Failure, |tagged| tagged.exit)

@@ -4,20 +4,9 @@
 //! one way, down this list: `cli`; `deploy`; `supervisor` and `candidates`; `engine`; `devices`
 //! and `input`; `result` and `plan`; `job` and `formats`.
 
-mod candidates;
 mod cli;
 mod deploy;
-mod devices;
-mod engine;
 mod exit;
-mod files;
-mod formats;
-mod input;
-mod job;
-mod pages;
-mod plan;
-mod process;
-mod result;
 mod supervisor;
 
 pub use cli::main;

@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 
 use super::memory::Memory;
 use super::run_options::RunOptions;
-use crate::engine::{self, Backend, Isa, Observer, Overrides, TrialState, Variant};
-use crate::input::Data;
-use crate::input::simulate::Simulation;
-use crate::job::{Job, SearchRange};
-use crate::plan;
-use crate::result::TrialResult;
+use pulsefold_core::job::{Job, SearchRange};
+use pulsefold_core::plan;
+use pulsefold_core::result::TrialResult;
+use pulsefold_engine::{self as engine, Backend, Isa, Observer, Overrides, TrialState, Variant};
+use pulsefold_input::Data;
+use pulsefold_input::simulate::Simulation;
 
 /// Time a device on simulated noise
 ///

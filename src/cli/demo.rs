@@ -11,8 +11,8 @@ use super::run_options::{RunOptions, SaveOptions};
 use super::search::{self, Workspace};
 use super::search_options::SearchOptions;
 use super::terminal::Terminal;
-use crate::formats::text::counted;
-use crate::input::simulate::{Pulsar, Simulation};
+use pulsefold_input::simulate::{Pulsar, Simulation};
+use pulsefold_support::text::counted;
 
 const PULSAR: Pulsar = Pulsar {
     period: 1.2345,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::devices::{self, Depth, report};
+use pulsefold_opencl::{self as devices, Depth, report};
 
 /// List every OpenCL platform and device, and say why any cannot be used
 #[derive(clap::Args, Debug)]

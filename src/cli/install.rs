@@ -6,8 +6,8 @@ use anyhow::Result;
 use boinc_api::GpuVendor;
 
 use crate::deploy::install::{self, Card, Project, Request};
-use crate::devices::{self, Depth};
-use crate::engine::Isa;
+use pulsefold_engine::Isa;
+use pulsefold_opencl::{self as devices, Depth};
 
 /// Set up a BOINC project on this computer to run this program
 ///

@@ -4,8 +4,7 @@ use anyhow::{Result, bail};
 use indicatif::HumanBytes;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::job::Job;
-use crate::plan;
+use pulsefold_core::job::Job;
 
 /// Bytes of memory, within the limits of this process and its container.
 pub struct Memory {
@@ -29,13 +28,13 @@ impl Memory {
     }
 
     pub fn is_free_for(&self, job: &Job, threads: usize) -> bool {
-        plan::host_memory(job, threads) <= self.free
+        pulsefold_engine::memory::host_memory(job, threads) <= self.free
     }
 
     pub fn check(&self, job: &Job, threads: usize) -> Result<()> {
-        let needed = plan::host_memory(job, threads);
+        let needed = pulsefold_engine::memory::host_memory(job, threads);
         if needed > self.total {
-            let cure = match plan::host_memory(job, 1) <= self.total {
+            let cure = match pulsefold_engine::memory::host_memory(job, 1) <= self.total {
                 true => "use fewer --threads",
                 false => "raise the shortest period, use fewer bins, or search fewer samples",
             };

@@ -15,5 +15,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    Ok(crate::devices::probe(args.library, args.thorough)?)
+    Ok(pulsefold_opencl::probe(args.library, args.thorough)?)
 }

@@ -7,9 +7,11 @@ use std::sync::OnceLock;
 use anyhow::{Result, ensure};
 use clap::{Args, FromArgMatches};
 
-use crate::formats::text::{count, number};
-use crate::input::{Data, Flags, Format, Ifs, Outline, Preparation, Request, Span};
-use crate::job::{Job, MAX_CHANNELS, MAX_DM, within};
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{MAX_CHANNELS, MAX_DM};
+use pulsefold_input::{Data, Flags, Format, Ifs, Outline, Preparation, Request, Span};
+use pulsefold_support::bounds::within;
+use pulsefold_support::text::{count, number};
 
 const INPUT: &str = "Input";
 const PERIODS: &str = "Periods and peaks (as in rseek)";
@@ -177,13 +179,13 @@ impl SearchOptions {
 
     /// The job as far as the headers tell, without reading the samples: its hashes are zero, and a
     /// filterbank still has its dead channels.
-    pub fn outline(&self) -> Result<Job> {
+    pub fn outline(&self) -> Result<CheckedJob> {
         Ok(self.read_headers()?.job.clone())
     }
 
     /// Reads the files and makes the job. A filterbank is prepared into the new file `spool`,
     /// which is also its task `data`; the caller removes it. Uses the current rayon pool.
-    pub fn load(&self, spool: &Path) -> Result<(Job, Data)> {
+    pub fn load(&self, spool: &Path) -> Result<(CheckedJob, Data)> {
         self.read_headers()?.load(spool)
     }
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::run_options::RunOptions;
-use crate::engine;
 use crate::exit::Exit;
+use pulsefold_engine as engine;
 
 /// Check a device against the reference engine
 ///

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::exit::Exit;
-use crate::formats::text::{count, number};
-use crate::input::simulate::{Pulsar, Simulation};
+use pulsefold_input::simulate::{Pulsar, Simulation};
+use pulsefold_support::text::{count, number};
 
 const PULSARS: &str = "Pulsars (for several, give lists such as --period 0.7,1.9 --snr 30,15)";
 const BAND: &str = "Band";

@@ -10,8 +10,8 @@ use super::search_options::SearchOptions;
 use crate::deploy::kit::{self, Slot};
 use crate::deploy::partition::Trials;
 use crate::deploy::split::{self, MAX_TASKS, Split, Staging};
-use crate::job::WorkUnit;
-use crate::plan::{CORE_SPEED, H100_SPEED};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
 
 /// The connection that download times are quoted for: 10 Mbit/s.
 const LINK_BYTES_PER_SECOND: f64 = 1.25e6;
@@ -80,7 +80,8 @@ fn reference(text: &str) -> Result<Reference, &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     // What the headers can refuse is refused before a folder is made or a sample is read.
-    task_count(&args, &split::trials_of(&args.search.outline()?))?;
+    let outline = args.search.outline()?;
+    task_count(&args, &split::trials_of(&outline))?;
     let staging = Staging::new(&args.out)?;
     let (job, data) = args.search.load(&staging.spool())?;
     let whole = WorkUnit::whole(job);

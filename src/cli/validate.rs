@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::deploy::manifest::{self, DATA, WORK_UNIT};
 use crate::deploy::validate::{self, invalid};
 use crate::exit::Exit;
-use crate::input::Data;
+use pulsefold_input::Data;
 
 /// Check that a result is whole, and that two results agree exactly
 ///

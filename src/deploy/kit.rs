@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::split::{Demand, Split};
-use crate::result::MAX_RESULT_BYTES;
+use pulsefold_core::result::MAX_RESULT_BYTES;
 
 macro_rules! server_files {
     ($($name:literal),* $(,)?) => {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Hash, WorkUnit};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::Hash;
 
 pub const MANIFEST: &str = "split.json";
 pub const JOB: &str = "job.xml";

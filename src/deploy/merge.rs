@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use super::manifest::{DATA, Manifest, RESULT, TASKS, hex};
 use super::validate::{self, Checker, invalid};
 use crate::exit::Exit;
-use crate::input::Data;
-use crate::job::Job;
-use crate::result::{SearchResult, TrialResult};
+use pulsefold_core::job::Job;
+use pulsefold_core::result::{SearchResult, TrialResult};
+use pulsefold_input::Data;
 
 /// Takes results in any order, and keeps one for each task.
 pub struct Collector<'a> {

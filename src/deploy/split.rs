@@ -9,9 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::manifest::{DATA, JOB, MANIFEST, Manifest, TASKS, Task, WORK_UNIT, hex};
 use super::partition::Trials;
-use crate::input::Data;
-use crate::job::{Input, Job, WorkUnit};
-use crate::plan;
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::{Input, Job};
+use pulsefold_core::plan;
+use pulsefold_input::Data;
 
 pub const MAX_TASKS: usize = 1_000_000;
 
@@ -98,7 +99,7 @@ impl Staging {
         } else if let Some(name) = [JOB, TASKS].into_iter().find(taken) {
             bail!("{out} already has `{name}`; remove it, or give another --out");
         }
-        crate::files::write_atomic_with(&self.out.join(MANIFEST), |file| {
+        pulsefold_support::files::write_atomic_with(&self.out.join(MANIFEST), |file| {
             Ok(serde_json::to_writer_pretty(file, manifest)?)
         })?;
         move_into(self.path(), &self.out).with_context(|| format!("cannot write to {out}"))
@@ -211,7 +212,7 @@ pub fn write(
 }
 
 /// Memory grows with the length of a series and with the trials that run side by side.
-fn largest_memory(job: &Job, trials: &Trials, tasks: &[Task]) -> u64 {
+fn largest_memory(job: &pulsefold_core::CheckedJob, trials: &Trials, tasks: &[Task]) -> u64 {
     let ranges = || tasks.iter().map(|task| &task.trials);
     let length = |range: &&Range<usize>| {
         let lengths = trials
@@ -225,7 +226,9 @@ fn largest_memory(job: &Job, trials: &Trials, tasks: &[Task]) -> u64 {
     ]
     .into_iter()
     .flatten()
-    .map(|range| plan::host_memory(&WorkUnit::part(job, range.clone()).job, MAX_THREADS))
+    .map(|range| {
+        pulsefold_engine::memory::host_memory(&WorkUnit::part(job, range.clone()).job, MAX_THREADS)
+    })
     .fold(0, u64::max)
 }
 

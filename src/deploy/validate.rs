@@ -6,12 +6,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::engine;
 use crate::exit::Exit;
-use crate::input::Data;
-use crate::job::{Job, SCIENCE_VERSION, WorkUnit};
-use crate::plan::RangePlan;
-use crate::result::{SCORE_ONE, SearchResult, TrialResult};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::Job;
+use pulsefold_core::plan::RangePlan;
+use pulsefold_core::result::{SCORE_ONE, SearchResult, TrialResult};
+use pulsefold_engine as engine;
+use pulsefold_input::Data;
 
 /// An error that is the result's fault.
 pub fn invalid(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
@@ -21,10 +22,12 @@ pub fn invalid(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
 /// Reads a result, whatever the file holds. A file that cannot be read is a plain failure.
 pub fn read(path: &Path) -> Result<SearchResult> {
     let unreadable = || format!("cannot read {}", path.display());
-    if !path.metadata().with_context(unreadable)?.is_file() {
+    let metadata = path.metadata().with_context(unreadable)?;
+    if !metadata.is_file() {
         return Err(invalid(path, "it is not a plain file"));
     }
-    SearchResult::read(path).map_err(|error| match error.is::<std::io::Error>() {
+    let file = std::fs::File::open(path).with_context(unreadable)?;
+    SearchResult::read(file, metadata.len()).map_err(|error| match error.is::<std::io::Error>() {
         true => error.context(unreadable()),
         false => invalid(path, error),
     })
@@ -78,9 +81,10 @@ impl<'a> Checker<'a> {
         first: usize,
     ) -> Result<()> {
         ensure!(
-            result.science_version == SCIENCE_VERSION,
-            "it has science version {}, not {SCIENCE_VERSION}",
-            result.science_version
+            result.science_version == self.job.science.number(),
+            "it has science version {}, not {}",
+            result.science_version,
+            self.job.science
         );
         ensure!(
             result.first_trial == first && result.trials.len() == trials.len(),

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::TrialState;
-use crate::job::{Hash, SCIENCE_VERSION};
-use crate::result::TrialResult;
+use pulsefold_core::Science;
+use pulsefold_core::job::Hash;
+use pulsefold_core::result::TrialResult;
+use pulsefold_engine::TrialState;
 
 const MAGIC: &str = "pulsefold-checkpoint ";
 /// Covers the fields of [`Checkpoint`] and of all that it holds, and what they mean.
@@ -24,8 +25,8 @@ pub struct Checkpoint {
 
 /// The start of the first line, which a reader must match. The program's version follows it for
 /// people to read, and is ignored, so that an upgrade costs a volunteer no work.
-fn versions() -> String {
-    format!("{MAGIC}{FORMAT_VERSION} science {SCIENCE_VERSION} program ")
+fn versions(science: Science) -> String {
+    format!("{MAGIC}{FORMAT_VERSION} science {science} program ")
 }
 
 fn owner(work_unit: &Hash) -> String {
@@ -37,20 +38,23 @@ fn seal(body: &str) -> String {
 }
 
 impl Checkpoint {
-    pub fn to_text(&self, work_unit: &Hash) -> Result<String> {
+    pub fn to_text(&self, science: Science, work_unit: &Hash) -> Result<String> {
         let state = serde_json::to_string(self)?;
-        let heading = versions() + env!("CARGO_PKG_VERSION");
+        let heading = versions(science) + env!("CARGO_PKG_VERSION");
         Ok(seal(&[heading, owner(work_unit), state].join("\n")))
     }
 
     /// Reads a checkpoint of `work_unit`. An error completes the sentence "The checkpoint ...".
-    pub fn from_bytes(bytes: &[u8], work_unit: &Hash) -> Result<Checkpoint> {
+    pub fn from_bytes(bytes: &[u8], science: Science, work_unit: &Hash) -> Result<Checkpoint> {
         let text = str::from_utf8(bytes).unwrap_or_default();
         let (body, _) = text.rsplit_once("\nchecksum ").unwrap_or_default();
         ensure!(text.starts_with(MAGIC) && seal(body) == text, "is damaged");
         let mut lines = body.splitn(3, '\n');
         ensure!(
-            lines.next().unwrap_or_default().starts_with(&versions()),
+            lines
+                .next()
+                .unwrap_or_default()
+                .starts_with(&versions(science)),
             "has another format or science version"
         );
         ensure!(
@@ -80,24 +84,31 @@ mod tests {
 
     #[test]
     fn only_an_intact_checkpoint_is_read() {
-        let good = sample().to_text(&[1; 32]).unwrap().into_bytes();
-        assert_eq!(Checkpoint::from_bytes(&good, &[1; 32]).unwrap(), sample());
+        let good = sample()
+            .to_text(Science::One, &[1; 32])
+            .unwrap()
+            .into_bytes();
+        assert_eq!(
+            Checkpoint::from_bytes(&good, Science::One, &[1; 32]).unwrap(),
+            sample()
+        );
         for bit in 0..good.len() * 8 {
             let mut bad = good.clone();
             bad[bit / 8] ^= 1 << (bit % 8);
-            assert!(Checkpoint::from_bytes(&bad, &[1; 32]).is_err());
-            assert!(Checkpoint::from_bytes(&good[..bit / 8], &[1; 32]).is_err());
+            assert!(Checkpoint::from_bytes(&bad, Science::One, &[1; 32]).is_err());
+            assert!(Checkpoint::from_bytes(&good[..bit / 8], Science::One, &[1; 32]).is_err());
         }
     }
 
     #[test]
     fn it_is_tied_to_its_work_unit_format_and_science_but_not_to_the_program() {
-        let text = sample().to_text(&[1; 32]).unwrap();
+        let text = sample().to_text(Science::One, &[1; 32]).unwrap();
         let (body, _) = text.rsplit_once("\nchecksum").unwrap();
         let read = |old: &str, new: &str, unit: &Hash| {
             assert!(body.contains(old));
             let text = seal(&body.replacen(old, new, 1));
-            Checkpoint::from_bytes(text.as_bytes(), unit).map_err(|error| error.to_string())
+            Checkpoint::from_bytes(text.as_bytes(), Science::One, unit)
+                .map_err(|error| error.to_string())
         };
         let foreign = Err("belongs to another search".to_owned());
         assert_eq!(read("", "", &[2; 32]), foreign);

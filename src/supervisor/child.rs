@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::Target;
 use super::protocol::{self, Blame, Order, Report};
-use crate::process;
+use pulsefold_opencl::process;
 
 /// A talkative driver must not fill the disk, nor push the report out of BOINC's 63 KiB.
 const STRAY_BYTES_SHOWN: u64 = 8 << 10;

@@ -15,10 +15,10 @@ use super::policy::{Caution, MAX_FAILURES, Policy, Response};
 use super::protocol::{Assignment, Blame, Order, Report};
 use super::sharing::batch_size;
 use super::{Halt, Host, Ledger, Request, Target};
-use crate::devices;
 use crate::exit::Exit;
-use crate::input::Data;
-use crate::job::Job;
+use pulsefold_core::job::Job;
+use pulsefold_input::Data;
+use pulsefold_opencl as devices;
 
 /// A longer gap between two ticks means that the computer slept or the process was stopped. It
 /// counts as this many seconds, so that no deadline passes unseen.

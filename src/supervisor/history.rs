@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use super::Target;
 use super::policy::Caution;
-use crate::devices::Profile;
-use crate::files;
+use pulsefold_opencl::Profile;
+use pulsefold_support::files;
 
 const CAUTION: &str = "caution";
 const FAILURES_FILE: &str = "failures-1";

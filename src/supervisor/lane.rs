@@ -9,8 +9,8 @@ use super::child::{Event, Worker};
 use super::probation::Probation;
 use super::protocol::{Assignment, Order};
 use super::{Ledger, Target, history};
-use crate::engine::{Timings, TrialState};
-use crate::formats::text::counted;
+use pulsefold_engine::{Timings, TrialState};
+use pulsefold_support::text::counted;
 
 pub struct Lane {
     pub target: Target,

@@ -8,10 +8,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::Checkpoint;
 use super::probation::Earlier;
-use crate::engine::TrialState;
-use crate::job::{Hash, WorkUnit};
-use crate::result::TrialResult;
-use crate::{files, plan};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::Hash;
+use pulsefold_core::plan;
+use pulsefold_core::result::TrialResult;
+use pulsefold_engine::TrialState;
+use pulsefold_support::files;
 
 pub struct Ledger {
     state: Checkpoint,
@@ -22,6 +24,7 @@ pub struct Ledger {
     finished_share: f64,
     /// The highest fraction told so far.
     fraction: f64,
+    science: pulsefold_core::Science,
     file: Option<(PathBuf, Hash)>,
     unsaved: bool,
     /// Whether the last attempt to save failed.
@@ -42,6 +45,7 @@ impl Ledger {
             trials_per_series: unit.job.accelerations.count,
             finished_share: 0.0,
             fraction: 0.0,
+            science: unit.job.science,
             file: checkpoint.map(|path| (path.to_owned(), unit.hash())),
             unsaved: false,
             blocked: false,
@@ -60,7 +64,7 @@ impl Ledger {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             outcome => outcome.context("cannot be read")?,
         };
-        let state = Checkpoint::from_bytes(&bytes, work_unit)?;
+        let state = Checkpoint::from_bytes(&bytes, self.science, work_unit)?;
         let mut numbers = state.finished.keys().chain(state.begun.keys());
         ensure!(numbers.all(|t| self.trials.contains(t)), "is damaged");
         self.finished_share = state.finished.keys().map(|&t| self.share(t)).sum();
@@ -158,7 +162,7 @@ impl Ledger {
         let Some((path, work_unit)) = &self.file else {
             return false;
         };
-        let text = self.state.to_text(work_unit);
+        let text = self.state.to_text(self.science, work_unit);
         match text.and_then(|text| files::write_atomic(path, text.as_bytes())) {
             Ok(()) => (self.unsaved, self.blocked) = (false, false),
             Err(_) if self.blocked => {}
@@ -186,14 +190,18 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::Data;
-    use crate::job::{Job, SearchRange};
+    use pulsefold_core::job::{Job, SearchRange};
+    use pulsefold_input::Data;
 
     #[test]
     fn what_is_withdrawn_leaves_the_checkpoint_at_once() {
         let series: Vec<f32> = (0..4096).map(|i| (i % 17) as f32).collect();
         let (input, _) = Data::series_in_memory(&[&series[..]; 3], 1e-3).unwrap();
-        let unit = WorkUnit::whole(Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]));
+        let unit = WorkUnit::whole(
+            Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)])
+                .try_into()
+                .unwrap(),
+        );
         let folder = tempfile::tempdir().unwrap();
         let open = || Ledger::open(&unit, Some(&folder.path().join("checkpoint")));
         let mut ledger = open();

@@ -22,10 +22,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::input::Data;
-use crate::job::{SCIENCE_VERSION, WorkUnit};
-use crate::result::{SearchResult, TrialResult};
-use crate::{candidates, files};
+use pulsefold_candidates as candidates;
+use pulsefold_core::WorkUnit;
+use pulsefold_core::result::TrialResult;
+use pulsefold_input::Data;
+use pulsefold_support::files;
 
 pub use crew::{Crew, Work};
 pub use host::{Errand, Halt, Host, Request};
@@ -34,16 +35,6 @@ pub use ledger::Ledger;
 pub use policy::Policy;
 pub use target::{Target, use_threads};
 pub use worker::serve;
-
-/// The result of `unit`, given the outcomes of its trials.
-pub fn result_of(unit: &WorkUnit, trials: Vec<TrialResult>) -> SearchResult {
-    SearchResult {
-        science_version: SCIENCE_VERSION,
-        work_unit: unit.hash(),
-        first_trial: unit.whole_job_trial(unit.trials.start),
-        trials,
-    }
-}
 
 /// Writes `result` and the candidates of a whole job into the folder `out`, if one is given, and
 /// returns the table for the terminal. Uses the current rayon pool.
@@ -58,7 +49,7 @@ pub fn publish(
     };
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot make the folder {}", folder.display()))?;
-    let result = result_of(unit, trials);
+    let result = unit.result(trials);
     files::write_atomic(&folder.join("result"), &result.to_bytes())?;
     candidates::publish(&unit.job, data, &result.trials, out)
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::TrialState;
+use pulsefold_engine::TrialState;
 
 /// Trials, each with the state that it had before.
 pub type Earlier = BTreeMap<usize, TrialState>;

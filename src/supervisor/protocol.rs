@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
-use crate::engine::{Timings, TrialState};
-use crate::input::Data;
-use crate::job::Job;
-use crate::result::TrialResult;
+use pulsefold_core::job::Job;
+use pulsefold_core::result::TrialResult;
+use pulsefold_engine::{Timings, TrialState};
+use pulsefold_input::Data;
 
 /// Begins every message, to tell it from what a library printed before the worker took its pipe.
 const MARK: u8 = 0x1e;

@@ -5,9 +5,9 @@ use std::process::Command;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::devices::{DeviceId, Settings};
-use crate::engine::Backend;
-use crate::formats::text::counted;
+use pulsefold_engine::Backend;
+use pulsefold_opencl::{DeviceId, Settings};
+use pulsefold_support::text::counted;
 
 /// The CPU engine or one OpenCL device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Target {
         Ok(match &self.device {
             None => Backend::Cpu,
             Some((id, settings)) => {
-                Backend::OpenCl(crate::devices::Gpu::open(id, settings.clone())?.into())
+                Backend::OpenCl(pulsefold_opencl::Gpu::open(id, settings.clone())?.into())
             }
         })
     }

@@ -14,13 +14,14 @@ use anyhow::{Context, Result, bail};
 
 use super::protocol::{self, Assignment, Blame, Order, Report};
 use super::signals;
-use crate::devices::{self, Fault};
-use crate::engine::{self, Backend, Observer, TrialState};
-use crate::formats::npz;
-use crate::input::Data;
-use crate::job::Job;
-use crate::result::{SCORE_ONE, TrialResult};
-use crate::{files, process};
+use pulsefold_core::job::Job;
+use pulsefold_core::result::{SCORE_ONE, TrialResult};
+use pulsefold_engine::{self as engine, Backend, Observer, TrialState};
+use pulsefold_formats::npz;
+use pulsefold_input::Data;
+use pulsefold_opencl::process;
+use pulsefold_opencl::{self as devices, Fault};
+use pulsefold_support::files;
 
 const BEAT: Duration = Duration::from_millis(100);
 

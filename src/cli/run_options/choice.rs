@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::files::OptionFiles;
 use super::{Devices, Engine, RunOptions, Tuning};
-use crate::devices::{self, Depth, Device, Inventory, Settings, Sleep};
 use crate::exit::Exit;
 use crate::supervisor::{Crew, Policy, Target};
+use pulsefold_opencl::{self as devices, Depth, Device, Inventory, Settings, Sleep};
 
 const DEFAULT_RETRY_DELAY: f64 = 30.0;
 

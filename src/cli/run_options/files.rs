@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::{Tuning, words};
-use crate::devices::Device;
-use crate::formats::text;
+use pulsefold_opencl::Device;
+use pulsefold_support::text;
 
 const STEMS: [&str; 2] = ["ap_cmdline", "pulsefold_cmdline"];
 const MOST_BYTES: u64 = 64 << 10;

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result};
 
 use super::{Place, RunOptions};
-use crate::devices::{self, Fault};
-use crate::engine::Backend;
 use crate::exit::Exit;
-use crate::process;
 use crate::supervisor::Target;
+use pulsefold_engine::Backend;
+use pulsefold_opencl::process;
+use pulsefold_opencl::{self as devices, Fault};
 
 /// Holds the target of a child, which otherwise has its parent's command line.
 const TARGET: &str = "PULSEFOLD_ISOLATED_TARGET";

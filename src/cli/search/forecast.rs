@@ -2,9 +2,9 @@
 
 use indicatif::HumanBytes;
 
-use crate::formats::text::counted;
-use crate::job::{Input, Job};
-use crate::plan;
+use pulsefold_core::job::{Input, Job};
+use pulsefold_core::plan;
+use pulsefold_support::text::counted;
 
 /// The plan, for `--dry-run`.
 pub fn describe(job: &Job, threads: usize) -> String {
@@ -82,7 +82,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
         "memory",
         format!(
             "{} {on_threads}",
-            HumanBytes(plan::host_memory(job, threads))
+            HumanBytes(pulsefold_engine::memory::host_memory(job, threads))
         ),
     );
     let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));

@@ -15,9 +15,10 @@ use super::run_options::{Place, RunOptions, SaveOptions};
 use super::search_options::SearchOptions;
 use super::terminal::Terminal;
 use crate::exit::Exit;
-use crate::formats::text::counted;
-use crate::job::{Job, WorkUnit};
 use crate::supervisor::{self, Errand, Halt, Ledger, Outcome, Work};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::Job;
+use pulsefold_support::text::counted;
 
 pub use workspace::Workspace;
 

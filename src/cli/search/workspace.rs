@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use crate::files;
+use pulsefold_support::files;
 
 const LOCK: &str = ".pulsefold-lock";
 const SPOOL: &str = ".pulsefold-spool";

@@ -13,14 +13,14 @@ use super::logger;
 use super::memory::Memory;
 use super::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
 use super::terminal::Terminal;
-use crate::engine::Isa;
 use crate::exit::Exit;
-use crate::formats::text::{self, counted};
-use crate::input::Data;
-use crate::job::WorkUnit;
 use crate::supervisor::{self, Errand, Halt, Host, Ledger, Work, signals};
-use crate::{files, plan};
 use client::Client;
+use pulsefold_core::WorkUnit;
+use pulsefold_engine::Isa;
+use pulsefold_input::Data;
+use pulsefold_support::files;
+use pulsefold_support::text::{self, counted};
 
 const CHECKPOINT: &str = "checkpoint";
 const MAX_WORK_UNIT_BYTES: u64 = 256 << 20;
@@ -167,7 +167,7 @@ fn compute(
     };
     crew.run(work, &mut ledger, host)?;
 
-    let result = supervisor::result_of(&unit, ledger.results());
+    let result = unit.result(ledger.results());
     if let Err(error) = files::write_atomic(&result_path, &result.to_bytes()) {
         ledger.save();
         return Err(if attached {
@@ -205,7 +205,6 @@ fn read_work_unit(path: &Path) -> Result<WorkUnit> {
     );
     let read = || -> Result<WorkUnit> {
         let unit = WorkUnit::from_xml(&text::read_bounded(path, MAX_WORK_UNIT_BYTES)?)?;
-        plan::check(&unit.job)?;
         Ok(unit)
     };
     read().context("workunit.xml")

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::files::write_atomic_with;
+use pulsefold_support::files::write_atomic_with;
 
 /// No file that we edit is anywhere near this size.
 const MAX_TEXT_BYTES: u64 = 16 << 20;

@@ -6,7 +6,7 @@ use boinc_api::API_VERSION;
 
 use super::client::Key;
 use super::markup::escape;
-use crate::plan::{CORE_SPEED, H100_SPEED};
+use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
 
 /// BOINC's name for the platform that this program was built for.
 pub const PLATFORM: &str = match (

@@ -1,0 +1,154 @@
+//! The observation and a candidate's parameters in words, for the plots and the report.
+
+use super::cluster::Cluster;
+use super::refine::Folded;
+use super::{Candidate, Estimate};
+use pulsefold_core::job::Job;
+
+/// Text from a file's header, on one line.
+pub fn printable(text: &str) -> String {
+    // Besides the control characters, those that reorder the text around them.
+    let hidden =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(hidden, " ").trim().to_owned()
+}
+
+pub fn source(job: &Job) -> String {
+    let name = printable(job.observation.source_name.as_deref().unwrap_or(""));
+    if name.is_empty() {
+        "unnamed source".into()
+    } else {
+        name
+    }
+}
+
+/// Whatever is known of where, when and how the data were taken.
+pub fn observation(job: &Job) -> Vec<String> {
+    let (seen, shape) = (&job.observation, job.shape(0));
+    let position = |(ra, dec): (f64, f64)| {
+        let sign = if dec < 0.0 { '−' } else { '+' };
+        format!(
+            "RA {}  Dec {sign}{}",
+            sexagesimal(ra / 15.0),
+            sexagesimal(dec.abs())
+        )
+    };
+    let facts = [
+        seen.telescope
+            .as_deref()
+            .map(printable)
+            .filter(|name| !name.is_empty()),
+        seen.position.map(position),
+        seen.mjd.map(|mjd| format!("MJD {mjd:.6}")),
+        seen.band
+            .map(|(low, high)| format!("{low:.1} to {high:.1} MHz")),
+        Some(format!(
+            "{:.1} s in samples of {} ms",
+            shape.duration(),
+            (shape.tsamp * 1e9).round() / 1e6
+        )),
+    ];
+    facts.into_iter().flatten().collect()
+}
+
+fn sexagesimal(value: f64) -> String {
+    let tenths = (value * 36000.0).round() as u64;
+    format!(
+        "{:02}:{:02}:{:02}.{}",
+        tenths / 36000,
+        tenths / 600 % 60,
+        tenths / 10 % 60,
+        tenths % 10
+    )
+}
+
+/// The value to as many places as show two digits of its error.
+fn with_error(estimate: Estimate, scale: f64, unit: &str) -> String {
+    let (value, error) = (estimate.value * scale, estimate.error * scale);
+    let places = (1.0 - libm::floor(libm::log10(error))).clamp(0.0, 9.0) as usize;
+    format!("{value:.places$} ± {error:.places$} {unit}")
+}
+
+pub fn parameters(
+    job: &Job,
+    candidate: &Candidate,
+    cluster: &Cluster,
+    folded: &Folded,
+) -> Vec<(&'static str, String)> {
+    let (peak, refined) = (&candidate.peak, &folded.refined);
+    let ducy = folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64;
+    let searched_dm = job.dm(refined.series).map(|dm| format!("{dm:.2} pc cm⁻³"));
+    let searched_acc =
+        (job.accelerations.count > 1 || peak.acc != 0.0).then(|| format!("{:.2} m/s²", peak.acc));
+    let tie = cluster.tie.map(|tie| {
+        format!(
+            "{}/{} of cluster {}",
+            tie.ratio.0, tie.ratio.1, tie.fundamental
+        )
+    });
+    let lines = [
+        ("Period", Some(with_error(refined.period, 1e3, "ms"))),
+        (
+            "Frequency",
+            Some(format!("{:.6} Hz", 1.0 / refined.period.value)),
+        ),
+        (
+            "DM",
+            refined
+                .dm
+                .map(|dm| with_error(dm, 1.0, "pc cm⁻³"))
+                .or(searched_dm),
+        ),
+        (
+            "Acceleration",
+            refined
+                .acc
+                .map(|acc| with_error(acc, 1.0, "m/s²"))
+                .or(searched_acc),
+        ),
+        (
+            "Pulse width",
+            Some(format!(
+                "{:.2} ms, {:.1}%",
+                1e3 * ducy * refined.period.value,
+                100.0 * ducy
+            )),
+        ),
+        ("Off-pulse S/N", Some(format!("{:.1}", refined.snr))),
+        ("Search S/N", Some(format!("{:.1}", peak.snr))),
+        (
+            "Search period",
+            Some(format!("{:.6} ms", 1e3 * peak.period)),
+        ),
+        (
+            "Search width",
+            Some(format!("{} of {} bins", peak.width, peak.bins)),
+        ),
+        ("Peaks in cluster", Some(cluster.members.len().to_string())),
+        (
+            "Harmonics and side lobes",
+            tie.is_none().then(|| candidate.related.to_string()),
+        ),
+        ("Harmonic", tie),
+    ];
+    lines
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_carries_and_follows_the_error() {
+        assert_eq!(sexagesimal(8.0 + 47.0 / 60.0 + 43.7 / 3600.0), "08:47:43.7");
+        assert_eq!(sexagesimal(1.999_999_9), "02:00:00.0");
+        let period = Estimate {
+            value: 0.714_520_31,
+            error: 0.000_012_3,
+        };
+        assert_eq!(with_error(period, 1e3, "ms"), "714.520 ± 0.012 ms");
+    }
+}

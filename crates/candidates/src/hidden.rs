@@ -1,0 +1,113 @@
+//! Finds the pulsars that lie under another's echoes.
+//!
+//! A strong pulsar has so many echoes that a second pulsar often shares a cluster with one of them.
+//! Its peaks are those that are still there when the first is subtracted.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::cluster::{Cluster, Detection};
+use super::fold::Series;
+use super::samples::Samples;
+use super::subtract::{snr, without};
+use pulsefold_core::job::Job;
+
+/// A weaker fundamental has too few echoes to be worth the work.
+const MIN_SNR: f64 = 40.0;
+/// The most fundamentals, echoes of each, series for each, and peaks of an echo that are looked at.
+const MAX_FUNDAMENTALS: usize = 4;
+const MAX_ECHOES: usize = 400;
+const MAX_SERIES: usize = 4;
+const MAX_PEAKS: usize = 6;
+
+/// Gives each hidden pulsar a cluster of its own. If there was any, returns true and leaves
+/// `clusters` sorted by decreasing S/N, with no ties.
+pub fn uncover(samples: &Samples, clusters: &mut Vec<Cluster>) -> Result<bool> {
+    let strong = |&rank: &usize| clusters[rank].tie.is_none() && clusters[rank].best.snr >= MIN_SNR;
+    let mut found = Vec::new();
+    for rank in (0..clusters.len()).filter(strong).take(MAX_FUNDAMENTALS) {
+        let parent = clusters[rank].best;
+        let hidden = under_echoes(samples, clusters, rank)?;
+        found.extend(hidden.into_iter().map(|(echo, peak)| (echo, peak, parent)));
+    }
+    for &(echo, peak, parent) in &found {
+        if peak.period == clusters[echo].best.period {
+            clusters[echo].outlives = Some(parent);
+        } else {
+            let mut own = clusters[echo].split_off(peak);
+            own.outlives = Some(parent);
+            clusters.push(own);
+        }
+    }
+    if !found.is_empty() {
+        clusters.iter_mut().for_each(|cluster| cluster.tie = None);
+        clusters.sort_by(|a, b| b.best.snr.total_cmp(&a.best.snr));
+    }
+    Ok(!found.is_empty())
+}
+
+/// The echoes of cluster `rank` that have a peak which outlives it, each with that peak.
+fn under_echoes(
+    samples: &Samples,
+    clusters: &[Cluster],
+    rank: usize,
+) -> Result<Vec<(usize, Detection)>> {
+    let (job, fundamental) = (samples.job, &clusters[rank]);
+    let is_echo = |&echo: &usize| {
+        clusters[echo]
+            .tie
+            .is_some_and(|tie| tie.fundamental == rank)
+    };
+    let mut by_series: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for echo in (0..clusters.len()).filter(is_echo).take(MAX_ECHOES) {
+        let (best, near) = (
+            &clusters[echo].best,
+            clusters[echo].best_near(fundamental.best.series),
+        );
+        let shared = near.series == fundamental.best.series && near.snr >= 0.8 * best.snr;
+        let series = if shared { near.series } else { best.series };
+        if by_series.len() < MAX_SERIES || by_series.contains_key(&series) {
+            by_series.entry(series).or_default().push(echo);
+        }
+    }
+    let by_series: Vec<_> = by_series.into_iter().collect();
+    let found = samples.map(&by_series, |(index, echoes)| {
+        let series = samples.series(*index)?;
+        let rest = without(job, &series, *index, fundamental);
+        let look = |&echo: &usize| {
+            Some((
+                echo,
+                survivor(job, [&series, &rest], *index, &clusters[echo])?,
+            ))
+        };
+        Ok(echoes.par_iter().filter_map(look).collect::<Vec<_>>())
+    })?;
+    Ok(found.concat())
+}
+
+/// Of the best peaks of each width that `echo` has in series `index`, the strongest without the
+/// fundamental, if it keeps most of its S/N and would have been found alone.
+fn survivor(
+    job: &Job,
+    [with, without]: [&Series; 2],
+    index: usize,
+    echo: &Cluster,
+) -> Option<Detection> {
+    let tobs = job.shape(index).duration();
+    let mut widths = Vec::new();
+    let mut best: Option<(f64, Detection)> = None;
+    for peak in echo.members.iter().filter(|peak| peak.series == index) {
+        if widths.len() == MAX_PEAKS || widths.contains(&peak.width) {
+            continue;
+        }
+        widths.push(peak.width);
+        let left = snr(without, tobs, peak);
+        let to_beat = best.map_or(job.ranges[peak.range].peaks.smin.max(7.0), |best| best.0);
+        if left > to_beat && left > 0.6 * snr(with, tobs, peak) {
+            best = Some((left, *peak));
+        }
+    }
+    best.map(|best| best.1)
+}

@@ -1,0 +1,354 @@
+//! A candidate's diagnostic plot.
+
+mod canvas;
+mod ticks;
+
+use anyhow::Result;
+
+use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
+pub use self::ticks::ticks;
+use super::cluster::Cluster;
+use super::fold::Rows;
+use super::refine::Folded;
+use super::samples::Subbands;
+use super::{Candidate, describe, profile};
+use pulsefold_core::job::Job;
+
+pub const WIDTH: u32 = 1280;
+pub const HEIGHT: u32 = 800;
+
+const BLUE: Rgb = [24, 82, 160];
+const RED: Rgb = [200, 72, 40];
+const GREY: Rgb = [150, 158, 168];
+
+fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
+    Area {
+        left,
+        top,
+        right,
+        bottom,
+    }
+}
+
+/// The PNG of candidate `number`.
+pub fn png(
+    job: &Job,
+    number: usize,
+    candidate: &Candidate,
+    cluster: &Cluster,
+    folded: &Folded,
+) -> Result<Vec<u8>> {
+    let mut canvas = Canvas::new(WIDTH, HEIGHT)?;
+    let title = format!("Candidate {number}");
+    canvas.text(&title, (24.0, 38.0), Anchor::Start, 25.0, INK);
+    let beside = 44.0 + canvas.text_width(&title, 25.0);
+    let source = describe::source(job);
+    let shrink = ((1256.0 - beside) / canvas.text_width(&source, 25.0)).clamp(0.4, 1.0);
+    canvas.text(
+        &source,
+        (beside, 38.0),
+        Anchor::Start,
+        25.0 * shrink as f32,
+        BLUE,
+    );
+    canvas.text(
+        &describe::observation(job).join("  ·  "),
+        (24.0, 63.0),
+        Anchor::Start,
+        15.0,
+        MUTED,
+    );
+
+    let view = View::new(folded);
+    let right = if folded.subbands.is_some() {
+        440.0
+    } else {
+        886.0
+    };
+    draw_profile(&mut canvas, area(76.0, 90.0, right, 300.0), &view, folded);
+    let folded_time = folded.spin.period * folded.spin.turns() as f64;
+    let cells = folded
+        .subints
+        .iter()
+        .flat_map(|row| view.resample(row))
+        .collect();
+    let lower = area(76.0, 360.0, right, 745.0);
+    draw_rows(
+        &mut canvas,
+        lower,
+        Rows {
+            bins: view.bins,
+            cells,
+        },
+        (0.0, folded_time),
+        "Time (s)",
+    );
+
+    let mut period_area = area(970.0, 400.0, 1255.0, 745.0);
+    if let Some(bands) = &folded.subbands {
+        draw_dm_curve(
+            &mut canvas,
+            area(522.0, 90.0, 886.0, 300.0),
+            job,
+            cluster,
+            folded,
+        );
+        draw_subbands(
+            &mut canvas,
+            area(522.0, 360.0, 886.0, 745.0),
+            &view,
+            bands,
+            folded,
+        );
+    } else if folded.refined.dm.is_some() {
+        draw_dm_curve(
+            &mut canvas,
+            area(970.0, 400.0, 1255.0, 555.0),
+            job,
+            cluster,
+            folded,
+        );
+        period_area.top = 615.0;
+    }
+    draw_period_curve(&mut canvas, period_area, folded);
+
+    for (line, (name, value)) in describe::parameters(job, candidate, cluster, folded)
+        .iter()
+        .enumerate()
+    {
+        let y = 103.0 + 25.0 * line as f64;
+        canvas.text(name, (916.0, y), Anchor::Start, 15.0, MUTED);
+        canvas.text(value, (1257.0, y), Anchor::End, 16.0, INK);
+        canvas.rule((916.0, y + 7.0), (1256.0, y + 7.0), [236, 238, 241]);
+    }
+    canvas.png()
+}
+
+/// How phase is shown: the pulse in the middle of the turn, in bins that suit its width and S/N.
+struct View {
+    bins: usize,
+    /// The folded bin at phase 0.
+    origin: f64,
+}
+
+impl View {
+    fn new(folded: &Folded) -> View {
+        let (pulse, bins) = (folded.off_pulse.pulse, folded.subints.bins);
+        let across_pulse = (folded.refined.snr / 8.0).clamp(2.0, 16.0);
+        let merged = (pulse.width as f64 / across_pulse) as usize;
+        View {
+            bins: (bins / merged.max(1)).clamp(bins.min(32), 360),
+            origin: (pulse.start + (pulse.width + bins) / 2) as f64,
+        }
+    }
+
+    /// The row's mean in each shown bin.
+    fn resample(&self, row: &[f64]) -> Vec<f64> {
+        let sums = profile::rebinned(&profile::shifted(row, self.origin), self.bins);
+        sums.iter()
+            .map(|sum| sum * self.bins as f64 / row.len() as f64)
+            .collect()
+    }
+}
+
+/// Ends for an axis that shows all of `values` with room to spare.
+fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), x| {
+        (low.min(x), high.max(x))
+    });
+    let margin = if high > low { 0.07 * (high - low) } else { 1.0 };
+    (low - margin, high + margin)
+}
+
+fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
+    let off = folded.off_pulse;
+    let noise = off.noise * (view.bins as f64 / folded.subints.bins as f64).sqrt();
+    let means = view.resample(&folded.subints.sum());
+    let profile: Vec<f64> = means
+        .iter()
+        .map(|mean| (mean - off.level) / noise)
+        .collect();
+    let axes = Axes {
+        area,
+        x: (0.0, 2.0),
+        y: padded(profile.iter().copied()),
+    };
+    let half = off.pulse.width as f64 / folded.subints.bins as f64 / 2.0;
+    let on_pulse = |x: f64| ((2.0 * x).fract() - 0.5).abs() < half;
+    canvas.paint(area, |x, _| {
+        if on_pulse(x) {
+            [226, 236, 249]
+        } else {
+            [255; 3]
+        }
+    });
+    canvas.frame(&axes, "Phase", "Profile (off-pulse sigmas)");
+    let steps = (0..2 * view.bins).flat_map(|bin| {
+        [bin, bin + 1]
+            .map(|edge| axes.place((edge as f64 / view.bins as f64, profile[bin % view.bins])))
+    });
+    canvas.line(steps, 1.3, INK);
+}
+
+/// Two turns of `rows`, the first row at the bottom, darker where stronger.
+fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
+    let quantile = |values: &[f64], share: f64| {
+        let mut sorted = values.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        sorted[((sorted.len() - 1) as f64 * share) as usize]
+    };
+    let rows = rows.map(|_, row| {
+        let level = quantile(row, 0.4);
+        row.iter().map(|x| x - level).collect()
+    });
+    let (white, black) = (quantile(&rows.cells, 0.08), quantile(&rows.cells, 0.997));
+    let shade = |x: &f64| {
+        let depth = ((x - white) / (black - white)).clamp(0.0, 1.0);
+        let (from, to, share) = match depth {
+            ..0.6 => (
+                [255.0, 255.0, 255.0],
+                [96.0, 140.0, 196.0],
+                depth * depth / 0.36,
+            ),
+            0.6.. => ([96.0, 140.0, 196.0], [6.0, 20.0, 56.0], (depth - 0.6) / 0.4),
+            _ => return [255; 3],
+        };
+        [0, 1, 2].map(|i: usize| (from[i] + share * (to[i] - from[i])) as u8)
+    };
+    let shades: Vec<Rgb> = rows.cells.iter().map(shade).collect();
+    canvas.frame(
+        &Axes {
+            area,
+            x: (0.0, 2.0),
+            y,
+        },
+        "Phase",
+        name,
+    );
+    canvas.paint(area, |x, y| {
+        let (row, bin) = ((1.0 - y) * rows.len() as f64, x * 2.0 * rows.bins as f64);
+        shades[row as usize * rows.bins + bin as usize % rows.bins]
+    });
+}
+
+fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands, folded: &Folded) {
+    // The sub-bands are timed from the middle of the band and the series from its top.
+    let (shown, bins) = (folded.off_pulse.pulse, bands.rows.bins);
+    let found = profile::Pulse::among(&bands.rows.sum(), std::iter::once(shown.width));
+    let view = View {
+        origin: view.origin + (found.start + bins - shown.start) as f64,
+        ..*view
+    };
+    let profiles: Vec<Vec<f64>> = bands.rows.iter().map(|row| view.resample(row)).collect();
+    // Rows go by frequency, not by number, so that a masked part of the band shows as a gap.
+    let channels = &bands.channels;
+    let mut steps: Vec<f64> = channels
+        .windows(2)
+        .map(|pair| pair[0].0 - pair[1].0)
+        .collect();
+    steps.sort_by(f64::total_cmp);
+    let half = steps.get(steps.len() / 2).map_or(0.5, |step| step / 2.0);
+    let (low, high) = (channels[channels.len() - 1].0 - half, channels[0].0 + half);
+    let lines = (area.bottom - area.top) as usize;
+    let mut cells = Vec::new();
+    for line in 0..lines {
+        let freq = low + (high - low) * (line as f64 + 0.5) / lines as f64;
+        let nearest =
+            channels.get(channels.partition_point(|channel| channel.0 > freq + 1.2 * half));
+        match nearest.filter(|channel| channel.0 >= freq - 1.2 * half) {
+            Some(&(_, row)) => cells.extend(&profiles[row]),
+            None => cells.resize(cells.len() + view.bins, 0.0),
+        }
+    }
+    draw_rows(
+        canvas,
+        area,
+        Rows {
+            bins: view.bins,
+            cells,
+        },
+        (low, high),
+        "Frequency (MHz)",
+    );
+}
+
+fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, folded: &Folded) {
+    let searched = cluster
+        .best_by_series()
+        .filter_map(|peak| Some((job.dm(peak.series)?, peak.snr)));
+    let mut searched: Vec<(f64, f64)> = searched.collect();
+    let curve = &folded.dm_curve;
+    let x = match (&folded.subbands, curve.first(), curve.last()) {
+        (Some(_), Some(first), Some(last)) => (first.0, last.0),
+        _ => padded(searched.iter().chain(curve).map(|point| point.0)),
+    };
+    searched.retain(|point| (x.0..=x.1).contains(&point.0));
+    // The margin at the top is for the legend.
+    let top = padded(
+        searched
+            .iter()
+            .chain(curve)
+            .map(|point| point.1)
+            .chain([0.0]),
+    )
+    .1;
+    let axes = Axes {
+        area,
+        x,
+        y: (0.0, 1.15 * top),
+    };
+    canvas.frame(&axes, "DM (pc cm⁻³)", "S/N");
+    if let Some(dm) = folded.refined.dm {
+        let x = axes.place((dm.value, 0.0)).0;
+        canvas.rule((x, area.top + 22.0), (x, area.bottom - 1.0), RED);
+    }
+    for &point in &searched {
+        canvas.dot(axes.place(point), 2.4, GREY);
+    }
+    canvas.line(curve.iter().map(|&point| axes.place(point)), 1.8, BLUE);
+    canvas.dot((area.left + 11.0, area.top + 12.0), 2.4, GREY);
+    canvas.text(
+        "search",
+        (area.left + 19.0, area.top + 16.0),
+        Anchor::Start,
+        14.0,
+        MUTED,
+    );
+    if !curve.is_empty() {
+        canvas.text(
+            "off-pulse",
+            (area.right - 7.0, area.top + 16.0),
+            Anchor::End,
+            14.0,
+            BLUE,
+        );
+    }
+}
+
+fn draw_period_curve(canvas: &mut Canvas, area: Area, folded: &Folded) {
+    let curve = folded.period_curve();
+    let reach = curve[curve.len() - 1].0;
+    let (scale, unit) = if reach < 1e-3 {
+        (1e6, "µs")
+    } else {
+        (1e3, "ms")
+    };
+    let axes = Axes {
+        area,
+        x: (-reach * scale, reach * scale),
+        y: (
+            0.0,
+            padded(curve.iter().map(|point| point.1).chain([0.0])).1,
+        ),
+    };
+    canvas.frame(&axes, &format!("Period − fitted period ({unit})"), "S/N");
+    let x = axes.place((0.0, 0.0)).0;
+    canvas.rule((x, area.top), (x, area.bottom - 1.0), RED);
+    canvas.line(
+        curve
+            .iter()
+            .map(|&(change, snr)| axes.place((change * scale, snr))),
+        1.8,
+        BLUE,
+    );
+}

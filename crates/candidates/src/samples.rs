@@ -1,0 +1,140 @@
+//! The samples that candidates are folded from, in bounded memory.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::fold::{Folder, Rows, Series, Spin, running_sum};
+use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank, Job};
+use pulsefold_engine as engine;
+use pulsefold_input::Data;
+
+/// Series are kept for further use up to this many bytes.
+const KEPT_BYTES: usize = 192 << 20;
+/// Series are worked on side by side up to this many samples in all.
+const SAMPLES_AT_ONCE: usize = 1 << 25;
+/// A filterbank is folded in this many sub-bands at most.
+const SUBBANDS: usize = 32;
+/// Samples of a channel that are read at a time.
+const PIECE: usize = 1 << 16;
+
+pub struct Samples<'a> {
+    pub job: &'a Job,
+    data: &'a Data,
+    kept: Mutex<BTreeMap<usize, Arc<Series>>>,
+}
+
+/// A filterbank folded in sub-bands, the highest first.
+pub struct Subbands {
+    /// The DM at which the channels were aligned.
+    pub dm: f64,
+    /// Each has mean 0.
+    pub rows: Rows,
+    /// Each row's mean delay in seconds for a unit of DM, behind the band's mean.
+    pub delays: Vec<f64>,
+    /// Each channel's centre in MHz, highest first, and its row.
+    pub channels: Vec<(f64, usize)>,
+}
+
+impl<'a> Samples<'a> {
+    pub fn new(job: &'a Job, data: &'a Data) -> Samples<'a> {
+        Samples {
+            job,
+            data,
+            kept: Mutex::default(),
+        }
+    }
+
+    /// Maps `items` in order, as many at a time as may each hold a series.
+    pub fn map<T: Sync, U: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<U> + Sync,
+    ) -> Result<Vec<U>> {
+        let lengths = (0..self.job.series_count()).map(|series| self.job.shape(series).nsamples);
+        let lanes = (SAMPLES_AT_ONCE / lengths.fold(1, usize::max)).max(1);
+        let batches = items.chunks(lanes);
+        batches
+            .flat_map(|batch| batch.par_iter().map(&work).collect::<Vec<_>>())
+            .collect()
+    }
+
+    /// A series as the search saw it, without acceleration, and with no more than about two
+    /// samples to the shortest bin.
+    pub fn series(&self, index: usize) -> Result<Arc<Series>> {
+        let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(series) = kept().get(&index) {
+            return Ok(Arc::clone(series));
+        }
+        let tsamp = self.job.shape(index).tsamp;
+        let ranges = self.job.ranges.iter();
+        let bins = ranges.map(|r| r.ffa.period_min / r.ffa.bins_min.max(r.fold.bins) as f64);
+        let factor = (bins.fold(f64::INFINITY, f64::min) / tsamp / 2.0).max(1.0) as usize;
+        let samples = engine::conditioned_series(self.job, self.data, index)?;
+        let series = Arc::new(Series::new(&samples, tsamp, factor));
+        let mut kept = kept();
+        let held: usize = kept.values().map(|series| series.running.len()).sum();
+        if (held + series.running.len()) * size_of::<f64>() <= KEPT_BYTES {
+            kept.insert(index, Arc::clone(&series));
+        }
+        Ok(series)
+    }
+
+    /// Folds the job's filterbank `bank` at the DM of `series`, in one pass.
+    pub fn subbands(
+        &self,
+        bank: &Filterbank,
+        series: usize,
+        spin: Spin,
+        bins: usize,
+    ) -> Result<Subbands> {
+        let channels = self.data.channels(self.job)?;
+        let (dm, count) = (bank.dms[series], bank.freqs.len());
+        let parts = SUBBANDS.min(count);
+        let groups: Vec<_> = (0..parts)
+            .map(|i| i * count / parts..(i + 1) * count / parts)
+            .collect();
+        let fold = |group: &std::ops::Range<usize>| -> Result<Vec<f64>> {
+            let mut folder = Folder::new(spin, bank.tsamp, 1, bins);
+            let mut bytes = vec![0u8; PIECE];
+            let mut sums = vec![0u32; PIECE];
+            let mut level = None;
+            for first in (0..bank.series_len).step_by(PIECE) {
+                let len = PIECE.min(bank.series_len - first);
+                let (bytes, sums) = (&mut bytes[..len], &mut sums[..len]);
+                sums.fill(0);
+                for channel in group.clone() {
+                    channels.read(channel, first + bank.delay(dm, channel), bytes)?;
+                    sums.iter_mut()
+                        .zip(&*bytes)
+                        .for_each(|(sum, &x)| *sum += u32::from(x));
+                }
+                // Without its level, a last bin that the data do not fill leaves no notch.
+                let values = || sums.iter().map(|&sum| f64::from(sum));
+                let level = *level.get_or_insert_with(|| values().sum::<f64>() / len as f64);
+                folder.take(&running_sum(values().map(|x| x - level)));
+            }
+            let profile = folder.finish().cells;
+            let mean = profile.iter().sum::<f64>() / bins as f64;
+            Ok(profile.iter().map(|x| x - mean).collect())
+        };
+        let profiles: Vec<Result<Vec<f64>>> = groups.par_iter().map(fold).collect();
+        let cells = profiles.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        let delay = |freqs: &[f64]| {
+            let delays = freqs.iter().map(|mhz| DISPERSION_CONSTANT / (mhz * mhz));
+            delays.sum::<f64>() / freqs.len() as f64
+        };
+        let freqs = || groups.iter().map(|group| &bank.freqs[group.clone()]);
+        let middle = delay(&bank.freqs);
+        let in_row =
+            |(row, freqs): (usize, &[f64])| freqs.iter().map(|&mhz| (mhz, row)).collect::<Vec<_>>();
+        Ok(Subbands {
+            dm,
+            rows: Rows { bins, cells },
+            delays: freqs().map(|freqs| delay(freqs) - middle).collect(),
+            channels: freqs().enumerate().flat_map(in_row).collect(),
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Ties the echoes that the peaks alone do not give away, by taking the fundamental out of the
+//! series and looking again. An unrelated pulsar is still there afterwards.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::MAX_FOLDED;
+use super::cluster::{Cluster, Detection, Tie};
+use super::fold::{Series, Spin, first_turn, running_sum};
+use super::harmonics;
+use super::profile::Pulse;
+use super::refine;
+use super::samples::Samples;
+use pulsefold_core::job::Job;
+
+/// This many fundamentals are subtracted at most, the strongest.
+const MAX_SUBTRACTED: usize = 8;
+/// The echoes of a weaker fundamental are few and plain, and are tied already.
+const MIN_SNR: f64 = 10.0;
+/// For each fundamental this many clusters are looked at again, the strongest.
+const MAX_SUSPECTS: usize = 400;
+/// The fundamental's strength and phase are fitted in this many stretches of time at most.
+const STRETCHES: usize = 64;
+
+/// Adds to the ties of `clusters`, which are sorted by decreasing S/N.
+pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
+    let job = samples.job;
+    let mut next = 0;
+    for _ in 0..MAX_SUBTRACTED {
+        let wanted = |c: &Cluster| {
+            c.tie.is_none() && job.sifting.snr_min.is_none_or(|min| c.best.snr >= min)
+        };
+        let mut free = (next..clusters.len()).filter(|&rank| wanted(&clusters[rank]));
+        let Some(rank) = free
+            .next()
+            .filter(|&rank| clusters[rank].best.snr >= MIN_SNR)
+        else {
+            break;
+        };
+        let suspect = |&other: &usize| may_echo(job, &clusters[rank], &clusters[other]);
+        let suspects: Vec<usize> = free.filter(suspect).take(MAX_SUSPECTS).collect();
+        next = rank + 1;
+        if suspects.is_empty() {
+            continue;
+        }
+        for echo in echoes(samples, &clusters[rank], clusters, &suspects)? {
+            clusters[echo].tie = Some(tie_to(job, clusters, rank, echo));
+        }
+    }
+    // What was tied to an echo belongs to the echo's fundamental.
+    for rank in 0..clusters.len() {
+        if let Some(tie) = clusters[rank]
+            .tie
+            .and_then(|tie| clusters[tie.fundamental].tie)
+        {
+            clusters[rank].tie = Some(tie_to(job, clusters, tie.fundamental, rank));
+        }
+    }
+    Ok(())
+}
+
+/// The fundamental is fitted to the suspect's own series, so it would take with it a pulsar of
+/// much the same period at another DM. There it must at least be seen, and be about as strong.
+fn may_echo(job: &Job, fundamental: &Cluster, suspect: &Cluster) -> bool {
+    let (peak, local) = (&suspect.best, fundamental.best_near(suspect.best.series));
+    let seen = local.series == peak.series && 1.2 * local.snr >= peak.snr;
+    suspect.outlives != Some(fundamental.best)
+        && (seen || harmonics::same_dm(job, fundamental, peak))
+}
+
+/// Those of `suspects` that go when `fundamental` is subtracted.
+fn echoes(
+    samples: &Samples,
+    fundamental: &Cluster,
+    clusters: &[Cluster],
+    suspects: &[usize],
+) -> Result<Vec<usize>> {
+    let (job, parent) = (samples.job, &fundamental.best);
+    let look = |index: usize, ranks: &[usize]| -> Result<Vec<(usize, Verdict)>> {
+        let tobs = job.shape(index).duration();
+        let series = samples.series(index)?;
+        let rest = without(job, &series, index, fundamental);
+        let has_parent = fundamental.best_near(index).series == index;
+        let judge = |&rank: &usize| {
+            let (best, near) = (&clusters[rank].best, clusters[rank].best_near(index));
+            let here = near.series == index && near.snr >= 0.8 * best.snr;
+            let peak = if here { near } else { best };
+            (
+                rank,
+                verdict(job, [&series, &rest], tobs, peak, here && has_parent),
+            )
+        };
+        Ok(ranks.par_iter().map(judge).collect())
+    };
+    // Most echoes show in the fundamental's own series, which saves reading theirs.
+    let mut verdicts = look(parent.series, suspects)?;
+    let mut elsewhere: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    let open = verdicts
+        .iter()
+        .filter(|(_, verdict)| *verdict != Verdict::Echo);
+    for &(rank, verdict) in open.take(MAX_FOLDED) {
+        let series = clusters[rank].best.series;
+        if verdict == Verdict::Unseen && series != parent.series {
+            elsewhere.entry(series).or_default().push(rank);
+        }
+    }
+    let elsewhere: Vec<_> = elsewhere.into_iter().collect();
+    verdicts.extend(
+        samples
+            .map(&elsewhere, |(series, ranks)| look(*series, ranks))?
+            .concat(),
+    );
+    verdicts.retain(|(_, verdict)| *verdict == Verdict::Echo);
+    Ok(verdicts.into_iter().map(|(rank, _)| rank).collect())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Echo,
+    Independent,
+    /// Too weak in this series to tell.
+    Unseen,
+}
+
+/// Judges `peak` in a series with and without the fundamental. `found_here` says that the search
+/// found them both in this very series.
+fn verdict(
+    job: &Job,
+    [with, without]: [&Series; 2],
+    tobs: f64,
+    peak: &Detection,
+    found_here: bool,
+) -> Verdict {
+    let before = snr(with, tobs, peak);
+    // The FFA rounds its shifts in a regular pattern, which gives a strong signal ghosts at
+    // periods where an exact fold shows nothing.
+    if found_here && before < 0.5 * peak.snr {
+        return Verdict::Echo;
+    }
+    if !found_here && before < 0.75 * peak.snr {
+        return Verdict::Unseen;
+    }
+    // What is left must not be worth a candidate of its own, unless it is a mere trace.
+    let left = snr(without, tobs, peak) / before;
+    let smin = job.ranges[peak.range].peaks.smin;
+    if left < 0.4 || (left < 0.8 && left * before.max(peak.snr) < smin) {
+        Verdict::Echo
+    } else if before < 0.9 * peak.snr {
+        Verdict::Unseen
+    } else {
+        Verdict::Independent
+    }
+}
+
+/// The search's S/N with the period, acceleration and boxcar of `peak`.
+pub fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
+    let spin = Spin::of(peak, tobs);
+    // The boxcar is tried at this many phases within its own width.
+    let width = 6u32;
+    let bins = ((f64::from(width) / peak.ducy()).round() as usize).max(width as usize + 1);
+    let profile = series.fold(spin, 1, bins).cells;
+    let variance = series.variance_rate * spin.period * spin.turns() as f64 / bins as f64;
+    Pulse::among(&profile, std::iter::once(width as usize)).strength / variance.sqrt()
+}
+
+/// `series`, the job's number `index`, less a pulsar: in each stretch of time, the best fit of its
+/// mean profile and of that profile's slope, which follows changes of strength and of phase.
+pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Series {
+    let local = pulsar.best_near(index);
+    let peak = if local.snr >= 0.7 * pulsar.best.snr {
+        local
+    } else {
+        &pulsar.best
+    };
+    let mut spin = Spin::of(peak, job.shape(index).duration());
+    spin.period = refine::fit_period(series, peak, spin, refine::bins_for(job, peak)).value;
+    let bins = ((16.0 / peak.ducy()) as usize).max(peak.bins as usize);
+    let bins = bins
+        .min((spin.period / series.tsamp) as usize)
+        .clamp(4, 4096);
+    // A wide pulse fitted turn by turn would take other signals with it.
+    let stretches = (spin.turns() / (16.0 * peak.ducy()).ceil() as usize).min(STRETCHES);
+    let rows = series.fold(spin, stretches, bins);
+    let mut shape = rows.sum();
+    let mean = shape.iter().sum::<f64>() / bins as f64;
+    shape.iter_mut().for_each(|x| *x -= mean);
+    let slope: Vec<f64> = (0..bins)
+        .map(|bin| shape[(bin + 1) % bins] - shape[(bin + bins - 1) % bins])
+        .collect();
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let (count, turns) = (rows.len(), spin.turns());
+    let model = rows.map(|index, row| {
+        let folded = first_turn(index + 1, count, turns) - first_turn(index, count, turns);
+        let share = |basis: &[f64]| dot(row, basis) / dot(basis, basis).max(1e-300) / folded as f64;
+        let (of_shape, of_slope) = (share(&shape), share(&slope));
+        let fitted = shape.iter().zip(&slope);
+        fitted
+            .map(|(shape, slope)| of_shape * shape + of_slope * slope)
+            .collect()
+    });
+
+    // The model's integral over a turn is 0, so its running sum depends on the phase alone.
+    let integrals: Vec<Vec<f64>> = model
+        .iter()
+        .map(|row| running_sum(row.iter().copied()))
+        .collect();
+    let less_model = |(index, sum): (usize, &f64)| {
+        let phase = spin.phase(index as f64 * series.tsamp).max(0.0);
+        let turn = phase as u64;
+        let integral =
+            &integrals[(turn * count as u64 / turns as u64).min(count as u64 - 1) as usize];
+        let place = (phase - turn as f64) * bins as f64;
+        let bin = (place as usize).min(bins - 1);
+        sum - (integral[bin] + (place - bin as f64) * (integral[bin + 1] - integral[bin]))
+    };
+    Series {
+        running: series
+            .running
+            .par_iter()
+            .enumerate()
+            .map(less_model)
+            .collect(),
+        ..*series
+    }
+}
+
+/// Ties `echo` to `fundamental` with the ratio that would give it the most S/N.
+fn tie_to(job: &Job, clusters: &[Cluster], fundamental: usize, echo: usize) -> Tie {
+    let (parent, child) = (&clusters[fundamental].best, &clusters[echo].best);
+    let (fast, slow) = (
+        parent.freq().max(child.freq()),
+        parent.freq().min(child.freq()),
+    );
+    let tobs = job.shape(child.series).duration();
+    let options = (1..=job.sifting.denom_max.clamp(1, 1000)).map(|small| {
+        let large = (fast / slow * f64::from(small)).round();
+        let bins_off = (fast * f64::from(small) - slow * large).abs() * tobs;
+        // In proportion to the S/N that this ratio would give.
+        let merit = 1.0 / ((large * f64::from(small)).sqrt() * (3.0 * bins_off).max(1.0));
+        (merit, large as u32, small)
+    });
+    let better =
+        |best: (f64, u32, u32), next: (f64, u32, u32)| if next.0 > best.0 { next } else { best };
+    let (_, large, small) = options.fold((0.0, 1, 1), better);
+    Tie {
+        fundamental,
+        ratio: if child.period < parent.period {
+            (large, small)
+        } else {
+            (small, large)
+        },
+    }
+}

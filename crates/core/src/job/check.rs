@@ -1,0 +1,203 @@
+//! The bounds on each value in a job, whether it came from a user or from a work unit.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, ensure};
+use pulsefold_support::bounds::within;
+
+use super::{
+    Dereddening, Filterbank, Input, Job, MAX_SAMPLES, SearchRange, Series, Shape, Sifting,
+};
+
+/// The most time series or DMs in a job.
+pub const MAX_SERIES: usize = 1 << 18;
+pub const MAX_ACCELERATIONS: usize = 1 << 17;
+pub const MAX_CHANNELS: usize = 1 << 16;
+pub const MAX_ZAP_BANDS: usize = 100_000;
+pub const MAX_DM: f64 = 1e6;
+/// Channel frequencies in MHz.
+pub const FREQUENCIES: RangeInclusive<f64> = 1.0..=1e7;
+
+/// Like [`within`], but `low` itself is refused too.
+fn above(name: &str, value: f64, low: f64, high: f64) -> Result<()> {
+    ensure!(
+        value > low && value <= high,
+        "{name} is {value:?}, but must be above {low} and at most {high}"
+    );
+    Ok(())
+}
+
+/// Refuses a sample time that no instrument has.
+pub fn check_tsamp(tsamp: f64) -> Result<()> {
+    within("the sample time in seconds (tsamp)", tsamp, 1e-8..=3600.0)
+}
+
+impl Job {
+    /// Refuses a value that makes no sense, by name.
+    pub(crate) fn check_values(&self) -> Result<()> {
+        within(
+            "the number of time series or DMs",
+            self.series_count(),
+            1..=MAX_SERIES,
+        )?;
+        match &self.input {
+            Input::Series(all) => all.iter().try_for_each(Series::check)?,
+            Input::Filterbank(bank) => bank.check()?,
+        }
+        let grid = self.accelerations;
+        within(
+            "the number of accelerations",
+            grid.count,
+            1..=MAX_ACCELERATIONS,
+        )?;
+        within("the acceleration step", grid.step, 0.0..=2e6)?;
+        for end in [grid.first, grid.value(grid.count - 1)] {
+            within("an acceleration", end, -1e6..=1e6)?;
+        }
+        within(
+            "the number of zapped frequencies",
+            self.zap.len(),
+            0..=MAX_ZAP_BANDS,
+        )?;
+        for band in &self.zap {
+            within("the top of a zapped band", band.high, 0.0..=1e15)?;
+            within("the bottom of a zapped band", band.low, 0.0..=band.high)?;
+        }
+        if let Some((ra, dec)) = self.observation.position {
+            within("the right ascension", ra, 0.0..=360.0)?;
+            within("the declination", dec, -90.0..=90.0)?;
+        }
+        if let Some((low, high)) = self.observation.band {
+            within("the bottom of the band (fmin)", low, 1e-3..=1e12)?;
+            within("the top of the band (fmax)", high, low..=1e12)?;
+        }
+        within("max_peaks", self.max_peaks, 1..=1_000_000)?;
+        check_settings(&self.dereddening, &self.ranges, &self.sifting)
+    }
+}
+
+/// The part of the checks that needs no data.
+pub fn check_settings(
+    dereddening: &Dereddening,
+    ranges: &[SearchRange],
+    sifting: &Sifting,
+) -> Result<()> {
+    within("rmed_width", dereddening.rmed_width, 1e-9..=1e12)?;
+    within("rmed_minpts", dereddening.rmed_minpts, 1..=10_001)?;
+    within("the number of ranges", ranges.len(), 1..=64)?;
+    for range in ranges {
+        match ranges.len() {
+            1 => range.check()?,
+            _ => range
+                .check()
+                .with_context(|| format!("in the range {:?}", range.name))?,
+        }
+    }
+    within("the clustering radius", sifting.radius, 0.0..=1e6)?;
+    within("denom_max", sifting.denom_max, 1..=10_000)?;
+    within("phase_distance_max", sifting.phase_distance_max, 0.0..=1e6)?;
+    within("dm_distance_max", sifting.dm_distance_max, 0.0..=1e6)?;
+    within("snr_distance_max", sifting.snr_distance_max, 0.0..=1e6)?;
+    within("max_number", sifting.max_number.unwrap_or(1), 1..=1 << 30)
+}
+
+impl SearchRange {
+    fn check(&self) -> Result<()> {
+        let (ffa, peaks) = (self.ffa, self.peaks);
+        within("period_min (--Pmin)", ffa.period_min, 1e-8..=1e9)?;
+        within("period_max (--Pmax)", ffa.period_max, 1e-8..=1e9)?;
+        ensure!(
+            ffa.period_min < ffa.period_max,
+            "period_min (--Pmin) is {}, but must be less than period_max (--Pmax), which is {}",
+            ffa.period_min,
+            ffa.period_max
+        );
+        within("bins_min (--bmin)", ffa.bins_min, 2..=1 << 16)?;
+        within("bins_max (--bmax)", ffa.bins_max, ffa.bins_min..=1 << 16)?;
+        above("wtsp", ffa.wtsp, 1.0, 1e6)?;
+        within("ducy_max", ffa.ducy_max, 1e-6..=0.999)?;
+        above("smin", peaks.smin, 0.0, 1e5)?;
+        within("segwidth", peaks.segwidth, 1e-3..=1e12)?;
+        above("nstd", peaks.nstd, 0.0, 1e6)?;
+        within("minseg", peaks.minseg, 0..=1 << 30)?;
+        within("polydeg", peaks.polydeg, 0..=8)?;
+        above("clrad", peaks.clrad, 0.0, 1e6)?;
+        within("candidates.bins", self.fold.bins, 2..=1 << 16)?;
+        within(
+            "candidates.subints",
+            self.fold.subints.unwrap_or(1),
+            1..=1 << 16,
+        )
+    }
+}
+
+impl Shape {
+    pub fn check(self) -> Result<()> {
+        check_tsamp(self.tsamp)?;
+        within("the number of samples", self.nsamples, 2..=MAX_SAMPLES)
+    }
+}
+
+impl Series {
+    pub fn check(&self) -> Result<()> {
+        self.shape.check()?;
+        within("the DM", self.dm.unwrap_or(0.0), -MAX_DM..=MAX_DM)?;
+        let (low, high) = self.levels;
+        ensure!(
+            low.is_finite() && high.is_finite() && low < high,
+            "the levels of a series, {low:?} and {high:?}, must be finite and increasing"
+        );
+        let mut reached = 0;
+        for gap in &self.padding {
+            within(
+                "the start of some padding",
+                gap.start,
+                reached..=self.shape.nsamples,
+            )?;
+            within(
+                "the end of some padding",
+                gap.end,
+                gap.start..=self.shape.nsamples,
+            )?;
+            reached = gap.end;
+        }
+        Ok(())
+    }
+}
+
+impl Filterbank {
+    fn check(&self) -> Result<()> {
+        Shape {
+            nsamples: self.series_len,
+            tsamp: self.tsamp,
+        }
+        .check()?;
+        within(
+            "the number of stored samples",
+            self.nsamples,
+            self.series_len..=2 * MAX_SAMPLES,
+        )?;
+        ensure!(
+            [1, 2, 4, 8].contains(&self.nbits),
+            "stored samples must have 1, 2, 4 or 8 bits"
+        );
+        within("the number of channels", self.freqs.len(), 1..=MAX_CHANNELS)?;
+        for &freq in &self.freqs {
+            within("a channel's frequency in MHz", freq, FREQUENCIES)?;
+        }
+        ensure!(
+            self.freqs.is_sorted_by(|a, b| a >= b),
+            "the channels must run from the highest down"
+        );
+        for &dm in &self.dms {
+            within("a DM", dm, 0.0..=MAX_DM)?;
+        }
+        ensure!(self.dms.is_sorted_by(|a, b| a < b), "the DMs must increase");
+        let highest = self.dms[self.dms.len() - 1];
+        ensure!(
+            self.delay(highest, self.freqs.len() - 1) <= self.nsamples - self.series_len,
+            "the delay at DM {highest} reaches past the stored samples"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Refusing a job that cannot be searched.
+
+use anyhow::{Context, Result, ensure};
+
+use super::range::{self, RangePlan};
+use crate::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
+
+const MAX_WIDTHS: usize = 256;
+const MAX_TRANSFORMS: usize = 1 << 20;
+const MAX_SCORES: usize = 1 << 31;
+
+/// Refuses a job whose values make sense one by one, but which cannot be searched or is past a
+/// limit. It is quick and allocates little, whatever the numbers.
+pub fn check(job: &Job) -> Result<()> {
+    let in_range = |range: &SearchRange| match job.ranges.len() {
+        1 => "cannot search these periods".to_owned(),
+        _ => format!("cannot search the range {:?}", range.name),
+    };
+    for range in &job.ranges {
+        check_widths(range).with_context(|| in_range(range))?;
+    }
+    for shape in job.shapes() {
+        check_shape(job, shape)?;
+        let mut rows = 0;
+        for range in &job.ranges {
+            rows += check_size(range, shape).with_context(|| in_range(range))?;
+        }
+        let shortest = job
+            .ranges
+            .iter()
+            .map(|r| r.ffa.period_min)
+            .fold(f64::INFINITY, f64::min);
+        ensure!(
+            rows > 0,
+            "the series is too short: it lasts {:.6} s, and the shortest period, {shortest} s \
+             (Pmin), must fit into it twice",
+            shape.duration()
+        );
+    }
+    Ok(())
+}
+
+fn check_widths(range: &SearchRange) -> Result<()> {
+    let ffa = &range.ffa;
+    ensure!(
+        range::widths(ffa).nth(MAX_WIDTHS).is_none(),
+        "wtsp {} gives more than {MAX_WIDTHS} pulse widths; raise it",
+        ffa.wtsp
+    );
+    Ok(())
+}
+
+fn check_shape(job: &Job, shape: Shape) -> Result<()> {
+    ensure!(
+        job.dereddening.rmed_width >= 1.5 * shape.tsamp,
+        "rmed_width is {} s, under two samples of {} s, so the running median would remove \
+         everything",
+        job.dereddening.rmed_width,
+        shape.tsamp
+    );
+    let grid = job.accelerations;
+    for acceleration in [grid.first, grid.value(grid.count.saturating_sub(1))] {
+        ensure!(
+            acceleration.abs() * shape.duration() <= 0.1 * SPEED_OF_LIGHT,
+            "an acceleration of {acceleration} m/s^2 passes a tenth of the speed of light within \
+             the observation"
+        );
+    }
+    Ok(())
+}
+
+/// Returns the number of trial periods.
+fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
+    let ffa = &range.ffa;
+    // The slack lets a Pmin typed as exactly bmin x tsamp pass whichever way the product rounds.
+    ensure!(
+        ffa.period_min >= shape.tsamp * ffa.bins_min as f64 * (1.0 - 1e-12),
+        "period_min (Pmin), {} s, is shorter than bins_min (bmin), {}, samples of {} s (tsamp); \
+         lower bins_min or raise period_min",
+        ffa.period_min,
+        ffa.bins_min,
+        shape.tsamp
+    );
+    let each = ffa.bins_max - ffa.bins_min + 1;
+    ensure!(
+        range::stages(ffa, shape)
+            .nth(MAX_TRANSFORMS / each)
+            .is_none(),
+        "the plan is too large for memory: it has more than {MAX_TRANSFORMS} transforms; use \
+         fewer bins or a narrower range of periods"
+    );
+    let plan = RangePlan::new(range, shape);
+    let scores = plan.rows * plan.widths.len();
+    ensure!(
+        scores <= MAX_SCORES,
+        "the plan is too large for memory: {} trial periods at {} widths make {:.1} GiB of \
+         scores, and the limit is {} GiB; raise period_min (Pmin) or use fewer bins",
+        plan.rows,
+        plan.widths.len(),
+        scores as f64 / f64::from(1 << 28),
+        MAX_SCORES >> 28
+    );
+    Ok(plan.rows)
+}

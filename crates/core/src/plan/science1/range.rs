@@ -1,0 +1,217 @@
+//! The stages, transforms, trial periods and widths of one range of periods.
+
+use std::ops::Range;
+
+use crate::job::{FfaSearch, FindPeaks, SearchRange, Shape};
+
+/// The series downsampled by a real factor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stage {
+    pub factor: f64,
+    /// `factor` with 32 fractional bits.
+    pub step: u64,
+    /// Seconds in a sample.
+    pub tau: f64,
+    pub len: usize,
+}
+
+/// One stage, cut into `rows` rows of `bins` bins and folded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transform {
+    pub stage: usize,
+    pub bins: usize,
+    pub rows: usize,
+    /// Only this many leading rows are trial periods; the next transform covers the rest.
+    pub scored: usize,
+    /// The number of its first trial period in the range.
+    pub first_row: usize,
+    /// Operations in the range's earlier transforms.
+    pub operations_before: f64,
+}
+
+impl Transform {
+    /// Those of its rows that are among the range's trial periods `rows`, by its own numbering.
+    pub fn rows_within(&self, rows: &Range<usize>) -> Range<usize> {
+        let own = |row: usize| row.saturating_sub(self.first_row).min(self.scored);
+        own(rows.start)..own(rows.end)
+    }
+
+    /// Additions and boxcars, with `widths` widths.
+    pub fn operations(&self, widths: usize) -> f64 {
+        let levels = self.rows.next_power_of_two().trailing_zeros();
+        let folding = self.rows * levels as usize;
+        (self.bins * (folding + self.scored * widths)) as f64
+    }
+}
+
+/// The runs of trial periods whose quartiles set the threshold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Segments {
+    pub count: usize,
+    /// Trial periods in each.
+    pub rows: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RangePlan {
+    pub shape: Shape,
+    pub search: FfaSearch,
+    pub peaks: FindPeaks,
+    pub widths: Vec<u32>,
+    pub stages: Vec<Stage>,
+    /// By increasing period. Each has a row to score.
+    pub transforms: Vec<Transform>,
+    /// Trial periods.
+    pub rows: usize,
+    /// `None` where there are too few for a fit.
+    pub segments: Option<Segments>,
+    pub operations: f64,
+}
+
+impl RangePlan {
+    /// The plan of a checked range.
+    pub fn new(range: &SearchRange, shape: Shape) -> RangePlan {
+        let ffa = &range.ffa;
+        let mut plan = RangePlan {
+            shape,
+            search: range.ffa,
+            peaks: range.peaks,
+            widths: widths(ffa).collect(),
+            stages: stages(ffa, shape).collect(),
+            transforms: Vec::new(),
+            rows: 0,
+            segments: None,
+            operations: 0.0,
+        };
+        for (index, stage) in plan.stages.iter().enumerate() {
+            // Evaluated just as riptide does, or a count can differ by one.
+            let longest = ffa.period_max / stage.tau;
+            for bins in ffa.bins_min..=ffa.bins_max.min(stage.len).min(longest as usize) {
+                let (rows, b) = (stage.len / bins, bins as f64);
+                let reach = b * (rows as f64 - 1.0) * (1.0 - b / longest.min(b + 1.0));
+                let transform = Transform {
+                    stage: index,
+                    bins,
+                    rows,
+                    scored: rows.min(libm::ceil(reach) as usize),
+                    first_row: plan.rows,
+                    operations_before: plan.operations,
+                };
+                if transform.scored > 0 {
+                    plan.rows += transform.scored;
+                    plan.operations += transform.operations(plan.widths.len());
+                    plan.transforms.push(transform);
+                }
+            }
+        }
+        plan.segments = plan.cut_segments();
+        plan
+    }
+
+    fn cut_segments(&self) -> Option<Segments> {
+        let span =
+            self.frequency(0..self.rows.min(1))? - self.frequency(self.rows - 1..self.rows)?;
+        let count = libm::ceil(span.abs() / (self.peaks.segwidth / self.shape.duration())) as usize;
+        let rows = self.rows.checked_div(count)?;
+        (count >= self.peaks.minseg && rows > 0).then_some(Segments { count, rows })
+    }
+
+    /// The median frequency of the trial periods `rows`, in Hz.
+    pub fn frequency(&self, rows: Range<usize>) -> Option<f64> {
+        let middle = [rows.len().checked_sub(1)? / 2, rows.len() / 2];
+        let [low, high] = middle.map(|offset| 1.0 / self.period(rows.start + offset));
+        Some((low + high) / 2.0)
+    }
+
+    /// The index of the transform that holds trial period `row`.
+    pub fn transform_of(&self, row: usize) -> usize {
+        self.transforms
+            .partition_point(|t| t.first_row + t.scored <= row)
+    }
+
+    /// The indices of the transforms that hold the trial periods `rows`, which are some.
+    pub fn transforms_of(&self, rows: &Range<usize>) -> Range<usize> {
+        self.transform_of(rows.start)..self.transform_of(rows.end - 1) + 1
+    }
+
+    /// Trial period `row` in seconds.
+    pub fn period(&self, row: usize) -> f64 {
+        let transform = &self.transforms[self.transform_of(row)];
+        let bins = transform.bins as f64;
+        let drift = (row - transform.first_row) as f64 / (transform.rows as f64 - 1.0);
+        self.stages[transform.stage].tau * bins * bins / (bins - drift)
+    }
+
+    /// Operations that the trial periods before `row` cost. Grows with `row`.
+    pub fn operations_before(&self, row: usize) -> f64 {
+        self.transforms
+            .get(self.transform_of(row))
+            .map_or(self.operations, |t| {
+                let share = (row - t.first_row) as f64 / t.scored as f64;
+                t.operations_before + share * t.operations(self.widths.len())
+            })
+    }
+
+    pub fn widest(&self) -> usize {
+        self.widths[self.widths.len() - 1] as usize
+    }
+
+    /// Cuts `transforms` into runs whose stages together hold at most `samples` samples, or are
+    /// one stage.
+    pub fn stage_runs(&self, transforms: Range<usize>, samples: usize) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        let (mut held, mut last) = (0, None);
+        for index in transforms {
+            let stage = self.transforms[index].stage;
+            let more = if last == Some(stage) {
+                0
+            } else {
+                self.stages[stage].len
+            };
+            match runs.last_mut() {
+                Some(run) if more == 0 || held + more <= samples => run.end = index + 1,
+                _ => {
+                    runs.push(index..index + 1);
+                    held = 0;
+                }
+            }
+            held += more;
+            last = Some(stage);
+        }
+        runs
+    }
+
+    /// The indices of the stages that `transforms` use.
+    pub fn stages_of(&self, transforms: &Range<usize>) -> Range<usize> {
+        self.transforms[transforms.start].stage..self.transforms[transforms.end - 1].stage + 1
+    }
+}
+
+pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
+    let (wtsp, widest) = (
+        ffa.wtsp,
+        ((ffa.ducy_max * ffa.bins_min as f64) as u32).max(1),
+    );
+    std::iter::successors(Some(1_u32), move |&w| {
+        Some(((wtsp * f64::from(w)) as u32).max(w + 1)).filter(|&next| next <= widest)
+    })
+}
+
+/// The stages that are long enough for two rows.
+pub(super) fn stages(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Stage> {
+    let shortest = 2 * ffa.bins_min;
+    let first = ffa.period_min / (shape.tsamp * ffa.bins_min as f64);
+    let ratio = (ffa.bins_max as f64 + 1.0) / ffa.bins_min as f64;
+    let count = libm::ceil(libm::log(ffa.period_max / ffa.period_min) / libm::log(ratio)) as usize;
+    (0..count)
+        .map(move |index| {
+            let factor = (first * libm::pow(ratio, index as f64)).max(1.0);
+            Stage {
+                factor,
+                step: libm::round(factor * 4_294_967_296.0) as u64,
+                tau: factor * shape.tsamp,
+                len: (shape.nsamples as f64 / factor) as usize,
+            }
+        })
+        .take_while(move |stage| stage.len >= shortest)
+}

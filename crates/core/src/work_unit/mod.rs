@@ -1,0 +1,100 @@
+//! A share of a job, and `workunit.xml`, which stores it.
+
+mod element;
+mod xml;
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+
+use crate::checked::CheckedJob;
+use crate::job::{Hash, MAX_SERIES};
+use crate::result::{SearchResult, TrialResult};
+
+/// No larger file is read as a work unit.
+pub const MAX_WORK_UNIT_BYTES: u64 = 64 << 20;
+
+/// Consecutive trials of a job. `search` runs the work unit that holds them all.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkUnit {
+    /// The job, cut down to the series or DMs that `trials` touch.
+    pub job: CheckedJob,
+    /// The trials to run, as `job` numbers them.
+    pub trials: Range<usize>,
+    /// The number of `job`'s first series in the whole job.
+    pub first_series: usize,
+}
+
+impl WorkUnit {
+    /// The work unit that runs every trial of `job`.
+    pub fn whole(job: CheckedJob) -> WorkUnit {
+        WorkUnit {
+            trials: 0..job.trial_count(),
+            first_series: 0,
+            job,
+        }
+    }
+
+    /// The work unit that runs `trials` of the whole job `job`.
+    pub fn part(job: &CheckedJob, trials: Range<usize>) -> WorkUnit {
+        let per_series = job.accelerations.count;
+        let series = trials.start / per_series..trials.end.div_ceil(per_series);
+        let skipped = series.start * per_series;
+        WorkUnit {
+            trials: trials.start - skipped..trials.end - skipped,
+            first_series: series.start,
+            job: job.keeping(series),
+        }
+    }
+
+    /// The number that `trial` has in the whole job.
+    pub fn whole_job_trial(&self, trial: usize) -> usize {
+        self.first_series * self.job.accelerations.count + trial
+    }
+
+    /// The result of this work unit, given the outcomes of its trials in order.
+    pub fn result(&self, trials: Vec<TrialResult>) -> SearchResult {
+        SearchResult {
+            science_version: self.job.science.number(),
+            work_unit: self.hash(),
+            first_trial: self.whole_job_trial(self.trials.start),
+            trials,
+        }
+    }
+
+    /// The canonical `workunit.xml`.
+    pub fn to_xml(&self) -> String {
+        xml::write(&self.job, &self.trials, self.first_series)
+    }
+
+    /// Reads a `workunit.xml` and checks it.
+    pub fn from_xml(bytes: &[u8]) -> Result<WorkUnit> {
+        ensure!(!bytes.is_empty(), "the work unit is empty");
+        ensure!(
+            bytes.len() as u64 <= MAX_WORK_UNIT_BYTES,
+            "the work unit is past the limit of {} MiB",
+            MAX_WORK_UNIT_BYTES >> 20
+        );
+        let (job, trials, first_series) = xml::read(bytes)?;
+        let job = CheckedJob::new(job)?;
+        let (Range { start, end }, count) = (&trials, job.trial_count());
+        ensure!(
+            start < end && *end <= count,
+            "trials {start} to {end} are not among the {count} that the work unit describes"
+        );
+        ensure!(
+            first_series <= MAX_SERIES,
+            "first_series is past the limit of {MAX_SERIES}"
+        );
+        Ok(WorkUnit {
+            job,
+            trials,
+            first_series,
+        })
+    }
+
+    /// The hash of the canonical text, so the layout of a stored copy does not matter.
+    pub fn hash(&self) -> Hash {
+        blake3::hash(self.to_xml().as_bytes()).into()
+    }
+}

@@ -1,0 +1,322 @@
+//! The layout of `workunit.xml`. Each part's reader follows its writer.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::element::Element;
+use crate::job::{
+    Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Hash, Input, Job,
+    Observation, SearchRange, Series, Shape, Sifting, ZapBand,
+};
+use crate::science::Science;
+use pulsefold_support::text::{self, count, number};
+
+const ROOT: &str = "pulsefold_workunit";
+const VERSION: usize = 1;
+const ENCODINGS: [(Encoding, &str); 5] = [
+    (Encoding::U8, "u8"),
+    (Encoding::I8, "i8"),
+    (Encoding::U16, "u16"),
+    (Encoding::I16, "i16"),
+    (Encoding::F32, "f32"),
+];
+
+/// The canonical text of the work unit with these parts.
+pub fn write(job: &Job, trials: &Range<usize>, first_series: usize) -> String {
+    let (grid, dereddening) = (job.accelerations, job.dereddening);
+    let zap = |band: &ZapBand| {
+        Element::new("zap")
+            .with("low", band.low)
+            .with("high", band.high)
+    };
+    let root = Element::new(ROOT)
+        .with("version", VERSION)
+        .with("science_version", job.science.number())
+        .holding([
+            Element::new("trials")
+                .with("first_series", first_series)
+                .with("start", trials.start)
+                .with("end", trials.end)
+                .with("max_peaks", job.max_peaks),
+            write_observation(&job.observation),
+            Element::new("accelerations")
+                .with("first", grid.first)
+                .with("step", grid.step)
+                .with("count", grid.count),
+            Element::new("dereddening")
+                .with("rmed_width", dereddening.rmed_width)
+                .with("rmed_minpts", dereddening.rmed_minpts),
+        ])
+        .holding(job.ranges.iter().map(write_range))
+        .holding([write_sifting(&job.sifting)])
+        .holding(job.zap.iter().map(zap));
+    let root = match &job.input {
+        Input::Series(all) => root.holding(all.iter().map(write_series)),
+        Input::Filterbank(bank) => root.holding([write_filterbank(bank)]),
+    };
+    let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
+    root.write(0, &mut xml);
+    xml
+}
+
+/// The job, the trials and the first series that `bytes` describe. The values are not checked.
+pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
+    const CURE: &str = "use the release that the project names";
+    let mut root =
+        Element::parse(&text::decode(bytes), ROOT).context("not a pulsefold work unit")?;
+    let version = root.count("version")?;
+    ensure!(
+        version == VERSION,
+        "the work unit asks for version {version}, but this pulsefold has {VERSION}; {CURE}"
+    );
+    let wanted = root.need("science_version", small_count)?;
+    let science = Science::numbered(wanted).with_context(|| {
+        let known = Science::ALL.map(|science| science.to_string()).join(", ");
+        format!("the work unit asks for science version {wanted}, but this pulsefold has {known}; {CURE}")
+    })?;
+    let (first_series, trials, max_peaks) = root.one("trials", |e| {
+        Ok((
+            e.count("first_series")?,
+            e.count("start")?..e.count("end")?,
+            e.count("max_peaks")?,
+        ))
+    })?;
+    let series = root.each("series", read_series)?;
+    let mut banks = root.each("filterbank", read_filterbank)?;
+    let input = match (series.len(), banks.len()) {
+        (1.., 0) => Input::Series(series),
+        (0, 1) => Input::Filterbank(banks.remove(0)),
+        _ => bail!("expected either <series> elements or one <filterbank>"),
+    };
+    let job = Job {
+        science,
+        observation: root.one("observation", read_observation)?,
+        input,
+        accelerations: root.one("accelerations", |e| {
+            Ok(Grid {
+                first: e.number("first")?,
+                step: e.number("step")?,
+                count: e.count("count")?,
+            })
+        })?,
+        dereddening: root.one("dereddening", |e| {
+            Ok(Dereddening {
+                rmed_width: e.number("rmed_width")?,
+                rmed_minpts: e.count("rmed_minpts")?,
+            })
+        })?,
+        zap: root.each("zap", |e| {
+            Ok(ZapBand {
+                low: e.number("low")?,
+                high: e.number("high")?,
+            })
+        })?,
+        ranges: root.each("range", read_range)?,
+        max_peaks,
+        sifting: root.one("sifting", read_sifting)?,
+    };
+    root.finish()?;
+    Ok((job, trials, first_series))
+}
+
+fn name(value: &str) -> Result<String> {
+    ensure!(value.len() <= 1000, "the name is too long");
+    ensure!(
+        !value.contains(char::is_control),
+        "the name holds a control character"
+    );
+    Ok(value.to_owned())
+}
+
+fn small_count(value: &str) -> Result<u32> {
+    count(value)?.try_into().context("the number is too large")
+}
+
+fn hex(hash: Hash) -> Option<String> {
+    Some(blake3::Hash::from(hash).to_string())
+}
+
+fn hash(value: &str) -> Result<Hash> {
+    Ok(blake3::Hash::from_hex(value.trim())?.into())
+}
+
+fn write_observation(observation: &Observation) -> Element {
+    let ((ra, dec), (fmin, fmax)) = (observation.position.unzip(), observation.band.unzip());
+    Element::new("observation")
+        .text("source_name", observation.source_name.as_deref())
+        .text("telescope", observation.telescope.as_deref())
+        .maybe("mjd", observation.mjd)
+        .maybe("ra", ra)
+        .maybe("dec", dec)
+        .maybe("fmin", fmin)
+        .maybe("fmax", fmax)
+}
+
+fn read_observation(e: &mut Element) -> Result<Observation> {
+    let mut pair = |first, second| -> Result<_> {
+        e.take(first, number)?
+            .map(|value| Ok((value, e.number(second)?)))
+            .transpose()
+    };
+    Ok(Observation {
+        position: pair("ra", "dec")?,
+        band: pair("fmin", "fmax")?,
+        source_name: e.take("source_name", name)?,
+        telescope: e.take("telescope", name)?,
+        mjd: e.take("mjd", number)?,
+    })
+}
+
+fn write_range(
+    SearchRange {
+        name,
+        ffa,
+        peaks,
+        fold,
+    }: &SearchRange,
+) -> Element {
+    Element::new("range").text("name", Some(name)).holding([
+        Element::new("ffa_search")
+            .with("period_min", ffa.period_min)
+            .with("period_max", ffa.period_max)
+            .with("bins_min", ffa.bins_min)
+            .with("bins_max", ffa.bins_max)
+            .with("wtsp", ffa.wtsp)
+            .with("ducy_max", ffa.ducy_max),
+        Element::new("find_peaks")
+            .with("smin", peaks.smin)
+            .with("segwidth", peaks.segwidth)
+            .with("nstd", peaks.nstd)
+            .with("minseg", peaks.minseg)
+            .with("polydeg", peaks.polydeg)
+            .with("clrad", peaks.clrad),
+        Element::new("candidates")
+            .with("bins", fold.bins)
+            .maybe("subints", fold.subints),
+    ])
+}
+
+fn read_range(range: &mut Element) -> Result<SearchRange> {
+    Ok(SearchRange {
+        name: range.need("name", name)?,
+        ffa: range.one("ffa_search", |e| {
+            Ok(FfaSearch {
+                period_min: e.number("period_min")?,
+                period_max: e.number("period_max")?,
+                bins_min: e.count("bins_min")?,
+                bins_max: e.count("bins_max")?,
+                wtsp: e.number("wtsp")?,
+                ducy_max: e.number("ducy_max")?,
+            })
+        })?,
+        peaks: range.one("find_peaks", |e| {
+            Ok(FindPeaks {
+                smin: e.number("smin")?,
+                segwidth: e.number("segwidth")?,
+                nstd: e.number("nstd")?,
+                minseg: e.count("minseg")?,
+                polydeg: e.count("polydeg")?,
+                clrad: e.number("clrad")?,
+            })
+        })?,
+        fold: range.one("candidates", |e| {
+            Ok(Folding {
+                bins: e.count("bins")?,
+                subints: e.take("subints", count)?,
+            })
+        })?,
+    })
+}
+
+fn write_sifting(sifting: &Sifting) -> Element {
+    Element::new("sifting")
+        .with("radius", sifting.radius)
+        .with("denom_max", sifting.denom_max)
+        .with("phase_distance_max", sifting.phase_distance_max)
+        .with("dm_distance_max", sifting.dm_distance_max)
+        .with("snr_distance_max", sifting.snr_distance_max)
+        .maybe("dm_min", sifting.dm_min)
+        .maybe("snr_min", sifting.snr_min)
+        .maybe("max_number", sifting.max_number)
+        .with("remove_harmonics", sifting.remove_harmonics)
+}
+
+fn read_sifting(e: &mut Element) -> Result<Sifting> {
+    Ok(Sifting {
+        radius: e.number("radius")?,
+        denom_max: e.need("denom_max", small_count)?,
+        phase_distance_max: e.number("phase_distance_max")?,
+        dm_distance_max: e.number("dm_distance_max")?,
+        snr_distance_max: e.number("snr_distance_max")?,
+        dm_min: e.take("dm_min", number)?,
+        snr_min: e.take("snr_min", number)?,
+        max_number: e.take("max_number", count)?,
+        remove_harmonics: e.need("remove_harmonics", |value| Ok(value.trim().parse()?))?,
+    })
+}
+
+fn write_series(series: &Series) -> Element {
+    let encoding = ENCODINGS
+        .iter()
+        .find(|(encoding, _)| *encoding == series.encoding);
+    let padding = series.padding.iter();
+    Element::new("series")
+        .maybe("dm", series.dm)
+        .with("nsamples", series.shape.nsamples)
+        .with("tsamp", series.shape.tsamp)
+        .text("encoding", encoding.map(|&(_, name)| name))
+        .with("low", f64::from(series.levels.0))
+        .with("high", f64::from(series.levels.1))
+        .text("hash", hex(series.hash))
+        .holding(padding.map(|gap| {
+            Element::new("padding")
+                .with("start", gap.start)
+                .with("end", gap.end)
+        }))
+}
+
+fn read_series(e: &mut Element) -> Result<Series> {
+    Ok(Series {
+        dm: e.take("dm", number)?,
+        shape: Shape {
+            nsamples: e.count("nsamples")?,
+            tsamp: e.number("tsamp")?,
+        },
+        encoding: e.need("encoding", |value| {
+            let found = ENCODINGS.iter().find(|(_, name)| *name == value);
+            Ok(found.context("expected u8, i8, u16, i16 or f32")?.0)
+        })?,
+        hash: e.need("hash", hash)?,
+        levels: (e.number("low")? as f32, e.number("high")? as f32),
+        padding: e.each("padding", |e| Ok(e.count("start")?..e.count("end")?))?,
+    })
+}
+
+fn write_filterbank(bank: &Filterbank) -> Element {
+    let list = |name, values: &[f64]| {
+        let words: Vec<String> = values.iter().map(|value| format!("{value:?}")).collect();
+        Element::new(name).text("values", Some(words.join(" ")))
+    };
+    Element::new("filterbank")
+        .with("tsamp", bank.tsamp)
+        .with("nsamples", bank.nsamples)
+        .with("nbits", bank.nbits)
+        .with("series_len", bank.series_len)
+        .text("hash", hex(bank.hash))
+        .holding([list("dms", &bank.dms), list("frequencies", &bank.freqs)])
+}
+
+fn read_filterbank(e: &mut Element) -> Result<Filterbank> {
+    let list =
+        |e: &mut Element| e.need("values", |all| all.split_whitespace().map(number).collect());
+    Ok(Filterbank {
+        freqs: e.one("frequencies", list)?,
+        tsamp: e.number("tsamp")?,
+        nsamples: e.count("nsamples")?,
+        nbits: e.need("nbits", small_count)?,
+        hash: e.need("hash", hash)?,
+        dms: e.one("dms", list)?,
+        series_len: e.count("series_len")?,
+    })
+}

@@ -1,0 +1,180 @@
+//! Removing the baseline, resampling, normalising and summing.
+
+use rayon::prelude::*;
+
+use super::Context;
+use super::isa::vectorised;
+use pulsefold_core::plan::{Baseline, Normalisation, Resampling};
+
+/// Samples that a thread takes at a time. Their squares add up within 64 bits.
+const CHUNK: usize = 1 << 15;
+
+pub fn remove_baseline(context: Context, series: &mut [i32], baseline: Baseline) {
+    let medians = running_median(
+        context,
+        &block_means(context, series, baseline),
+        baseline.window,
+    );
+    series
+        .par_chunks_mut(CHUNK)
+        .enumerate()
+        .for_each(|(index, chunk)| {
+            (context.pause)();
+            vectorised!(context, subtract(chunk, index * CHUNK, &medians, baseline));
+        });
+}
+
+fn block_means(context: Context, series: &[i32], baseline: Baseline) -> Vec<i32> {
+    let mut means = vec![0; baseline.blocks];
+    let at_once = CHUNK.div_ceil(baseline.block);
+    let chunks = series.par_chunks(at_once * baseline.block);
+    means
+        .par_chunks_mut(at_once)
+        .zip(chunks)
+        .for_each(|(means, chunk)| {
+            vectorised!(context, {
+                for (mean, block) in means.iter_mut().zip(chunk.chunks(baseline.block)) {
+                    *mean = baseline.mean(total(block));
+                }
+            });
+        });
+    means
+}
+
+#[inline(always)]
+fn total(samples: &[i32]) -> i64 {
+    let mut sum = 0_i64;
+    for &sample in samples {
+        sum = sum.wrapping_add(i64::from(sample));
+    }
+    sum
+}
+
+/// Each thread slides a sorted window along its part.
+fn running_median(context: Context, values: &[i32], window: usize) -> Vec<i32> {
+    let padded = |place: usize| values[place.saturating_sub(window / 2).min(values.len() - 1)];
+    let part = 1024.max(window);
+    let mut medians = vec![0; values.len()];
+    medians
+        .par_chunks_mut(part)
+        .enumerate()
+        .for_each(|(index, medians)| {
+            (context.pause)();
+            let first = index * part;
+            let mut sorted: Vec<i32> = (first..first + window).map(padded).collect();
+            sorted.sort_unstable();
+            for (place, median) in (first..).zip(medians) {
+                *median = sorted[window / 2];
+                let (old, new) = (padded(place), padded(place + window));
+                let [from, to] = [old, new].map(|value| sorted.partition_point(|&x| x < value));
+                if to > from {
+                    sorted.copy_within(from + 1..to, from);
+                    sorted[to - 1] = new;
+                } else {
+                    sorted.copy_within(to..from, to + 1);
+                    sorted[to] = new;
+                }
+            }
+        });
+    medians
+}
+
+/// Subtracts the baseline from the samples from number `first` on, a straight piece at a time.
+#[inline(always)]
+fn subtract(mut samples: &mut [i32], mut first: usize, medians: &[i32], baseline: Baseline) {
+    while !samples.is_empty() {
+        let (index, halves) = baseline.locate(first);
+        let (left, before_centres) = (medians[index], (baseline.block / 2).saturating_sub(first));
+        let (right, len) = match medians.get(index + 1) {
+            None => (left, samples.len()),
+            Some(_) if before_centres > 0 => (left, before_centres),
+            Some(&right) => (right, baseline.block - halves as usize / 2),
+        };
+        let (piece, rest) = samples.split_at_mut(len.min(samples.len()));
+        let mut halves = halves;
+        for sample in piece.iter_mut() {
+            *sample -= baseline.between(left, right, halves);
+            halves = halves.wrapping_add(2);
+        }
+        first += piece.len();
+        samples = rest;
+    }
+}
+
+/// Fills `sum`, which is one longer than `series`.
+pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum: &mut [i32]) {
+    sum[0] = 0;
+    let sum = &mut sum[1..];
+    let unmoved = resampling == Resampling::default();
+    if !unmoved {
+        resample(context, series, resampling, sum);
+    }
+    let (before, total, squares) = moments(context, if unmoved { series } else { sum });
+    let normalisation = Normalisation::new(series.len(), total, squares);
+    sum.par_chunks_mut(CHUNK)
+        .enumerate()
+        .for_each(|(index, chunk)| {
+            (context.pause)();
+            if unmoved {
+                chunk.copy_from_slice(&series[index * CHUNK..][..chunk.len()]);
+            }
+            let mut fixed = normalisation.scale(before[index], index * CHUNK);
+            for value in chunk {
+                fixed = fixed.wrapping_add(normalisation.scale(i64::from(*value), 1));
+                *value = Normalisation::round(fixed);
+            }
+        });
+}
+
+/// The series with zero mean and unit variance.
+pub fn normalised(context: Context, mut series: Vec<i32>) -> Vec<f32> {
+    let (_, total, squares) = moments(context, &series);
+    let mean = total as f64 / series.len() as f64;
+    let sigma = libm::sqrt(squares as f64 / series.len() as f64 - mean * mean);
+    let (mean, gain) = (
+        mean as f32,
+        if sigma > 0.0 {
+            (1.0 / sigma) as f32
+        } else {
+            0.0
+        },
+    );
+    series.par_chunks_mut(CHUNK).for_each(|chunk| {
+        for sample in chunk {
+            *sample = ((*sample as f32 - mean) * gain).to_bits() as i32;
+        }
+    });
+    bytemuck::allocation::cast_vec(series)
+}
+
+fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut [i32]) {
+    out.par_chunks_mut(CHUNK)
+        .enumerate()
+        .for_each(|(index, chunk)| {
+            (context.pause)();
+            for (place, sample) in (index * CHUNK..).zip(chunk) {
+                *sample = series[resampling.source(place, series.len())];
+            }
+        });
+}
+
+/// The sum before each chunk, the whole sum and the sum of squares.
+fn moments(context: Context, series: &[i32]) -> (Vec<i64>, i64, u128) {
+    let chunks = series.par_chunks(CHUNK).map(|chunk| {
+        (context.pause)();
+        vectorised!(context, {
+            let mut squares = 0_u64;
+            for &sample in chunk {
+                squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
+            }
+            (total(chunk), squares)
+        })
+    });
+    let (mut before, mut total, mut squares) = (Vec::new(), 0, 0);
+    for (chunk_total, chunk_squares) in chunks.collect::<Vec<(i64, u64)>>() {
+        before.push(total);
+        total += chunk_total;
+        squares += u128::from(chunk_squares);
+    }
+    (before, total, squares)
+}

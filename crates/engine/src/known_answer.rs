@@ -1,0 +1,201 @@
+//! Small searches of made-up samples, whose every integer two engines must agree on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::arithmetic::digest;
+use super::interface::{Engine, Quartiles, Samples, Summary};
+use pulsefold_core::job::{Dereddening, FfaSearch, FindPeaks, Input, SearchRange, Shape, ZapBand};
+use pulsefold_core::plan::{Baseline, Notch, RangePlan, Resampling, ScoredRange, SeriesPlan};
+use pulsefold_input::{Data, SAMPLE_LIMIT};
+
+/// Fills `out` with white noise that has room for a pulse on top.
+pub fn noise(out: &mut [i32], seed: u32) {
+    for (index, sample) in (0..).zip(out) {
+        *sample = (digest(index, seed, 0) >> 8) as i32 % (SAMPLE_LIMIT / 4);
+    }
+}
+
+#[derive(Debug)]
+pub struct Case {
+    /// With one range.
+    pub plan: Arc<SeriesPlan>,
+    pub seed: u32,
+    pub resampling: Resampling,
+    pub units: Vec<Range<usize>>,
+}
+
+/// All that an engine tells of one unit.
+#[derive(Debug, PartialEq)]
+pub struct Answer {
+    summary: Summary,
+    quartiles: Vec<Quartiles>,
+    scores: Vec<i32>,
+}
+
+impl Answer {
+    /// The first part that differs from `other`'s.
+    pub fn difference(&self, other: &Answer) -> Option<&'static str> {
+        let parts = [
+            ("scores", self.scores != other.scores),
+            ("digest and points", self.summary != other.summary),
+            ("quartiles", self.quartiles != other.quartiles),
+        ];
+        parts
+            .into_iter()
+            .find_map(|(name, differs)| differs.then_some(name))
+    }
+}
+
+/// The settings of a case. Times are in samples.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub nsamples: usize,
+    pub ffa: FfaSearch,
+    pub dereddening: Dereddening,
+    pub zap: bool,
+    /// Samples by which resampling moves the middle of the series.
+    pub bend: f64,
+    pub seed: u32,
+}
+
+impl Case {
+    /// The whole range as one unit.
+    pub fn new(settings: &Settings) -> Case {
+        let shape = Shape {
+            nsamples: settings.nsamples,
+            tsamp: 1.0,
+        };
+        let defaults = SearchRange::new(1.0, 2.0, 2, 2);
+        // Low enough for noise to give points.
+        let range = SearchRange {
+            ffa: settings.ffa,
+            peaks: FindPeaks {
+                smin: 3.5,
+                ..defaults.peaks
+            },
+            ..defaults
+        };
+        let range = ScoredRange::new(RangePlan::new(&range, shape), &crate::map_stages);
+        let bands = [
+            ZapBand {
+                low: 0.11,
+                high: 0.13,
+            },
+            ZapBand {
+                low: 0.4,
+                high: 0.4,
+            },
+        ];
+        let curvature = 4.0 * settings.bend / libm::pow(settings.nsamples as f64, 2.0);
+        Case {
+            units: std::iter::once(0..range.rows)
+                .filter(|rows| !rows.is_empty())
+                .collect(),
+            plan: Arc::new(SeriesPlan {
+                shape,
+                baseline: Baseline::new(settings.dereddening, shape),
+                notch: Notch::new(&bands, shape).filter(|_| settings.zap),
+                ranges: vec![range],
+            }),
+            seed: settings.seed,
+            resampling: Resampling {
+                curvature: libm::ldexp(curvature, 64) as i64,
+            },
+        }
+    }
+
+    /// A case with the bins and widths of `range`: its first `transforms` transforms, which have
+    /// `rows` rows at most, and the one with the most bins.
+    pub fn like(range: &SearchRange, rows: usize, transforms: usize, zap: bool) -> Case {
+        const FACTOR: f64 = 1.13;
+        let (fewest, most) = (range.ffa.bins_min, range.ffa.bins_max);
+        let period_min = FACTOR * fewest as f64;
+        let mut case = Case::new(&Settings {
+            nsamples: (period_min * (rows as f64 + 0.9)) as usize,
+            ffa: FfaSearch {
+                period_min,
+                period_max: FACTOR * (most + transforms) as f64,
+                ..range.ffa
+            },
+            dereddening: Dereddening {
+                rmed_width: 3.0 * period_min,
+                rmed_minpts: 11,
+            },
+            zap,
+            bend: 2.5,
+            seed: 1,
+        });
+        let plan = &case.plan.ranges[0];
+        let widest = plan
+            .transforms
+            .iter()
+            .skip(transforms)
+            .filter(|t| t.bins == most)
+            .take(1);
+        let start = plan
+            .transforms
+            .get(transforms)
+            .map_or(plan.rows, |t| t.first_row);
+        case.units = std::iter::once(0..start)
+            .chain(widest.map(|t| t.first_row..t.first_row + t.scored))
+            .collect();
+        case
+    }
+
+    pub fn answer(&self, engine: &mut impl Engine) -> Result<Vec<Answer>> {
+        let period = self.plan.ranges[0].search.period_min * 1.003;
+        let samples = |_, out: &mut [i32]| {
+            noise(out, self.seed);
+            let pulses = (0..).map(|turn| (f64::from(turn) * period) as usize);
+            let len = out.len();
+            pulses
+                .take_while(|&place| place < len)
+                .for_each(|place| out[place] += SAMPLE_LIMIT / 2);
+            Ok(())
+        };
+        engine.load(&self.plan, 1, Samples::Stored(&samples))?;
+        engine.accumulate(self.resampling)?;
+        let widths: Vec<usize> = (0..self.plan.ranges[0].widths.len())
+            .rev()
+            .step_by(3)
+            .collect();
+        let answer = |rows: &Range<usize>| {
+            let summary = engine.score(0, rows.clone())?.remove(0);
+            let len = (rows.len() / 3).max(1);
+            let quartiles = engine.quartiles(&widths, len, rows.len() / len)?;
+            Ok(Answer {
+                summary,
+                quartiles,
+                scores: engine.scores()?,
+            })
+        };
+        self.units.iter().map(answer).collect()
+    }
+}
+
+/// A small filterbank of noise, with more channels than 16 bits can sum.
+pub fn dedispersion(engine: &mut impl Engine) -> Result<Vec<Vec<i32>>> {
+    const CHANNELS: usize = 261;
+    let mut samples = vec![0; CHANNELS * 701];
+    noise(&mut samples, 2);
+    let freqs = (0..CHANNELS)
+        .map(|channel| 1500.0 - channel as f64)
+        .collect();
+    let samples = samples
+        .into_iter()
+        .map(|sample| sample as u8 | 0xC0)
+        .collect();
+    let dms = vec![0.0, 3.0, 40.0, 41.0, 99.0];
+    let (input, data) = Data::filterbank_in_memory(freqs, 1e-3, samples, dms)?;
+    let job = pulsefold_core::job::Job::new(input, vec![SearchRange::new(0.016, 0.02, 16, 17)]);
+    let Input::Filterbank(bank) = &job.input else {
+        unreachable!("it was made a filterbank")
+    };
+    let batch = engine.dedisperse(bank, &data.channels(&job)?, &bank.dms)?;
+    (0..bank.dms.len())
+        .map(|index| engine.series(&batch, index))
+        .collect()
+}

@@ -1,0 +1,121 @@
+//! Choosing among variants by timing them on the device.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::layout::Layout;
+use super::setup::Session;
+use super::variant::Variant;
+use crate::interface::{Engine, Samples};
+use crate::known_answer::noise;
+use pulsefold_core::job::Job;
+use pulsefold_core::plan::{RangePlan, Resampling, SeriesPlan};
+use pulsefold_opencl::{Fault, Gpu};
+
+/// A job is worth the building and timing of more kernels from this many operations on: some
+/// seconds of the fastest card, and minutes of an ordinary one.
+const WORTHWHILE: f64 = 1e13;
+/// Operations that a variant is timed on.
+const SAMPLE: f64 = 2e9;
+
+/// The kernels' sizes follow from the bins and widths, so a choice holds for all ranges with these.
+fn key(range: &RangePlan) -> String {
+    let search = &range.search;
+    let version = env!("CARGO_PKG_VERSION");
+    format!(
+        "variant {version} {}-{} {} {}",
+        search.bins_min,
+        search.bins_max,
+        range.widths.len(),
+        range.widest()
+    )
+}
+
+/// For each range, the variant of `tier` that was fastest here, or else the first.
+pub fn recalled(gpu: &Gpu, tier: &[Variant], plan: &SeriesPlan) -> Vec<Variant> {
+    let recall = |range: &RangePlan| {
+        let name = gpu.recall(&key(range));
+        tier.iter()
+            .find(|variant| Some(&variant.name) == name.as_ref())
+            .unwrap_or(&tier[0])
+            .clone()
+    };
+    plan.ranges.iter().map(|range| recall(range)).collect()
+}
+
+pub fn is_worthwhile(job: &Job, plan: &SeriesPlan) -> bool {
+    let operations: f64 = plan.ranges.iter().map(|range| range.operations).sum();
+    operations * job.trial_count() as f64 >= WORTHWHILE
+}
+
+/// Times the variants on each range that has no remembered choice.
+pub fn measure(
+    session: &mut Session,
+    tier: &[Variant],
+    job: &Job,
+    plan: &Arc<SeriesPlan>,
+) -> Result<()> {
+    let gpu = session.programs.gpu.clone();
+    for (index, range) in plan.ranges.iter().enumerate() {
+        if range.rows == 0 || gpu.recall(&key(range)).is_some() {
+            continue;
+        }
+        let mut best = f64::INFINITY;
+        for variant in tier {
+            match session
+                .test_range(job, plan, index, variant)
+                .and_then(|()| time(session, plan, index, variant))
+            {
+                Ok(seconds) => {
+                    log::debug!("range {index}: \"{variant}\" takes {:.3} ms", seconds * 1e3);
+                    // A later one must win by more than the noise.
+                    if seconds < 0.98 * best {
+                        (best, session.variants[index]) = (seconds, variant.clone());
+                    }
+                }
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|fault: &Fault| !fault.is_fatal()) =>
+                {
+                    log::info!("leaving out the kernels \"{variant}\": {error:#}");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        gpu.remember(&key(range), &session.variants[index].name);
+    }
+    Ok(())
+}
+
+/// The device's own seconds for the start of a range: the least of a few runs.
+fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Variant) -> Result<f64> {
+    let range = &plan.ranges[index];
+    let device = session.device(vec![Layout::new(variant, range); index + 1], plan, 1, false);
+    let mut engine = session.lane(&device, false)?;
+    let samples = |_, out: &mut [i32]| {
+        noise(out, 0);
+        Ok(())
+    };
+    engine.load(plan, 1, Samples::Stored(&samples))?;
+    engine.accumulate(Resampling::default())?;
+    let last = range
+        .transforms
+        .partition_point(|t| t.operations_before < SAMPLE);
+    let rows = range
+        .transforms
+        .get(last)
+        .map_or(range.rows, |t| t.first_row);
+    let rows = rows.min(engine.score_capacity() / range.widths.len());
+    let total = |engine: &mut super::OpenCl| {
+        anyhow::Ok(engine.timings()?.iter().map(|stage| stage.1).sum::<f64>())
+    };
+    let mut least = f64::INFINITY;
+    for _ in 0..4 {
+        let before = total(&mut engine)?;
+        engine.score(index, 0..rows)?;
+        least = least.min(total(&mut engine)? - before);
+    }
+    Ok(least)
+}

@@ -1,0 +1,248 @@
+//! The slow, obvious engine that the others are compared with.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Timings;
+use super::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
+use super::interface::{Engine, Point, Quartiles, Samples, Summary};
+use pulsefold_core::job::Filterbank;
+use pulsefold_core::plan::{self, Baseline, Factor, Normalisation, Notch, Resampling, SeriesPlan};
+use pulsefold_input::Channels;
+
+#[derive(Default)]
+pub struct Reference {
+    plan: Option<Arc<SeriesPlan>>,
+    series: Vec<i32>,
+    sum: Vec<i32>,
+    /// Widths by trial periods.
+    scores: Vec<Vec<i32>>,
+}
+
+impl Engine for Reference {
+    type Batch = Vec<Vec<i32>>;
+
+    fn batch_capacity(&self, _: &Filterbank) -> usize {
+        1
+    }
+
+    fn dedisperse(
+        &mut self,
+        bank: &Filterbank,
+        channels: &Channels,
+        dms: &[f64],
+    ) -> Result<Self::Batch> {
+        dms.iter()
+            .map(|&dm| dedisperse(bank, channels, dm, 0..bank.series_len))
+            .collect()
+    }
+
+    fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>> {
+        Ok(batch[index].clone())
+    }
+
+    fn load(
+        &mut self,
+        plan: &Arc<SeriesPlan>,
+        _: usize,
+        samples: Samples<Self::Batch>,
+    ) -> Result<()> {
+        self.series = vec![0; plan.shape.nsamples];
+        match samples {
+            Samples::Stored(read) => read(0, &mut self.series)?,
+            Samples::Dedispersed(batch, index) => self.series.clone_from(&batch[index]),
+        }
+        remove_baseline(&mut self.series, plan.baseline);
+        if let Some(notch) = &plan.notch {
+            remove_hum(&mut self.series, notch);
+        }
+        self.plan = Some(plan.clone());
+        Ok(())
+    }
+
+    fn accumulate(&mut self, resampling: Resampling) -> Result<()> {
+        let len = self.series.len();
+        let samples: Vec<i64> = (0..len)
+            .map(|i| i64::from(self.series[resampling.source(i, len)]))
+            .collect();
+        let squares = samples.iter().map(|&x| (x * x) as u128).sum();
+        let normalisation = Normalisation::new(len, samples.iter().sum(), squares);
+        self.sum = vec![0];
+        let mut total = 0;
+        for (index, sample) in samples.iter().enumerate() {
+            total += sample;
+            self.sum
+                .push(Normalisation::round(normalisation.scale(total, index + 1)));
+        }
+        Ok(())
+    }
+
+    fn score_capacity(&self) -> usize {
+        crate::memory::HOST_SCORES
+    }
+
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>> {
+        let plan = &self.plan.as_ref().expect("a series is loaded first").ranges[range];
+        self.scores = vec![Vec::new(); plan.widths.len()];
+        for index in plan.transforms_of(&rows) {
+            let transform = &plan.transforms[index];
+            let step = plan.stages[transform.stage].step;
+            let edge = |k: usize| sum_at(&self.sum, k as u64 * step);
+            let samples: Vec<i32> = (0..transform.rows * transform.bins)
+                .map(|k| edge(k + 1).wrapping_sub(edge(k)))
+                .collect();
+            for profile in &fold(&samples, transform.bins)[transform.rows_within(&rows)] {
+                let scores = score_profile(profile, &plan.widths, plan.factors_of(index));
+                self.scores
+                    .iter_mut()
+                    .zip(scores)
+                    .for_each(|(column, score)| column.push(score));
+            }
+        }
+        let mut summary = Summary::default();
+        for (width, column) in (0..).zip(&self.scores) {
+            let points = (rows.start as u32..)
+                .zip(column)
+                .map(|(row, &score)| Point(row, score));
+            for Point(row, score) in points.clone() {
+                summary.digest = summary.digest.wrapping_add(digest(row, width, score));
+            }
+            summary
+                .points
+                .push(points.filter(|point| point.1 > plan.floor()).collect());
+        }
+        Ok(vec![summary])
+    }
+
+    fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+        let segments = widths
+            .iter()
+            .flat_map(|&width| self.scores[width].chunks(len).take(count));
+        let quartiles = segments.map(|segment| {
+            let mut sorted = segment.to_vec();
+            sorted.sort_unstable();
+            quartile_ranks(len).map(|rank| [sorted[rank], sorted[(rank + 1).min(len - 1)]])
+        });
+        Ok(quartiles.collect())
+    }
+
+    fn scores(&mut self) -> Result<Vec<i32>> {
+        Ok(self.scores.concat())
+    }
+
+    fn timings(&mut self) -> Result<Timings> {
+        Ok(Timings::new())
+    }
+}
+
+/// The samples `part` of the series at `dm`.
+pub fn dedisperse(
+    bank: &Filterbank,
+    channels: &Channels,
+    dm: f64,
+    part: Range<usize>,
+) -> Result<Vec<i32>> {
+    let mut sums = vec![0; part.len()];
+    let mut samples = vec![0; part.len()];
+    for channel in 0..bank.freqs.len() {
+        channels.read(channel, part.start + bank.delay(dm, channel), &mut samples)?;
+        sums.iter_mut()
+            .zip(&samples)
+            .for_each(|(sum, &sample)| *sum += u32::from(sample));
+    }
+    let shift = plan::dedispersed_shift(bank.freqs.len());
+    Ok(sums
+        .into_iter()
+        .map(|sum| dedispersed_sample(sum, shift))
+        .collect())
+}
+
+fn remove_baseline(series: &mut [i32], baseline: Baseline) {
+    let means: Vec<i32> = series
+        .chunks_exact(baseline.block)
+        .map(|block| baseline.mean(block.iter().map(|&x| i64::from(x)).sum()))
+        .collect();
+    let (half, last) = (baseline.window / 2, means.len() - 1);
+    let medians: Vec<i32> = (0..=last)
+        .map(|centre| {
+            let places =
+                (centre..centre + baseline.window).map(|i| i.saturating_sub(half).min(last));
+            let mut window: Vec<i32> = places.map(|place| means[place]).collect();
+            window.sort_unstable();
+            window[half]
+        })
+        .collect();
+    for (index, sample) in series.iter_mut().enumerate() {
+        let (left, halves) = baseline.locate(index);
+        *sample -= baseline.between(medians[left], medians[(left + 1).min(last)], halves);
+    }
+}
+
+fn remove_hum(series: &mut [i32], notch: &Notch) {
+    type Butterfly = fn([i32; 2], [i32; 2], [i32; 2]) -> [[i32; 2]; 2];
+    let pass = |points: &mut [[i32; 2]], level: u32, butterfly: Butterfly| {
+        let half = 1 << level;
+        for low in (0..notch.len).filter(|place| place & half == 0) {
+            let twiddle = notch.twiddles[low / (2 * half)];
+            [points[low], points[low + half]] = butterfly(points[low], points[low + half], twiddle);
+        }
+    };
+    let mut points: Vec<[i32; 2]> = series.iter().map(|&x| [x << Notch::HEADROOM, 0]).collect();
+    points.resize(notch.len, [0, 0]);
+    let levels = 0..notch.len.trailing_zeros();
+    levels
+        .clone()
+        .rev()
+        .for_each(|level| pass(&mut points, level, Notch::forward));
+    for place in (0..notch.len).filter(|&place| !notch.is_hum(place)) {
+        points[place] = [0, 0];
+    }
+    levels.for_each(|level| pass(&mut points, level, Notch::inverse));
+    series
+        .iter_mut()
+        .zip(points)
+        .for_each(|(sample, [hum, _])| *sample = Notch::subtract(*sample, hum));
+}
+
+/// The FFA transform, straight from its definition.
+fn fold(samples: &[i32], bins: usize) -> Vec<Vec<i32>> {
+    let rows = samples.len() / bins;
+    if rows == 1 {
+        return vec![samples.to_vec()];
+    }
+    let (head, tail) = samples.split_at(rows / 2 * bins);
+    let (head, tail) = (fold(head, bins), fold(tail, bins));
+    let nearest = |s: usize, part: usize| (2 * s * (part - 1) + rows - 1) / (2 * (rows - 1));
+    (0..rows)
+        .map(|s| {
+            let (h, t) = (nearest(s, head.len()), nearest(s, tail.len()));
+            (0..bins)
+                .map(|j| head[h][j].wrapping_add(tail[t][(j + s - t) % bins]))
+                .collect()
+        })
+        .collect()
+}
+
+/// A profile's score at each width.
+pub fn score_profile(profile: &[i32], widths: &[u32], factors: &[Factor]) -> Vec<i32> {
+    let bins = profile.len();
+    let total = profile.iter().fold(0, |sum: i32, &x| sum.wrapping_add(x));
+    let best = |width: usize| {
+        let mut boxcar = profile[..width]
+            .iter()
+            .fold(0, |sum: i32, &x| sum.wrapping_add(x));
+        (0..bins).fold(boxcar, |best, start| {
+            boxcar = boxcar
+                .wrapping_add(profile[(start + width) % bins])
+                .wrapping_sub(profile[start]);
+            best.max(boxcar)
+        })
+    };
+    widths
+        .iter()
+        .zip(factors)
+        .map(|(&width, factor)| factor.score(best(width as usize), total))
+        .collect()
+}

@@ -1,0 +1,126 @@
+//! The long form of the known-answer test: every code path of a backend against the reference.
+
+use anyhow::Result;
+
+use super::Backend;
+use super::cpu::{Cpu, Isa};
+use super::interface::Engine;
+use super::known_answer::{self, Case, Settings};
+use super::opencl::{Session, Variant};
+use super::reference::Reference;
+use pulsefold_core::job::{Dereddening, FfaSearch};
+use pulsefold_input::simulate::Random;
+use pulsefold_opencl::Fault;
+
+/// The fewest and the most bins of the cases. Each pair has kernels of its own.
+const BINS: [(usize, usize); 4] = [(5, 7), (32, 36), (240, 260), (960, 1040)];
+
+/// Runs `rounds` seeded cases for each range of bins on each code path of `backend`, and tells
+/// `report` the name and the outcome of each path.
+pub fn self_test(backend: &Backend, rounds: u64, mut report: impl FnMut(&str, Result<()>)) {
+    let cases: Vec<Case> = (0..rounds)
+        .flat_map(|round| BINS.map(|bins| random_case(bins, 400_000, round)))
+        .collect();
+    match backend {
+        Backend::OpenCl(gpu) | Backend::OpenClWith(gpu, _) => {
+            for variant in Variant::tiers(gpu.info()).iter().flatten() {
+                let session = Session::with(gpu, variant, 1, &|| ());
+                let outcome = cases.iter().enumerate().try_for_each(|(index, case)| {
+                    let device = session.device_for(&case.plan, 1, false);
+                    let mut engine = session.lane(&device, false)?;
+                    agrees(&mut engine, case)?;
+                    if index == 0 {
+                        dedisperses(&mut engine)
+                    } else {
+                        Ok(())
+                    }
+                });
+                report(&variant.name, outcome);
+            }
+        }
+        _ => {
+            for isa in Isa::all() {
+                let mut engine = Cpu::new(isa, None, &|| ());
+                let outcome = cases.iter().try_for_each(|case| agrees(&mut engine, case));
+                report(isa.name, outcome.and_then(|()| dedisperses(&mut engine)));
+            }
+        }
+    }
+}
+
+pub(super) fn agrees(engine: &mut impl Engine, case: &Case) -> Result<()> {
+    let (found, expected) = (
+        case.answer(engine)?,
+        case.answer(&mut Reference::default())?,
+    );
+    if let Some(part) = found
+        .iter()
+        .zip(&expected)
+        .find_map(|(found, expected)| found.difference(expected))
+    {
+        let (search, len) = (case.plan.ranges[0].search, case.plan.shape.nsamples);
+        let what = format!(
+            "the {part} of {len} samples at {} to {} bins",
+            search.bins_min, search.bins_max
+        );
+        return Err(Fault::wrong_answer(format!("{what} differ from the reference")).into());
+    }
+    Ok(())
+}
+
+pub(super) fn dedisperses(engine: &mut impl Engine) -> Result<()> {
+    if known_answer::dedispersion(engine)? != known_answer::dedispersion(&mut Reference::default())?
+    {
+        return Err(Fault::wrong_answer("dedispersion differs from the reference").into());
+    }
+    Ok(())
+}
+
+/// A case of up to about `samples` samples with awkward numbers throughout, and a few units that
+/// start and end inside transforms.
+pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: u64) -> Case {
+    let mut random = Random::new(seed, (fewest * most) as u64);
+    let factor = match random.bits() % 4 {
+        0 => 1.0,
+        1 => 1.5,
+        _ => 1.0 + 2.0 * random.uniform(),
+    };
+    let period_min = factor * fewest as f64;
+    // Half the cases are long, and the rest spread evenly over the numbers of levels.
+    let longest = (samples as f64 / period_min).max(3.0);
+    let rows = 2.1
+        * libm::pow(
+            longest / 2.1,
+            (2.0 * random.uniform()).min(0.9 + 0.1 * random.uniform()),
+        );
+    let nsamples = (rows * period_min) as usize + 1;
+    let mut case = Case::new(&Settings {
+        nsamples,
+        ffa: FfaSearch {
+            period_min,
+            period_max: factor * (most + 1) as f64 * (1.0 + random.uniform()),
+            bins_min: fewest,
+            bins_max: most,
+            wtsp: 1.5,
+            ducy_max: 0.2,
+        },
+        dereddening: Dereddening {
+            rmed_width: 2.0 * libm::pow(nsamples as f64, random.uniform()),
+            rmed_minpts: 2 + random.bits() as usize % 30,
+        },
+        zap: random.bits().is_multiple_of(3),
+        bend: (random.bits() % 3) as f64 * 0.001 * nsamples as f64 * (random.uniform() - 0.5),
+        seed: seed as u32,
+    });
+    let plan = &case.plan.ranges[0];
+    let span = plan.transforms[0].rows * 3 / 2;
+    let starts = [
+        0,
+        random.bits() as usize % plan.rows,
+        plan.rows.saturating_sub(span / 2),
+    ];
+    case.units = starts
+        .map(|start| start..plan.rows.min(start + span))
+        .into();
+    case
+}

@@ -1,0 +1,434 @@
+//! Every engine gives the reference's integers, however its work is cut up.
+
+use std::sync::Mutex;
+
+use proptest::prelude::*;
+
+use super::opencl::Session;
+use super::reference::Reference;
+use super::self_test::{agrees, dedisperses, random_case};
+use super::*;
+use pulsefold_core::job::{Grid, SearchRange, ZapBand};
+use pulsefold_input::simulate::{Pulsar, Random, Simulation};
+use pulsefold_opencl::{Info, Settings};
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: prop::test_runner::RngSeed::Fixed(2),
+        failure_persistence: None,
+        max_shrink_iters: 20,
+        ..ProptestConfig::default()
+    }
+}
+
+fn bins() -> impl Strategy<Value = (usize, usize)> {
+    let fewest = prop_oneof![2..20_usize, 20..140_usize, 120..600_usize];
+    (fewest, 0..12_usize).prop_map(|(fewest, more)| (fewest, fewest + more))
+}
+
+fn pool(threads: usize) -> rayon::ThreadPool {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()
+        .unwrap()
+}
+
+fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Arc<Gpu>> {
+    Gpu::for_tests(settings, limit).map(Arc::new)
+}
+
+fn launches_of(periods: Option<u32>) -> Settings {
+    Settings {
+        ffa_block: periods,
+        ffa_block_fetch: periods,
+        ..Settings::default()
+    }
+}
+
+/// The variant called `name`, as a GPU with these limits would have it.
+fn variant(name: &str, kib: u64, items: usize, wave: u32) -> Variant {
+    let info = Info {
+        local_memory: kib << 10,
+        max_work_group: items,
+        wave_width: wave,
+        ..Info::default()
+    };
+    let found = Variant::tiers(&info)
+        .into_iter()
+        .flatten()
+        .find(|variant| variant.name == name);
+    found.unwrap()
+}
+
+/// Runs cases on a device that is held to the local memory that the variant was made for.
+fn check_variant(
+    variant: &Variant,
+    settings: Settings,
+    cases: impl IntoIterator<Item = known_answer::Case>,
+) {
+    let limit = |info: &mut Info| info.local_memory = variant.local as u64 + 256;
+    let Some(gpu) = open(settings, limit) else {
+        return;
+    };
+    let session = Session::with(&gpu, variant, 1, &|| ());
+    for case in cases {
+        let device = session.device_for(&case.plan, 1, false);
+        agrees(&mut session.lane(&device, true).unwrap(), &case).unwrap();
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn each_vector_set_gives_the_reference(bins in bins(), seed: u64, threads in 1..6_usize) {
+        let (case, threads) = (random_case(bins, 60_000, seed), Arc::new(pool(threads)));
+        let expected = case.answer(&mut Reference::default()).unwrap();
+        for isa in Isa::all() {
+            let found = case.answer(&mut Cpu::new(isa, Some(threads.clone()), &|| ())).unwrap();
+            prop_assert!(found == expected, "{}", isa.name);
+        }
+    }
+}
+
+#[test]
+fn plain_kernels_give_the_reference_in_launches_of_any_size() {
+    let mut random = Random::new(3, 0);
+    for periods in [None, Some(1), Some(37), Some(1000)] {
+        let cases = (0..10).map(|seed| {
+            let fewest = [2, 13, 100][seed % 3] + random.bits() as usize % [1, 8, 400][seed % 3];
+            random_case((fewest, fewest + seed % 4), 30_000, random.bits())
+        });
+        check_variant(&variant("plain", 16, 64, 32), launches_of(periods), cases);
+    }
+}
+
+fn tile_cases(bins: (usize, usize), samples: usize) -> impl Iterator<Item = known_answer::Case> {
+    (0..8).map(move |seed| random_case(bins, samples, seed))
+}
+
+#[test]
+fn tiles_for_16_kib_and_64_work_items_give_the_reference() {
+    let cases = tile_cases((20, 22), 50_000).chain(tile_cases((240, 260), 100_000));
+    check_variant(
+        &variant("portable tiles", 16, 64, 32),
+        launches_of(Some(100)),
+        cases,
+    );
+}
+
+#[test]
+fn tiles_for_32_kib_and_waves_of_64_give_the_reference() {
+    let cases = tile_cases((240, 260), 600_000);
+    check_variant(&variant("tiles", 32, 256, 64), Settings::default(), cases);
+}
+
+#[test]
+fn deep_tiles_for_48_kib_give_the_reference() {
+    let cases = tile_cases((32, 36), 200_000);
+    check_variant(
+        &variant("deep tiles", 48, 1024, 32),
+        Settings::default(),
+        cases,
+    );
+}
+
+#[test]
+fn dedispersion_gives_the_reference() {
+    for isa in Isa::all() {
+        dedisperses(&mut Cpu::new(isa, None, &|| ())).unwrap();
+    }
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let session = Session::with(&gpu, &variant("plain", 16, 64, 32), 1, &|| ());
+    let device = session.device_for(&random_case((4, 4), 100, 0).plan, 1, false);
+    dedisperses(&mut session.lane(&device, false).unwrap()).unwrap();
+}
+
+/// Two ranges, a bright pulsar, hum and accelerations, on three series.
+fn series_job() -> (Job, Data) {
+    let simulate = |seed| {
+        let pulsars = vec![Pulsar {
+            period: 0.0713,
+            snr: 40.0,
+            ..Pulsar::default()
+        }];
+        let hum = vec![(50.0, 30.0)];
+        Simulation {
+            nsamples: 20_011,
+            tsamp: 1e-3,
+            seed,
+            pulsars,
+            hum,
+            ..Simulation::default()
+        }
+        .series()
+        .unwrap()
+    };
+    let series = [simulate(1), simulate(2), simulate(3)];
+    let (input, data) = Data::series_in_memory(&series.each_ref().map(|s| &s[..]), 1e-3).unwrap();
+    let mut job = Job::new(
+        input,
+        vec![
+            SearchRange::new(0.03, 0.1, 24, 27),
+            SearchRange::new(0.1, 0.4, 50, 52),
+        ],
+    );
+    job.accelerations = Grid {
+        first: -9000.0,
+        step: 9000.0,
+        count: 2,
+    };
+    job.zap = vec![ZapBand {
+        low: 49.8,
+        high: 50.2,
+    }];
+    (job, data)
+}
+
+/// Long enough for several blocks, and with more DMs than a batch holds.
+fn filterbank_job() -> (Job, Data) {
+    let mut random = Random::new(5, 0);
+    let samples = (0..37 * 40_000).map(|_| random.bits() as u8).collect();
+    let freqs = (0..37)
+        .map(|channel| 400.0 - 2.0 * f64::from(channel))
+        .collect();
+    let dms = (0..35).map(|step| 2.5 * f64::from(step)).collect();
+    let (input, data) = Data::filterbank_in_memory(freqs, 1e-3, samples, dms).unwrap();
+    (
+        Job::new(input, vec![SearchRange::new(0.2, 0.22, 24, 25)]),
+        data,
+    )
+}
+
+/// Enough short series for gangs, each with peaks, at two accelerations.
+fn gang_job() -> (Job, Data) {
+    let pulsars = vec![Pulsar {
+        period: 0.0713,
+        snr: 60.0,
+        ..Pulsar::default()
+    }];
+    let long = Simulation {
+        nsamples: 60_000,
+        tsamp: 1e-3,
+        pulsars,
+        ..Simulation::default()
+    }
+    .series()
+    .unwrap();
+    let series: Vec<&[f32]> = long.windows(5003).step_by(1900).collect();
+    let (input, data) = Data::series_in_memory(&series, 1e-3).unwrap();
+    let mut job = Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]);
+    job.accelerations = Grid {
+        first: 0.0,
+        step: 2e6,
+        count: 2,
+    };
+    (job, data)
+}
+
+#[test]
+fn whole_jobs_agree_on_every_backend_and_thread_count() {
+    for (job, data) in [series_job(), filterbank_job(), gang_job()] {
+        let trials = || {
+            (0..job.trial_count())
+                .map(|trial| (trial, TrialState::default()))
+                .collect()
+        };
+        let results = |backend| {
+            let collector = Collector::default();
+            run(&backend, &job, &data, trials(), f64::INFINITY, &collector).unwrap();
+            collector.into_results()
+        };
+        let collector = Collector::default();
+        let work = schedule::Work {
+            job: &job,
+            data: &data,
+            unit_seconds: f64::INFINITY,
+            observer: &collector,
+        };
+        work.run(vec![Reference::default()], trials(), None)
+            .unwrap();
+        let expected = collector.into_results();
+        assert!(
+            expected
+                .windows(2)
+                .all(|pair| pair[0].digest != pair[1].digest)
+        );
+        for threads in [1, 2, 7] {
+            assert_eq!(pool(threads).install(|| results(Backend::Cpu)), expected);
+        }
+        // The smaller memory cuts up the stages, the scores and the filterbank.
+        for mib in [4, 1024] {
+            let Some(gpu) = open(Settings::default(), |info| info.global_memory = mib << 20) else {
+                return;
+            };
+            assert_eq!(results(Backend::OpenCl(gpu)), expected);
+        }
+    }
+}
+
+#[test]
+fn what_tuning_chooses_takes_the_known_answer_test() {
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let (job, _) = gang_job();
+    let plan = SeriesPlan::new(&job, job.shape(0), &crate::map_stages);
+    let mut session = Session::with(&gpu, &variant("plain", 16, 64, 32), 1, &|| ());
+    let spoil = |session: &mut Session| {
+        session.variants[0].options = "-Dbegin=0".into();
+        Ok(())
+    };
+    let error = session.test_around(spoil, &job, &plan).unwrap_err();
+    assert!(error.to_string().contains("did not build"), "{error}");
+}
+
+#[derive(Default)]
+struct Recorder {
+    states: Mutex<Vec<TrialState>>,
+    results: Collector,
+}
+
+impl Observer for Recorder {
+    fn pause_point(&self) {}
+
+    fn advanced(&self, _: usize, state: &TrialState) {
+        let stored = serde_json::to_string(state).unwrap();
+        self.states
+            .lock()
+            .unwrap()
+            .push(serde_json::from_str(&stored).unwrap());
+    }
+
+    fn finished(&self, trial: usize, result: TrialResult) {
+        self.results.finished(trial, result);
+    }
+}
+
+#[test]
+fn a_trial_resumes_from_any_unit_on_any_backend() {
+    let (job, data) = series_job();
+    let expected = run_trial(&job, &data, 1).unwrap();
+    assert!(
+        expected
+            .peaks
+            .iter()
+            .any(|peak| (peak.period - 0.0713).abs() < 1e-4 && peak.snr() > 25.0)
+    );
+    let resume = |backend: &Backend, state: &TrialState, unit_seconds: f64| {
+        let recorder = Recorder::default();
+        run(
+            backend,
+            &job,
+            &data,
+            vec![(1, state.clone())],
+            unit_seconds,
+            &recorder,
+        )
+        .unwrap();
+        assert_eq!(
+            recorder.results.into_results(),
+            std::slice::from_ref(&expected)
+        );
+        recorder.states.into_inner().unwrap()
+    };
+    let states = resume(&Backend::Cpu, &TrialState::default(), 0.0);
+    assert!(states.len() > 20, "{} units", states.len());
+    assert!(
+        states
+            .windows(2)
+            .all(|pair| pair[0].fraction_done() < pair[1].fraction_done())
+    );
+    for state in &states {
+        resume(&Backend::Cpu, state, f64::INFINITY);
+    }
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let middle = states.len() / 2;
+    assert_eq!(
+        resume(&Backend::OpenCl(gpu), &states[middle], 0.0),
+        states[middle + 1..]
+    );
+}
+
+#[test]
+fn a_flood_of_peaks_is_cut_and_counted() {
+    let (mut job, data) = series_job();
+    let all = run_trial(&job, &data, 1).unwrap();
+    job.max_peaks = 5;
+    let cut = run_trial(&job, &data, 1).unwrap();
+    assert_eq!(
+        (cut.peaks.len(), cut.dropped as usize, cut.digest),
+        (5, all.peaks.len() - 5, all.digest)
+    );
+    let weakest = cut.peaks.iter().map(|peak| peak.score).min().unwrap();
+    assert!(
+        all.peaks
+            .iter()
+            .all(|peak| peak.score <= weakest || cut.peaks.contains(peak))
+    );
+}
+
+/// What `oclgrind_finds_no_race_or_bad_access` runs. Oclgrind interprets, so the cases are tiny.
+#[test]
+#[ignore = "runs under Oclgrind"]
+fn every_kernel_on_tiny_cases() {
+    let run = |variant: Variant, bins: (usize, usize), rows: usize, zap: bool| {
+        let gpu = open(launches_of(Some(40)), |info| {
+            assert!(info.name.contains("Oclgrind"))
+        })
+        .unwrap();
+        let session = Session::with(&gpu, &variant, 1, &|| ());
+        let mut case =
+            known_answer::Case::like(&SearchRange::new(1.0, 2.0, bins.0, bins.1), rows, 1, zap);
+        case.units.truncate(1);
+        let device = session.device_for(&case.plan, 1, false);
+        let mut engine = session.lane(&device, true).unwrap();
+        agrees(&mut engine, &case).unwrap();
+        if zap {
+            dedisperses(&mut engine).unwrap();
+        }
+    };
+    run(variant("plain", 16, 64, 32), (13, 14), 21, true);
+    // Whole rows through three passes, then rows cut into tiles.
+    run(variant("portable tiles", 16, 64, 32), (9, 10), 141, false);
+    run(variant("portable tiles", 16, 64, 32), (250, 260), 19, false);
+    run(variant("tiles", 32, 256, 64), (66, 70), 130, false);
+}
+
+#[test]
+fn oclgrind_finds_no_race_or_bad_access() {
+    let mut command = std::process::Command::new("oclgrind");
+    command.args([
+        "--data-races",
+        "--uniform-writes",
+        "--check-api",
+        "--local-mem-size",
+        "32768",
+    ]);
+    // Unoptimised, Oclgrind sees every access in the source. Optimised, version 21.10 also gets
+    // other quartiles than it does unoptimised, and than PoCL and NVIDIA's compiler do.
+    command.args(["--build-options", "-cl-opt-disable"]);
+    command.arg(std::env::current_exe().unwrap());
+    let Ok(output) = command
+        .args(["--ignored", "--nocapture", "every_kernel_on_tiny_cases"])
+        .output()
+    else {
+        assert!(std::env::var_os("CI").is_none(), "CI lacks Oclgrind");
+        let _ =
+            std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED a test: needs Oclgrind\n");
+        return;
+    };
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    assert!(
+        stdout.contains("1 passed") && stderr.trim().is_empty(),
+        "{stdout}\n{stderr:.3000}"
+    );
+}

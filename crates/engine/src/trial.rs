@@ -1,0 +1,277 @@
+//! One trial, as a run of resumable units.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::interface::{Engine, Point, Quartiles, Summary};
+use super::peaks;
+use pulsefold_core::plan::{RangePlan, SeriesPlan};
+use pulsefold_core::result::TrialResult;
+
+/// How far a trial has come. It suits any backend.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TrialState {
+    /// The peaks of the finished ranges, and the digest of every score so far.
+    result: TrialResult,
+    /// The range under way, and its first trial period not yet scored.
+    range: usize,
+    row: usize,
+    /// For each width of that range, what its peaks will be found from.
+    widths: Vec<WidthState>,
+    fraction_done: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct WidthState {
+    points: Vec<Point>,
+    quartiles: Vec<Quartiles>,
+}
+
+/// Sizes units from the speed of the last one.
+pub struct Pace {
+    seconds: f64,
+    operations_per_second: f64,
+}
+
+impl Pace {
+    pub fn new(unit_seconds: f64) -> Pace {
+        Pace {
+            seconds: unit_seconds,
+            operations_per_second: 1e9,
+        }
+    }
+
+    fn observe(&mut self, operations: f64, seconds: f64) {
+        // A small unit's time is mostly overhead, so unless it overran it may only halve the estimate.
+        let least = if seconds > self.seconds {
+            0.0
+        } else {
+            self.operations_per_second / 2.0
+        };
+        self.operations_per_second = (operations / seconds.max(1e-6)).max(least);
+    }
+
+    /// A power of two, so that units keep their bounds while the speed wavers.
+    fn operations(&self) -> f64 {
+        libm::exp2(libm::floor(libm::log2(
+            self.seconds * self.operations_per_second,
+        )))
+    }
+}
+
+impl TrialState {
+    /// The part of the trial's cost that lies behind it, from 0 to 1.
+    pub fn fraction_done(&self) -> f64 {
+        self.fraction_done
+    }
+
+    /// A state with no scores in it, before trial period `row` of `range`.
+    pub fn at(range: usize, row: usize) -> TrialState {
+        TrialState {
+            range,
+            row,
+            ..TrialState::default()
+        }
+    }
+
+    /// How many ranges it has scored to their end.
+    pub(super) fn ranges_done(&self) -> usize {
+        self.range
+    }
+
+    /// How many ranges it has scored any of.
+    pub(super) fn ranges_begun(&self) -> usize {
+        self.range + usize::from(self.row > 0)
+    }
+
+    fn fits(&self, plan: &SeriesPlan) -> bool {
+        plan.ranges.get(self.range).is_some_and(|range| {
+            let segments = range
+                .segments
+                .map_or(0, |s| (self.row / s.rows).min(s.count));
+            self.row <= range.rows
+                && self.widths.len() == if self.row == 0 { 0 } else { range.widths.len() }
+                && self.widths.iter().all(|width| {
+                    width.quartiles.len() == segments
+                        && width
+                            .points
+                            .iter()
+                            .all(|point| (point.0 as usize) < self.row)
+                })
+        })
+    }
+
+    /// Takes in a unit's summary, and returns the widths that need its quartiles.
+    fn absorb(
+        &mut self,
+        plan: &RangePlan,
+        end: usize,
+        summary: Summary,
+    ) -> impl Iterator<Item = usize> {
+        let weighed = summary.digest.wrapping_mul(2 * self.range as u64 + 1);
+        self.result.digest = self.result.digest.wrapping_add(weighed);
+        self.widths
+            .resize_with(plan.widths.len(), WidthState::default);
+        for (width, points) in self.widths.iter_mut().zip(summary.points) {
+            width.points.extend(points);
+        }
+        self.row = end;
+        // A width with no point needs no threshold, but only the last unit can know that.
+        let is_last = end == plan.rows;
+        (0..self.widths.len())
+            .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
+    }
+
+    fn close_range(&mut self, plan: &RangePlan, max_peaks: usize) {
+        for (state, &width) in std::mem::take(&mut self.widths).iter().zip(&plan.widths) {
+            self.result.peaks.extend(peaks::find(
+                plan,
+                self.range,
+                width,
+                &state.points,
+                &state.quartiles,
+            ));
+        }
+        self.result.dropped += peaks::keep_strongest(&mut self.result.peaks, max_peaks);
+        self.range += 1;
+        self.row = 0;
+    }
+}
+
+/// Runs the rest of a gang's trials, which have all come equally far, on an engine that holds their
+/// running sums. Between units `advanced` is told each member's number and state; its error ends it.
+pub fn finish(
+    mut gang: Vec<TrialState>,
+    engine: &mut impl Engine,
+    plan: &SeriesPlan,
+    max_peaks: usize,
+    pace: &mut Pace,
+    advanced: impl Fn(usize, &TrialState) -> Result<()>,
+) -> Result<Vec<TrialResult>> {
+    ensure!(
+        gang.iter().all(|state| state.fits(plan)),
+        "the saved state of a trial does not fit its plan"
+    );
+    let total: f64 = plan.ranges.iter().map(|range| range.operations).sum();
+    while let Some(range) = plan.ranges.get(gang[0].range) {
+        if gang[0].row < range.rows {
+            run_unit(&mut gang, engine, range, pace)?;
+        }
+        for (member, state) in gang.iter_mut().enumerate() {
+            if state.row == range.rows {
+                state.close_range(range, max_peaks);
+            }
+            if let Some(range) = plan.ranges.get(state.range) {
+                let before: f64 = plan.ranges[..state.range]
+                    .iter()
+                    .map(|r| r.operations)
+                    .sum();
+                state.fraction_done = (before + range.operations_before(state.row)) / total;
+                advanced(member, state)?;
+            }
+        }
+    }
+    Ok(gang.into_iter().map(|state| state.result).collect())
+}
+
+fn run_unit(
+    gang: &mut [TrialState],
+    engine: &mut impl Engine,
+    plan: &RangePlan,
+    pace: &mut Pace,
+) -> Result<()> {
+    let (began, members, widths) = (Instant::now(), gang.len(), plan.widths.len());
+    let start = gang[0].row;
+    let end = unit_end(
+        plan,
+        start,
+        pace.operations() / members as f64,
+        engine.score_capacity() / members,
+    );
+    let mut columns = Vec::new();
+    for (member, summary) in engine
+        .score(gang[0].range, start..end)?
+        .into_iter()
+        .enumerate()
+    {
+        columns.extend(
+            gang[member]
+                .absorb(plan, end, summary)
+                .map(|width| member * widths + width),
+        );
+    }
+    if let Some(segments) = plan.segments {
+        let count = (end / segments.rows)
+            .min(segments.count)
+            .saturating_sub(start / segments.rows);
+        if count > 0 && !columns.is_empty() {
+            let quartiles = engine.quartiles(&columns, segments.rows, count)?;
+            for (&column, quartiles) in columns.iter().zip(quartiles.chunks(count)) {
+                gang[column / widths].widths[column % widths]
+                    .quartiles
+                    .extend(quartiles);
+            }
+        }
+    }
+    let operations = plan.operations_before(end) - plan.operations_before(start);
+    pace.observe(operations * members as f64, began.elapsed().as_secs_f64());
+    Ok(())
+}
+
+/// Where the unit that starts at trial period `start` ends: within `operations` but past one
+/// transform, within `scores`, and always between two segments.
+fn unit_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
+    let limit = plan.operations_before(start) + operations;
+    let affordable = match plan
+        .transforms
+        .partition_point(|t| t.operations_before <= limit)
+    {
+        _ if plan.operations <= limit => plan.transforms.len(),
+        begun => begun.saturating_sub(1),
+    };
+    let last = &plan.transforms[affordable.saturating_sub(1).max(plan.transform_of(start))];
+    let step = plan.segments.map_or(1, |segments| segments.rows);
+    let (in_time, most) = (
+        last.first_row + last.scored,
+        (scores / plan.widths.len()).max(1),
+    );
+    // Only the last unit can spare the quartiles of a width, so it is made as large as it may be.
+    let before_last = (plan.rows + 2 * step).saturating_sub(most);
+    let in_memory = match in_time == plan.rows && start + most < plan.rows {
+        true => before_last.min(start + most),
+        false => start + most,
+    };
+    let end = in_time
+        .next_multiple_of(step)
+        .min(in_memory / step * step)
+        .max(start + step);
+    end.min(plan.rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use pulsefold_core::job::{SearchRange, Shape};
+
+    #[test]
+    fn units_fit_their_memory_and_the_last_nearly_fills_it() {
+        let shape = Shape {
+            nsamples: 1 << 18,
+            tsamp: 1e-3,
+        };
+        let plan = RangePlan::new(&SearchRange::new(0.05, 0.5, 32, 36), shape);
+        let step = plan.segments.unwrap().rows;
+        for percent in (5..100).step_by(3) {
+            let most = plan.rows * percent / 100;
+            let (mut start, mut len) = (0, 0);
+            while start < plan.rows {
+                len = unit_end(&plan, start, f64::INFINITY, most * plan.widths.len()) - start;
+                assert!(len > 0 && len <= most);
+                start += len;
+            }
+            assert!(len + 2 * step >= most, "{len} of {most}");
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Readers and writers of the file formats of other programs.
+//!
+//! This is an internal crate of pulsefold and not a stable interface. Programs should use the
+//! `pulsefold` crate.
+
+mod fits;
+pub mod npz;
+pub mod presto;
+pub mod psrfits;
+pub mod rffa;
+pub mod rfifind;
+pub mod sigproc;
+pub mod sky;
+pub mod spectra;
+pub mod zaplist;

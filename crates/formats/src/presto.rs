@@ -1,0 +1,187 @@
+//! PRESTO's `.inf` file, which describes the bare samples in a `.dat`.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+
+use super::sky;
+use pulsefold_support::text;
+
+/// What a search needs of an `.inf`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inf {
+    pub source_name: Option<String>,
+    pub telescope: Option<String>,
+    /// Degrees.
+    pub position: Option<(f64, f64)>,
+    pub mjd: Option<f64>,
+    pub nsamples: usize,
+    pub tsamp: f64,
+    /// The stretches of real samples, in order; the rest is padding.
+    pub real: Vec<Range<usize>>,
+    pub dm: Option<f64>,
+    /// The edges of the band in MHz.
+    pub band: Option<(f64, f64)>,
+}
+
+/// The lines before the notes: number, label in lower case, value.
+struct Lines<'a>(Vec<(usize, String, &'a str)>);
+
+impl<'a> Lines<'a> {
+    fn new(text: &'a str) -> Lines<'a> {
+        let mut lines = Vec::new();
+        for (index, line) in text.lines().enumerate() {
+            // A label may hold `=` inside brackets, and a value may hold it anywhere.
+            let mut bracketed = false;
+            let sign = line.find(|letter| {
+                bracketed = letter == '(' || (bracketed && letter != ')');
+                letter == '=' && !bracketed
+            });
+            let words: Vec<&str> = line[..sign.unwrap_or(line.len())]
+                .split_whitespace()
+                .collect();
+            let label = words.join(" ").to_lowercase();
+            if label.starts_with("any additional notes") {
+                break;
+            }
+            if let Some(sign) = sign {
+                lines.push((index + 1, label, line[sign + 1..].trim()));
+            }
+        }
+        Lines(lines)
+    }
+
+    fn all(&self, start: &str) -> impl Iterator<Item = (usize, &'a str)> {
+        let matching = self
+            .0
+            .iter()
+            .filter(move |(_, label, _)| label.starts_with(start));
+        matching.map(|&(number, _, value)| (number, value))
+    }
+
+    /// The value on the line whose label begins with `start`, unless it is blank.
+    fn get<T>(&self, start: &str, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        let mut lines = self.all(start);
+        let Some((number, value)) = lines.next() else {
+            return Ok(None);
+        };
+        if let Some((again, _)) = lines.find(|&(_, other)| other != value) {
+            anyhow::bail!("lines {number} and {again} give different values for \"{start}\"");
+        }
+        let value = (!value.is_empty()).then(|| read(value)).transpose();
+        value.with_context(|| format!("line {number} ({start})"))
+    }
+
+    fn need<T>(&self, start: &str, read: impl Fn(&str) -> Result<T>) -> Result<T> {
+        self.get(start, read)?.with_context(|| {
+            format!("no line gives the \"{start}\": the file is cut short, or is not a PRESTO .inf")
+        })
+    }
+}
+
+/// Reads the [`text::plain`] text of an `.inf`.
+pub fn parse(inf: &str) -> Result<Inf> {
+    ensure!(!inf.trim().is_empty(), "the file is empty");
+    let lines = Lines::new(inf);
+    let name = |start| {
+        lines
+            .get(start, |value| Ok(text::label(value)))
+            .map(Option::flatten)
+    };
+    let angle = |start| {
+        lines
+            .get(start, |value| Ok(sky::from_sexagesimal(value)))
+            .map(Option::flatten)
+    };
+    let number = |start| lines.get(start, text::number);
+
+    let nsamples = lines.need("number of bins in the time series", text::count)?;
+    let tsamp = lines.need("width of each time series bin", text::number)?;
+    let real = match lines.need("any breaks in the data", text::count)? {
+        0 => std::iter::once(0..nsamples).collect(),
+        _ => real_stretches(&lines, nsamples)?,
+    };
+    // Every layout ends with this line, so without it a number above may have lost digits.
+    ensure!(
+        lines.all("data analy").next().is_some(),
+        "the file ends before its \"Data analyzed by\" line: it is cut short"
+    );
+    let low_edge = number("central freq of low channel")?
+        .zip(number("channel bandwidth")?)
+        .map(|(centre, width)| centre - width.abs() / 2.0);
+    let band = low_edge
+        .zip(number("total bandwidth")?)
+        .map(|(low, width)| (low, low + width.abs()));
+    Ok(Inf {
+        source_name: name("object being observed")?,
+        telescope: name("telescope used")?,
+        position: sky::position(angle("j2000 right ascension")?, angle("j2000 declination")?),
+        mjd: number("epoch of observation")?,
+        nsamples,
+        tsamp,
+        real,
+        dm: number("dispersion measure")?,
+        band: band.filter(|&(low, high)| low > 0.0 && high > low && high.is_finite()),
+    })
+}
+
+fn real_stretches(lines: &Lines, nsamples: usize) -> Result<Vec<Range<usize>>> {
+    let mut real: Vec<Range<usize>> = Vec::new();
+    for (number, pair) in lines.all("on/off bin pair") {
+        let stretch = (|| {
+            let (first, last) = pair.split_once(',').context("expected `first , last`")?;
+            let (first, last) = (text::count(first)?, text::count(last)?);
+            ensure!(
+                first <= last && last <= nsamples && real.last().is_none_or(|r| r.end <= first + 1),
+                "samples {first} to {last} are out of order, or outside the {nsamples} of the series"
+            );
+            Ok(first..nsamples.min(last + 1))
+        })()
+        .with_context(|| format!("line {number} (on/off bin pair)"))?;
+        // A pair that holds the last sample alone only marks the end of a padded tail.
+        if stretch.start + 1 < nsamples {
+            real.push(stretch);
+        }
+    }
+    ensure!(
+        !real.is_empty(),
+        "the data are said to have breaks, but no on/off pair holds real samples"
+    );
+    Ok(real)
+}
+
+/// The `.inf` of a simulated radio series without breaks.
+pub fn simulated_inf(
+    name: &str,
+    nsamples: usize,
+    tsamp: f64,
+    dm: f64,
+    band: (f64, f64),
+    nchans: usize,
+) -> String {
+    let width = (band.1 - band.0) / nchans as f64;
+    let lines: [(&str, &dyn std::fmt::Display); 20] = [
+        ("Data file name without suffix", &"simulated"),
+        ("Telescope used", &"Unknown"),
+        ("Instrument used", &"Simulation"),
+        ("Object being observed", &name),
+        ("J2000 Right Ascension (hh:mm:ss.ssss)", &"00:00:00.0000"),
+        ("J2000 Declination     (dd:mm:ss.ssss)", &"00:00:00.0000"),
+        ("Data observed by", &"Unknown"),
+        ("Epoch of observation (MJD)", &"60000.000000000000000"),
+        ("Barycentered?           (1 yes, 0 no)", &1),
+        ("Number of bins in the time series", &nsamples),
+        ("Width of each time series bin (sec)", &tsamp),
+        ("Any breaks in the data? (1 yes, 0 no)", &0),
+        ("Type of observation (EM band)", &"Radio"),
+        ("Beam diameter (arcsec)", &900),
+        ("Dispersion measure (cm-3 pc)", &dm),
+        ("Central freq of low channel (MHz)", &(band.0 + width / 2.0)),
+        ("Total bandwidth (MHz)", &(band.1 - band.0)),
+        ("Number of channels", &nchans),
+        ("Channel bandwidth (MHz)", &width),
+        ("Data analyzed by", &"pulsefold"),
+    ];
+    let body = lines.map(|(label, value)| format!(" {label:39}=  {value}\n"));
+    body.concat() + " Any additional notes:\n    Simulated by pulsefold.\n"
+}

@@ -1,0 +1,199 @@
+//! The header of a SIGPROC filterbank or time series.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::sky;
+use pulsefold_support::text;
+
+/// No header is longer: this holds a frequency table for the most channels that can be searched.
+pub const MAX_HEADER_BYTES: usize = 2 << 20;
+
+/// The keywords that a search has a use for. Any can be absent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Header {
+    /// Bytes before the first sample.
+    pub length: usize,
+    pub source_name: Option<String>,
+    pub telescope: Option<String>,
+    /// Degrees.
+    pub position: Option<(f64, f64)>,
+    pub data_type: Option<i32>,
+    pub nbits: Option<i32>,
+    pub nchans: Option<i32>,
+    pub nifs: Option<i32>,
+    pub nsamples: Option<i32>,
+    pub signed: Option<i8>,
+    pub tstart: Option<f64>,
+    pub tsamp: Option<f64>,
+    pub fch1: Option<f64>,
+    pub foff: Option<f64>,
+    pub refdm: Option<f64>,
+    /// The frequency table, if there is one.
+    pub fchannel: Vec<f64>,
+    /// Private keywords that were stepped over.
+    pub unknown: Vec<String>,
+}
+
+/// The value of a keyword.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Text(String),
+    Int(i32),
+    Real(f64),
+    Byte(i8),
+    None,
+}
+
+/// The type of a keyword's value, as a value of that type.
+fn type_of(keyword: &[u8]) -> Option<Value> {
+    Some(match keyword {
+        b"source_name" | b"rawdatafile" | b"filename" | b"telescope" | b"obs_date"
+        | b"obs_time" => Value::Text(String::new()),
+        b"telescope_id" | b"machine_id" | b"data_type" | b"barycentric" | b"pulsarcentric"
+        | b"nbits" | b"nchans" | b"nifs" | b"nsamples" | b"nbeams" | b"ibeam" | b"nbins"
+        | b"hdrlen" | b"orig_hdrlen" | b"new_hdrlen" | b"sampsize" | b"npuls" => Value::Int(0),
+        b"tstart" | b"tsamp" | b"fch1" | b"foff" | b"fchannel" | b"refdm" | b"period"
+        | b"src_raj" | b"src_dej" | b"az_start" | b"za_start" | b"flux" | b"pb" | b"ecc"
+        | b"asini" | b"accel" | b"bandwidth" | b"fbottom" | b"ftop" => Value::Real(0.0),
+        b"signed" => Value::Byte(0),
+        b"FREQUENCY_START" | b"FREQUENCY_END" | b"HEADER_END" => Value::None,
+        _ => return None,
+    })
+}
+
+fn telescope_name(id: i32) -> Option<&'static str> {
+    Some(match id {
+        1 => "Arecibo",
+        2 => "Ooty",
+        3 => "Nancay",
+        4 => "Parkes",
+        5 => "Jodrell",
+        6 => "GBT",
+        7 => "GMRT",
+        8 => "Effelsberg",
+        10 => "SRT",
+        11 => "LOFAR",
+        12 => "VLA",
+        20 => "CHIME",
+        21 => "FAST",
+        30 => "MWA",
+        64 => "MeerKAT",
+        65 => "KAT-7",
+        _ => return None,
+    })
+}
+
+/// Whether a file that starts with `bytes` is SIGPROC's, in either byte order.
+pub fn recognises(bytes: &[u8]) -> bool {
+    bytes.get(4..16) == Some(b"HEADER_START")
+}
+
+/// The string at the start of `bytes`, and what follows it.
+fn split_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+}
+
+fn split_value<'a>(kind: &Value, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
+    Some(match kind {
+        Value::Text(_) => {
+            split_string(bytes).map(|(v, rest)| (Value::Text(text::decode(v)), rest))?
+        }
+        Value::Int(_) => bytes
+            .split_first_chunk()
+            .map(|(v, rest)| (Value::Int(i32::from_le_bytes(*v)), rest))?,
+        Value::Real(_) => bytes
+            .split_first_chunk()
+            .map(|(v, rest)| (Value::Real(f64::from_le_bytes(*v)), rest))?,
+        Value::Byte(_) => bytes
+            .split_first()
+            .map(|(v, rest)| (Value::Byte(*v as i8), rest))?,
+        Value::None => (Value::None, bytes),
+    })
+}
+
+/// `bytes` from the next known keyword on. A value's size is not stored, so there is no other way
+/// past a private keyword.
+fn next_known(bytes: &[u8]) -> Option<&[u8]> {
+    (0..bytes.len())
+        .map(|skip| &bytes[skip..])
+        .find(|rest| split_string(rest).is_some_and(|(word, _)| type_of(word).is_some()))
+}
+
+/// Reads the header at the start of `bytes`.
+pub fn parse(bytes: &[u8]) -> Result<Header> {
+    const CUT: &str = "the header has no HEADER_END: the file is cut short or damaged";
+    ensure!(
+        recognises(bytes),
+        "the file does not start with a SIGPROC header"
+    );
+    if bytes[..4] == 12_u32.to_be_bytes() {
+        bail!("the file was written on a big-endian computer; convert it to little-endian");
+    }
+    let mut header = Header::default();
+    let (mut hours, mut degrees) = (None, None);
+    let mut rest = &bytes[16..];
+    loop {
+        let (keyword, after) = split_string(rest).context(CUT)?;
+        let Some(kind) = type_of(keyword) else {
+            ensure!(
+                (1..=80).contains(&keyword.len()) && keyword.iter().all(u8::is_ascii_graphic),
+                "the header is damaged at byte {}, where a keyword should be",
+                bytes.len() - rest.len()
+            );
+            header.unknown.push(text::decode(keyword));
+            rest = next_known(after).context(CUT)?;
+            continue;
+        };
+        let value;
+        (value, rest) = split_value(&kind, after).context(CUT)?;
+        match (keyword, value) {
+            (b"HEADER_END", _) => break,
+            // A C `long`, of 4 or 8 bytes.
+            (b"npuls", _) => rest = next_known(rest).context(CUT)?,
+            (b"source_name", Value::Text(name)) => header.source_name = text::label(&name),
+            (b"telescope", Value::Text(name)) => header.telescope = text::label(&name),
+            (b"telescope_id", Value::Int(id)) if header.telescope.is_none() => {
+                header.telescope = telescope_name(id).map(str::to_owned);
+            }
+            (b"data_type", Value::Int(value)) => header.data_type = Some(value),
+            (b"nbits", Value::Int(value)) => header.nbits = Some(value),
+            (b"nchans", Value::Int(value)) => header.nchans = Some(value),
+            (b"nifs", Value::Int(value)) => header.nifs = Some(value),
+            (b"nsamples", Value::Int(value)) => header.nsamples = Some(value),
+            (b"signed", Value::Byte(value)) => header.signed = Some(value),
+            (b"tstart", Value::Real(value)) => {
+                header.tstart = Some(value).filter(|v| v.is_finite())
+            }
+            (b"tsamp", Value::Real(value)) => header.tsamp = Some(value),
+            (b"fch1", Value::Real(value)) => header.fch1 = Some(value),
+            (b"foff", Value::Real(value)) => header.foff = Some(value),
+            (b"refdm", Value::Real(value)) => header.refdm = Some(value),
+            (b"fchannel", Value::Real(value)) => header.fchannel.push(value),
+            (b"src_raj", Value::Real(value)) => hours = Some(sky::from_packed(value)),
+            (b"src_dej", Value::Real(value)) => degrees = Some(sky::from_packed(value)),
+            _ => {}
+        }
+    }
+    header.length = bytes.len() - rest.len();
+    header.position = sky::position(hours, degrees);
+    Ok(header)
+}
+
+/// A header with these keywords.
+pub fn header_bytes(keywords: &[(&str, Value)]) -> Vec<u8> {
+    let string = |word: &str| [&(word.len() as u32).to_le_bytes(), word.as_bytes()].concat();
+    let mut bytes = string("HEADER_START");
+    for (keyword, value) in keywords {
+        bytes.extend(string(keyword));
+        match value {
+            Value::Text(word) => bytes.extend(string(word)),
+            Value::Int(value) => bytes.extend(value.to_le_bytes()),
+            Value::Real(value) => bytes.extend(value.to_le_bytes()),
+            Value::Byte(value) => bytes.extend(value.to_le_bytes()),
+            Value::None => {}
+        }
+    }
+    bytes.extend(string("HEADER_END"));
+    bytes
+}

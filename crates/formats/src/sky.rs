@@ -1,0 +1,59 @@
+//! Sky positions as headers write them.
+
+use pulsefold_support::text;
+
+/// Hours or degrees from SIGPROC's `ddmmss.s`.
+pub fn from_packed(packed: f64) -> f64 {
+    let size = packed.abs();
+    let (degrees, minutes) = ((size / 1e4).floor(), (size % 1e4 / 100.0).floor());
+    (degrees + minutes / 60.0 + size % 100.0 / 3600.0).copysign(packed)
+}
+
+/// Hours or degrees from `dd:mm:ss.s`.
+pub fn from_sexagesimal(angle: &str) -> Option<f64> {
+    let parts: Vec<&str> = angle.split(':').collect();
+    if !(2..=3).contains(&parts.len()) {
+        return None;
+    }
+    let mut size = 0.0;
+    for (part, unit) in parts.iter().zip([1.0, 60.0, 3600.0]) {
+        size += text::number(part).ok()?.abs() / unit;
+    }
+    Some(if angle.trim_start().starts_with('-') {
+        -size
+    } else {
+        size
+    })
+}
+
+/// Right ascension and declination in degrees, if both are given and possible.
+pub fn position(hours: Option<f64>, degrees: Option<f64>) -> Option<(f64, f64)> {
+    let (hours, degrees) = hours.zip(degrees)?;
+    ((0.0..=24.0).contains(&hours) && degrees.abs() <= 90.0).then_some((hours * 15.0, degrees))
+}
+
+/// The sine of the Galactic latitude of a J2000 position in degrees.
+pub fn sin_galactic_latitude((ra, dec): (f64, f64)) -> f64 {
+    let (pole_ra, pole_dec) = (192.859_48_f64.to_radians(), 27.128_25_f64.to_radians());
+    let (ra, dec) = (ra.to_radians(), dec.to_radians());
+    libm::sin(dec) * libm::sin(pole_dec)
+        + libm::cos(dec) * libm::cos(pole_dec) * libm::cos(ra - pole_ra)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_declination_just_south_keeps_its_sign() {
+        assert_eq!(from_sexagesimal("-00:30:00.0"), Some(-0.5));
+        assert_eq!(from_packed(-3000.0), -0.5);
+        assert!((from_packed(-84743.7) + 8.795_472).abs() < 1e-6);
+    }
+
+    #[test]
+    fn the_crab_lies_5_78_degrees_below_the_plane() {
+        let latitude = libm::asin(sin_galactic_latitude((83.6332, 22.0145))).to_degrees();
+        assert!((latitude + 5.784).abs() < 0.002, "{latitude}");
+    }
+}

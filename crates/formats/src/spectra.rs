@@ -1,0 +1,132 @@
+//! The ways in which SIGPROC and PSRFITS store a spectrum.
+
+use anyhow::{Result, ensure};
+
+use pulsefold_core::job::MAX_CHANNELS;
+use pulsefold_support::bounds::within;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Packing {
+    /// 1, 2 or 4 bits. SIGPROC puts the first sample in the lowest bits, PSRFITS in the highest.
+    Packed {
+        bits: usize,
+        high_first: bool,
+        signed: bool,
+    },
+    U8,
+    I8,
+    U16Little,
+    I16Little,
+    I16Big,
+    U16Big,
+    F32Little,
+    F32Big,
+}
+
+impl Packing {
+    fn bits(self) -> usize {
+        match self {
+            Packing::Packed { bits, .. } => bits,
+            Packing::U8 | Packing::I8 => 8,
+            Packing::U16Little | Packing::I16Little | Packing::I16Big | Packing::U16Big => 16,
+            Packing::F32Little | Packing::F32Big => 32,
+        }
+    }
+}
+
+/// One spectrum: every channel of the first IF or polarisation, then of the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub packing: Packing,
+    pub nchans: usize,
+    pub nifs: usize,
+}
+
+impl Layout {
+    pub fn new(packing: Packing, nchans: usize, nifs: usize) -> Result<Layout> {
+        within("the number of channels", nchans, 1..=MAX_CHANNELS)?;
+        within("the number of IFs or polarisations", nifs, 1..=8)?;
+        ensure!(
+            (nchans * nifs * packing.bits()).is_multiple_of(8),
+            "a spectrum of {nchans} channels of {} bits does not fill whole bytes",
+            packing.bits()
+        );
+        Ok(Layout {
+            packing,
+            nchans,
+            nifs,
+        })
+    }
+
+    pub fn bytes(self) -> usize {
+        self.nchans * self.nifs * self.packing.bits() / 8
+    }
+}
+
+/// Turns stored samples into floats.
+#[derive(Clone, Debug)]
+pub struct Unpacker {
+    packing: Packing,
+    /// The samples in each possible byte, if they are packed.
+    table: Box<[[f32; 8]; 256]>,
+}
+
+impl Unpacker {
+    pub fn new(packing: Packing) -> Unpacker {
+        let mut table = Box::new([[0.0; 8]; 256]);
+        if let Packing::Packed {
+            bits,
+            high_first,
+            signed,
+        } = packing
+        {
+            for (byte, samples) in (0..=u8::MAX).zip(table.iter_mut()) {
+                for (index, sample) in samples[..8 / bits].iter_mut().enumerate() {
+                    let top = byte
+                        << if high_first {
+                            index * bits
+                        } else {
+                            8 - (index + 1) * bits
+                        };
+                    *sample = match signed {
+                        true => f32::from(top as i8 >> (8 - bits)),
+                        false => f32::from(top >> (8 - bits)),
+                    };
+                }
+            }
+        }
+        Unpacker { packing, table }
+    }
+
+    /// Unpacks as many whole bytes as `out` has room for.
+    #[inline(always)]
+    pub fn unpack(&self, bytes: &[u8], out: &mut [f32]) {
+        match self.packing {
+            Packing::Packed { bits: 1, .. } => self.look_up::<8>(bytes, out),
+            Packing::Packed { bits: 2, .. } => self.look_up::<4>(bytes, out),
+            Packing::Packed { .. } => self.look_up::<2>(bytes, out),
+            Packing::U8 => convert(bytes, out, |[x]| x.into()),
+            Packing::I8 => convert(bytes, out, |x| i8::from_le_bytes(x).into()),
+            Packing::U16Little => convert(bytes, out, |x| u16::from_le_bytes(x).into()),
+            Packing::I16Little => convert(bytes, out, |x| i16::from_le_bytes(x).into()),
+            Packing::U16Big => convert(bytes, out, |x| u16::from_be_bytes(x).into()),
+            Packing::I16Big => convert(bytes, out, |x| i16::from_be_bytes(x).into()),
+            Packing::F32Little => convert(bytes, out, f32::from_le_bytes),
+            Packing::F32Big => convert(bytes, out, f32::from_be_bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn look_up<const N: usize>(&self, bytes: &[u8], out: &mut [f32]) {
+        for (samples, &byte) in out.as_chunks_mut::<N>().0.iter_mut().zip(bytes) {
+            samples.copy_from_slice(&self.table[usize::from(byte)][..N]);
+        }
+    }
+}
+
+#[inline(always)]
+fn convert<const N: usize>(bytes: &[u8], out: &mut [f32], value: impl Fn([u8; N]) -> f32) {
+    for (out, &stored) in out.iter_mut().zip(bytes.as_chunks().0) {
+        *out = value(stored);
+    }
+}

@@ -1,0 +1,249 @@
+//! The samples of a job, and a task's `data` file.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::store::{PIECE, Place, Store};
+use super::{quantise, scan};
+use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
+use pulsefold_core::samples::{ChannelSource, SampleSource};
+use pulsefold_support::files::write_atomic_with;
+
+/// The start of a `data` file, with its version. The stored samples follow.
+pub(super) const DATA_MAGIC: &[u8; 16] = b"pulsefold data1\n";
+
+/// Where a job's samples lie: the user's own files, a prepared filterbank, or a task's `data`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    /// One for each series, or one for the filterbank.
+    pub(super) places: Vec<Place>,
+}
+
+/// The length and hash of what lies at place `index` of `job`.
+fn extent(job: &Job, index: usize) -> (u64, Hash) {
+    match &job.input {
+        Input::Series(all) => (all[index].stored_bytes(), all[index].hash),
+        Input::Filterbank(bank) => (bank.stored_bytes(), bank.hash),
+    }
+}
+
+/// The places that hold the series `series` of `job`.
+fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
+    match job.input {
+        Input::Series(_) => series,
+        Input::Filterbank(_) => 0..1,
+    }
+}
+
+impl Data {
+    /// Series held in memory, for this process alone. Of several, number `i` has DM `i`.
+    pub fn series_in_memory(all: &[&[f32]], tsamp: f64) -> Result<(Input, Data)> {
+        let (mut series, mut places) = (Vec::new(), Vec::new());
+        for (index, samples) in all.iter().enumerate() {
+            let place = Place::Memory(samples.iter().flat_map(|x| x.to_le_bytes()).collect());
+            let dm = (all.len() > 1).then_some(index as f64);
+            let shape = Shape {
+                nsamples: samples.len(),
+                tsamp,
+            };
+            let mut one = Series::unread(dm, shape, Encoding::F32);
+            scan::complete(&mut one, &place.open()?, None)?;
+            series.push(one);
+            places.push(place);
+        }
+        Ok((Input::Series(series), Data { places }))
+    }
+
+    /// A prepared filterbank held in memory, for this process alone. `samples` has one channel
+    /// after another, and `freqs` runs from the highest down.
+    pub fn filterbank_in_memory(
+        freqs: Vec<f64>,
+        tsamp: f64,
+        samples: Vec<u8>,
+        dms: Vec<f64>,
+    ) -> Result<(Input, Data)> {
+        let highest = *dms.last().context("a filterbank needs a DM")?;
+        ensure!(
+            !freqs.is_empty() && samples.len().is_multiple_of(freqs.len()),
+            "the channels differ in length"
+        );
+        let (length, nsamples) = (samples.len() as u64, samples.len() / freqs.len());
+        let place = Place::Memory(samples.into());
+        let hash = place.open()?.hash(length)?;
+        let mut bank = Filterbank {
+            freqs,
+            tsamp,
+            nsamples,
+            nbits: 8,
+            hash,
+            dms,
+            series_len: 0,
+        };
+        let delay = bank.delay(highest, bank.freqs.len() - 1);
+        bank.series_len = nsamples
+            .checked_sub(delay)
+            .context("the delay is longer than the data")?;
+        Ok((
+            Input::Filterbank(bank),
+            Data {
+                places: vec![place],
+            },
+        ))
+    }
+
+    /// The samples of `job` in a task's `data` file, checked against the job's hashes.
+    pub fn open_task(job: &Job, path: &Path) -> Result<Data> {
+        Data::open_tasks(job, &[(0..job.series_count(), path.to_owned())])
+    }
+
+    /// The samples of `job` in several `data` files, each with the series that it was written for.
+    /// Together they hold every series once, in order.
+    pub fn open_tasks(job: &Job, files: &[(Range<usize>, PathBuf)]) -> Result<Data> {
+        let open = |(series, path): &(Range<usize>, PathBuf)| {
+            Data::checked_places(job, series.clone(), path)
+        };
+        let places = files.iter().map(open).collect::<Result<Vec<_>>>()?.concat();
+        ensure!(
+            places.len() == places_of(job, 0..job.series_count()).len(),
+            "the data files do not hold each series once"
+        );
+        Ok(Data { places })
+    }
+
+    fn checked_places(job: &Job, series: Range<usize>, path: &Path) -> Result<Vec<Place>> {
+        let name = path.display();
+        let size = path
+            .metadata()
+            .with_context(|| format!("cannot read {name}"))?
+            .len();
+        let extents: Vec<_> = places_of(job, series)
+            .map(|index| extent(job, index))
+            .collect();
+        let mut offset = DATA_MAGIC.len() as u64;
+        let expected = offset + extents.iter().map(|&(length, _)| length).sum::<u64>();
+        ensure!(
+            size == expected,
+            "{name} has {size} bytes where the work unit describes {expected}: it is cut short, or is another task's data"
+        );
+        let mut magic = [0; DATA_MAGIC.len()];
+        Place::in_file(path, 0).open()?.read(0, &mut magic)?;
+        ensure!(
+            magic == *DATA_MAGIC,
+            "{name} is damaged, or is not a data file of this version of pulsefold"
+        );
+        let mut places = Vec::new();
+        for (length, hash) in extents {
+            let place = Place::in_file(path, offset);
+            ensure!(
+                place.open()?.hash(length)? == hash,
+                "{name} does not match the work unit's hash: it is damaged, or is another task's data"
+            );
+            places.push(place);
+            offset += length;
+        }
+        Ok(places)
+    }
+
+    /// Writes a task's `data` file for the series `series` of `job` (a filterbank is written whole).
+    pub fn write_task(&self, job: &Job, series: Range<usize>, path: &Path) -> Result<()> {
+        write_atomic_with(path, |out| {
+            out.write_all(DATA_MAGIC)?;
+            let mut buffer = vec![0; PIECE];
+            for index in places_of(job, series) {
+                let (store, (length, hash)) = (self.places[index].open()?, extent(job, index));
+                let mut hasher = blake3::Hasher::new();
+                for at in (0..length).step_by(PIECE) {
+                    let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
+                    store.read(at, piece)?;
+                    hasher.update(blake3::hash(piece).as_bytes());
+                    out.write_all(piece)?;
+                }
+                ensure!(
+                    hasher.finalize() == hash,
+                    "an input file changed while it was being read"
+                );
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads a stored series into `out`, which has its length: quantised, with gaps filled.
+    /// Uses the current rayon pool.
+    pub fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
+        let Input::Series(all) = &job.input else {
+            bail!("a filterbank has no stored series");
+        };
+        assert_eq!(out.len(), all[series].shape.nsamples);
+        quantise::read(&all[series], &self.places[series].open()?, out)
+    }
+
+    /// Opens the prepared filterbank.
+    pub fn channels(&self, job: &Job) -> Result<Channels> {
+        let Input::Filterbank(bank) = &job.input else {
+            bail!("a time series has no channels");
+        };
+        Ok(Channels {
+            store: self.places[0].open()?,
+            nsamples: bank.nsamples,
+            nbits: bank.nbits as usize,
+            stride: bank.channel_bytes(),
+        })
+    }
+}
+
+impl SampleSource for Data {
+    fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
+        Data::read_series(self, job, series, out)
+    }
+
+    fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>> {
+        Ok(Box::new(self.channels(job)?))
+    }
+}
+
+impl ChannelSource for Channels {
+    fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
+        Channels::read(self, channel, first, out)
+    }
+}
+
+/// An open prepared filterbank, which threads can share.
+pub struct Channels {
+    store: Store,
+    nsamples: usize,
+    nbits: usize,
+    stride: u64,
+}
+
+impl Channels {
+    /// Fills `out` with the samples of `channel` from number `first` on, one to a byte.
+    pub fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
+        ensure!(
+            first + out.len() <= self.nsamples,
+            "a read reaches past the end of a channel"
+        );
+        let start = channel as u64 * self.stride;
+        match self.nbits {
+            1 => self.unpack::<8>(start, first, out),
+            2 => self.unpack::<4>(start, first, out),
+            4 => self.unpack::<2>(start, first, out),
+            _ => self.store.read(start + first as u64, out),
+        }
+    }
+
+    /// With `N` samples to a byte, the first in the lowest bits.
+    fn unpack<const N: usize>(&self, start: u64, first: usize, out: &mut [u8]) -> Result<()> {
+        let skipped = first % N;
+        let mut packed = vec![0; (skipped + out.len()).div_ceil(N)];
+        self.store.read(start + (first / N) as u64, &mut packed)?;
+        let spread =
+            |byte: &u8| std::array::from_fn(|i| (byte >> (i * 8 / N)) & ((1 << (8 / N)) - 1));
+        let samples: Vec<[u8; N]> = packed.iter().map(spread).collect();
+        out.copy_from_slice(&samples.as_flattened()[skipped..skipped + out.len()]);
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! One file of spectra, whatever its format.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::detect::Sigproc;
+use crate::{Ifs, Request};
+use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Observation};
+use pulsefold_formats::psrfits::{self, Table};
+use pulsefold_formats::spectra::{Layout, Packing, Unpacker};
+use pulsefold_support::bounds::within;
+
+#[derive(Debug)]
+pub struct SpectraFile {
+    pub path: PathBuf,
+    pub observation: Observation,
+    /// The time of the first spectrum: an MJD and seconds after it.
+    pub start: Option<(f64, f64)>,
+    pub tsamp: f64,
+    /// MHz, in the file's order.
+    pub freqs: Vec<f64>,
+    pub layout: Layout,
+    pub unpacker: Unpacker,
+    /// This many IFs, from the first on, make the total intensity.
+    pub summed: usize,
+    pub body: Body,
+    /// Each run of spectra without a break: its first row, and its place in time.
+    pub runs: Vec<(usize, Range<usize>)>,
+}
+
+#[derive(Debug)]
+pub enum Body {
+    /// One spectrum after another, from this byte on.
+    Plain(u64),
+    Table(Table),
+}
+
+/// The number of IFs to sum. `usual` is what the file itself implies.
+fn summed(nifs: usize, asked: Option<Ifs>, usual: Option<usize>) -> Result<usize> {
+    Ok(match (asked, usual) {
+        (Some(Ifs::First), _) => 1,
+        (Some(Ifs::Two), _) => nifs.min(2),
+        (Some(Ifs::All), _) => nifs,
+        (None, Some(usual)) => nifs.min(usual),
+        (None, None) if nifs <= 2 => nifs,
+        (None, None) => bail!(
+            "the file has {nifs} IFs and does not say what they are; give --ifs two for AA, BB and cross terms, --ifs first for Stokes I, Q, U, V, or --ifs all"
+        ),
+    })
+}
+
+impl SpectraFile {
+    pub fn sigproc(
+        file: &Sigproc,
+        ifs: Option<Ifs>,
+        warnings: &mut Vec<String>,
+    ) -> Result<SpectraFile> {
+        let header = &file.header;
+        let tsamp = file.tsamp()?;
+        let nchans = header.nchans.context("the header has no nchans")?;
+        within("nchans", nchans, 1..=MAX_CHANNELS as i32)?;
+        // Some writers leave nifs at 0.
+        let nifs = header.nifs.filter(|&nifs| nifs != 0).unwrap_or(1);
+        within("nifs", nifs, 1..=8)?;
+        let (nchans, nifs) = (nchans as usize, nifs as usize);
+        let packing = match header.nbits.context("the header has no nbits")? {
+            bits @ (1 | 2 | 4) => Packing::Packed {
+                bits: bits as usize,
+                high_first: false,
+                signed: file.signed == Some(true) && bits > 1,
+            },
+            8 if file.is_signed(nchans * nifs, warnings)? => Packing::I8,
+            8 => Packing::U8,
+            16 if file.signed == Some(true) => Packing::I16Little,
+            16 => Packing::U16Little,
+            32 => Packing::F32Little,
+            other => bail!("nbits is {other}, but must be 1, 2, 4, 8, 16 or 32"),
+        };
+        let layout = Layout::new(packing, nchans, nifs)?;
+        let freqs = match (header.fchannel.len(), header.fch1, header.foff) {
+            (0, Some(first), Some(step)) => (0..nchans)
+                .map(|channel| first + step * channel as f64)
+                .collect(),
+            (0, ..) => bail!(
+                "the header gives no channel frequencies: it needs fch1 and foff, or a frequency table"
+            ),
+            (listed, ..) if listed == nchans => header.fchannel.clone(),
+            (listed, ..) => {
+                bail!("the frequency table has {listed} entries, but nchans is {nchans}")
+            }
+        };
+        if header.data_type == Some(6) {
+            warnings.push(
+                "these are dedispersed sub-bands, which are searched as if they were raw channels"
+                    .to_owned(),
+            );
+        }
+        if nifs == 2 && ifs.is_none() {
+            warnings.push(
+                "the two IFs are taken to be polarisations, and are summed; --ifs overrides this"
+                    .to_owned(),
+            );
+        }
+        SpectraFile {
+            path: file.path.to_owned(),
+            observation: file.observation(),
+            start: header.tstart.map(|mjd| (mjd, 0.0)),
+            tsamp,
+            freqs,
+            layout,
+            unpacker: Unpacker::new(packing),
+            summed: summed(nifs, ifs, None)?,
+            body: Body::Plain(header.length as u64),
+            runs: vec![(0, 0..file.count(layout.bytes(), warnings)?)],
+        }
+        .checked()
+    }
+
+    pub fn psrfits(
+        path: &Path,
+        size: u64,
+        request: &Request,
+        warnings: &mut Vec<String>,
+    ) -> Result<SpectraFile> {
+        let fits = psrfits::parse(&mut File::open(path)?, size, request.signed)?;
+        warnings.extend(fits.warnings);
+        let usual = match fits.pol_type.as_str() {
+            "IQUV" | "STOKE" | "STOKES" => Some(1),
+            other => other.starts_with("AABB").then_some(2),
+        };
+        let mjd = fits.start.map(|(day, seconds)| day + seconds / 86400.0);
+        SpectraFile {
+            path: path.to_owned(),
+            observation: Observation {
+                mjd: mjd.filter(|mjd| mjd.is_finite()),
+                ..fits.observation
+            },
+            start: fits.start,
+            tsamp: fits.tsamp,
+            freqs: fits.freqs,
+            layout: fits.layout,
+            unpacker: Unpacker::new(fits.layout.packing),
+            summed: summed(fits.layout.nifs, request.preparation.ifs, usual)?,
+            body: Body::Table(fits.table),
+            runs: fits.runs,
+        }
+        .checked()
+    }
+
+    fn checked(self) -> Result<SpectraFile> {
+        for &freq in &self.freqs {
+            within("a channel's frequency in MHz", freq, FREQUENCIES)?;
+        }
+        ensure!(
+            self.freqs.len() == 1 || self.freqs.iter().any(|&freq| freq != self.freqs[0]),
+            "every channel has the same frequency (foff is 0), so the data cannot be dedispersed"
+        );
+        Ok(self)
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading a recording's spectra as total intensity.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::file::{Body, SpectraFile};
+use super::recording::{Recording, Run};
+use crate::store::{PIECE, Place, Store};
+use pulsefold_formats::psrfits::Calibration;
+use pulsefold_formats::rfifind::Mask;
+
+/// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
+/// masked or of zero weight is NaN.
+pub struct Reader<'a> {
+    recording: &'a Recording,
+    mask: Option<&'a Mask>,
+    /// The spectra still to give.
+    wanted: Range<usize>,
+    /// The spectra that `raw` holds.
+    held: Range<usize>,
+    raw: Vec<u8>,
+    /// The open file and its number.
+    open: Option<(usize, Store)>,
+    /// The file and row that `calibration` is for.
+    row: Option<(usize, usize)>,
+    calibration: Calibration,
+    values: Vec<f32>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        recording: &'a Recording,
+        mask: Option<&'a Mask>,
+        wanted: Range<usize>,
+    ) -> Reader<'a> {
+        let file = &recording.files[0];
+        Reader {
+            recording,
+            mask,
+            wanted,
+            held: 0..0,
+            raw: Vec::new(),
+            open: None,
+            row: None,
+            calibration: Calibration::default(),
+            // Packed samples come out a whole byte at a time.
+            values: vec![0.0; (file.layout.nchans * file.summed).next_multiple_of(8)],
+        }
+    }
+
+    /// Inlined, so that its loops use the vector instructions that the caller chose.
+    #[inline(always)]
+    pub fn spectrum(&mut self) -> Result<&[f32]> {
+        let (recording, number) = (self.recording, self.wanted.start);
+        let nchans = recording.freqs().len();
+        if !self.held.contains(&number) {
+            self.fetch()?;
+        }
+        self.wanted.start += 1;
+        let seconds = (number as f64 + 0.5) * recording.tsamp();
+        let masked = self.mask.map_or(Some(&[][..]), |mask| mask.at(seconds));
+        let (Some(masked), Some((file, _)), true) =
+            (masked, &self.open, self.held.contains(&number))
+        else {
+            self.values.fill(f32::NAN);
+            return Ok(&self.values[..nchans]);
+        };
+        let file = &recording.files[*file];
+        let bytes = file.layout.bytes();
+        let raw = &self.raw[(number - self.held.start) * bytes..][..bytes];
+        if recording.zeros_are_lost && raw.iter().all(|&byte| byte == 0) {
+            self.values.fill(f32::NAN);
+            return Ok(&self.values[..nchans]);
+        }
+        file.unpacker.unpack(raw, &mut self.values);
+        if let Body::Table(_) = file.body {
+            let Calibration { gain, bias } = &self.calibration;
+            for ((value, gain), bias) in self.values.iter_mut().zip(gain).zip(bias) {
+                *value = *value * gain + bias;
+            }
+        }
+        let (total, others) = self.values.split_at_mut(nchans);
+        for other in others.chunks_exact(nchans).take(file.summed - 1) {
+            for (total, value) in total.iter_mut().zip(other) {
+                *total += value;
+            }
+        }
+        for &rank in masked {
+            total[recording.ascending(rank.into())] = f32::NAN;
+        }
+        Ok(total)
+    }
+
+    /// Reads a piece of the file from the next spectrum on, unless that one is lost.
+    #[inline(never)]
+    fn fetch(&mut self) -> Result<()> {
+        let (runs, number) = (&self.recording.runs, self.wanted.start);
+        let run = runs.get(runs.partition_point(|run| run.spectra.end <= number));
+        let Some(run) = run.filter(|run| run.spectra.contains(&number)) else {
+            return Ok(());
+        };
+        let file = &self.recording.files[run.file];
+        let store = match self.open.take() {
+            Some((open, store)) if open == run.file => store,
+            _ => Place::in_file(&file.path, 0).open()?,
+        };
+        let bytes = file.layout.bytes();
+        let (at, contiguous) = self.locate(file, run, &store)?;
+        let count = contiguous
+            .min(run.spectra.end - number)
+            .min(self.wanted.len())
+            .min(PIECE / bytes)
+            .max(1);
+        self.raw.resize(count * bytes, 0);
+        store.read(at, &mut self.raw)?;
+        (self.held, self.open) = (number..number + count, Some((run.file, store)));
+        Ok(())
+    }
+
+    /// The byte at which the next spectrum lies, and how many follow it in its row. Brings the
+    /// calibration up to date.
+    fn locate(&mut self, file: &SpectraFile, run: &Run, store: &Store) -> Result<(u64, usize)> {
+        let (index, bytes) = (
+            self.wanted.start - run.spectra.start,
+            file.layout.bytes() as u64,
+        );
+        let table = match &file.body {
+            Body::Plain(start) => return Ok((start + index as u64 * bytes, usize::MAX)),
+            Body::Table(table) => table,
+        };
+        let (row, index) = (
+            run.first_row + index / table.row_spectra,
+            index % table.row_spectra,
+        );
+        if self.row != Some((run.file, row)) {
+            self.calibration =
+                table.calibration(row, file.layout.nchans, file.summed, |at, out| {
+                    store.read(at, out)
+                })?;
+            self.row = Some((run.file, row));
+        }
+        let start = table.start + row as u64 * table.row_bytes + table.data_offset;
+        Ok((start + index as u64 * bytes, table.row_spectra - index))
+    }
+}
+
+/// Whether the data would give a spectrum of nothing but zero bytes under once in a thousand, so
+/// that one means dropped packets. Sparse photon counts give them all the time.
+pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
+    let bytes = recording.files[0].layout.bytes();
+    let (mut zeros, mut seen) = (0, 0);
+    for probe in 0..64 {
+        let start = recording.nspectra * probe / 64;
+        let mut reader = Reader::new(recording, None, start..recording.nspectra.min(start + 16));
+        reader.fetch()?;
+        for spectrum in reader.raw.chunks_exact(bytes) {
+            let count = spectrum.iter().filter(|&&byte| byte == 0).count();
+            if count < bytes {
+                (zeros, seen) = (zeros + count, seen + bytes);
+            }
+        }
+    }
+    Ok(bytes > 1 && seen > 0 && libm::pow(zeros as f64 / seen as f64, bytes as f64) < 1e-3)
+}

@@ -1,0 +1,142 @@
+//! From a series' stored samples to the integers that the engines search.
+
+use anyhow::Result;
+use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
+
+use super::SAMPLE_LIMIT;
+use super::store::{PIECE, Store};
+use pulsefold_core::job::{Encoding, Series};
+
+/// Stands for a sample that is yet to be filled in.
+const HOLE: i32 = i32::MIN;
+
+/// Evaluates `$body` with `$values` iterating over the samples in `$bytes` as `f32`, in a loop of
+/// its own for each encoding.
+macro_rules! with_values {
+    ($encoding:expr, $bytes:expr, |$values:ident| $body:expr) => {
+        match $encoding {
+            Encoding::U8 => {
+                let $values = $bytes.iter().map(|&x| f32::from(x));
+                $body
+            }
+            Encoding::I8 => {
+                let $values = $bytes.iter().map(|&x| f32::from(x as i8));
+                $body
+            }
+            Encoding::U16 => {
+                let $values = $bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&x| f32::from(u16::from_le_bytes(x)));
+                $body
+            }
+            Encoding::I16 => {
+                let $values = $bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&x| f32::from(i16::from_le_bytes(x)));
+                $body
+            }
+            Encoding::F32 => {
+                let $values = $bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x));
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_values;
+
+/// Maps a series' levels onto half or more of the range up to [`SAMPLE_LIMIT`].
+#[derive(Clone, Copy)]
+struct Scale {
+    low: f32,
+    high: f32,
+    offset: f64,
+    /// A power of two.
+    gain: f64,
+}
+
+impl Scale {
+    fn new((low, high): (f32, f32)) -> Scale {
+        let half_range = (f64::from(high) - f64::from(low)) / 2.0;
+        let (_, exponent) = libm::frexp(half_range);
+        Scale {
+            low,
+            high,
+            offset: (f64::from(high) + f64::from(low)) / 2.0,
+            gain: libm::ldexp(f64::from(SAMPLE_LIMIT), -exponent),
+        }
+    }
+
+    /// Rounds to the nearest integer, ties to even. Returns whether any sample is a hole.
+    #[inline(always)]
+    fn apply(self, values: impl Iterator<Item = f32>, out: &mut [i32]) -> bool {
+        // Adding 1.5 x 2^52 leaves the rounded value in the low bits, and vectorises everywhere.
+        const ROUNDER: f64 = (3_u64 << 51) as f64;
+        let mut lowest = 0;
+        for (out, x) in out.iter_mut().zip(values) {
+            let rounded = ((f64::from(x) - self.offset) * self.gain + ROUNDER).to_bits() as i32;
+            *out = if (x >= self.low) & (x <= self.high) {
+                rounded
+            } else {
+                HOLE
+            };
+            lowest = lowest.min(*out);
+        }
+        lowest == HOLE
+    }
+}
+
+pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
+    let (scale, size, level) = (
+        Scale::new(series.levels),
+        series.encoding.size(),
+        Level::new(),
+    );
+    let holes = out
+        .par_chunks_mut(PIECE / size)
+        .enumerate()
+        .with_min_len(4)
+        .map_init(
+            || vec![0; PIECE],
+            |buffer, (index, out)| -> Result<bool> {
+                let bytes = &mut buffer[..out.len() * size];
+                store.read(index as u64 * PIECE as u64, bytes)?;
+                Ok(dispatch!(level, _simd => with_values!(series.encoding, bytes, |values| scale.apply(values, out))))
+            },
+        )
+        .try_reduce(|| false, |a, b| Ok(a | b))?;
+    for gap in &series.padding {
+        out[gap.clone()].fill(HOLE);
+    }
+    if holes || !series.padding.is_empty() {
+        fill_holes(out);
+    }
+    Ok(())
+}
+
+/// Replaces each run of holes by a straight line between the mean levels on its two sides.
+fn fill_holes(samples: &mut [i32]) {
+    let mean = |side: &[i32]| {
+        let real = side.iter().filter(|&&x| x != HOLE);
+        let (sum, count) = real.fold((0, 0), |(sum, count), &x| (sum + i64::from(x), count + 1));
+        (count > 0).then(|| sum / count)
+    };
+    let mut end = 0;
+    while let Some(skip) = samples[end..].iter().position(|&x| x == HOLE) {
+        let start = end + skip;
+        let length = samples[start..].iter().take_while(|&&x| x == HOLE).count();
+        end = start + length;
+        // The error of the level is repeated all along the run, so a long run needs a long mean.
+        let reach = (4 * length).max(32);
+        let before = mean(&samples[start.saturating_sub(reach)..start]);
+        let after = mean(&samples[end..samples.len().min(end + reach)]);
+        let (from, to) = (before.or(after).unwrap_or(0), after.or(before).unwrap_or(0));
+        for (step, sample) in (1..).zip(&mut samples[start..end]) {
+            *sample = (from + (to - from) * step / (length as i64 + 1)) as i32;
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Files that each hold one dedispersed time series.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+
+use super::detect::Sigproc;
+use super::notes::Warnings;
+use super::store::Place;
+use super::{Data, scan};
+use pulsefold_core::job::{Encoding, Observation, Series, Shape};
+use pulsefold_formats::presto;
+use pulsefold_support::text;
+
+#[derive(Clone, Debug)]
+pub struct SeriesFile {
+    /// The file that holds the samples.
+    pub path: PathBuf,
+    pub offset: u64,
+    pub series: Series,
+    pub observation: Observation,
+}
+
+impl SeriesFile {
+    pub fn sigproc(file: &Sigproc, warnings: &mut Vec<String>) -> Result<SeriesFile> {
+        let header = &file.header;
+        ensure!(
+            header.nifs.unwrap_or(1) <= 1,
+            "a time series with several IFs cannot be searched; sum them first"
+        );
+        let tsamp = file.tsamp()?;
+        let encoding = match header.nbits.context("the header has no nbits")? {
+            8 if file.is_signed(1, warnings)? => Encoding::I8,
+            8 => Encoding::U8,
+            16 if file.signed == Some(true) => Encoding::I16,
+            16 => Encoding::U16,
+            32 => Encoding::F32,
+            other => bail!("nbits is {other}, but a time series must have 8, 16 or 32"),
+        };
+        let nsamples = file.count(encoding.size(), warnings)?;
+        let series = Series::unread(header.refdm, Shape { nsamples, tsamp }, encoding);
+        series.check()?;
+        Ok(SeriesFile {
+            path: file.path.to_owned(),
+            offset: header.length as u64,
+            series,
+            observation: file.observation(),
+        })
+    }
+
+    pub fn presto(inf_path: &Path, dat: &Path, warnings: &mut Vec<String>) -> Result<SeriesFile> {
+        ensure!(
+            inf_path.exists(),
+            "a .dat needs its .inf, but there is no {}",
+            inf_path.display()
+        );
+        let inf = text::read(inf_path)
+            .and_then(|inf| presto::parse(&inf))
+            .context("in the .inf")?;
+        let metadata = dat
+            .metadata()
+            .with_context(|| format!("cannot read the samples in {}", dat.display()))?;
+        let size = metadata.len();
+        ensure!(metadata.is_file() && size > 0, "{} is empty", dat.display());
+        ensure!(
+            size == inf.nsamples as u64 * 4,
+            "the .inf and the .dat disagree: the .inf says {} samples, which is {} bytes, but {} has {size} bytes",
+            inf.nsamples,
+            inf.nsamples as u64 * 4,
+            dat.display()
+        );
+        let (mut padding, mut reached) = (Vec::new(), 0);
+        for stretch in &inf.real {
+            if stretch.start > reached {
+                padding.push(reached..stretch.start);
+            }
+            reached = stretch.end;
+        }
+        if reached < inf.nsamples {
+            warnings.push(format!(
+                "the on/off pairs mark the last {} of the {} samples as padding, which is left out",
+                inf.nsamples - reached,
+                inf.nsamples
+            ));
+        }
+        if !padding.is_empty() {
+            let count: usize = padding.iter().map(|gap| gap.len()).sum();
+            warnings.push(format!("the on/off pairs mark {count} of the inner samples as padding, which is filled in from its neighbours"));
+        }
+        let shape = Shape {
+            nsamples: reached,
+            tsamp: inf.tsamp,
+        };
+        let series = Series {
+            padding,
+            ..Series::unread(inf.dm, shape, Encoding::F32)
+        };
+        series.check()?;
+        let observation = Observation {
+            source_name: inf.source_name,
+            telescope: inf.telescope,
+            mjd: inf.mjd,
+            position: inf.position,
+            band: inf.band,
+        };
+        Ok(SeriesFile {
+            path: dat.to_owned(),
+            offset: 0,
+            series,
+            observation,
+        })
+    }
+}
+
+/// Sorts by DM, and then by contents, so that neither names nor order matter.
+pub fn sort(files: &mut [SeriesFile]) {
+    let dm = |file: &SeriesFile| file.series.dm.unwrap_or(f64::NEG_INFINITY);
+    let contents = |file: &SeriesFile| format!("{:?}", (&file.observation, &file.series));
+    files.sort_by(|a, b| {
+        dm(a)
+            .total_cmp(&dm(b))
+            .then_with(|| contents(a).cmp(&contents(b)))
+    });
+}
+
+/// Reads each file once. Returns the series in the job's order.
+pub fn load(mut files: Vec<SeriesFile>, clip: Option<f64>) -> Result<(Vec<Series>, Data)> {
+    let place = |file: &SeriesFile| Place::in_file(&file.path, file.offset);
+    let mut warnings = Warnings::default();
+    // In batches, because a thread that waits inside one file may start on another, and each
+    // holds a descriptor.
+    for batch in files.chunks_mut(64) {
+        let scan = |file: &mut SeriesFile| {
+            let store = place(file).open()?;
+            scan::complete(&mut file.series, &store, clip)
+        };
+        let outcomes: Vec<_> = batch.par_iter_mut().map(scan).collect();
+        for (file, outcome) in batch.iter().zip(outcomes) {
+            warnings.add(
+                &file.path,
+                outcome.with_context(|| file.path.display().to_string())?,
+            );
+        }
+    }
+    warnings.log();
+    sort(&mut files);
+    let places = files.iter().map(place).collect();
+    Ok((
+        files.into_iter().map(|file| file.series).collect(),
+        Data { places },
+    ))
+}

@@ -1,0 +1,100 @@
+//! A periodic signal as a table of one turn.
+
+use std::f64::consts::TAU;
+
+use super::Pulsar;
+
+use pulsefold_core::job::{DISPERSION_CONSTANT, SPEED_OF_LIGHT, Shape};
+
+const BINS: usize = 1 << 14;
+
+pub struct Signal {
+    /// One turn, with zero mean, in units of the noise.
+    profile: Box<[f32; BINS]>,
+    pulsar: Pulsar,
+    /// Turns at mid-observation.
+    phase: f64,
+    shape: Shape,
+}
+
+/// The fraction of `turns`, in 32 bits.
+fn fixed(turns: f64) -> u32 {
+    ((turns - libm::floor(turns)) * 4_294_967_296.0) as u64 as u32
+}
+
+impl Signal {
+    /// A Gaussian pulse, widened by the sampling.
+    pub fn pulse(pulsar: Pulsar, phase: f64, shape: Shape, nchans: usize) -> Signal {
+        let (width, sample) = (pulsar.ducy / 2.354_820_045, shape.tsamp / pulsar.period);
+        let variance = width * width + sample * sample / 12.0;
+        let height = |turn: f64| {
+            let images = [turn + 1.0, turn, turn - 1.0, turn - 2.0];
+            images
+                .iter()
+                .map(|x| libm::exp(-x * x / (2.0 * variance)))
+                .sum()
+        };
+        Signal::new(pulsar, phase, shape, nchans, height)
+    }
+
+    pub fn sine(pulsar: Pulsar, shape: Shape, nchans: usize) -> Signal {
+        Signal::new(pulsar, 0.0, shape, nchans, |turn| libm::sin(TAU * turn))
+    }
+
+    /// Scales `height` so that a matched filter over all the samples gives the pulsar's S/N.
+    fn new(
+        pulsar: Pulsar,
+        phase: f64,
+        shape: Shape,
+        nchans: usize,
+        height: impl Fn(f64) -> f64,
+    ) -> Signal {
+        let heights: Vec<f64> = (0..BINS)
+            .map(|bin| height((bin as f64 + 0.5) / BINS as f64))
+            .collect();
+        let mean = heights.iter().sum::<f64>() / BINS as f64;
+        let variance = heights.iter().map(|x| (x - mean) * (x - mean)).sum::<f64>() / BINS as f64;
+        let gain = pulsar.snr / (variance * shape.nsamples as f64 * nchans as f64).sqrt();
+        let profile = Box::new(std::array::from_fn(|bin| {
+            ((heights[bin] - mean) * gain) as f32
+        }));
+        Signal {
+            profile,
+            pulsar,
+            phase,
+            shape,
+        }
+    }
+
+    /// Seconds from mid-observation to the middle of `sample`.
+    fn time(&self, sample: usize) -> f64 {
+        (sample as f64 + 0.5) * self.shape.tsamp - self.shape.duration() / 2.0
+    }
+
+    /// Turns at `time`, for an apparent period of `period (1 + acceleration time / c)`.
+    fn turns(&self, time: f64) -> f64 {
+        let delay = self.pulsar.acceleration * time * time / (2.0 * SPEED_OF_LIGHT);
+        self.phase + (time - delay) / self.pulsar.period
+    }
+
+    /// The phase of `sample` at the top of the band.
+    pub fn phase(&self, sample: usize) -> u32 {
+        fixed(self.turns(self.time(sample)))
+    }
+
+    /// The phase by which each channel lags the frequency `top`, around `sample`.
+    pub fn lags(&self, sample: usize, freqs: &[f64], top: f64) -> Vec<u32> {
+        let time = self.time(sample);
+        let lag = |freq: &f64| {
+            let delay =
+                DISPERSION_CONSTANT * self.pulsar.dm * (1.0 / (freq * freq) - 1.0 / (top * top));
+            fixed(self.turns(time) - self.turns(time - delay))
+        };
+        freqs.iter().map(lag).collect()
+    }
+
+    #[inline]
+    pub fn at(&self, phase: u32) -> f32 {
+        self.profile[(phase >> (32 - BINS.ilog2())) as usize]
+    }
+}

@@ -1,0 +1,140 @@
+//! `workunit.xml`.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::Data;
+use pulsefold_core::WorkUnit;
+use pulsefold_core::job::{Grid, Input, Job, Observation, SearchRange, ZapBand};
+
+/// A job of three series, or three DMs, at four accelerations.
+pub fn job(filterbank: bool) -> Job {
+    let (mut input, _) = match filterbank {
+        true => Data::filterbank_in_memory(
+            vec![1500.1, 1400.0],
+            1e-3,
+            vec![0; 2000],
+            vec![0.0, 0.1, 30.0],
+        ),
+        false => Data::series_in_memory(&[&[0.1, 7e-40].repeat(500)[..]; 3], 1e-3),
+    }
+    .unwrap();
+    if let Input::Series(all) = &mut input {
+        all[1].padding = vec![3..9, 20..21];
+    }
+    Job {
+        observation: Observation {
+            source_name: Some("<a href=\"x\">&'é\u{2013}\u{1f52d}  ]]>".to_owned()),
+            telescope: None,
+            mjd: Some(60000.1),
+            position: Some((1.0 / 3.0, -0.0)),
+            band: Some((1.0, 2.0)),
+        },
+        accelerations: Grid {
+            first: -0.3,
+            step: 0.1,
+            count: 4,
+        },
+        zap: vec![ZapBand {
+            low: 49.9,
+            high: 50.1,
+        }],
+        ..Job::new(input, vec![SearchRange::new(0.05, 0.1, 20, 22)])
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_part_reads_back_exactly_and_means_the_same_trials(
+        filterbank: bool,
+        start in 0..12_usize,
+        length in 1..12_usize,
+        mjd in prop::num::f64::NORMAL | prop::num::f64::SUBNORMAL | prop::num::f64::ZERO,
+    ) {
+        let (mut job, trials) = (job(filterbank), start..12.min(start + length));
+        (job.observation.mjd, job.sifting.snr_min) = (Some(mjd), Some(-mjd));
+        let part = WorkUnit::part(&job.clone().try_into().unwrap(), trials.clone());
+        let read = WorkUnit::from_xml(part.to_xml().as_bytes()).unwrap();
+        prop_assert_eq!((&read, read.hash()), (&part, part.hash()));
+        prop_assert_eq!(part.job.series_count(), (trials.end - 1) / 4 - start / 4 + 1);
+        prop_assert_eq!(part.trials.len(), trials.len());
+        let meaning = |job: &Job, trial| (job.dm(job.series_of(trial)), job.acceleration_of(trial));
+        for (own, whole) in part.trials.clone().zip(trials) {
+            prop_assert_eq!((part.whole_job_trial(own), meaning(&part.job, own)), (whole, meaning(&job, whole)));
+        }
+    }
+}
+
+#[test]
+fn saving_it_again_changes_nothing() {
+    let unit = WorkUnit::whole(job(true).try_into().unwrap());
+    let xml = unit.to_xml();
+    let copies: [Vec<u8>; 6] = [
+        format!("\u{feff}{}", xml.replace('\n', "\r\n")).into(),
+        format!("\u{feff}{xml}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+        xml.replace('\n', "").replace('"', "'").into(),
+        xml.replace("  <", "\t<!-- note --><")
+            .replace("/>", " />")
+            .into(),
+        xml.replace("&#60;", "&lt;")
+            .replace("&#233;", "é")
+            .replace("\"0.05\"", "\"5.0E-2\"")
+            .into(),
+        xml.replace("50.1\"/>", "50.1\"></zap>").into(),
+    ];
+    for (index, copy) in copies.iter().enumerate() {
+        assert_eq!(WorkUnit::from_xml(copy).unwrap(), unit, "copy {index}");
+    }
+}
+
+#[test]
+fn a_hostile_value_is_refused_by_name() {
+    let cases = [
+        (
+            false,
+            " version=\"1\"",
+            " version=\"2\"",
+            "asks for version 2",
+        ),
+        (
+            false,
+            "science_version=\"1\"",
+            "science_version=\"9\"",
+            "science version 9",
+        ),
+        (false, "end=\"12\"", "end=\"13\"", "trials 0 to 13"),
+        (false, "count=\"4\"", "count=\"0\"", "accelerations"),
+        (
+            false,
+            "nsamples=\"1000\"",
+            "nsamples=\"1e15\"",
+            "number of samples",
+        ),
+        (false, "tsamp=\"0.001\"", "tsamp=\"NaN\"", "tsamp"),
+        (false, "end=\"21\"", "end=\"1001\"", "padding"),
+        (
+            false,
+            "wtsp=",
+            "speed=\"1\" wtsp=",
+            "unknown attribute \"speed\"",
+        ),
+        (false, "<zap ", "<zip ", "unknown element \"zip\""),
+        (false, "</pulsefold_workunit>", "", "cut short"),
+        (false, "&#233;", "&#27;", "control character"),
+        (true, "0.1 30.0", "0.1 3000.0", "reaches past"),
+        (true, "1500.1 1400.0", "1400.0 1500.1", "highest down"),
+        (true, "nbits=\"8\"", "nbits=\"3\"", "bits"),
+    ];
+    for (filterbank, good, bad, cause) in cases {
+        let xml = WorkUnit::whole(job(filterbank).try_into().unwrap())
+            .to_xml()
+            .replace(good, bad);
+        let error = format!("{:#}", WorkUnit::from_xml(xml.as_bytes()).expect_err(bad));
+        assert!(error.contains(cause), "{bad}: {error}");
+    }
+}

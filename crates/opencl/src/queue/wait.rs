@@ -1,0 +1,167 @@
+//! Waiting for commands: look, sleep, look again. A blocking call would spin, and has no deadline.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use opencl3::event::{
+    CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END,
+    CL_PROFILING_COMMAND_START,
+};
+
+use super::{Pending, Queue};
+use crate::api::{self, Failed};
+use crate::fault::Fault;
+use crate::gpu::lock;
+use crate::host;
+use crate::settings::Sleep;
+use crate::watch::InDriver;
+
+/// Bounds on one sleep, in seconds. The system adds some tens of microseconds to the shortest.
+const SHORTEST_SLEEP: f64 = 40e-6;
+const LONGEST_SLEEP: f64 = 10e-3;
+
+impl Queue<'_> {
+    pub(super) fn flush(&mut self) -> Result<(), Fault> {
+        if self.unflushed.take().is_some() {
+            let _inside = InDriver::quick();
+            // SAFETY: the queue is alive.
+            let code = unsafe { (self.shared.api.clFlush)(self.handle) };
+            api::check("clFlush", code).map_err(|failed| self.shared.note(failed.into()))?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the oldest `count` pending commands have ended.
+    pub(super) fn wait_for(&mut self, count: usize) -> Result<(), Fault> {
+        self.flush()?;
+        let logged = count > 0 && log::log_enabled!(log::Level::Debug);
+        let start = logged
+            .then(host::thread_seconds)
+            .flatten()
+            .map(|busy| (Instant::now(), busy));
+        self.poll(self.pending.len() - count)?;
+        if let Some((since, busy)) = start {
+            self.waited += since.elapsed().as_secs_f64();
+            self.busy_waiting += host::thread_seconds().unwrap_or(busy) - busy;
+        }
+        Ok(())
+    }
+
+    /// Waits until only `keep` commands are pending.
+    fn poll(&mut self, keep: usize) -> Result<(), Fault> {
+        // Time slept since a command last ended. A stopped process or host adds next to nothing.
+        let mut idle = Duration::ZERO;
+        while self.pending.len() > keep {
+            if self.retire_front()? {
+                idle = Duration::ZERO;
+                continue;
+            }
+            let front = &self.pending[0];
+            if idle.as_secs_f64() > self.shared.patience.as_secs_f64() + 10.0 * front.expected {
+                let (stage, seconds) = (front.stage, idle.as_secs());
+                let hang = Fault::Hang(format!("no progress in {stage} for {seconds} s"));
+                return Err(self.shared.note(hang));
+            }
+            self.pause();
+            let (nap, before) = (self.nap(self.pending.len() - keep, idle), Instant::now());
+            if nap.is_zero() {
+                std::thread::yield_now();
+            } else {
+                std::thread::sleep(nap);
+            }
+            idle += before.elapsed().min(nap + Duration::from_millis(50));
+        }
+        Ok(())
+    }
+
+    /// How long to sleep before the next look at the oldest `count` commands.
+    fn nap(&self, count: usize, idle: Duration) -> Duration {
+        match self.shared.settings.sleep {
+            Sleep::Never => Duration::ZERO,
+            Sleep::Fixed(ms) => Duration::from_millis(ms.min(1000).into()),
+            Sleep::Scaled => {
+                let mut awaited = self
+                    .pending
+                    .iter()
+                    .take(count)
+                    .map(|pending| pending.expected);
+                let front =
+                    awaited.next().unwrap_or(0.0) - self.front_since.elapsed().as_secs_f64();
+                let left = front.max(0.0) + awaited.sum::<f64>();
+                // With several queues the others keep the device busy, and each can look less often.
+                let shortest = SHORTEST_SLEEP * f64::from(self.shared.queues.load(Relaxed).max(1));
+                let seconds = (0.6 * left).max(shortest).max(idle.as_secs_f64() / 8.0);
+                Duration::from_secs_f64(seconds.min(LONGEST_SLEEP))
+            }
+        }
+    }
+
+    /// If the oldest command has ended, takes its time and forgets it.
+    fn retire_front(&mut self) -> Result<bool, Fault> {
+        let (api, event) = (&self.shared.api, self.pending[0].event);
+        let inside = InDriver::quick();
+        // SAFETY: the event is alive, and the helper sizes the buffer.
+        let status = api::number::<i32>("clGetEventInfo", |size, out, got| unsafe {
+            (api.clGetEventInfo)(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, out, got)
+        });
+        match status {
+            Ok(CL_COMPLETE) => {}
+            Ok(1..) => return Ok(false),
+            // What was queued behind a failed command is undefined, whatever the code says.
+            Ok(code) => {
+                return Err(self.lose(Failed {
+                    call: self.pending[0].stage,
+                    code,
+                }));
+            }
+            Err(failed) => return Err(self.lose(failed)),
+        }
+        let nanoseconds = |name| {
+            // SAFETY: as above.
+            api::number::<u64>("clGetEventProfilingInfo", |size, out, got| unsafe {
+                (api.clGetEventProfilingInfo)(event, name, size, out, got)
+            })
+        };
+        let span = nanoseconds(CL_PROFILING_COMMAND_END)
+            .ok()
+            .and_then(|end| end.checked_sub(nanoseconds(CL_PROFILING_COMMAND_START).ok()?));
+        drop(inside);
+        self.shared.release(api.clReleaseEvent, event);
+        let Some(Pending {
+            stage,
+            launch,
+            queued,
+            ..
+        }) = self.pending.pop_front()
+        else {
+            return Ok(true);
+        };
+        let now = Instant::now();
+        // Some drivers' clocks stand still or jump. The host's stands in then.
+        let credible =
+            |seconds: &f64| *seconds > 0.0 && *seconds <= 2.0 * (now - queued).as_secs_f64();
+        let measured = span.map(|span| span as f64 * 1e-9).filter(credible);
+        let seconds = measured.unwrap_or_else(|| (now - self.front_since).as_secs_f64());
+        self.front_since = now;
+        let timings = &mut self.timings;
+        match timings.stages.iter_mut().find(|(name, _)| *name == stage) {
+            Some((_, total)) => *total += seconds,
+            None => timings.stages.push((stage, seconds)),
+        }
+        if let Some((pace, cost)) = launch {
+            timings.launches += 1;
+            timings.longest_launch = timings.longest_launch.max(seconds);
+            // The host may see several ends at once, so only the time since queueing is safe.
+            let bound = measured.unwrap_or_else(|| (now - queued).as_secs_f64());
+            lock(&pace).observe(cost, bound, self.shared.budget);
+        }
+        if self.pending.is_empty() {
+            self.staged = 0;
+        }
+        Ok(true)
+    }
+
+    fn lose(&self, failed: Failed) -> Fault {
+        self.shared.note(Fault::Device(failed.to_string()))
+    }
+}
