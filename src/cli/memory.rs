@@ -28,13 +28,38 @@ impl Memory {
     }
 
     pub fn is_free_for(&self, job: &Job, threads: usize) -> bool {
-        pulsefold_engine::memory::host_memory(job, threads) <= self.free
+        pulsefold_engine::memory::host_memory(
+            job,
+            pulsefold_engine::memory::Usage {
+                threads,
+                gpus: 0,
+                periodogram: false,
+                sifting: false,
+            },
+        ) <= self.free
     }
 
     pub fn check(&self, job: &Job, threads: usize) -> Result<()> {
-        let needed = pulsefold_engine::memory::host_memory(job, threads);
+        let needed = pulsefold_engine::memory::host_memory(
+            job,
+            pulsefold_engine::memory::Usage {
+                threads,
+                gpus: 0,
+                periodogram: false,
+                sifting: false,
+            },
+        );
         if needed > self.total {
-            let cure = match pulsefold_engine::memory::host_memory(job, 1) <= self.total {
+            let cure = match pulsefold_engine::memory::host_memory(
+                job,
+                pulsefold_engine::memory::Usage {
+                    threads: 1,
+                    gpus: 0,
+                    periodogram: false,
+                    sifting: false,
+                },
+            ) <= self.total
+            {
                 true => "use fewer --threads",
                 false => "raise the shortest period, use fewer bins, or search fewer samples",
             };

@@ -12,6 +12,7 @@ use super::partition::Trials;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::{Input, Job};
 use pulsefold_core::plan;
+use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_input::Data;
 
 pub const MAX_TASKS: usize = 1_000_000;
@@ -226,8 +227,19 @@ fn largest_memory(job: &pulsefold_core::CheckedJob, trials: &Trials, tasks: &[Ta
     ]
     .into_iter()
     .flatten()
-    .map(|range| {
-        pulsefold_engine::memory::host_memory(&WorkUnit::part(job, range.clone()).job, MAX_THREADS)
+    .flat_map(|range| {
+        let job = WorkUnit::part(job, range.clone()).job;
+        [0, 1].map(|gpus| {
+            host_memory(
+                &job,
+                Usage {
+                    threads: MAX_THREADS,
+                    gpus,
+                    periodogram: false,
+                    sifting: false,
+                },
+            )
+        })
     })
     .fold(0, u64::max)
 }

@@ -99,7 +99,7 @@ pub fn run(
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
             let pool = Arc::new(pool.context("cannot start the computing threads")?);
             let pause = || observer.pause_point();
-            let lanes = crate::memory::host_lanes(job, threads).min(trials.len());
+            let lanes = crate::memory::engine_threads(job, threads).min(trials.len());
             work.run(
                 (0..lanes)
                     .map(|_| Cpu::new(*isa, Some(pool.clone()), &pause))

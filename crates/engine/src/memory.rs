@@ -1,18 +1,49 @@
-//! The memory that a job takes.
+//! How much host memory a job takes, and the limits that keep the CPU engine within it.
+//!
+//! The forecast is a sum of the large buffers that the plan implies. It assumes that the data are
+//! white noise, so bright pulsars and RFI add a little. `benches/memory.py` compares it with
+//! measured peaks.
 
 use pulsefold_core::job::{Filterbank, Input, Job, Shape};
 use pulsefold_core::plan::{Notch, RangePlan};
 
 use crate::pages;
 
-/// The CPU engine holds this many scores at a time, or one segment's.
+/// The CPU engine holds this many scores at a time, or one segment's if those are more.
 pub const HOST_SCORES: usize = 1 << 24;
-/// The CPU engine holds this many downsampled samples at a time, or one stage's.
+/// The CPU engine holds this many downsampled samples at a time, or one downsampled series if that
+/// is longer.
 pub const HOST_STAGE_SAMPLES: usize = 1 << 23;
 
-/// Trials that the CPU engine runs side by side. Its threads share each one, so several are
-/// needed only to fill the gaps between the steps, and to make short series worth a thread.
-pub fn host_lanes(job: &Job, threads: usize) -> usize {
+const MIB: u64 = 1 << 20;
+/// Bytes in a sample or a score.
+const WORD: u64 = 4;
+/// The code, stacks and small allocations of the supervisor and a worker.
+const PROGRAM: u64 = 48 * MIB;
+/// An OpenCL driver with its compiler.
+const DRIVER: u64 = 300 * MIB;
+/// Bytes for each score above `smin` in a running trial. The score and its row take 8. The rest
+/// are copies in the worker's reports, the supervisor's progress and the text of a checkpoint.
+const POINT: f64 = 128.0;
+/// Bytes for each peak of a finished trial, with its copies in a checkpoint or the result's text.
+const PEAK: f64 = 320.0;
+
+/// How a job is run, as far as that decides its memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// Threads that compute on the CPU.
+    pub threads: usize,
+    /// GPUs that share the trials. 0 stands for the CPU engine.
+    pub gpus: usize,
+    /// Whether every score of the first trial is saved.
+    pub periodogram: bool,
+    /// Whether candidates are made too.
+    pub sifting: bool,
+}
+
+/// The number of trials that the CPU engine runs side by side. All `threads` work on each trial, so
+/// several are needed only to fill the gaps between stages, and to occupy them with short series.
+pub fn engine_threads(job: &Job, threads: usize) -> usize {
     let longest = job.shapes().map(|shape| shape.nsamples).max().unwrap_or(1);
     ((1 << 25) / longest)
         .min(threads)
@@ -20,48 +51,226 @@ pub fn host_lanes(job: &Job, threads: usize) -> usize {
         .max(1)
 }
 
-/// DMs that the CPU engine dedisperses in one reading of a filterbank.
-pub fn host_dm_batch(bank: &Filterbank) -> usize {
-    ((1 << 26) / bank.series_len).clamp(1, 32)
+/// The number of DMs that the CPU engine dedisperses in one reading of a filterbank.
+pub fn host_dm_batch(filterbank: &Filterbank) -> usize {
+    ((1 << 26) / filterbank.series_len).clamp(1, 32)
 }
 
-/// Bytes of host memory that a checked job needs with `threads` threads.
-pub fn host_memory(job: &Job, threads: usize) -> u64 {
-    const PROGRAM: usize = 48 << 20;
-    let lanes = host_lanes(job, threads);
-    let words = |shape: Shape| {
-        let notch = Notch::len_for(&job.zap, shape).unwrap_or(0);
-        let (mut lane, mut thread, mut kept) = (0, 0, 0);
-        for range in &job.ranges {
-            let plan = RangePlan::new(range, shape);
-            let Some(first) = plan.stages.first() else {
-                continue;
-            };
-            let stages: usize = plan.stages.iter().map(|stage| stage.len).sum();
-            let (widths, segments) = (plan.widths.len(), plan.segments);
-            let at_once = HOST_SCORES.max(2 * widths * segments.map_or(0, |s| s.rows));
-            let staged = stages.min(HOST_STAGE_SAMPLES.max(first.len));
-            lane = lane.max(staged + at_once.min(plan.rows * widths));
-            for transform in plan.transforms.iter().take_while(|t| t.stage == 0) {
-                let rows = transform.rows;
-                let scratch = pulsefold_kernels::room(transform.bins, rows, &plan.widths);
-                // With two addresses for each row, a page to align it, and one that it outgrew.
-                let page = pages::HUGE / 4;
-                thread = thread.max(scratch.next_multiple_of(page) + 4 * rows + 2 * page);
-            }
-            kept += (2 * widths + 12) * plan.transforms.len();
-            kept += lanes * 6 * widths * segments.map_or(0, |s| s.count);
+/// The peak host memory of a checked job in bytes: the supervisor and its workers together.
+///
+/// A device's own buffers are not counted, even where it shares the host's memory, because the
+/// OpenCL engine sizes them to what the device offers.
+pub fn host_memory(job: &Job, usage: Usage) -> u64 {
+    let for_shape = |shape| {
+        let sizes = Sizes::new(job, shape);
+        let mut searching = match usage.gpus as u64 {
+            0 => cpu_engine(job, &sizes, usage.threads),
+            gpus => gpus * opencl_engine(job, &sizes),
+        };
+        if usage.periodogram {
+            searching += periodogram(&sizes);
         }
-        lanes * (2 * shape.nsamples + 2 * notch + lane) + threads * thread + notch + kept
+        // The engines have freed their buffers by the time that sifting begins.
+        let sifting = match usage.sifting {
+            true => sifting(job, &sizes, usage.threads),
+            false => 0,
+        };
+        searching.max(sifting) + (PEAK * sizes.peaks(job) * job.trial_count() as f64) as u64
     };
-    let batches = match &job.input {
-        Input::Filterbank(bank) => {
-            let batch = host_dm_batch(bank);
-            (2 * batch).min(bank.dms.len()) * bank.series_len + batch * bank.freqs.len()
+    PROGRAM + usage.gpus as u64 * DRIVER + job.shapes().map(for_shape).max().unwrap_or(0)
+}
+
+/// The plan for series of one shape, without its large tables.
+struct Sizes {
+    shape: Shape,
+    /// Bytes in a series.
+    series: u64,
+    /// Bytes in the table of the filter that zaps frequencies, which works on twice as many.
+    notch: u64,
+    /// The ranges that have a trial period.
+    ranges: Vec<RangePlan>,
+}
+
+impl Sizes {
+    fn new(job: &Job, shape: Shape) -> Sizes {
+        let ranges = job.ranges.iter().map(|range| RangePlan::new(range, shape));
+        Sizes {
+            shape,
+            series: WORD * shape.nsamples as u64,
+            notch: WORD * Notch::len_for(&job.zap, shape).unwrap_or(0) as u64,
+            ranges: ranges.filter(|range| range.rows > 0).collect(),
+        }
+    }
+
+    /// The most that any range needs of something. A trial searches one range at a time.
+    fn most(&self, need: impl Fn(&RangePlan) -> u64) -> u64 {
+        self.ranges.iter().map(need).max().unwrap_or(0)
+    }
+
+    /// Bytes in the whole plan: the filter's table, and the transforms with their score factors.
+    fn plan(&self) -> u64 {
+        let words = |range: &RangePlan| (2 * range.widths.len() + 12) * range.transforms.len();
+        self.notch + WORD * self.ranges.iter().map(words).sum::<usize>() as u64
+    }
+
+    /// Bytes that a running trial keeps to find its peaks from: scores above `smin`, and quartiles.
+    fn trial_state(&self) -> u64 {
+        self.most(|range| {
+            let segments = range.segments.map_or(0, |segments| segments.count);
+            let quartiles = 6 * WORD * (range.widths.len() * segments) as u64;
+            quartiles + (POINT * noise::points(range)) as u64
+        })
+    }
+
+    /// The peaks that a trial is expected to keep.
+    fn peaks(&self, job: &Job) -> f64 {
+        let found: f64 = self.ranges.iter().map(noise::peaks).sum();
+        found.min(job.max_peaks as f64)
+    }
+}
+
+fn scores(range: &RangePlan) -> u64 {
+    range.rows as u64 * range.widths.len() as u64
+}
+
+/// Bytes that the CPU engine holds.
+fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+    let chunk = sizes.most(|range| {
+        let lengths = range.stages.iter().map(|stage| stage.len as u64);
+        let at_once = HOST_STAGE_SAMPLES.max(range.stages[0].len) as u64;
+        let segment = range.widths.len() * range.segments.map_or(0, |segments| segments.rows);
+        let held = scores(range).min(HOST_SCORES.max(2 * segment) as u64);
+        WORD * (lengths.sum::<u64>().min(at_once) + held)
+    });
+    // The series and its running sum, the filter's working space, and one chunk.
+    let trial = 2 * sizes.series + 2 * sizes.notch + chunk + sizes.trial_state();
+    let dm_groups = match &job.input {
+        Input::Filterbank(filterbank) => {
+            // One group may still be in use while the next is dedispersed.
+            let group = host_dm_batch(filterbank);
+            let delays = WORD * (group * filterbank.freqs.len()) as u64;
+            (2 * group).min(filterbank.dms.len()) as u64 * sizes.series + delays
         }
         Input::Series(_) => 0,
     };
-    4 * (job.shapes().map(words).max().unwrap_or(0) + batches) as u64 + PROGRAM as u64
+    engine_threads(job, threads) as u64 * trial
+        + threads as u64 * sizes.most(folding_scratch)
+        + sizes.plan()
+        + dm_groups
+}
+
+/// Bytes that a thread needs to fold any transform. Those of the longest series need the most.
+fn folding_scratch(range: &RangePlan) -> u64 {
+    let longest = range.transforms.iter().take_while(|t| t.stage == 0);
+    let bytes = longest.map(|transform| {
+        let words = pulsefold_kernels::room(transform.bins, transform.rows, &range.widths);
+        let page = pages::HUGE as u64;
+        // Besides the scratch there are two addresses for each row, a page to align it, and a page
+        // of the smaller scratch that it replaced.
+        (WORD * words as u64).next_multiple_of(page) + 16 * transform.rows as u64 + 2 * page
+    });
+    bytes.max().unwrap_or(0)
+}
+
+/// Bytes that the OpenCL engine holds on the host for one device, if the device has room for all
+/// the engine threads that it wants.
+fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
+    // The number of engine threads follows from the first series, which may be the shortest.
+    let shortest = job.shapes().map(|shape| shape.nsamples).min().unwrap_or(1);
+    let trials = job.trial_count() as u64;
+    let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);
+    let batch = (16 * MIB / sizes.series).clamp(1, 64);
+    let running = (threads * batch).min(trials);
+
+    // A queue's staging memory grows to its longest transfer. A filterbank goes up in blocks, and
+    // an audit fetches its own copy of the dedispersed series.
+    let (upload, fetched) = match &job.input {
+        Input::Series(_) => (sizes.series, 0),
+        Input::Filterbank(filterbank) => {
+            let unpacked = filterbank.freqs.len() as u64 * filterbank.nsamples as u64;
+            (unpacked.min(64 * MIB), sizes.series)
+        }
+    };
+    let staging = upload.max(sizes.notch).max(16 * MIB);
+    // Any engine thread may hold a running sum for an audit. One at a time also conditions a
+    // series again on the CPU.
+    let audits = threads * sizes.series + sizes.series + 2 * sizes.notch + fetched;
+    // Scores come back in tiles of 1024, each of which has a score above `smin`.
+    let tiles = sizes.most(|range| scores(range).min((1024.0 * noise::points(range)) as u64));
+    let tiles = WORD * (running * tiles).min(threads << 27);
+    threads * staging + audits + tiles + running * sizes.trial_state() + sizes.plan()
+}
+
+/// Bytes in a periodogram: each score as an integer and as a float, and each period with its bins.
+fn periodogram(sizes: &Sizes) -> u64 {
+    sizes.most(|range| 2 * WORD * scores(range) + 12 * range.rows as u64)
+}
+
+/// Bytes in the series that candidates are folded from.
+fn sifting(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+    // They are downsampled to about two samples in the shortest bin, and summed in 64 bits.
+    let bins = job.ranges.iter().map(|range| {
+        range.ffa.period_min / range.ffa.bins_min.max(range.fold.bins) as f64 / sizes.shape.tsamp
+    });
+    let factor = (bins.fold(f64::INFINITY, f64::min) / 2.0).max(1.0) as u64;
+    let summed = 2 * sizes.series / factor;
+    let dedispersed = match job.input {
+        Input::Filterbank(_) => sizes.series,
+        Input::Series(_) => 0,
+    };
+    let each = sizes.series + summed.max(dedispersed + 3 * sizes.notch);
+    let at_once = (128 * MIB / sizes.series).min(threads as u64).max(1);
+    let kept = (job.series_count() as u64 * summed).min(192 * MIB);
+    at_once * each + kept
+}
+
+/// What a search of white noise finds.
+mod noise {
+    use std::f64::consts::SQRT_2;
+
+    use pulsefold_core::plan::RangePlan;
+
+    /// The expected number of a range's scores above `smin`.
+    pub fn points(range: &RangePlan) -> f64 {
+        let share = |&width: &u32| share_above(range, width, range.peaks.smin);
+        range.rows as f64 * range.widths.iter().map(share).sum::<f64>()
+    }
+
+    /// The expected number of scores that also pass the threshold which follows the quartiles.
+    /// Neighbouring ones make one peak, so there are no more peaks than this.
+    pub fn peaks(range: &RangePlan) -> f64 {
+        let share = |&width: &u32| {
+            let fitted = range.segments.map_or(f64::MIN, |_| {
+                let [low, median, high] = [0.75, 0.5, 0.25].map(|share| level(range, width, share));
+                median + range.peaks.nstd * (high - low) / 1.349
+            });
+            share_above(range, width, range.peaks.smin.max(fitted))
+        };
+        range.rows as f64 * range.widths.iter().map(share).sum::<f64>()
+    }
+
+    /// The share of the scores at `width` that exceed `snr`.
+    ///
+    /// A score is the best boxcar of all phases. Overlapping boxcars are correlated, so a stretch
+    /// of `width` bins counts as about `snr` squared independent ones (Pickands 1969).
+    fn share_above(range: &RangePlan, width: u32, snr: f64) -> f64 {
+        let independent = ((1.0 + snr * snr) / f64::from(width)).min(1.0);
+        let tail = libm::erfc(snr / SQRT_2) / 2.0;
+        -libm::expm1(-(range.search.bins_max as f64) * independent * tail)
+    }
+
+    /// The S/N that `share` of the scores at `width` exceed, by bisection.
+    fn level(range: &RangePlan, width: u32, share: f64) -> f64 {
+        let (mut low, mut high) = (0.0, 8.0);
+        for _ in 0..12 {
+            let middle = (low + high) / 2.0;
+            match share_above(range, width, middle) > share {
+                true => low = middle,
+                false => high = middle,
+            }
+        }
+        low
+    }
 }
 
 #[cfg(test)]
@@ -89,7 +298,18 @@ mod tests {
             let range = SearchRange::new(period, 2.5 * period, fewest, most);
             let plan = RangePlan::new(&range, shape);
             let job = Job::new(Input::Series(vec![series.clone()]), vec![range]);
-            let each = host_memory(&job, 2) - host_memory(&job, 1);
+            let on = |threads| {
+                host_memory(
+                    &job,
+                    Usage {
+                        threads,
+                        gpus: 0,
+                        periodogram: false,
+                        sifting: false,
+                    },
+                )
+            };
+            let each = on(2) - on(1);
             for t in &plan.transforms {
                 assert!(each >= 4 * pulsefold_kernels::room(t.bins, t.rows, &plan.widths) as u64);
             }

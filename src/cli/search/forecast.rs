@@ -82,7 +82,15 @@ pub fn describe(job: &Job, threads: usize) -> String {
         "memory",
         format!(
             "{} {on_threads}",
-            HumanBytes(pulsefold_engine::memory::host_memory(job, threads))
+            HumanBytes(pulsefold_engine::memory::host_memory(
+                job,
+                pulsefold_engine::memory::Usage {
+                    threads,
+                    gpus: 0,
+                    periodogram: false,
+                    sifting: false
+                }
+            ))
         ),
     );
     let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
