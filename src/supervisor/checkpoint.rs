@@ -1,4 +1,4 @@
-//! The checkpoint file, whose format `docs/tasks.md` gives.
+//! The checkpoint file, whose format `docs/stored-formats.md` gives.
 
 use std::collections::BTreeMap;
 

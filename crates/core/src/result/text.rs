@@ -1,4 +1,4 @@
-//! The `result` file, whose format `docs/tasks.md` gives. One outcome has exactly one spelling.
+//! The `result` file, whose format `docs/stored-formats.md` gives. One outcome has exactly one spelling.
 
 use std::fmt::Write as _;
 use std::io::Read;
