@@ -22,7 +22,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let inventory = devices::discover(Depth::Thorough);
+    let inventory = devices::discover(Depth::Thorough, &devices::process::Launcher::ThisProgram);
     super::print(&match args.format {
         Format::Text => report::text(&inventory),
         Format::Json => format!("{:#}\n", report::json(&inventory)),

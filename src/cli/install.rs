@@ -94,7 +94,7 @@ fn app_name(text: &str) -> Result<String, &'static str> {
 }
 
 fn usable_cards() -> Vec<Card> {
-    let inventory = devices::discover(Depth::Thorough);
+    let inventory = devices::discover(Depth::Thorough, &devices::process::Launcher::ThisProgram);
     let card = |device: &devices::Device| Card {
         name: device
             .info

@@ -27,7 +27,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(target: &Target, serial: u64, events: Sender<Event>) -> Result<Worker> {
-        let mut command = process::own_command().context("cannot find this program's file")?;
+        let mut command = process::Launcher::ThisProgram
+            .command()
+            .context("cannot find this program's file")?;
         command.arg("worker");
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped());

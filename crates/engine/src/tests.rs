@@ -40,8 +40,8 @@ fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Arc<Gpu>> {
 
 fn launches_of(periods: Option<u32>) -> Settings {
     Settings {
-        ffa_block: periods,
-        ffa_block_fetch: periods,
+        launch_cap: periods,
+        fetch_launch_cap: periods,
         ..Settings::default()
     }
 }

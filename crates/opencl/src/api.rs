@@ -6,12 +6,17 @@
 use std::ffi::{c_char, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
+use std::sync::Mutex;
 
 use libloading::Library;
 use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, error_text};
 
 /// More platforms or devices than this from one driver is a count that was never set.
 const MOST_LISTED: usize = 64;
+
+/// Held while drivers are loaded, listed and asked for a context. Some loaders and drivers set
+/// themselves up in their first call, and are not safe for threads until it has returned.
+pub static STARTING: Mutex<()> = Mutex::new(());
 
 /// Any OpenCL object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

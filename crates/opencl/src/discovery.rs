@@ -1,17 +1,18 @@
 //! Running one probe for each vendor, side by side, and making sense of how each ended.
 
 use std::io::{BufRead, BufReader, Read};
+use std::panic::resume_unwind;
 use std::process::{Child, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
 use super::host;
 use super::inventory::{Device, DeviceId, Driver, Inventory, Platform};
-use super::probe::{Found, Report};
+use super::probe::{self, Found, Report};
 use super::problem::Problem;
 use super::settings::deadline;
 use super::vendors::{self, Listing, Route};
-use crate::process;
+use crate::process::{self, Launcher};
 
 /// How hard to look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,39 +23,78 @@ pub enum Depth {
     Thorough,
 }
 
-/// Every OpenCL device, and why any cannot be used. This process loads no driver.
-pub fn discover(depth: Depth) -> Inventory {
+/// Lists every OpenCL device, and says why any cannot be used.
+///
+/// This process loads no driver: `launcher` is started once for each vendor, as a probe.
+pub fn discover(depth: Depth, launcher: &Launcher) -> Inventory {
     let mut listings = vendors::listed();
     let unlisted = listings.is_empty();
     if unlisted {
         // Apple's OpenCL and Wine's list no vendors, and a loader may know of other places.
-        listings.push(Listing {
-            source: "the loader".into(),
-            library: None,
-            problem: None,
-            turn: 0,
-        });
+        listings.push(Listing::of_loader());
     }
     let thorough = depth == Depth::Thorough || listings.len() > 1;
     let patience = deadline("PULSEFOLD_PROBE_SECONDS", 20.0);
-    let outcomes: Vec<Outcome> = std::thread::scope(|scope| {
-        let start =
-            |listing| scope.spawn(move || Outcome::of(listing, unlisted, thorough, patience));
+    let run = |listing: &Listing| match listing.library.is_some() || unlisted {
+        true => Outcome::of(launcher, listing, thorough, patience),
+        false => Ok(Outcome::default()),
+    };
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let start = |listing| scope.spawn(move || run(listing));
         let threads: Vec<_> = listings.iter().map(start).collect();
         threads
             .into_iter()
-            .filter_map(|thread| thread.join().ok())
+            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
             .collect()
     });
     let mut inventory = Inventory::default();
+    let mut probed = true;
     for (listing, outcome) in listings.into_iter().zip(outcomes) {
-        outcome.add_to(&mut inventory, listing, unlisted);
+        match outcome {
+            Ok(outcome) => outcome.add_to(&mut inventory, listing, unlisted),
+            Err(problem) => {
+                inventory.add_once(problem);
+                probed = false;
+            }
+        }
     }
+    if unlisted && probed && inventory.drivers.is_empty() {
+        inventory.problems.push(Problem::no_opencl());
+    }
+    complete(inventory, depth)
+}
+
+/// Lists the devices that the system's OpenCL loader shows, by loading it into this process.
+///
+/// [`Gpu::open`](crate::Gpu::open) opens these devices in the same process. Neither function
+/// starts a child, ends the process, or changes its environment, its output or its error dialogs.
+/// But every installed driver runs here, so one that crashes or hangs takes the caller with it.
+pub fn discover_in_this_process() -> Inventory {
+    let reports = probe::in_this_process();
+    let mut inventory = Inventory::default();
+    if let Some(Report::NoLoader(error)) = reports.iter().find(|r| matches!(r, Report::NoLoader(_)))
+        && !vendors::listed().is_empty()
+    {
+        inventory.problems.push(Problem::loader_needed(error));
+    }
+    let end = End::Done;
+    Outcome { reports, end }.add_to(&mut inventory, Listing::of_loader(), true);
+    for device in inventory.devices_mut() {
+        device.id.route = Route::InProcess;
+    }
+    if inventory.drivers.is_empty() && inventory.problems.is_empty() {
+        inventory.problems.push(match vendors::listed().is_empty() {
+            true => Problem::no_opencl(),
+            false => Problem::no_devices("The OpenCL loader"),
+        });
+    }
+    complete(inventory, Depth::Quick)
+}
+
+/// Numbers the devices and, if a GPU may be missing, asks the operating system for the reason.
+fn complete(mut inventory: Inventory, depth: Depth) -> Inventory {
     for (number, device) in inventory.devices_mut().enumerate() {
         device.number = number;
-    }
-    if unlisted && inventory.drivers.is_empty() {
-        inventory.problems.push(Problem::no_opencl());
     }
     let troubled = inventory.all_problems().next().is_some();
     if troubled || depth == Depth::Thorough || inventory.gpus().is_empty() {
@@ -74,23 +114,30 @@ struct Outcome {
 enum End {
     #[default]
     Done,
-    NotStarted(String),
     Crashed(String),
     Hung(Duration),
 }
 
 impl Outcome {
-    fn of(listing: &Listing, unlisted: bool, thorough: bool, patience: Duration) -> Outcome {
-        if listing.library.is_none() && !unlisted {
-            return Outcome::default();
+    /// Runs one probe. The error is a problem of the launcher, for which no driver is to blame.
+    fn of(
+        launcher: &Launcher,
+        listing: &Listing,
+        thorough: bool,
+        patience: Duration,
+    ) -> Result<Outcome, Problem> {
+        let child = start(launcher, listing, thorough)
+            .map_err(|error| Problem::probe_not_started(launcher, &error.to_string()))?;
+        let outcome = Outcome::follow(child, patience);
+        if !outcome.reports.is_empty() {
+            return Ok(outcome);
         }
-        match start(listing, thorough) {
-            Ok(child) => Outcome::follow(child, patience),
-            Err(error) => Outcome {
-                reports: Vec::new(),
-                end: End::NotStarted(error.to_string()),
-            },
-        }
+        let how = match outcome.end {
+            End::Done => "it reported nothing".to_owned(),
+            End::Crashed(status) => status,
+            End::Hung(time) => format!("no answer within {} s", time.as_secs_f64()),
+        };
+        Err(Problem::probe_silent(launcher, &how))
     }
 
     fn follow(mut child: Child, patience: Duration) -> Outcome {
@@ -187,7 +234,6 @@ impl Outcome {
         }
         let ending = match self.end {
             End::Done => None,
-            End::NotStarted(error) => Some(Problem::no_probe(&error)),
             End::Crashed(how) => Some(Problem::crashed(&library, &step, &how)),
             End::Hung(time) => Some(Problem::hung(&library, &step, time.as_secs_f64())),
         };
@@ -201,9 +247,8 @@ impl Outcome {
                 found[platform].devices[device].1.clone_from(&ending);
             }
         }
-        let is_new = |new: &Problem| inventory.problems.iter().all(|old| old.kind != new.kind);
-        if let Some(problem) = loader_problem.filter(is_new) {
-            inventory.problems.push(problem);
+        if let Some(problem) = loader_problem {
+            inventory.add_once(problem);
         }
         if found.is_empty() && problems.is_empty() {
             if unlisted {
@@ -229,8 +274,8 @@ impl Outcome {
     }
 }
 
-fn start(listing: &Listing, thorough: bool) -> std::io::Result<Child> {
-    let mut command = process::own_command()?;
+fn start(launcher: &Launcher, listing: &Listing, thorough: bool) -> std::io::Result<Child> {
+    let mut command = launcher.command()?;
     command.arg("probe").args(thorough.then_some("--thorough"));
     if let Some(vendor) = &listing.library {
         command.arg("--").arg(vendor);

@@ -18,6 +18,7 @@ use super::pace::{Budget, Pace};
 use super::program::Program;
 use super::queue::Queue;
 use super::settings::Settings;
+use super::vendors::Route;
 use super::watch::{self, InDriver};
 
 /// The profile's key for the kernels' speeds, and how many of them it holds.
@@ -61,17 +62,35 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Gpu {
-    /// Loads the device's driver into this process, which `DeviceId::confine` should have set up.
+    /// Loads the device's driver into this process and makes a context.
+    ///
+    /// For an `id` from [`discover`](crate::discover), this process should be a worker that
+    /// [`DeviceId::confine`] has set up. An `id` from
+    /// [`discover_in_this_process`](crate::discover_in_this_process) needs no preparation.
     pub fn open(id: &DeviceId, settings: Settings) -> Result<Gpu, Fault> {
+        Gpu::open_limited(id, settings, |_| {})
+    }
+
+    /// Like [`Gpu::open`], but `limit` may first lower what the device claims. Launches and
+    /// buffers are then held to those limits, so that one device can stand in for a weaker one.
+    pub fn open_limited(
+        id: &DeviceId,
+        settings: Settings,
+        limit: impl FnOnce(&mut Info),
+    ) -> Result<Gpu, Fault> {
+        let _turn = lock(&api::STARTING);
         let _inside = InDriver::slow();
-        host::no_error_dialogs();
+        if id.route != Route::InProcess {
+            host::no_error_dialogs();
+        }
         let attempt = || -> anyhow::Result<_> {
             let platform = id.route.platforms()?.into_iter().nth(id.platform_index);
             let platform = platform.ok_or_else(|| anyhow::anyhow!("its platform is gone"))?;
             let device = platform.devices()?.into_iter().nth(id.device_index);
             let device = device.ok_or_else(|| anyhow::anyhow!("its driver no longer lists it"))?;
-            let info = Info::query(Query(&platform.api, device))?;
+            let mut info = Info::query(Query(&platform.api, device))?;
             anyhow::ensure!(info.name == id.name, "{} has taken its place", info.name);
+            limit(&mut info);
             Gpu::on(platform, device, id.clone(), info, settings)
         };
         attempt().map_err(|error| Fault::Unavailable(format!("{error:#}")))
@@ -136,7 +155,7 @@ impl Gpu {
     /// `limit` may lower what the device claims; launches and buffers are held to that.
     #[cfg(any(test, feature = "test-device"))]
     pub fn for_tests(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Gpu> {
-        use super::vendors::{Route, loader_name};
+        use super::vendors::loader_name;
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = lock(&ONE_AT_A_TIME);
         let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();

@@ -251,6 +251,13 @@ impl Inventory {
         told.join(" ") + " `pulsefold devices` shows more."
     }
 
+    /// Adds a problem of the whole computer, unless another probe has met one of its kind.
+    pub(super) fn add_once(&mut self, problem: Problem) {
+        if self.problems.iter().all(|old| old.kind != problem.kind) {
+            self.problems.push(problem);
+        }
+    }
+
     pub(super) fn unfit_loader(&self, how: &str) -> Problem {
         Problem::unfit_loader(self.loader.as_deref().unwrap_or("The OpenCL loader"), how)
     }

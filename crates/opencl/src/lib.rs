@@ -30,14 +30,14 @@ mod vendors;
 mod watch;
 
 pub use cache::{Profile, cache_dir};
-pub use discovery::{Depth, discover};
+pub use discovery::{Depth, discover, discover_in_this_process};
 pub use fault::Fault;
 pub use gpu::{Buffer, Gpu};
 pub use info::Info;
 pub use inventory::{Device, DeviceId, Inventory};
 pub use probe::probe;
-
-pub use program::Kernel;
+pub use problem::Problem;
+pub use program::{Kernel, Program};
 pub use queue::{Arg, Queue, Work};
 pub use settings::{Settings, Sleep};
 pub use watch::{patience, watch};

@@ -2,14 +2,15 @@
 //! can be put down to a step, and what was found before it is kept.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{Read, Write};
+use std::sync::Mutex;
 
 use opencl3::device::*;
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
 use serde::{Deserialize, Serialize};
 
-use super::api::{Failed, Handle, Loaded, Platform, Unloadable};
+use super::api::{Failed, Handle, Loaded, Platform, STARTING, Unloadable};
+use super::gpu::lock;
 use super::host;
 use super::info::{Info, Query};
 use super::problem::Problem;
@@ -52,17 +53,12 @@ pub(super) struct Found {
     pub devices: Vec<(Info, Option<Problem>)>,
 }
 
-struct Reporter(std::sync::Mutex<File>);
+/// Where reports go: to the parent of a probe, or into a list in this process.
+struct Reporter<'a>(&'a (dyn Fn(Report) + Sync));
 
-impl Reporter {
+impl Reporter<'_> {
     fn send(&self, report: Report) {
-        let line = serde_json::to_string(&report).unwrap_or_default() + "\n";
-        if super::gpu::lock(&self.0)
-            .write_all(line.as_bytes())
-            .is_err()
-        {
-            process::exit_now(1);
-        }
+        (self.0)(report);
     }
 
     fn step(&self, step: &str) {
@@ -77,15 +73,43 @@ impl Reporter {
     }
 }
 
-/// Reports on `vendor`'s library, or without one on all that the loader shows, and ends the
-/// process. A context is slow to make, so it is tried only if `thorough` or there is a choice.
+/// The whole of a probe process, which [`discover`](crate::discover) starts as
+/// `PROGRAM probe [--thorough] [-- VENDOR]`. It reports on `vendor`'s library, or without one on
+/// everything that the loader shows, and then ends the process.
+///
+/// A context is slow to make, so devices are tried only if `thorough` is set or there are several.
 pub fn probe(vendor: Option<OsString>, thorough: bool) -> std::io::Result<()> {
-    let out = Reporter(process::private_stdout()?.into());
+    let out = Mutex::new(process::private_stdout()?);
     host::no_error_dialogs();
+    // The parent holds the other end of the input, so this read returns when the parent ends.
     std::thread::spawn(|| {
         let _ = std::io::stdin().read(&mut [0]);
         process::exit_now(1)
     });
+    let write = |report: Report| {
+        let line = serde_json::to_string(&report).unwrap_or_default() + "\n";
+        if lock(&out).write_all(line.as_bytes()).is_err() {
+            process::exit_now(1);
+        }
+    };
+    examine(vendor, thorough, &Reporter(&write));
+    process::exit_now(0)
+}
+
+/// The reports that a probe of the system's loader would send, made in the calling process.
+pub(super) fn in_this_process() -> Vec<Report> {
+    let _turn = lock(&STARTING);
+    let reports = Mutex::new(Vec::new());
+    examine(
+        None,
+        false,
+        &Reporter(&|report| lock(&reports).push(report)),
+    );
+    std::mem::take(&mut lock(&reports))
+}
+
+/// Sends a report before it loads anything, so a probe that sends none has met no driver.
+fn examine(vendor: Option<OsString>, thorough: bool, out: &Reporter) {
     let mut platforms = Vec::new();
     if let Some(vendor) = &vendor {
         out.step("its start-up code");
@@ -97,18 +121,17 @@ pub fn probe(vendor: Option<OsString>, thorough: bool) -> std::io::Result<()> {
             .map_err(|error| out.unloadable(error))
             .unwrap_or_default();
         for platform in &platforms {
-            out.send(Report::Platform(describe(platform, &out)));
+            out.send(Report::Platform(describe(platform, out)));
         }
     }
     if vendor.is_none() || cfg!(unix) && !platforms.is_empty() {
         let own = vendor.is_some().then_some(&platforms[..]);
-        if let Some(shown) = ask_loader(own, &out) {
+        if let Some(shown) = ask_loader(own, out) {
             platforms = shown;
         }
     }
-    try_contexts(&platforms, thorough, &out);
+    try_contexts(&platforms, thorough, out);
     out.send(Report::Done);
-    process::exit_now(0)
 }
 
 /// The loader's platforms, if it shows what the vendor itself did and nothing else.

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::process::Launcher;
+
+const NAME_THE_PROGRAM: &str = "Give the path of the pulsefold program as the worker";
 const REINSTALL: &str = "Reinstall the graphics driver; if its card is gone, uninstall it";
 
 /// Something that a person can put right.
@@ -44,6 +47,14 @@ impl Problem {
         let cause =
             format!("The OpenCL loader cannot be used ({error}), so BOINC sees no OpenCL GPU");
         let cure = "Install ocl-icd-libopencl1 or ocl-icd; pulsefold itself works without";
+        problem("no_loader", cause, cure)
+    }
+
+    /// Drivers are installed, but this process can reach them only through a loader.
+    pub(super) fn loader_needed(error: &str) -> Problem {
+        let cause = format!("The OpenCL loader cannot be used ({error})");
+        let cure = "Install the OpenCL loader (ocl-icd-libopencl1 or ocl-icd on Linux), or use a \
+                    worker program, which needs none";
         problem("no_loader", cause, cure)
     }
 
@@ -123,13 +134,39 @@ impl Problem {
         )
     }
 
-    pub(super) fn no_probe(error: &str) -> Problem {
-        let cause = format!("pulsefold cannot start a copy of itself to look for GPUs: {error}");
-        problem(
-            "no_probe",
-            cause,
-            "Free some memory, or allow pulsefold in the virus scanner",
-        )
+    /// The operating system would not start the probe.
+    pub(super) fn probe_not_started(launcher: &Launcher, error: &str) -> Problem {
+        match launcher {
+            Launcher::ThisProgram => problem(
+                "no_probe",
+                format!("pulsefold cannot start a copy of itself to look for GPUs: {error}"),
+                "Free some memory, or allow pulsefold in the virus scanner",
+            ),
+            Launcher::Program(path) => problem(
+                "no_probe",
+                format!(
+                    "{} cannot be started to look for GPUs: {error}",
+                    path.display()
+                ),
+                NAME_THE_PROGRAM,
+            ),
+        }
+    }
+
+    /// The probe started but sent no report, so it never came as far as loading a driver.
+    pub(super) fn probe_silent(launcher: &Launcher, how: &str) -> Problem {
+        let (program, cure) = match launcher {
+            Launcher::ThisProgram => (
+                "A copy of this program".to_owned(),
+                "If it is pulsefold, free some memory, allow it in the virus scanner and check \
+                 PULSEFOLD_LAUNCHER; if not, name the pulsefold program as the worker",
+            ),
+            Launcher::Program(path) => (path.display().to_string(), NAME_THE_PROGRAM),
+        };
+        let cause = format!(
+            "{program} was started to look for GPUs, but did not answer as pulsefold does ({how})"
+        );
+        problem("no_probe", cause, cure)
     }
 
     #[cfg(unix)]

@@ -1,31 +1,49 @@
-//! Running this program as a child that cannot outlive its parent.
+//! Child processes that cannot outlive their parent, and what a child that loads a driver needs.
 
 use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 
-/// Names a program, with arguments, through which every child is started: an emulator or debugger.
-const LAUNCHER: &str = "PULSEFOLD_LAUNCHER";
+/// The variable that names a wrapper, with its arguments, through which every child is started.
+/// It is meant for an emulator or a debugger.
+const WRAPPER: &str = "PULSEFOLD_LAUNCHER";
 
-/// A command that runs this program again, with no console window. Start it with [`spawn`].
-///
-/// On Linux the child is killed when the *thread* that started it ends.
-pub fn own_command() -> io::Result<Command> {
-    let launcher = std::env::var(LAUNCHER).unwrap_or_default();
-    let mut words = launcher.split_whitespace();
-    let program = std::env::current_exe()?;
-    let mut command = match words.next() {
-        Some(first) => {
-            let mut command = Command::new(first);
-            command.args(words).arg(program);
-            command
-        }
-        // An upgrade has replaced the file. This link still leads to the version that is running.
-        None if cfg!(target_os = "linux") && !program.exists() => Command::new("/proc/self/exe"),
-        None => Command::new(program),
-    };
-    os::prepare(&mut command);
-    Ok(command)
+/// The program that is started as a probe or a worker. Its `probe` command must call
+/// [`probe`](crate::probe()).
+#[derive(Clone, Debug)]
+pub enum Launcher {
+    /// The program that is running now.
+    ThisProgram,
+    /// Another program. A bare name is looked up in `PATH`.
+    Program(PathBuf),
+}
+
+impl Launcher {
+    /// A command that runs the program with no console window. Start it with [`spawn`].
+    ///
+    /// On Linux the child is killed when the *thread* that started it ends.
+    pub fn command(&self) -> io::Result<Command> {
+        let wrapper = std::env::var(WRAPPER).unwrap_or_default();
+        let mut words = wrapper.split_whitespace();
+        let program = match self {
+            Launcher::ThisProgram => std::env::current_exe()?,
+            Launcher::Program(path) => path.clone(),
+        };
+        let replaced = matches!(self, Launcher::ThisProgram) && !program.exists();
+        let mut command = match words.next() {
+            Some(first) => {
+                let mut command = Command::new(first);
+                command.args(words).arg(program);
+                command
+            }
+            // An upgrade has replaced the file, but this link leads to the version that is running.
+            None if replaced && cfg!(target_os = "linux") => Command::new("/proc/self/exe"),
+            None => Command::new(program),
+        };
+        os::prepare(&mut command);
+        Ok(command)
+    }
 }
 
 /// Starts a child which the system kills when this process ends, where the system offers that.

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// Most trial periods in one launch.
-    pub ffa_block: Option<u32>,
+    pub launch_cap: Option<u32>,
     /// The same for the launches that fetch rows from the series.
-    pub ffa_block_fetch: Option<u32>,
+    pub fetch_launch_cap: Option<u32>,
     /// Most milliseconds of work queued at once, in place of the device's default.
     pub launch_ms: Option<f64>,
     /// This task's part of the device, above 0 and up to 1.
@@ -33,8 +33,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
-            ffa_block: None,
-            ffa_block_fetch: None,
+            launch_cap: None,
+            fetch_launch_cap: None,
             launch_ms: None,
             share: 1.0,
             max_buffer_mib: None,

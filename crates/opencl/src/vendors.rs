@@ -19,6 +19,9 @@ pub enum Route {
     },
     /// Straight to the vendor's library: on Windows, and where the loader is missing or unfit.
     Direct { vendor: OsString },
+    /// Through the system's loader, inside a program that chose to load OpenCL itself. The
+    /// settings of that process are its own business, so opening a device changes none.
+    InProcess,
 }
 
 impl Route {
@@ -26,6 +29,7 @@ impl Route {
     pub fn platforms(&self) -> Result<Vec<Platform>, Unloadable> {
         match self {
             Route::Loader { loader, .. } => Loaded::open(loader.as_ref())?.platforms_as_loader(),
+            Route::InProcess => Loaded::open(loader_name().as_ref())?.platforms_as_loader(),
             Route::Direct { vendor } => Loaded::open(vendor.as_ref())?.platforms_as_vendor(),
         }
     }
@@ -34,6 +38,7 @@ impl Route {
         match self {
             Route::Loader { vendor, .. } => vendor.as_ref(),
             Route::Direct { vendor } => Some(vendor),
+            Route::InProcess => None,
         }
     }
 
@@ -72,6 +77,16 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Stands for all the drivers that the system's loader finds by itself.
+    pub(super) fn of_loader() -> Listing {
+        Listing {
+            source: "the loader".into(),
+            library: None,
+            problem: None,
+            turn: 0,
+        }
+    }
+
     pub(super) fn new(source: impl Into<String>, library: impl Into<OsString>) -> Listing {
         Listing {
             source: source.into(),
@@ -152,8 +167,11 @@ fn read_icd(path: &Path) -> Listing {
     let read = std::fs::File::open(path).and_then(|file| {
         std::io::Read::read_to_end(&mut std::io::Read::take(file, 1 << 14), &mut bytes)
     });
-    let text = pulsefold_support::text::decode(&bytes);
-    let line = text.lines().map(str::trim).find(|line| !line.is_empty());
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let line = text
+        .split(['\r', '\n'])
+        .map(str::trim)
+        .find(|line| !line.is_empty());
     let problem = match (read, line) {
         (Err(error), _) => Some(Problem::unreadable_icd(&source, &error.to_string())),
         (_, None) => Some(Problem::unreadable_icd(&source, "it is empty")),

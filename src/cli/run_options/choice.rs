@@ -75,8 +75,8 @@ impl Place {
         let share = tuning.instances_per_device.map(|n| 1.0 / f64::from(n));
         let cache_dir = devices::cache_dir(allotment.and_then(|a| a.project_dir.as_deref()));
         let settings = Settings {
-            ffa_block: tuning.ffa_block,
-            ffa_block_fetch: tuning.ffa_block_fetch,
+            launch_cap: tuning.ffa_block,
+            fetch_launch_cap: tuning.ffa_block_fetch,
             launch_ms: tuning.launch_ms,
             share: (share.or(allotted_share).filter(|&share| share > 0.0))
                 .map_or(1.0, |s| s.min(1.0)),
@@ -156,7 +156,7 @@ impl RunOptions {
             return Ok(on_cpu());
         }
 
-        let inventory = devices::discover(Depth::Quick);
+        let inventory = devices::discover(Depth::Quick, &devices::process::Launcher::ThisProgram);
         files.warn_of_idle_headings(&inventory.devices());
         let picked = match assigned.flatten() {
             Some(gpu) => inventory.assigned(gpu).map(|device| vec![device]),

@@ -21,7 +21,7 @@ impl RunOptions {
         }
         let mut failure = None;
         for target in self.choose(&Place::default())?.targets {
-            let mut command = process::own_command()?;
+            let mut command = process::Launcher::ThisProgram.command()?;
             command.args(std::env::args_os().skip(1));
             command.env(TARGET, serde_json::to_string(&target)?);
             target.confine(&mut command);

@@ -92,7 +92,7 @@ impl<'a> Link<'a> {
             groups: 0..step.groups as u32,
             group_size: self.device.group,
             cost: step.cost as f64,
-            periods_per_group: 0,
+            elements_per_group: 0,
             fetch: false,
             stage: step.stage,
         };
@@ -179,7 +179,7 @@ impl<'a> Link<'a> {
         self.queue.read(outbox.buffer(), 0, &mut words)?;
         self.outbox = outbox;
 
-        if words[len + parts] != self.queue.expected_ledger() {
+        if words[len + parts] != self.queue.expected_launch_count() {
             return Err(Fault::wrong_answer(
                 "it lost a launch, an upload or its memory, as after a reset",
             ));

@@ -46,7 +46,7 @@ struct Launch {
     entry: Entry,
     /// `None` for `Pass::Downsample`.
     kernel: Option<(Source, Arc<Built>)>,
-    periods_per_group: usize,
+    elements_per_group: usize,
 }
 
 impl Scorer {
@@ -117,7 +117,7 @@ impl Scorer {
         };
         link.upload(&mut unit.table, &passes.table)?;
         for (pass, entry) in passes.launches {
-            let (source, periods_per_group) = match pass {
+            let (source, elements_per_group) = match pass {
                 Pass::Downsample => (None, 0),
                 Pass::Fold(index, ..) => (
                     Some(&layout.folders[index].source),
@@ -142,7 +142,7 @@ impl Scorer {
                 pass,
                 entry,
                 kernel: kernel.transpose()?,
-                periods_per_group,
+                elements_per_group,
             });
         }
         Ok(self.units.entry(key).or_insert(Arc::new(unit)).clone())
@@ -176,7 +176,7 @@ impl Scorer {
             pass,
             entry,
             kernel,
-            periods_per_group,
+            elements_per_group,
         } in &unit.launches
         {
             let mut args = vec![unit.table.arg(), number(entry.pieces), number(entry.hints)];
@@ -224,7 +224,7 @@ impl Scorer {
                 groups: 0..entry.groups as u32,
                 group_size: source.group,
                 cost: entry.cost,
-                periods_per_group: *periods_per_group as u32,
+                elements_per_group: *elements_per_group as u32,
                 fetch,
                 stage,
             };

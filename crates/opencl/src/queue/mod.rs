@@ -47,8 +47,8 @@ pub struct Work {
     /// Operations for all these groups, roughly even among them.
     pub cost: f64,
     /// For the volunteer's caps on a launch; 0 if they do not apply.
-    pub periods_per_group: u32,
-    /// Whether the cap is `ffa_block_fetch` rather than `ffa_block`.
+    pub elements_per_group: u32,
+    /// Whether the cap is `fetch_launch_cap` rather than `launch_cap`.
     pub fetch: bool,
     pub stage: &'static str,
 }
@@ -77,7 +77,7 @@ pub struct Queue<'a> {
     shared: Arc<Shared>,
     handle: Handle,
     ledger: Buffer,
-    expected_ledger: u32,
+    expected_launch_count: u32,
     pending: VecDeque<Pending>,
     /// Expected seconds of the commands since the last flush, if there are any.
     unflushed: Option<f64>,
@@ -114,7 +114,7 @@ impl<'a> Queue<'a> {
             shared: Arc::clone(shared),
             handle,
             ledger,
-            expected_ledger: start,
+            expected_launch_count: start,
             pending: VecDeque::new(),
             unflushed: None,
             front_since: Instant::now(),
@@ -135,8 +135,8 @@ impl<'a> Queue<'a> {
     }
 
     /// What the ledger holds once everything queued so far has run: each launch adds one.
-    pub fn expected_ledger(&self) -> u32 {
-        self.expected_ledger
+    pub fn expected_launch_count(&self) -> u32 {
+        self.expected_launch_count
     }
 
     /// Complete after `finish` or `read`.
@@ -185,7 +185,7 @@ impl<'a> Queue<'a> {
             };
             let queued = Instant::now();
             let event = self.enqueue(kernel, args, first..first + groups, work.group_size)?;
-            self.expected_ledger = self.expected_ledger.wrapping_add(1);
+            self.expected_launch_count = self.expected_launch_count.wrapping_add(1);
             let launch = Some((Arc::clone(&kernel.pace), each * f64::from(groups)));
             self.push(Pending {
                 event,
@@ -203,11 +203,11 @@ impl<'a> Queue<'a> {
     fn most_groups(&self, work: &Work) -> u32 {
         let Shared { settings, info, .. } = &*self.shared;
         let cap = if work.fetch {
-            settings.ffa_block_fetch
+            settings.fetch_launch_cap
         } else {
-            settings.ffa_block
+            settings.launch_cap
         };
-        let capped = cap.and_then(|periods| periods.checked_div(work.periods_per_group));
+        let capped = cap.and_then(|periods| periods.checked_div(work.elements_per_group));
         // NVIDIA's grids were 16 bits wide before Kepler, and many drivers count items in 31.
         let old =
             info.opencl < (1, 2) || info.compute_capability.is_some_and(|(major, _)| major < 3);

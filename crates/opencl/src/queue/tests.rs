@@ -15,7 +15,7 @@ fn work(groups: Range<u32>, group_size: usize) -> Work {
         groups,
         group_size,
         cost: 1.0,
-        periods_per_group: 2,
+        elements_per_group: 2,
         fetch: false,
         stage: "add",
     }
@@ -26,7 +26,7 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
     // Once as a CPU with plain staging memory, and once as a GPU with pinned.
     for is_cpu in [true, false] {
         let settings = Settings {
-            ffa_block: Some(7),
+            launch_cap: Some(7),
             ..Settings::default()
         };
         let Some(gpu) = Gpu::for_tests(settings, |info| info.is_cpu = is_cpu) else {
@@ -37,7 +37,7 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
         let pause = || _ = pauses.fetch_add(1, Relaxed);
         let (buffer, mut queue) = (gpu.buffer(200_000).unwrap(), gpu.queue().unwrap());
         queue.set_pause(&pause);
-        let start = queue.expected_ledger();
+        let start = queue.expected_launch_count();
         for (index, part) in [1, 2, 3, 4, 5].into_iter().enumerate() {
             queue
                 .write_with(&buffer, index * 40_000, 40_000, |words| words.fill(part))
@@ -60,11 +60,14 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
         );
         let launches = queue.timings().launches;
         assert!(launches >= 10 && pauses.load(Relaxed) >= 10);
-        assert_eq!(queue.expected_ledger(), start.wrapping_add(launches as u32));
+        assert_eq!(
+            queue.expected_launch_count(),
+            start.wrapping_add(launches as u32)
+        );
         let ledger = std::mem::replace(&mut queue.ledger, buffer);
         let mut held = [0];
         queue.read(&ledger, 0, &mut held).unwrap();
-        assert_eq!(held[0], queue.expected_ledger());
+        assert_eq!(held[0], queue.expected_launch_count());
     }
 }
 
