@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Result, ensure};
-use clap::{Args, FromArgMatches};
+use anyhow::Result;
+use clap::{Args, FromArgMatches, ValueEnum};
 
 use pulsefold_core::CheckedJob;
-use pulsefold_core::job::{MAX_CHANNELS, MAX_DM};
-use pulsefold_input::{Data, Flags, Format, Ifs, Outline, Preparation, Request, Span};
-use pulsefold_support::bounds::within;
+use pulsefold_input::{Data, Flags, Outline, Preparation, Request, Span, allowed};
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text::{count, number};
 
 const INPUT: &str = "Input";
@@ -44,17 +43,17 @@ pub struct SearchOptions {
     #[command(flatten)]
     flags: RseekFlags,
     /// Keep only the N strongest peaks of each trial [default: 5000]
-    #[arg(long, value_name = "N", value_parser = from_one_to::<1_000_000>, help_heading = PERIODS)]
+    #[arg(long, value_name = "N", value_parser = |word: &str| allowed::max_peaks(count(word)?), help_heading = PERIODS)]
     max_peaks: Option<usize>,
     /// List harmonics as candidates of their own
     #[arg(long, help_heading = PERIODS)]
     keep_harmonics: bool,
 
     /// DMs in pc/cm^3: the trials of a filterbank [default: up to 1000], or the time series to keep
-    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = dms, allow_hyphen_values = true, help_heading = TRIALS)]
+    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::dms(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     dm: Option<Span>,
     /// Accelerations in m/s^2, positive away from us [default: 0]
-    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = accelerations, allow_hyphen_values = true, help_heading = TRIALS)]
+    #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::accelerations(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     acc: Option<Span>,
 
     /// Remove the frequencies in a PRESTO .birds or .zaplist file; may be repeated
@@ -64,26 +63,26 @@ pub struct SearchOptions {
     #[arg(long, value_name = "FILE", help_heading = INTERFERENCE)]
     mask: Option<PathBuf>,
     /// Drop channels, counted from 0 in the file's order, such as 0:15,200
-    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = channels, help_heading = INTERFERENCE)]
+    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = |word: &str| allowed::channels(word.parse()?), help_heading = INTERFERENCE)]
     mask_channels: Vec<Span>,
     /// Drop the channels that overlap these ranges in MHz, such as 1525:1560
-    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = stepless, help_heading = INTERFERENCE)]
+    #[arg(long, value_name = "LO:HI,...", value_delimiter = ',', value_parser = |word: &str| allowed::frequencies(word.parse()?), help_heading = INTERFERENCE)]
     mask_freqs: Vec<Span>,
     /// Subtract from each spectrum its mean, which removes undispersed signals
     #[arg(long, help_heading = INTERFERENCE)]
     zero_dm: bool,
     /// Blank spectra, or samples of a time series, this many standard deviations from the rest
-    #[arg(long, value_name = "SIGMA", value_parser = sigmas, help_heading = INTERFERENCE)]
+    #[arg(long, value_name = "SIGMA", value_parser = |word: &str| allowed::clip(number(word)?), help_heading = INTERFERENCE)]
     clip: Option<f64>,
 
     /// Sum N spectra into each stored sample [default: from the narrowest pulse searched]
-    #[arg(long, value_name = "N", value_parser = from_one_to::<65536>, help_heading = SIZE)]
+    #[arg(long, value_name = "N", value_parser = |word: &str| allowed::downsample(count(word)?), help_heading = SIZE)]
     downsample: Option<usize>,
     /// Sum neighbouring channels, to store N at most [default: all]
-    #[arg(long, value_name = "N", value_parser = from_one_to::<MAX_CHANNELS>, help_heading = SIZE)]
+    #[arg(long, value_name = "N", value_parser = |word: &str| allowed::subbands(count(word)?), help_heading = SIZE)]
     subbands: Option<usize>,
     /// Bits in a stored sample: 1, 2, 4 or 8 [default: 8]
-    #[arg(long, value_name = "BITS", value_parser = bits, help_heading = SIZE)]
+    #[arg(long, value_name = "BITS", value_parser = |word: &str| allowed::bits(count(word)?), help_heading = SIZE)]
     data_bits: Option<u32>,
 
     /// Kept, so that headers are read and notes are given once.
@@ -122,47 +121,21 @@ struct RseekFlags {
     clrad: Option<f64>,
 }
 
-fn from_one_to<const MOST: usize>(word: &str) -> Result<usize> {
-    let value = count(word)?;
-    within("the value", value, 1..=MOST).map(|()| value)
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Presto,
+    Sigproc,
+    Psrfits,
 }
 
-fn dms(word: &str) -> Result<Span> {
-    let span: Span = word.parse()?;
-    within("a DM", span.low, 0.0..=MAX_DM)?;
-    within("a DM", span.high, 0.0..=MAX_DM).map(|()| span)
-}
-
-fn accelerations(word: &str) -> Result<Span> {
-    let span: Span = word.parse()?;
-    within(
-        "the size of an acceleration",
-        span.high.max(-span.low),
-        0.0..=1e6,
-    )
-    .map(|()| span)
-}
-
-fn stepless(word: &str) -> Result<Span> {
-    let span: Span = word.parse()?;
-    ensure!(span.step.is_none(), "expected one value or LO:HI");
-    Ok(span)
-}
-
-fn channels(word: &str) -> Result<Span> {
-    word.split(':').try_for_each(|end| count(end).map(drop))?;
-    stepless(word)
-}
-
-fn sigmas(word: &str) -> Result<f64> {
-    let value = number(word)?;
-    within("the threshold", value, 2.0..=1e6).map(|()| value)
-}
-
-fn bits(word: &str) -> Result<u32> {
-    let value = count(word)?;
-    ensure!([1, 2, 4, 8].contains(&value), "expected 1, 2, 4 or 8");
-    Ok(value as u32)
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Ifs {
+    /// The first alone, as for Stokes I, Q, U, V
+    First,
+    /// The first two summed, as for AA, BB and cross terms
+    Two,
+    /// All summed
+    All,
 }
 
 impl SearchOptions {
@@ -186,7 +159,7 @@ impl SearchOptions {
     /// Reads the files and makes the job. A filterbank is prepared into the new file `spool`,
     /// which is also its task `data`; the caller removes it. Uses the current rayon pool.
     pub fn load(&self, spool: &Path) -> Result<(CheckedJob, Data)> {
-        self.read_headers()?.load(spool)
+        self.read_headers()?.load(spool, &CancelFlag::default())
     }
 
     fn read_headers(&self) -> Result<&Outline> {
@@ -201,7 +174,11 @@ impl SearchOptions {
         let flags = &self.flags;
         Request {
             files: self.files.clone(),
-            format: self.format,
+            format: self.format.map(|value| match value {
+                Format::Presto => pulsefold_input::Format::Presto,
+                Format::Sigproc => pulsefold_input::Format::Sigproc,
+                Format::Psrfits => pulsefold_input::Format::Psrfits,
+            }),
             signed: (self.signed || self.unsigned).then_some(self.signed),
             config: self.config.clone(),
             flags: Flags {
@@ -222,7 +199,11 @@ impl SearchOptions {
             max_peaks: self.max_peaks,
             keep_harmonics: self.keep_harmonics,
             preparation: Preparation {
-                ifs: self.ifs,
+                ifs: self.ifs.map(|value| match value {
+                    Ifs::First => pulsefold_input::Ifs::First,
+                    Ifs::Two => pulsefold_input::Ifs::Two,
+                    Ifs::All => pulsefold_input::Ifs::All,
+                }),
                 mask: self.mask.clone(),
                 mask_channels: self.mask_channels.clone(),
                 mask_freqs: self.mask_freqs.clone(),

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::store::{PIECE, Place, Store};
+use super::store::{Memory, PIECE, Place, Store};
 use super::{quantise, scan};
 use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
 use pulsefold_core::samples::{ChannelSource, SampleSource};
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
 
 /// The start of a `data` file, with its version. The stored samples follow.
@@ -40,18 +41,24 @@ fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
 }
 
 impl Data {
+    /// Whether any samples lie in this process's memory. Such data cannot be serialised for a
+    /// worker; write them out with [`Data::write_task`] first.
+    pub fn is_in_memory(&self) -> bool {
+        self.places.iter().any(|place| place.path().is_none())
+    }
+
     /// Series held in memory, for this process alone. Of several, number `i` has DM `i`.
     pub fn series_in_memory(all: &[&[f32]], tsamp: f64) -> Result<(Input, Data)> {
         let (mut series, mut places) = (Vec::new(), Vec::new());
         for (index, samples) in all.iter().enumerate() {
-            let place = Place::Memory(samples.iter().flat_map(|x| x.to_le_bytes()).collect());
+            let place = Place::Memory(Memory::Floats((*samples).into()));
             let dm = (all.len() > 1).then_some(index as f64);
             let shape = Shape {
                 nsamples: samples.len(),
                 tsamp,
             };
             let mut one = Series::unread(dm, shape, Encoding::F32);
-            scan::complete(&mut one, &place.open()?, None)?;
+            scan::complete(&mut one, &place.open()?, None, &CancelFlag::default())?;
             series.push(one);
             places.push(place);
         }
@@ -72,8 +79,8 @@ impl Data {
             "the channels differ in length"
         );
         let (length, nsamples) = (samples.len() as u64, samples.len() / freqs.len());
-        let place = Place::Memory(samples.into());
-        let hash = place.open()?.hash(length)?;
+        let place = Place::Memory(Memory::Bytes(samples.into()));
+        let hash = place.open()?.hash(length, &CancelFlag::default())?;
         let mut bank = Filterbank {
             freqs,
             tsamp,
@@ -139,7 +146,7 @@ impl Data {
         for (length, hash) in extents {
             let place = Place::in_file(path, offset);
             ensure!(
-                place.open()?.hash(length)? == hash,
+                place.open()?.hash(length, &CancelFlag::default())? == hash,
                 "{name} does not match the work unit's hash: it is damaged, or is another task's data"
             );
             places.push(place);

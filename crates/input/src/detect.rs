@@ -19,10 +19,10 @@ pub enum Opened {
 
 impl Opened {
     /// The file that holds the samples.
-    pub fn path(&self) -> &Path {
+    pub fn path(&self) -> Option<&Path> {
         match self {
-            Opened::Series(file) => &file.path,
-            Opened::Spectra(file) => &file.path,
+            Opened::Series(file) => file.place.path(),
+            Opened::Spectra(file) => file.place.path(),
         }
     }
 }

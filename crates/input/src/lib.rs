@@ -6,10 +6,12 @@
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
 
+pub mod allowed;
 mod data;
 mod detect;
 mod filterbank;
 mod flat;
+mod memory;
 mod notes;
 mod outline;
 mod quantise;
@@ -17,12 +19,15 @@ mod request;
 mod scan;
 mod series;
 pub mod simulate;
+mod span;
 mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
 
 pub use data::{Channels, Data};
+pub use memory::{InMemory, MemoryFilterbank, MemorySeries};
 pub use outline::Outline;
 pub use pulsefold_core::samples::SAMPLE_LIMIT;
-pub use request::*;
+pub use request::{Flags, Format, Ifs, Preparation, Request, UsageError};
+pub use span::Span;

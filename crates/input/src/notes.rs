@@ -1,7 +1,5 @@
 //! Warnings about files, each given once however many files it is true of.
 
-use std::path::Path;
-
 #[derive(Default)]
 pub struct Warnings {
     kinds: Vec<Kind>,
@@ -18,7 +16,7 @@ struct Kind {
 }
 
 impl Warnings {
-    pub fn add(&mut self, file: &Path, messages: impl IntoIterator<Item = String>) {
+    pub fn add(&mut self, file: &str, messages: impl IntoIterator<Item = String>) {
         for message in messages {
             let words: String = message
                 .chars()
@@ -31,7 +29,7 @@ impl Warnings {
                 }
                 None => self.kinds.push(Kind {
                     words,
-                    first_file: file.display().to_string(),
+                    first_file: file.to_owned(),
                     message,
                     more_files: 0,
                     alike: true,

@@ -11,12 +11,14 @@ use super::filterbank::{Plan, Recording, SpectraFile};
 use super::notes::Warnings;
 use super::series::{self, SeriesFile};
 use super::{Data, Preparation, Request, steps};
+use crate::memory::{InMemory, MemorySeries};
 use crate::request::UsageError;
 use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{DEFAULT_MAX_PEAKS, Input, Job, Observation, ZapBand, check_settings};
 use pulsefold_formats::rffa::{self, Config, DmSelect};
 use pulsefold_formats::{sky, zaplist};
-use pulsefold_support::text;
+use pulsefold_support::cancel::{CancelFlag, Cancelled};
+use pulsefold_support::{files, text};
 
 /// A checked job whose samples have not been read, so that its hashes are zero.
 #[derive(Debug)]
@@ -33,18 +35,40 @@ enum Source {
 }
 
 impl Outline {
-    /// Reads the settings and the headers, and logs whatever is assumed or adapted.
+    /// Reads the settings and the files' headers, and logs whatever is assumed or adapted.
+    /// A fault in the request itself is a [`UsageError`]. Uses the current rayon pool.
     pub fn new(request: &Request) -> Result<Outline> {
+        if request.files.is_empty() {
+            return Err(UsageError::tag("no input file was given"));
+        }
+        Outline::of_inputs(request, open_all)
+    }
+
+    /// Like [`Outline::new`], for samples that the caller holds. `request` must name no files.
+    pub fn of_memory(request: &Request, samples: InMemory) -> Result<Outline> {
+        if !request.files.is_empty() || request.format.is_some() {
+            return Err(UsageError::tag(
+                "samples in memory cannot be combined with input files or a file format",
+            ));
+        }
+        Outline::of_inputs(request, |_| open_memory(samples))
+    }
+
+    fn of_inputs(
+        request: &Request,
+        open: impl FnOnce(&Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)>,
+    ) -> Result<Outline> {
+        let request = &request.checked()?;
         let config = request.config.as_deref().map(read_config).transpose()?;
         let zap = read_zap_lists(&request.zap)?;
-        let (series, spectra) = open_all(request)?;
+        let (series, spectra) = open(request)?;
         let (config, mut observation, input, source) = match (series.first(), spectra.first()) {
             (_, None) => outline_series(request, config, series)?,
             (None, _) => outline_filterbank(request, config, spectra)?,
             (Some(series), Some(spectra)) => bail!(
                 "{} is a time series and {} is a filterbank; search them separately",
-                series.path.display(),
-                spectra.path.display()
+                series.name,
+                spectra.name
             ),
         };
         observation.band = observation.band.or(config.band);
@@ -70,15 +94,33 @@ impl Outline {
         })
     }
 
-    /// Reads the samples. A filterbank is prepared into the new file `spool`.
-    pub fn load(&self, spool: &Path) -> Result<(CheckedJob, Data)> {
+    /// Reads the samples, on the current rayon pool. A filterbank is prepared into the new file
+    /// `spool`, which is also its task `data`, and which the caller removes after the search.
+    ///
+    /// Soon after `cancel` is raised this fails with [`Cancelled`]. No failure leaves a spool.
+    pub fn load(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
+        cancel.check()?;
+        self.read_samples(spool, cancel).map_err(|error| {
+            if matches!(self.source, Source::Filterbank(_)) {
+                files::remove(spool);
+            }
+            // Which file was being read is of no interest to someone who cancelled.
+            if error.is::<Cancelled>() {
+                Cancelled.into()
+            } else {
+                error
+            }
+        })
+    }
+
+    fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let (input, data) = match &self.source {
             Source::Series(files) => {
-                let (series, data) = series::load(files.clone(), self.clip)?;
+                let (series, data) = series::load(files.clone(), self.clip, cancel)?;
                 (Input::Series(series), data)
             }
             Source::Filterbank(plan) => {
-                let (bank, data) = plan.prepare(spool)?;
+                let (bank, data) = plan.prepare(spool, cancel)?;
                 (Input::Filterbank(bank), data)
             }
         };
@@ -160,12 +202,9 @@ fn open_all(request: &Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
     let (mut seen, mut warnings) = (HashSet::new(), Warnings::default());
     for (path, outcome) in request.files.iter().zip(outcomes) {
         let (file, messages) = outcome?;
-        if seen.insert(
-            file.path()
-                .canonicalize()
-                .unwrap_or_else(|_| file.path().to_owned()),
-        ) {
-            warnings.add(path, messages);
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if seen.insert(file.path().map(real)) {
+            warnings.add(&path.display().to_string(), messages);
             match file {
                 Opened::Series(file) => series.push(file),
                 Opened::Spectra(file) => spectra.push(file),
@@ -174,6 +213,27 @@ fn open_all(request: &Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
     }
     warnings.log();
     Ok((series, spectra))
+}
+
+/// Describes the caller's samples as files, so that the same code reads both.
+fn open_memory(samples: InMemory) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
+    let all = match samples {
+        InMemory::Series(all) => all,
+        // A SIGPROC file of one channel is read as a time series too.
+        InMemory::Filterbank(given) if given.nchans == 1 => vec![MemorySeries {
+            samples: given.spectra,
+            tsamp: given.tsamp,
+            dm: None,
+        }],
+        InMemory::Filterbank(given) => {
+            return Ok((Vec::new(), vec![SpectraFile::in_memory(given)?]));
+        }
+    };
+    ensure!(!all.is_empty(), "no time series was given");
+    let series = (0..)
+        .zip(all)
+        .map(|(index, given)| SeriesFile::in_memory(index, given));
+    Ok((series.collect::<Result<_>>()?, Vec::new()))
 }
 
 /// The configuration if there is one, else the flags, fitted to the data.
@@ -281,10 +341,10 @@ fn outline_series(
         );
     }
     let observation = files[0].observation.clone();
-    if observation.position.is_none() {
+    if observation.position.is_none() && files[0].place.path().is_some() {
         log::warn!(
             "{}: the header has no sky position; the search does not need one",
-            files[0].path.display()
+            files[0].name
         );
     }
     let differs = |other: &Observation| {
@@ -297,8 +357,8 @@ fn outline_series(
     if let Some(other) = files.iter().find(|file| differs(&file.observation)) {
         log::warn!(
             "{} and {} differ in position or date, but are searched as DM trials of one observation",
-            files[0].path.display(),
-            other.path.display()
+            files[0].name,
+            other.name
         );
     }
     let shapes = || files.iter().map(|file| file.series.shape);

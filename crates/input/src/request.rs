@@ -1,124 +1,189 @@
 //! What the user asked for, before any file is opened.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use pulsefold_support::bounds::within;
+use pulsefold_support::text::MAX_COUNT;
 
-use pulsefold_support::text;
+use crate::allowed;
+use crate::span::Span;
 
-/// An error that lies in the options themselves, and not in a file.
-#[derive(Debug, thiserror::Error)]
+/// An error that lies in the options themselves, and not in a file or in the samples.
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UsageError(String);
 
 impl UsageError {
+    /// An error with this message, which callers can recognise with `is::<UsageError>()`.
     pub(crate) fn tag(message: impl std::fmt::Display) -> anyhow::Error {
         UsageError(format!("{message:#}")).into()
     }
 }
 
+/// The input and the options of a search. Whatever is left out takes the command line's default.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
+    /// Time series, or the consecutive files of one filterbank, in any order.
     pub files: Vec<PathBuf>,
-    /// Detected if `None`.
+    /// The format that the files must have. It is detected if this is `None`.
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says.
     pub signed: Option<bool>,
-    /// An `rffa` configuration, in place of `flags`.
+    /// A configuration file of riptide's `rffa`. It cannot be combined with `flags`.
     pub config: Option<PathBuf>,
+    /// The periods to search and the settings for finding peaks, if there is no `config`.
     pub flags: Flags,
+    /// The trial DMs of a filterbank, or the DMs of the time series to keep, in pc/cm^3.
     pub dm: Option<Span>,
+    /// The trial accelerations in m/s^2, positive away from us.
     pub acc: Option<Span>,
+    /// PRESTO `.birds` or `.zaplist` files, whose frequencies are removed from every series.
     pub zap: Vec<PathBuf>,
-    /// Standard deviations beyond which a sample or a spectrum is replaced.
+    /// A sample or a spectrum this many standard deviations from the rest is blanked.
     pub clip: Option<f64>,
+    /// The most peaks that a trial keeps. They are its strongest.
     pub max_peaks: Option<usize>,
+    /// Whether harmonics are listed as candidates of their own.
     pub keep_harmonics: bool,
+    /// The options that apply only to a filterbank.
     pub preparation: Preparation,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// A format of input files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// A PRESTO time series: an `.inf` file and its `.dat`.
     Presto,
+    /// A SIGPROC time series (`.tim`) or filterbank (`.fil`).
     Sigproc,
+    /// Search-mode PSRFITS.
     Psrfits,
 }
 
-/// `rseek`'s flags. `None` is its default, which may be adapted to the data.
-#[derive(Clone, Copy, Debug, Default)]
+/// The flags of riptide's `rseek`. `None` is its default, which may be adapted to the data.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Flags {
+    /// The shortest period, in seconds.
     pub period_min: Option<f64>,
+    /// The longest period, in seconds.
     pub period_max: Option<f64>,
+    /// The fewest bins in a folded profile.
     pub bins_min: Option<usize>,
+    /// The most bins in a folded profile.
     pub bins_max: Option<usize>,
+    /// The lowest S/N of a peak.
     pub smin: Option<f64>,
+    /// The ratio between successive boxcar widths.
     pub wtsp: Option<f64>,
+    /// The width of the running median that is subtracted, in seconds.
     pub rmed_width: Option<f64>,
+    /// The fewest points in the running median.
     pub rmed_minpts: Option<usize>,
+    /// Peaks closer in frequency than this, divided by the duration, count as one.
     pub clrad: Option<f64>,
 }
 
 /// How a filterbank is cleaned and reduced.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preparation {
+    /// Which IFs to sum. `None` follows the header.
     pub ifs: Option<Ifs>,
-    /// An rfifind mask.
+    /// A `.mask` file of PRESTO's `rfifind`.
     pub mask: Option<PathBuf>,
-    /// Counted from 0, in the file's order.
+    /// Channels to drop, counted from 0 in the file's order.
     pub mask_channels: Vec<Span>,
-    /// MHz.
+    /// Every channel that overlaps one of these ranges, in MHz, is dropped.
     pub mask_freqs: Vec<Span>,
+    /// Whether to subtract from each spectrum its mean, which removes undispersed signals.
     pub zero_dm: bool,
-    /// Spectra to a stored sample.
+    /// The number of spectra that are summed into a stored sample.
     pub downsample: Option<usize>,
-    /// The most channels to store.
+    /// The most channels to store. Neighbouring channels are summed to stay within it.
     pub subbands: Option<usize>,
-    /// Bits in a stored sample.
+    /// The number of bits in a stored sample: 1, 2, 4 or 8.
     pub bits: Option<u32>,
 }
 
 /// Which IFs or polarisations make the total intensity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ifs {
-    /// The first alone, as for Stokes I, Q, U, V
+    /// The first alone, as for Stokes I, Q, U, V.
     First,
-    /// The first two summed, as for AA, BB and cross terms
+    /// The sum of the first two, as for AA, BB and cross terms.
     Two,
-    /// All summed
+    /// The sum of all.
     All,
 }
 
-/// `LO:HI[:STEP]`, or one value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span {
-    pub low: f64,
-    pub high: f64,
-    pub step: Option<f64>,
+impl Request {
+    /// A copy whose values are all allowed, or a [`UsageError`] that names the option at fault.
+    pub(crate) fn checked(&self) -> Result<Request> {
+        self.with_allowed_values().map_err(UsageError::tag)
+    }
+
+    fn with_allowed_values(&self) -> Result<Request> {
+        ensure!(
+            self.config.is_none() || self.flags == Flags::default(),
+            "a configuration (--config) cannot be combined with --Pmin, --Pmax or rseek's other flags"
+        );
+        self.flags.check()?;
+        let options = &self.preparation;
+        let spans = |spans: &[Span], check: fn(Span) -> Result<Span>| -> Result<Vec<Span>> {
+            spans.iter().copied().map(check).collect()
+        };
+        let bits = options.bits.map(|bits| bits as usize);
+        Ok(Request {
+            dm: option("--dm", self.dm, allowed::dms)?,
+            acc: option("--acc", self.acc, allowed::accelerations)?,
+            clip: option("--clip", self.clip, allowed::clip)?,
+            max_peaks: option("--max-peaks", self.max_peaks, allowed::max_peaks)?,
+            preparation: Preparation {
+                mask_channels: spans(&options.mask_channels, allowed::channels)
+                    .context("--mask-channels")?,
+                mask_freqs: spans(&options.mask_freqs, allowed::frequencies)
+                    .context("--mask-freqs")?,
+                downsample: option("--downsample", options.downsample, allowed::downsample)?,
+                subbands: option("--subbands", options.subbands, allowed::subbands)?,
+                bits: option("--data-bits", bits, allowed::bits)?,
+                ..options.clone()
+            },
+            ..self.clone()
+        })
+    }
 }
 
-impl FromStr for Span {
-    type Err = anyhow::Error;
+/// Applies `check` to the value of the option `name`, if it has one.
+fn option<T, U>(
+    name: &'static str,
+    value: Option<T>,
+    check: fn(T) -> Result<U>,
+) -> Result<Option<U>> {
+    value.map(check).transpose().context(name)
+}
 
-    fn from_str(span: &str) -> Result<Span> {
-        let numbers: Result<Vec<f64>> = span.split(':').map(text::number).collect();
-        // Adding 0 turns -0 into 0, which is the same job.
-        let numbers = numbers.map(|all| all.into_iter().map(|x| x + 0.0).collect::<Vec<_>>());
-        let (low, high, step) = match numbers.as_deref() {
-            Ok(&[one]) => (one, one, None),
-            Ok(&[low, high]) => (low, high, None),
-            Ok(&[low, high, step]) => (low, high, Some(step)),
-            Ok(_) => bail!("expected one value, LO:HI or LO:HI:STEP"),
-            Err(error) => bail!("{error}; a range is written LO:HI"),
-        };
-        ensure!(
-            low <= high,
-            "the range runs backwards; write the lower end first"
-        );
-        ensure!(
-            step.is_none_or(|step| step > 0.0),
-            "the step must be above 0"
-        );
-        Ok(Span { low, high, step })
+impl Flags {
+    /// Refuses what could not be typed as a number. The true bounds depend on each other, so they
+    /// are checked once the defaults have been fitted to the data.
+    fn check(&self) -> Result<()> {
+        for (name, value) in [
+            ("--Pmin", self.period_min),
+            ("--Pmax", self.period_max),
+            ("--smin", self.smin),
+            ("--wtsp", self.wtsp),
+            ("--rmed_width", self.rmed_width),
+            ("--clrad", self.clrad),
+        ] {
+            let value = value.unwrap_or(0.0);
+            ensure!(value.is_finite(), "{name}: {value} is not a finite number");
+        }
+        for (name, count) in [
+            ("--bmin", self.bins_min),
+            ("--bmax", self.bins_max),
+            ("--rmed_minpts", self.rmed_minpts),
+        ] {
+            within(name, count.unwrap_or(0), 0..=MAX_COUNT)?;
+        }
+        Ok(())
     }
 }

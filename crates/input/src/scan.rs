@@ -8,6 +8,7 @@ use super::quantise::with_values;
 use super::store::Store;
 
 use pulsefold_core::job::{Encoding, Series};
+use pulsefold_support::cancel::CancelFlag;
 
 /// About this many evenly spread samples tell the typical level and scatter.
 const PROBES: usize = 4096;
@@ -60,10 +61,15 @@ fn level_and_scatter(mut probes: Vec<f32>) -> Option<(f64, f64)> {
 
 /// Reads `series` to fill in its hash and levels, and returns warnings. With `clip`, the levels
 /// end that many standard deviations from the median.
-pub fn complete(series: &mut Series, store: &Store, clip: Option<f64>) -> Result<Vec<String>> {
+pub fn complete(
+    series: &mut Series,
+    store: &Store,
+    clip: Option<f64>,
+    cancel: &CancelFlag,
+) -> Result<Vec<String>> {
     let (encoding, nsamples, level) = (series.encoding, series.shape.nsamples, Level::new());
     let stride = (nsamples / PROBES) | 1;
-    let (hash, pieces) = store.survey(series.stored_bytes(), |bytes| {
+    let (hash, pieces) = store.survey(series.stored_bytes(), cancel, |bytes| {
         let found =
             dispatch!(level, _simd => with_values!(encoding, bytes, |values| extremes(values)));
         let mut probes = Vec::new();
@@ -117,7 +123,7 @@ pub fn complete(series: &mut Series, store: &Store, clip: Option<f64>) -> Result
                 let count = |bytes: &[u8]| {
                     with_values!(encoding, bytes, |values| values.filter(|x| x.is_finite() && !(low..=high).contains(x)).count())
                 };
-                let clipped: usize = store.survey(series.stored_bytes(), count)?.1.iter().sum();
+                let clipped: usize = store.survey(series.stored_bytes(), cancel, count)?.1.iter().sum();
                 warnings.push(format!("clipped {clipped} of the {nsamples} samples"));
             }
             // This one sample then holds more of the variance than all the noise.

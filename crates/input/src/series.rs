@@ -1,28 +1,47 @@
 //! Files that each hold one dedispersed time series.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::detect::Sigproc;
 use super::notes::Warnings;
-use super::store::Place;
+use super::store::{Memory, Place};
 use super::{Data, scan};
+use crate::memory::MemorySeries;
 use pulsefold_core::job::{Encoding, Observation, Series, Shape};
 use pulsefold_formats::presto;
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text;
 
 #[derive(Clone, Debug)]
 pub struct SeriesFile {
-    /// The file that holds the samples.
-    pub path: PathBuf,
-    pub offset: u64,
+    /// What messages call the series: usually the path of the file that holds the samples.
+    pub name: String,
+    pub place: Place,
     pub series: Series,
     pub observation: Observation,
 }
 
 impl SeriesFile {
+    /// The caller's series number `index`, as if it were a file of floats.
+    pub fn in_memory(index: usize, given: MemorySeries) -> Result<SeriesFile> {
+        let name = format!("time series {index}");
+        let shape = Shape {
+            nsamples: given.samples.len(),
+            tsamp: given.tsamp,
+        };
+        let series = Series::unread(given.dm, shape, Encoding::F32);
+        series.check().with_context(|| name.clone())?;
+        Ok(SeriesFile {
+            name,
+            place: Place::Memory(Memory::Floats(given.samples)),
+            series,
+            observation: Observation::default(),
+        })
+    }
+
     pub fn sigproc(file: &Sigproc, warnings: &mut Vec<String>) -> Result<SeriesFile> {
         let header = &file.header;
         ensure!(
@@ -42,8 +61,8 @@ impl SeriesFile {
         let series = Series::unread(header.refdm, Shape { nsamples, tsamp }, encoding);
         series.check()?;
         Ok(SeriesFile {
-            path: file.path.to_owned(),
-            offset: header.length as u64,
+            name: file.path.display().to_string(),
+            place: Place::in_file(file.path, header.length as u64),
             series,
             observation: file.observation(),
         })
@@ -105,8 +124,8 @@ impl SeriesFile {
             band: inf.band,
         };
         Ok(SeriesFile {
-            path: dat.to_owned(),
-            offset: 0,
+            name: dat.display().to_string(),
+            place: Place::in_file(dat, 0),
             series,
             observation,
         })
@@ -125,29 +144,29 @@ pub fn sort(files: &mut [SeriesFile]) {
 }
 
 /// Reads each file once. Returns the series in the job's order.
-pub fn load(mut files: Vec<SeriesFile>, clip: Option<f64>) -> Result<(Vec<Series>, Data)> {
-    let place = |file: &SeriesFile| Place::in_file(&file.path, file.offset);
+pub fn load(
+    mut files: Vec<SeriesFile>,
+    clip: Option<f64>,
+    cancel: &CancelFlag,
+) -> Result<(Vec<Series>, Data)> {
     let mut warnings = Warnings::default();
     // In batches, because a thread that waits inside one file may start on another, and each
     // holds a descriptor.
     for batch in files.chunks_mut(64) {
         let scan = |file: &mut SeriesFile| {
-            let store = place(file).open()?;
-            scan::complete(&mut file.series, &store, clip)
+            let store = file.place.open()?;
+            scan::complete(&mut file.series, &store, clip, cancel)
         };
         let outcomes: Vec<_> = batch.par_iter_mut().map(scan).collect();
         for (file, outcome) in batch.iter().zip(outcomes) {
-            warnings.add(
-                &file.path,
-                outcome.with_context(|| file.path.display().to_string())?,
-            );
+            warnings.add(&file.name, outcome.with_context(|| file.name.clone())?);
         }
     }
     warnings.log();
     sort(&mut files);
-    let places = files.iter().map(place).collect();
-    Ok((
-        files.into_iter().map(|file| file.series).collect(),
-        Data { places },
-    ))
+    let (series, places) = files
+        .into_iter()
+        .map(|file| (file.series, file.place))
+        .unzip();
+    Ok((series, Data { places }))
 }

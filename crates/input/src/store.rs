@@ -1,16 +1,17 @@
 //! Stretches of bytes, in a file or in memory, that threads read side by side.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use pulsefold_core::job::Hash;
+use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-
-use pulsefold_core::job::Hash;
 
 /// Bytes that are read at a time, to stay in a core's cache. Part of the definition of a hash.
 pub const PIECE: usize = 1 << 17;
@@ -21,7 +22,37 @@ pub enum Place {
     /// Unlike a `PathBuf`, an `OsString` can be sent to a worker whatever bytes it holds.
     File { path: OsString, offset: u64 },
     #[serde(skip)]
-    Memory(Arc<[u8]>),
+    Memory(Memory),
+}
+
+/// Samples that this process holds.
+#[derive(Clone)]
+pub enum Memory {
+    Bytes(Arc<[u8]>),
+    Floats(Arc<[f32]>),
+}
+
+impl Memory {
+    /// The bytes that a file of these samples would hold.
+    fn bytes(&self) -> &[u8] {
+        const { assert!(cfg!(target_endian = "little")) };
+        match self {
+            Memory::Bytes(bytes) => bytes,
+            Memory::Floats(floats) => bytemuck::cast_slice(floats),
+        }
+    }
+}
+
+impl PartialEq for Memory {
+    fn eq(&self, other: &Memory) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "[{} bytes]", self.bytes().len())
+    }
 }
 
 impl Place {
@@ -33,9 +64,17 @@ impl Place {
         }
     }
 
+    /// The file that holds the samples, unless they are in memory.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Place::File { path, .. } => Some(Path::new(path)),
+            Place::Memory(_) => None,
+        }
+    }
+
     pub fn open(&self) -> Result<Store> {
         Ok(match self {
-            Place::Memory(bytes) => Store::Memory(bytes.clone()),
+            Place::Memory(memory) => Store::Memory(memory.clone()),
             Place::File { path, offset } => {
                 let path = PathBuf::from(path);
                 let file =
@@ -57,7 +96,7 @@ pub enum Store {
         path: PathBuf,
         offset: u64,
     },
-    Memory(Arc<[u8]>),
+    Memory(Memory),
 }
 
 impl Store {
@@ -72,8 +111,8 @@ impl Store {
                     path.display()
                 );
             }
-            Store::Memory(bytes) => {
-                let stored = bytes.get(at as usize..at as usize + out.len());
+            Store::Memory(memory) => {
+                let stored = memory.bytes().get(at as usize..at as usize + out.len());
                 out.copy_from_slice(stored.context("a read reaches past the samples")?);
             }
         }
@@ -85,6 +124,7 @@ impl Store {
     pub fn survey<T: Send>(
         &self,
         length: u64,
+        cancel: &CancelFlag,
         look: impl Fn(&[u8]) -> T + Sync,
     ) -> Result<(Hash, Vec<T>)> {
         let pieces: Vec<(Hash, T)> = (0..length.div_ceil(PIECE as u64) as usize)
@@ -93,6 +133,7 @@ impl Store {
             .map_init(
                 || vec![0; PIECE],
                 |buffer, index| {
+                    cancel.check()?;
                     let at = index as u64 * PIECE as u64;
                     let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
                     self.read(at, piece)?;
@@ -104,8 +145,8 @@ impl Store {
         Ok((blake3::hash(hashes.as_flattened()).into(), seen))
     }
 
-    pub fn hash(&self, length: u64) -> Result<Hash> {
-        Ok(self.survey(length, |_| ())?.0)
+    pub fn hash(&self, length: u64, cancel: &CancelFlag) -> Result<Hash> {
+        Ok(self.survey(length, cancel, |_| ())?.0)
     }
 }
 

@@ -70,11 +70,14 @@ pub fn number(word: &str) -> Result<f64> {
     })
 }
 
+/// The largest number that [`count`] accepts. Every whole number up to it is exact as an `f64`.
+pub const MAX_COUNT: usize = 8_999_999_999_999_999;
+
 /// A whole number from 0 up, which may be written as `16.0` or `1e3`.
 pub fn count(word: &str) -> Result<usize> {
     let value = number(word)?;
     ensure!(
-        value.fract() == 0.0 && (0.0..9e15).contains(&value),
+        value.fract() == 0.0 && (0.0..=MAX_COUNT as f64).contains(&value),
         "{} is not a whole number from 0 up",
         quoted(word.trim())
     );

@@ -15,6 +15,10 @@ pub const MAX_ACCELERATIONS: usize = 1 << 17;
 pub const MAX_CHANNELS: usize = 1 << 16;
 pub const MAX_ZAP_BANDS: usize = 100_000;
 pub const MAX_DM: f64 = 1e6;
+/// The largest size of an acceleration, in m/s^2.
+pub const MAX_ACCELERATION: f64 = 1e6;
+/// The highest value of [`Job::max_peaks`].
+pub const MAX_PEAKS: usize = 1_000_000;
 /// Channel frequencies in MHz.
 pub const FREQUENCIES: RangeInclusive<f64> = 1.0..=1e7;
 
@@ -50,9 +54,13 @@ impl Job {
             grid.count,
             1..=MAX_ACCELERATIONS,
         )?;
-        within("the acceleration step", grid.step, 0.0..=2e6)?;
+        within(
+            "the acceleration step",
+            grid.step,
+            0.0..=2.0 * MAX_ACCELERATION,
+        )?;
         for end in [grid.first, grid.value(grid.count - 1)] {
-            within("an acceleration", end, -1e6..=1e6)?;
+            within("an acceleration", end, -MAX_ACCELERATION..=MAX_ACCELERATION)?;
         }
         within(
             "the number of zapped frequencies",
@@ -71,7 +79,7 @@ impl Job {
             within("the bottom of the band (fmin)", low, 1e-3..=1e12)?;
             within("the top of the band (fmax)", high, low..=1e12)?;
         }
-        within("max_peaks", self.max_peaks, 1..=1_000_000)?;
+        within("max_peaks", self.max_peaks, 1..=MAX_PEAKS)?;
         check_settings(&self.dereddening, &self.ranges, &self.sifting)
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
+use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
 use super::Plan;
@@ -56,9 +57,9 @@ pub fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
 /// The moments of each channel's stored samples in `probe`, as means of their spectra. They are
 /// NaN for a channel that is missing throughout.
 #[inline(always)]
-fn measure(plan: &Plan, probe: Range<usize>) -> Result<Vec<Moments>> {
+fn measure(plan: &Plan, probe: Range<usize>, cancel: &CancelFlag) -> Result<Vec<Moments>> {
     let nchans = plan.wanted.len();
-    let mut reader = plan.reader(probe.clone());
+    let mut reader = plan.reader(probe.clone(), cancel);
     let (mut totals, mut counts) = (vec![0.0_f64; nchans], vec![0.0_f32; nchans]);
     // Welford's method, since the mean may be far above the noise.
     let mut running = vec![[0.0, 0.0, 0.0, f64::NEG_INFINITY]; nchans];
@@ -92,11 +93,11 @@ fn measure(plan: &Plan, probe: Range<usize>) -> Result<Vec<Moments>> {
 }
 
 impl Bandpass {
-    pub fn measure(plan: &Plan) -> Result<Bandpass> {
+    pub fn measure(plan: &Plan, cancel: &CancelFlag) -> Result<Bandpass> {
         let (probes, level) = (probes(plan.nsamples()), Level::new());
         let measured: Vec<Vec<Moments>> = probes
             .par_iter()
-            .map(|probe| dispatch!(level, _simd => measure(plan, probe.clone())))
+            .map(|probe| dispatch!(level, _simd => measure(plan, probe.clone(), cancel)))
             .collect::<Result<_>>()?;
         let of = |channel: usize| measured.iter().map(move |probe| probe[channel]);
         // The median ignores bursts, and a probe in which the channel is stuck says nothing.
@@ -135,6 +136,7 @@ impl Bandpass {
             })
             .collect();
         for channel in live() {
+            cancel.check()?;
             let means: Vec<f32> = of(channel).map(|moments| moments.mean).collect();
             for ((_, levels), level) in knots.iter_mut().zip(knot_levels(&means, &groups)) {
                 levels[channel] = level;

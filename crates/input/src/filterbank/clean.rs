@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
 use super::Plan;
@@ -22,12 +23,17 @@ pub struct Leveller<'a> {
 }
 
 impl<'a> Leveller<'a> {
-    pub fn new(plan: &'a Plan, bandpass: &'a Bandpass, samples: Range<usize>) -> Leveller<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        bandpass: &'a Bandpass,
+        samples: Range<usize>,
+        cancel: &'a CancelFlag,
+    ) -> Leveller<'a> {
         Leveller {
             bandpass,
             factor: plan.factor,
             sample: samples.start,
-            reader: plan.reader(samples),
+            reader: plan.reader(samples, cancel),
             levels: vec![0.0; plan.wanted.len()],
             sums: vec![0.0; plan.wanted.len()],
             missing: 0,
@@ -83,10 +89,10 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn new(plan: &Plan, bandpass: &Bandpass) -> Result<Filters> {
+    pub fn new(plan: &Plan, bandpass: &Bandpass, cancel: &CancelFlag) -> Result<Filters> {
         let clip = plan.clip.map(|sigmas| -> Result<_> {
             let probe_means = |probe: Range<usize>| {
-                let mut leveller = Leveller::new(plan, bandpass, probe.clone());
+                let mut leveller = Leveller::new(plan, bandpass, probe.clone(), cancel);
                 probe
                     .map(|_| Ok(band_mean(leveller.spectrum()?)))
                     .collect::<Result<Vec<f32>>>()

@@ -2,20 +2,25 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::detect::Sigproc;
+use crate::memory::MemoryFilterbank;
+use crate::store::{Memory, Place};
 use crate::{Ifs, Request};
-use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Observation};
+use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Observation, check_tsamp};
 use pulsefold_formats::psrfits::{self, Table};
 use pulsefold_formats::spectra::{Layout, Packing, Unpacker};
 use pulsefold_support::bounds::within;
 
 #[derive(Debug)]
 pub struct SpectraFile {
-    pub path: PathBuf,
+    /// What messages call the file.
+    pub name: String,
+    /// The start of the file.
+    pub place: Place,
     pub observation: Observation,
     /// The time of the first spectrum: an MJD and seconds after it.
     pub start: Option<(f64, f64)>,
@@ -52,7 +57,40 @@ fn summed(nifs: usize, asked: Option<Ifs>, usual: Option<usize>) -> Result<usize
     })
 }
 
+/// The frequencies of `nchans` channels, from SIGPROC's `fch1` and `foff`.
+fn evenly_spaced(first: f64, step: f64, nchans: usize) -> Vec<f64> {
+    (0..nchans)
+        .map(|channel| first + step * channel as f64)
+        .collect()
+}
+
 impl SpectraFile {
+    /// The caller's spectra, as if they were a file of floats.
+    pub fn in_memory(given: MemoryFilterbank) -> Result<SpectraFile> {
+        let (length, nchans) = (given.spectra.len(), given.nchans);
+        check_tsamp(given.tsamp)?;
+        let layout = Layout::new(Packing::F32Little, nchans, 1)?;
+        ensure!(length > 0, "the filterbank has no samples");
+        ensure!(
+            length.is_multiple_of(nchans),
+            "{length} samples are not a whole number of spectra of {nchans} channels"
+        );
+        SpectraFile {
+            name: "the filterbank".to_owned(),
+            place: Place::Memory(Memory::Floats(given.spectra)),
+            observation: Observation::default(),
+            start: None,
+            tsamp: given.tsamp,
+            freqs: evenly_spaced(given.fch1, given.foff, nchans),
+            layout,
+            unpacker: Unpacker::new(layout.packing),
+            summed: 1,
+            body: Body::Plain(0),
+            runs: vec![(0, 0..length / nchans)],
+        }
+        .checked()
+    }
+
     pub fn sigproc(
         file: &Sigproc,
         ifs: Option<Ifs>,
@@ -81,9 +119,7 @@ impl SpectraFile {
         };
         let layout = Layout::new(packing, nchans, nifs)?;
         let freqs = match (header.fchannel.len(), header.fch1, header.foff) {
-            (0, Some(first), Some(step)) => (0..nchans)
-                .map(|channel| first + step * channel as f64)
-                .collect(),
+            (0, Some(first), Some(step)) => evenly_spaced(first, step, nchans),
             (0, ..) => bail!(
                 "the header gives no channel frequencies: it needs fch1 and foff, or a frequency table"
             ),
@@ -105,7 +141,8 @@ impl SpectraFile {
             );
         }
         SpectraFile {
-            path: file.path.to_owned(),
+            name: file.path.display().to_string(),
+            place: Place::in_file(file.path, 0),
             observation: file.observation(),
             start: header.tstart.map(|mjd| (mjd, 0.0)),
             tsamp,
@@ -133,7 +170,8 @@ impl SpectraFile {
         };
         let mjd = fits.start.map(|(day, seconds)| day + seconds / 86400.0);
         SpectraFile {
-            path: path.to_owned(),
+            name: path.display().to_string(),
+            place: Place::in_file(path, 0),
             observation: Observation {
                 mjd: mjd.filter(|mjd| mjd.is_finite()),
                 ..fits.observation

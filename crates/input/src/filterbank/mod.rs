@@ -30,6 +30,7 @@ use pulsefold_core::job::{Filterbank, MAX_DM, MAX_SAMPLES};
 use pulsefold_formats::rffa::Config;
 use pulsefold_formats::rfifind::Mask;
 use pulsefold_support::bounds::within;
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text::counted;
 pub use reader::Reader;
 pub use recording::Recording;
@@ -135,11 +136,12 @@ impl Plan {
     }
 
     /// Reads the spectra that make the stored `samples`.
-    fn reader(&self, samples: Range<usize>) -> Reader<'_> {
+    fn reader<'a>(&'a self, samples: Range<usize>, cancel: &'a CancelFlag) -> Reader<'a> {
         Reader::new(
             &self.recording,
             self.mask.as_ref(),
             samples.start * self.factor..samples.end * self.factor,
+            cancel,
         )
     }
 
@@ -196,18 +198,18 @@ impl Plan {
     }
 
     /// Writes the new file `spool`. Uses the current rayon pool.
-    pub fn prepare(&self, spool: &Path) -> Result<(Filterbank, Data)> {
-        let bandpass = Bandpass::measure(self)?;
+    pub fn prepare(&self, spool: &Path, cancel: &CancelFlag) -> Result<(Filterbank, Data)> {
+        let bandpass = Bandpass::measure(self, cancel)?;
         let groups = self.groups(|channel| bandpass.weights[channel] > 0.0);
         ensure!(
             !groups.is_empty(),
             "every channel is constant, masked or NaN, so there is nothing to search"
         );
         let mut bank = self.filterbank(&groups)?;
-        let tally = Spooler::new(self, &bandpass, &groups)?.write(spool)?;
+        let tally = Spooler::new(self, &bandpass, &groups, cancel)?.write(spool)?;
         self.report(&groups, tally);
         let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
-        bank.hash = place.open()?.hash(bank.stored_bytes())?;
+        bank.hash = place.open()?.hash(bank.stored_bytes(), cancel)?;
         Ok((
             bank,
             Data {

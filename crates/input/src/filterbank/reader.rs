@@ -6,15 +6,17 @@ use anyhow::Result;
 
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
-use crate::store::{PIECE, Place, Store};
+use crate::store::{PIECE, Store};
 use pulsefold_formats::psrfits::Calibration;
 use pulsefold_formats::rfifind::Mask;
+use pulsefold_support::cancel::CancelFlag;
 
 /// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
 /// masked or of zero weight is NaN.
 pub struct Reader<'a> {
     recording: &'a Recording,
     mask: Option<&'a Mask>,
+    cancel: &'a CancelFlag,
     /// The spectra still to give.
     wanted: Range<usize>,
     /// The spectra that `raw` holds.
@@ -33,11 +35,13 @@ impl<'a> Reader<'a> {
         recording: &'a Recording,
         mask: Option<&'a Mask>,
         wanted: Range<usize>,
+        cancel: &'a CancelFlag,
     ) -> Reader<'a> {
         let file = &recording.files[0];
         Reader {
             recording,
             mask,
+            cancel,
             wanted,
             held: 0..0,
             raw: Vec::new(),
@@ -95,6 +99,7 @@ impl<'a> Reader<'a> {
     /// Reads a piece of the file from the next spectrum on, unless that one is lost.
     #[inline(never)]
     fn fetch(&mut self) -> Result<()> {
+        self.cancel.check()?;
         let (runs, number) = (&self.recording.runs, self.wanted.start);
         let run = runs.get(runs.partition_point(|run| run.spectra.end <= number));
         let Some(run) = run.filter(|run| run.spectra.contains(&number)) else {
@@ -103,7 +108,7 @@ impl<'a> Reader<'a> {
         let file = &self.recording.files[run.file];
         let store = match self.open.take() {
             Some((open, store)) if open == run.file => store,
-            _ => Place::in_file(&file.path, 0).open()?,
+            _ => file.place.open()?,
         };
         let bytes = file.layout.bytes();
         let (at, contiguous) = self.locate(file, run, &store)?;
@@ -148,11 +153,17 @@ impl<'a> Reader<'a> {
 /// Whether the data would give a spectrum of nothing but zero bytes under once in a thousand, so
 /// that one means dropped packets. Sparse photon counts give them all the time.
 pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
+    let never = CancelFlag::default();
     let bytes = recording.files[0].layout.bytes();
     let (mut zeros, mut seen) = (0, 0);
     for probe in 0..64 {
         let start = recording.nspectra * probe / 64;
-        let mut reader = Reader::new(recording, None, start..recording.nspectra.min(start + 16));
+        let mut reader = Reader::new(
+            recording,
+            None,
+            start..recording.nspectra.min(start + 16),
+            &never,
+        );
         reader.fetch()?;
         for spectrum in reader.raw.chunks_exact(bytes) {
             let count = spectrum.iter().filter(|&&byte| byte == 0).count();

@@ -80,7 +80,7 @@ impl Recording {
             let start = match index {
                 0 => 0,
                 _ => place(first, file, nspectra).with_context(|| {
-                    let (before, after) = (files[index - 1].path.display(), file.path.display());
+                    let (before, after) = (&files[index - 1].name, &file.name);
                     format!("{before} and {after} are not consecutive files of one observation (search each by itself)")
                 })?,
             };
@@ -110,8 +110,8 @@ impl Recording {
         {
             log::warn!(
                 "{} and {} name different sources, but are joined",
-                first.path.display(),
-                other.path.display()
+                first.name,
+                other.name
             );
         }
         let freqs = &first.freqs;

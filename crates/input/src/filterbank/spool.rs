@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use fearless_simd::{Level, dispatch};
+use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
 use super::Plan;
@@ -78,6 +79,7 @@ pub struct Spooler<'a> {
     digitiser: Digitiser,
     /// The files' channels that make each stored channel.
     groups: &'a [Vec<usize>],
+    cancel: &'a CancelFlag,
 }
 
 impl<'a> Spooler<'a> {
@@ -85,14 +87,16 @@ impl<'a> Spooler<'a> {
         plan: &'a Plan,
         bandpass: &'a Bandpass,
         groups: &'a [Vec<usize>],
+        cancel: &'a CancelFlag,
     ) -> Result<Spooler<'a>> {
         let brightest = bandpass.brightest * (plan.group as f64).sqrt();
         Ok(Spooler {
             plan,
             bandpass,
-            filters: Filters::new(plan, bandpass)?,
+            filters: Filters::new(plan, bandpass, cancel)?,
             digitiser: Digitiser::new(plan.nbits, brightest),
             groups,
+            cancel,
         })
     }
 
@@ -113,7 +117,7 @@ impl<'a> Spooler<'a> {
         let stride = (width.div_ceil(64) | 1) * 64;
         let mut rows = vec![0; stride * samples.len()];
         let mut merged = vec![0.0; self.groups.len()];
-        let mut leveller = Leveller::new(self.plan, self.bandpass, samples.clone());
+        let mut leveller = Leveller::new(self.plan, self.bandpass, samples.clone(), self.cancel);
         let mut tally = Tally::default();
         for (sample, row) in samples.clone().zip(rows.chunks_exact_mut(stride)) {
             let spectrum = leveller.spectrum()?;
@@ -189,6 +193,7 @@ impl<'a> Spooler<'a> {
         let store = |start: usize, tiles: &[(Vec<u8>, Tally)]| {
             let (stored, mut run) = (self.groups.len(), Vec::new());
             (0..stored).try_for_each(|channel| {
+                self.cancel.check()?;
                 run.clear();
                 for (tile, _) in tiles {
                     run.extend_from_slice(
@@ -197,7 +202,7 @@ impl<'a> Spooler<'a> {
                 }
                 let at =
                     DATA_MAGIC.len() + channel * self.packed_len(nsamples) + self.packed_len(start);
-                write_at(&file, at as u64, &run)
+                write_at(&file, at as u64, &run).with_context(cannot_write)
             })
         };
         let (mut ready, mut total) = (make(0)?, Tally::default());
@@ -208,7 +213,7 @@ impl<'a> Spooler<'a> {
                 total.saturated += tally.saturated;
             }
             let (written, next) = rayon::join(|| store(start, &ready), || make(start + batch_len));
-            written.with_context(cannot_write)?;
+            written?;
             ready = next?;
         }
         Ok(total)

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::fixtures::{Dice, Fits, Sigproc, config, floats, inf, mask};
 use super::{Folder, samples, with_threads, workunits};
-use crate::{Outline, Request};
+use crate::Request;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Input;
 
@@ -87,7 +87,7 @@ fn damage(good: &[u8], reach: usize, dice: &mut Dice) -> Vec<u8> {
 
 /// Everything that a search does with its input.
 fn read_all(folder: &Folder, request: &Request) -> Result<()> {
-    let (job, data) = Outline::new(request)?.load(&folder.path("spool"))?;
+    let (job, data) = folder.load(request)?;
     match &job.input {
         Input::Series(_) => drop(samples(&job, &data, 0)),
         Input::Filterbank(bank) => data
@@ -232,7 +232,7 @@ fn damaged_files_give_only_errors() {
         .args([
             "--exact",
             "--nocapture",
-            "input::tests::fuzz::damaged_files_give_only_errors",
+            "tests::fuzz::damaged_files_give_only_errors",
         ])
         .env(IN_CHILD, "1")
         .output()

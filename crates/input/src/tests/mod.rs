@@ -15,6 +15,7 @@ use anyhow::Result;
 
 use super::{Data, Flags, Outline, Request};
 use pulsefold_core::job::{Filterbank, Input, Job};
+use pulsefold_support::cancel::CancelFlag;
 
 struct Folder(tempfile::TempDir);
 
@@ -50,7 +51,7 @@ impl Folder {
     }
 
     fn load(&self, request: &Request) -> Result<(pulsefold_core::CheckedJob, Data)> {
-        Outline::new(request)?.load(&self.path("spool"))
+        Outline::new(request)?.load(&self.path("spool"), &CancelFlag::default())
     }
 }
 

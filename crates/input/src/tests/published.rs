@@ -9,6 +9,7 @@ use crate::detect::{self, Opened};
 use crate::filterbank::{Reader, Recording};
 use pulsefold_core::job::Job;
 use pulsefold_formats::{presto, sigproc, zaplist};
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text;
 
 /// The folder of pulsar data. Without it a test is skipped visibly, and fails in CI.
@@ -39,7 +40,8 @@ fn spectra(path: &Path) -> (usize, usize, Vec<f32>) {
         panic!("{path:?} is not a filterbank")
     };
     let recording = Recording::new(vec![file]).unwrap();
-    let mut reader = Reader::new(&recording, None, 0..recording.nspectra);
+    let cancel = CancelFlag::default();
+    let mut reader = Reader::new(&recording, None, 0..recording.nspectra, &cancel);
     let values = (0..recording.nspectra)
         .flat_map(|_| reader.spectrum().unwrap().to_vec())
         .collect();
@@ -218,7 +220,7 @@ fn each_layout_of_a_series_holds_0_to_15() {
         let Opened::Series(file) = open(&data.join(format!("formats/fake_{name}"))).unwrap() else {
             panic!("{name}")
         };
-        let (series, data) = crate::series::load(vec![file], None).unwrap();
+        let (series, data) = crate::series::load(vec![file], None, &CancelFlag::default()).unwrap();
         // The on/off pairs mark the last sample as padding.
         let length = if name.contains("breaks") { 15 } else { 16 };
         assert_eq!(
