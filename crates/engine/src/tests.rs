@@ -35,7 +35,19 @@ fn pool(threads: usize) -> rayon::ThreadPool {
 }
 
 fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Arc<Gpu>> {
-    Gpu::for_tests(settings, limit).map(Arc::new)
+    let inventory = pulsefold_opencl::discover_in_this_process();
+    let Some(device) = inventory.devices().first().copied() else {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "CI lacks an OpenCL device"
+        );
+        let skipped = b"SKIPPED a test: needs an OpenCL device\n";
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), skipped);
+        return None;
+    };
+    Some(Arc::new(
+        Gpu::open_limited(&device.id, settings, limit).unwrap(),
+    ))
 }
 
 fn launches_of(periods: Option<u32>) -> Settings {
@@ -403,6 +415,8 @@ fn every_kernel_on_tiny_cases() {
 #[test]
 fn oclgrind_finds_no_race_or_bad_access() {
     let mut command = std::process::Command::new("oclgrind");
+    // Makes Oclgrind the loader's only driver. The command puts its folder on the library path.
+    command.env("OCL_ICD_VENDORS", "liboclgrind-rt-icd.so");
     command.args([
         "--data-races",
         "--uniform-writes",

@@ -151,43 +151,6 @@ impl Gpu {
         })))
     }
 
-    /// The first device that the loader lists, in this process: Oclgrind's when run under it.
-    /// `limit` may lower what the device claims; launches and buffers are held to that.
-    #[cfg(any(test, feature = "test-device"))]
-    pub fn for_tests(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Gpu> {
-        use super::vendors::loader_name;
-        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = lock(&ONE_AT_A_TIME);
-        let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
-        let oclgrind = preloaded
-            .split([':', ' '])
-            .find(|path| path.contains("oclgrind"));
-        let loader = oclgrind.map_or_else(loader_name, Into::into);
-        let route = Route::Loader {
-            loader,
-            vendor: None,
-        };
-        let first = |platform: Platform| Some((platform, *platform.devices().ok()?.first()?));
-        let found = route
-            .platforms()
-            .unwrap_or_default()
-            .into_iter()
-            .find_map(first);
-        let Some((platform, device)) = found else {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "CI lacks an OpenCL device"
-            );
-            let skipped = b"SKIPPED a test: needs an OpenCL device\n";
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), skipped);
-            return None;
-        };
-        let mut info = Info::query(Query(&platform.api, device)).unwrap();
-        limit(&mut info);
-        let id = DeviceId::new(route, (0, 0), "test", &info);
-        Some(Gpu::on(platform, device, id, info, settings).unwrap())
-    }
-
     pub fn note_passed(&self, tier: usize) {
         self.0.passed.fetch_or(1 << tier, Relaxed);
     }

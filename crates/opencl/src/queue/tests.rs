@@ -1,7 +1,9 @@
+//! The queue on a real OpenCL device.
+
 use std::sync::atomic::AtomicUsize;
 
 use super::*;
-use crate::{Gpu, Settings};
+use crate::{Gpu, Info, Settings, discover_in_this_process};
 
 const SOURCE: &str = "
 kernel void add(global uint* ledger, uint first_group, global uint* words, ulong step) {
@@ -9,6 +11,21 @@ kernel void add(global uint* ledger, uint first_group, global uint* words, ulong
     words[at] += at * (uint)(step >> 32);
     if (get_global_id(0) == get_global_size(0) - 1) ledger[0] += 1;
 }";
+
+/// The first device that the loader lists, with limits that `limit` may lower.
+fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Gpu> {
+    let inventory = discover_in_this_process();
+    let Some(device) = inventory.devices().first().copied() else {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "CI lacks an OpenCL device"
+        );
+        let skipped = b"SKIPPED a test: needs an OpenCL device\n";
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), skipped);
+        return None;
+    };
+    Some(Gpu::open_limited(&device.id, settings, limit).unwrap())
+}
 
 fn work(groups: Range<u32>, group_size: usize) -> Work {
     Work {
@@ -29,7 +46,7 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
             launch_cap: Some(7),
             ..Settings::default()
         };
-        let Some(gpu) = Gpu::for_tests(settings, |info| info.is_cpu = is_cpu) else {
+        let Some(gpu) = open(settings, |info| info.is_cpu = is_cpu) else {
             return;
         };
         let kernel = gpu.program(SOURCE, "").unwrap().kernel("add").unwrap();
@@ -73,10 +90,10 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
 
 #[test]
 fn limits_give_typed_faults_and_leave_the_device_usable() {
-    let lower = |info: &mut crate::Info| {
+    let lower = |info: &mut Info| {
         (info.max_work_group, info.max_allocation) = (8, 4096);
     };
-    let Some(gpu) = Gpu::for_tests(Settings::default(), lower) else {
+    let Some(gpu) = open(Settings::default(), lower) else {
         return;
     };
     let fault = gpu
