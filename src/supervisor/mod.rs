@@ -26,6 +26,7 @@ use pulsefold_candidates as candidates;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::result::TrialResult;
 use pulsefold_input::Data;
+use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files;
 
 pub use crew::{Crew, Work};
@@ -44,12 +45,19 @@ pub fn publish(
     trials: Vec<TrialResult>,
     out: Option<&Path>,
 ) -> Result<String> {
-    let Some(folder) = out else {
-        return candidates::publish(&unit.job, data, &trials, None);
-    };
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    let (job, cancel) = (&unit.job, CancelFlag::default());
     let result = unit.result(trials);
-    files::write_atomic(&folder.join("result"), &result.to_bytes())?;
-    candidates::publish(&unit.job, data, &result.trials, out)
+    if let Some(folder) = out {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make the folder {}", folder.display()))?;
+        files::write_atomic(&folder.join("result"), &result.to_bytes())?;
+    }
+    let sifted = candidates::sift(job, data, &result.trials, &job.sifting, &cancel)?;
+    for note in &sifted.notes {
+        log::log!(note.level(), "{note}");
+    }
+    if let Some(folder) = out {
+        candidates::write_files(folder, job, data, &sifted, &cancel)?;
+    }
+    Ok(candidates::table(job, &sifted))
 }

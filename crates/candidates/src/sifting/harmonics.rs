@@ -5,9 +5,11 @@
 
 use std::f64::consts::PI;
 
-use super::cluster::{Cluster, Detection, Tie};
-use super::sweep;
-use pulsefold_core::job::{Job, SPEED_OF_LIGHT};
+use pulsefold_core::job::{Job, SPEED_OF_LIGHT, Sifting};
+use pulsefold_support::cancel::{CancelFlag, Cancelled};
+
+use crate::cluster::{Cluster, Detection, HarmonicRelation};
+use crate::dispersion::delay_per_dm;
 
 /// Only this many fundamentals, the strongest, have their echoes looked for.
 const MAX_FUNDAMENTALS: usize = 1000;
@@ -19,12 +21,17 @@ const SHAPE_ALLOWANCE: f64 = 1.1;
 const MIN_SHARE: f64 = 0.4;
 
 /// Sets the ties of `clusters`, which are sorted by decreasing S/N.
-pub fn tie(job: &Job, clusters: &mut [Cluster]) {
+pub fn mark(
+    job: &Job,
+    settings: &Sifting,
+    clusters: &mut [Cluster],
+    cancel: &CancelFlag,
+) -> Result<(), Cancelled> {
     let Some(weakest) = clusters.last() else {
-        return;
+        return Ok(());
     };
-    let needed = |snr: f64| (snr - job.sifting.snr_distance_max).max(MIN_SHARE * snr);
-    let faintest_echo = needed(weakest.best.snr).max(1.0) / SHAPE_ALLOWANCE;
+    let needed = |snr: f64| (snr - settings.snr_distance_max).max(MIN_SHARE * snr);
+    let faintest = needed(weakest.best.snr).max(1.0) / SHAPE_ALLOWANCE;
     let ranks = clusters.iter().enumerate();
     let mut by_freq: Vec<(f64, usize)> = ranks.map(|(rank, c)| (c.best.freq(), rank)).collect();
     by_freq.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -32,41 +39,43 @@ pub fn tie(job: &Job, clusters: &mut [Cluster]) {
 
     let mut fundamentals = 0;
     for rank in 0..clusters.len() {
-        if clusters[rank].tie.is_some() {
+        if clusters[rank].harmonic_of.is_some() {
             continue;
         }
+        cancel.check()?;
         let parent = &clusters[rank];
-        let mut echoes = Vec::new();
-        for window in windows(job, &parent.best, faintest_echo, freqs) {
+        let mut matches = Vec::new();
+        for window in windows(job, settings, &parent.best, faintest, freqs) {
             let first = by_freq.partition_point(|entry| entry.0 < window.low);
             let inside = by_freq[first..].iter();
             for &(_, other) in inside.take_while(|entry| entry.0 <= window.high) {
                 let child = &clusters[other];
-                let free = child.tie.is_none() && child.outlives != Some(parent.best);
-                if other > rank && free && same_dm(job, parent, &child.best) {
-                    let snr = echo(job, parent, &child.best, window.ratio);
+                let free = child.harmonic_of.is_none() && child.independent_of != Some(parent.best);
+                if other > rank && free && same_dm(job, settings, parent, &child.best) {
+                    let snr = predicted_snr(job, settings, parent, &child.best, window.ratio);
                     if SHAPE_ALLOWANCE * snr >= needed(child.best.snr) {
-                        echoes.push((snr, other, window.ratio));
+                        matches.push((snr, other, window.ratio));
                     }
                 }
             }
         }
         // Where several ratios would do, the one that gives the most is written last.
-        echoes.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for &(_, other, ratio) in &echoes {
-            clusters[other].tie = Some(Tie {
+        matches.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for &(_, other, ratio) in &matches {
+            clusters[other].harmonic_of = Some(HarmonicRelation {
                 fundamental: rank,
                 ratio,
             });
         }
-        if !echoes.is_empty() {
-            by_freq.retain(|entry| clusters[entry.1].tie.is_none());
+        if !matches.is_empty() {
+            by_freq.retain(|entry| clusters[entry.1].harmonic_of.is_none());
         }
         fundamentals += 1;
         if fundamentals == MAX_FUNDAMENTALS {
             break;
         }
     }
+    Ok(())
 }
 
 /// The frequencies at which one harmonic and its side lobes can be seen.
@@ -77,7 +86,13 @@ struct Window {
 }
 
 /// Where, between the frequencies `freqs`, `parent` can have an echo of S/N `faintest` or more.
-fn windows(job: &Job, parent: &Detection, faintest: f64, freqs: (f64, f64)) -> Vec<Window> {
+fn windows(
+    job: &Job,
+    settings: &Sifting,
+    parent: &Detection,
+    faintest: f64,
+    freqs: (f64, f64),
+) -> Vec<Window> {
     let tobs = job.shape(parent.series).duration();
     let grid = job.accelerations;
     let acc_span = (grid.value(grid.count - 1) - grid.first).abs();
@@ -88,13 +103,13 @@ fn windows(job: &Job, parent: &Detection, faintest: f64, freqs: (f64, f64)) -> V
             let strength = 1.5 * parent.snr / f64::from(a * b).sqrt() / faintest;
             let ratio = f64::from(a) / f64::from(b);
             let centre = parent.freq() * ratio;
-            let in_step = job.sifting.phase_distance_max * parent.ducy() * ratio;
+            let in_step = settings.phase_distance_max * parent.ducy() * ratio;
             let lobes = strength / (PI * f64::from(b));
             let half = (in_step + lobes + chirp(centre, acc_span, tobs) / 2.0) / tobs;
             if strength < 1.0 || centre + half < freqs.0 {
                 break;
             }
-            if centre - half <= freqs.1 && a.min(b) <= job.sifting.denom_max && gcd(a, b) == 1 {
+            if centre - half <= freqs.1 && a.min(b) <= settings.denom_max && gcd(a, b) == 1 {
                 found.push(Window {
                     ratio: (a, b),
                     low: centre - half,
@@ -113,11 +128,15 @@ fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
 
 /// Whether `child` is near enough in DM to `parent`. Far from a pulsar's DM its echoes are smeared
 /// as it is, so a sharp pulse there is another source's.
-pub fn same_dm(job: &Job, parent: &Cluster, child: &Detection) -> bool {
-    match (sweep(job), job.dm(parent.best.series), job.dm(child.series)) {
+pub fn same_dm(job: &Job, settings: &Sifting, parent: &Cluster, child: &Detection) -> bool {
+    match (
+        delay_per_dm(job),
+        job.dm(parent.best.series),
+        job.dm(child.series),
+    ) {
         (Some(sweep), Some(one), Some(other)) => {
             let width = parent.best.duration().max(child.duration());
-            (one - other).abs() * sweep <= job.sifting.dm_distance_max * width
+            (one - other).abs() * sweep <= settings.dm_distance_max * width
         }
         _ => {
             let (first, last) = parent.series_span();
@@ -131,12 +150,18 @@ pub fn same_dm(job: &Job, parent: &Cluster, child: &Detection) -> bool {
 ///
 /// Harmonic j a of the pulsar falls on harmonic j b of the fold. The S/N is the sum over j of the
 /// two amplitudes, the pulse's and the boxcar's, times what drifting leaves of them.
-fn echo(job: &Job, parent: &Cluster, child: &Detection, (a, b): (u32, u32)) -> f64 {
+fn predicted_snr(
+    job: &Job,
+    settings: &Sifting,
+    parent: &Cluster,
+    child: &Detection,
+    (a, b): (u32, u32),
+) -> f64 {
     let (a, b) = (f64::from(a), f64::from(b));
     let tobs = job.shape(child.series).duration();
     let source = parent.best_near(child.series);
     let smear = chirp(child.freq(), child.acc - parent.best.acc, tobs);
-    let in_step = job.sifting.phase_distance_max * parent.best.ducy() * a / b;
+    let in_step = settings.phase_distance_max * parent.best.ducy() * a / b;
     let drift = (child.freq() - parent.best.freq() * a / b).abs() * tobs;
     let drift = (drift - in_step - smear / 2.0).max(0.0);
     let terms = (1.5 / (a * source.ducy()).max(b * child.ducy())).clamp(1.0, 500.0) as u32;

@@ -3,44 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-
-use super::cluster::{Cluster, Detection};
-use super::fold::{Rows, Series, Spin, first_turn};
-use super::profile::{self, OffPulse, Pulse};
-use super::samples::{Samples, Subbands};
-use super::{Estimate, Refined, sweep};
 use pulsefold_core::job::{Filterbank, Input, Job, SPEED_OF_LIGHT};
+
+use super::estimate::Estimate;
+use super::fold::{Rows, Series, Spin, first_turn};
+use super::folded::Folded;
+use super::profile::{self, OffPulse, Pulse};
+use super::samples::Samples;
+use crate::cluster::{Cluster, Detection};
+use crate::dispersion::delay_per_dm;
 
 const SUBINTS: usize = 32;
 /// The fitted DM smears the pulse by no more than this many of the best peak's widths.
 const DM_REACH: f64 = 5.0;
-
-/// A folded candidate: its numbers, and what its plot shows.
-pub struct Folded {
-    pub refined: Refined,
-    pub spin: Spin,
-    pub subints: Rows,
-    pub off_pulse: OffPulse,
-    /// Aligned at the fitted DM.
-    pub subbands: Option<Subbands>,
-    /// Off-pulse S/N against DM, where it was measured.
-    pub dm_curve: Vec<(f64, f64)>,
-}
-
-impl Folded {
-    /// Off-pulse S/N against the change of period in seconds, four pulse widths of drift each way.
-    pub fn period_curve(&self) -> Vec<(f64, f64)> {
-        let (rows, spin, pulse) = (&self.subints, self.spin, self.off_pulse.pulse);
-        let levers = period_levers(spin, rows);
-        let drift = (4.0 * pulse.width as f64 / rows.bins as f64).min(1.0);
-        let reach = drift * spin.period * spin.period / spin.tobs;
-        let scale = self.refined.snr / pulse.strength.max(1e-30);
-        let snr =
-            |change| scale * Pulse::find(&profile::sheared_sum(rows, &levers, change)).strength;
-        let changes = (-30..=30).map(|step| reach * f64::from(step) / 30.0);
-        changes.map(|change| (change, snr(change))).collect()
-    }
-}
 
 /// Whether the pulsar makes up over 1% of its series' variance, which the search takes for noise.
 /// The search S/N then no longer says which DM is best.
@@ -53,7 +28,7 @@ pub fn refine(samples: &Samples, cluster: &Cluster) -> Result<Folded> {
     let spin = Spin::of(peak, job.shape(peak.series).duration());
     let first = fit_series(samples, peak, peak.series, spin)?;
     match &job.input {
-        Input::Filterbank(bank) => fit_filterbank(samples, bank, cluster, first),
+        Input::Filterbank(filterbank) => fit_filterbank(samples, filterbank, cluster, first),
         Input::Series(_) => fit_neighbours(samples, cluster, first),
     }
 }
@@ -86,13 +61,11 @@ fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> 
     let subints = series.fold(spin, SUBINTS, bins);
     let off_pulse = OffPulse::measure(&subints);
     Ok(Folded {
-        refined: Refined {
-            series: index,
-            snr: off_pulse.snr,
-            period,
-            dm: None,
-            acc,
-        },
+        snr: off_pulse.snr,
+        period,
+        dm: None,
+        acceleration: acc,
+        series: index,
         spin,
         subints,
         off_pulse,
@@ -118,12 +91,12 @@ pub fn fit_period(series: &Series, peak: &Detection, spin: Spin, bins: usize) ->
     let rows = series.fold(spin, SUBINTS, bins);
     let levers = period_levers(spin, &rows);
     // The change of period that moves the last pulse by the boxcar's width.
-    let unit = peak.duration() * spin.period / spin.tobs;
-    let reach = (1.5 * unit).min(spin.period / 4.0);
+    let resolution = peak.duration() * spin.period / spin.tobs;
+    let reach = (1.5 * resolution).min(spin.period / 4.0);
     let fit = profile::align(&rows, &levers, (-reach, reach));
     Estimate {
         value: spin.period + fit.map_or(0.0, |fit| fit.value),
-        error: fit.map_or(unit, |fit| fit.error),
+        error: fit.map_or(resolution, |fit| fit.error),
     }
 }
 
@@ -150,14 +123,14 @@ fn fit_acceleration(
 /// Fits the DM by shifting sub-bands, then the period again in the series nearest to that DM.
 fn fit_filterbank(
     samples: &Samples,
-    bank: &Filterbank,
+    filterbank: &Filterbank,
     cluster: &Cluster,
     mut folded: Folded,
 ) -> Result<Folded> {
-    let Some(sweep) = sweep(samples.job) else {
+    let Some(sweep) = delay_per_dm(samples.job) else {
         return Ok(folded);
     };
-    let highest_dm = 2.0 * bank.dms[bank.dms.len() - 1] + 100.0;
+    let highest_dm = 2.0 * filterbank.dms[filterbank.dms.len() - 1] + 100.0;
     let around = |dm: f64, width: f64| {
         let reach = DM_REACH * width / sweep;
         ((dm - reach).max(0.0), (dm + reach).min(highest_dm))
@@ -167,15 +140,15 @@ fn fit_filterbank(
     let margin = peak.duration() / sweep;
     let floor = first
         .checked_sub(1)
-        .map_or(0.0, |below| bank.dms[below] - margin);
-    let ceiling = bank
+        .map_or(0.0, |below| filterbank.dms[below] - margin);
+    let ceiling = filterbank
         .dms
         .get(last + 1)
         .map_or(highest_dm, |above| above + margin);
     let mut passes = 0;
     let (mut bands, levers, dm) = loop {
         let (spin, bins) = (folded.spin, folded.subints.bins);
-        let bands = samples.subbands(bank, folded.refined.series, spin, bins)?;
+        let bands = samples.subbands(filterbank, folded.series, spin, bins)?;
         let per_second = bins as f64 / spin.period;
         let levers: Vec<f64> = bands
             .delays
@@ -192,13 +165,14 @@ fn fit_filterbank(
             value: (bands.dm + fit.value).max(0.0),
             ..fit
         };
-        let nearest = profile::highest(bank.dms.iter().map(|trial| -(trial - dm.value).abs())).0;
-        if nearest != folded.refined.series {
+        let nearest =
+            profile::highest(filterbank.dms.iter().map(|trial| -(trial - dm.value).abs())).0;
+        if nearest != folded.series {
             folded = fit_series(samples, peak, nearest, spin)?;
         }
         // Fold again only if the first DM or period was wrong enough to have blurred the pulse.
         let width = folded.off_pulse.pulse.width as f64 / per_second;
-        let within_band = (bank.dms[nearest] - bands.dm).abs() * sweep / levers.len() as f64;
+        let within_band = (filterbank.dms[nearest] - bands.dm).abs() * sweep / levers.len() as f64;
         let drift = (folded.spin.period / spin.period - 1.0).abs() * spin.tobs;
         passes += 1;
         if passes == 2 || within_band.max(drift) < width / 2.0 {
@@ -214,7 +188,7 @@ fn fit_filterbank(
         ))
         .strength
     };
-    let scale = folded.refined.snr / strength(bank.dms[folded.refined.series]).max(1e-30);
+    let scale = folded.snr / strength(filterbank.dms[folded.series]).max(1e-30);
     let width =
         folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64 * folded.spin.period;
     let (low, high) = around(dm.value, 1.5 * width);
@@ -227,7 +201,7 @@ fn fit_filterbank(
         .map(|index, row| profile::shifted(row, (dm.value - bands.dm) * levers[index]));
     bands.dm = dm.value;
     folded.subbands = Some(bands);
-    folded.refined.dm = Some(dm);
+    folded.dm = Some(dm);
     Ok(folded)
 }
 
@@ -240,7 +214,7 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
     let mut snrs = BTreeMap::new();
     if is_bright(job, peak) {
         // From coarse to fine, since each series has to be read and conditioned.
-        snrs.insert(peak.series, folded.refined.snr);
+        snrs.insert(peak.series, folded.snr);
         let (first, last) = cluster.series_span();
         let mut stride = (last - first).div_ceil(6).max(1);
         let mut wanted: Vec<usize> = (first..=last).step_by(stride).collect();
@@ -249,8 +223,8 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
             for &series in &wanted {
                 let start = Spin::of(cluster.best_near(series), folded.spin.tobs);
                 let other = fit_series(samples, peak, series, start)?;
-                snrs.insert(series, other.refined.snr);
-                if other.refined.snr > folded.refined.snr {
+                snrs.insert(series, other.snr);
+                if other.snr > folded.snr {
                     folded = other;
                 }
             }
@@ -258,7 +232,7 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
                 break;
             }
             stride = stride.div_ceil(2);
-            let best = folded.refined.series;
+            let best = folded.series;
             wanted = vec![best.saturating_sub(stride), best + stride];
         }
         let points = snrs
@@ -273,13 +247,13 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
         .iter()
         .filter_map(|(&series, &snr)| Some((job.dm(series)?, snr)));
     let curve: Vec<(f64, f64)> = curve.collect();
-    folded.refined.dm = fit_curve(job, &curve, &folded);
+    folded.dm = fit_curve(job, &curve, &folded);
     Ok(folded)
 }
 
 /// The centre of the top of S/N against DM. `curve` may lack the DMs where the S/N is low.
 fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimate> {
-    let series = folded.refined.series;
+    let series = folded.series;
     let dm = job.dm(series)?;
     let below = job.dm(series.saturating_sub(1))?;
     let above = job.dm((series + 1).min(job.series_count() - 1))?;
@@ -309,4 +283,16 @@ fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimat
     let from_grid = (step * step / 12.0 - variance).max(0.0);
     let error = (from_noise + from_grid).sqrt();
     (value.is_finite() && error.is_finite()).then_some(Estimate { value, error })
+}
+
+/// Off-pulse S/N against the change of period in seconds, four pulse widths of drift each way.
+pub fn period_curve(folded: &Folded) -> Vec<(f64, f64)> {
+    let (rows, spin, pulse) = (&folded.subints, folded.spin, folded.off_pulse.pulse);
+    let levers = period_levers(spin, rows);
+    let drift = (4.0 * pulse.width as f64 / rows.bins as f64).min(1.0);
+    let reach = drift * spin.period * spin.period / spin.tobs;
+    let scale = folded.snr / pulse.strength.max(1e-30);
+    let snr = |change| scale * Pulse::find(&profile::sheared_sum(rows, &levers, change)).strength;
+    let changes = (-30..=30).map(|step| reach * f64::from(step) / 30.0);
+    changes.map(|change| (change, snr(change))).collect()
 }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::Candidate;
-use super::cluster::Cluster;
-use super::refine::Folded;
-use super::samples::Samples;
+use crate::cluster::Cluster;
+use crate::folding::Folded;
+use crate::folding::samples::Samples;
+use crate::sifting::Candidate;
 
 /// The riptide release whose form this is.
 const RIPTIDE_VERSION: &str = "0.3.1";
@@ -22,19 +22,15 @@ pub fn candidate(
     cluster: &Cluster,
     folded: &Folded,
 ) -> Result<Vec<u8>> {
-    let (job, peak, refined) = (samples.job, &candidate.peak, &folded.refined);
-    let (dm, shape, seen) = (
-        job.dm(refined.series),
-        job.shape(refined.series),
-        &job.observation,
-    );
+    let job = samples.job;
+    let (dm, shape, seen) = (candidate.dm, job.shape(folded.series), &job.observation);
 
-    let wanted = job.ranges[peak.range].fold;
+    let wanted = job.ranges[candidate.range].fold;
     let bins = wanted.bins.clamp(1, MAX_CELLS);
     let rows = wanted.subints.unwrap_or(usize::MAX).min(MAX_CELLS / bins);
-    let series = samples.series(refined.series)?;
+    let series = samples.series(folded.series)?;
     let subints = series.fold(folded.spin, rows, bins);
-    // As in riptide, the bins of the summed profile have unit variance in white noise.
+    // As in riptide, the bins of the summed profile have code variance in white noise.
     let seconds = folded.spin.period * folded.spin.turns() as f64 / bins as f64;
     let scale = 1.0 / (series.variance_rate * seconds).sqrt();
     let cells = subints
@@ -60,20 +56,20 @@ pub fn candidate(
         "__version__": RIPTIDE_VERSION,
         "pulsefold_format": FORMAT_VERSION,
         "params": {
-            "period": peak.period,
-            "freq": peak.freq(),
+            "period": candidate.period,
+            "freq": candidate.frequency(),
             "dm": dm,
-            "width": peak.width,
-            "ducy": peak.ducy(),
-            "snr": peak.snr,
-            "acc": peak.acc,
-            "snr_off": refined.snr,
-            "period_fit": refined.period.value,
-            "period_err": refined.period.error,
-            "dm_fit": refined.dm.map(|dm| dm.value),
-            "dm_err": refined.dm.map(|dm| dm.error),
-            "acc_fit": refined.acc.map(|acc| acc.value),
-            "acc_err": refined.acc.map(|acc| acc.error),
+            "width": candidate.width,
+            "ducy": candidate.ducy,
+            "snr": candidate.snr,
+            "acc": candidate.acceleration,
+            "snr_off": folded.snr,
+            "period_fit": folded.period.value,
+            "period_err": folded.period.error,
+            "dm_fit": folded.dm.map(|dm| dm.value),
+            "dm_err": folded.dm.map(|dm| dm.error),
+            "acc_fit": folded.acceleration.map(|acc| acc.value),
+            "acc_err": folded.acceleration.map(|acc| acc.error),
         },
         "tsmeta": {
             // riptide's plot formats the name as a string, and fails on null.
@@ -105,10 +101,10 @@ fn array(bytes: impl Iterator<Item = u8>, dtype: &str, shape: [usize; 2]) -> Val
 /// `json` with escapes for all but ASCII, because riptide reads it in the locale's encoding.
 fn ascii(json: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(json.len() + 1);
-    for unit in json.encode_utf16() {
-        match unit {
-            ..0x80 => bytes.push(unit as u8),
-            _ => bytes.extend(format!("\\u{unit:04x}").bytes()),
+    for code in json.encode_utf16() {
+        match code {
+            ..0x80 => bytes.push(code as u8),
+            _ => bytes.extend(format!("\\u{code:04x}").bytes()),
         }
     }
     bytes.push(b'\n');

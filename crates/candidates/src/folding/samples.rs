@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank, Job};
+use pulsefold_input::Data;
+use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
 use super::fold::{Folder, Rows, Series, Spin, running_sum};
-use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank, Job};
-use pulsefold_engine as engine;
-use pulsefold_input::Data;
 
 /// Series are kept for further use up to this many bytes.
-const KEPT_BYTES: usize = 192 << 20;
+const CACHE_BYTES: usize = 192 << 20;
 /// Series are worked on side by side up to this many samples in all.
 const SAMPLES_AT_ONCE: usize = 1 << 25;
 /// A filterbank is folded in this many sub-bands at most.
@@ -20,13 +20,20 @@ const SUBBANDS: usize = 32;
 /// Samples of a channel that are read at a time.
 const PIECE: usize = 1 << 16;
 
+/// Time series that are ready to fold, by their index in the job.
+pub type SeriesCache = BTreeMap<usize, Arc<Series>>;
+
+/// A job's data, with a cache of the time series that have been made from them.
 pub struct Samples<'a> {
     pub job: &'a Job,
+    /// Every method that reads or maps fails once this flag is raised.
+    pub cancel: &'a CancelFlag,
     data: &'a Data,
-    kept: Mutex<BTreeMap<usize, Arc<Series>>>,
+    cache: Mutex<SeriesCache>,
 }
 
 /// A filterbank folded in sub-bands, the highest first.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Subbands {
     /// The DM at which the channels were aligned.
     pub dm: f64,
@@ -39,12 +46,26 @@ pub struct Subbands {
 }
 
 impl<'a> Samples<'a> {
-    pub fn new(job: &'a Job, data: &'a Data) -> Samples<'a> {
+    /// Starts with the series in `cache`, which must come from the same job and data.
+    pub fn new(
+        job: &'a Job,
+        data: &'a Data,
+        cache: SeriesCache,
+        cancel: &'a CancelFlag,
+    ) -> Samples<'a> {
         Samples {
             job,
+            cancel,
             data,
-            kept: Mutex::default(),
+            cache: Mutex::new(cache),
         }
+    }
+
+    /// Gives up the cached series, for a later [`Samples::new`].
+    pub fn into_cache(self) -> SeriesCache {
+        self.cache
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Maps `items` in order, as many at a time as may each hold a series.
@@ -54,59 +75,65 @@ impl<'a> Samples<'a> {
         work: impl Fn(&T) -> Result<U> + Sync,
     ) -> Result<Vec<U>> {
         let lengths = (0..self.job.series_count()).map(|series| self.job.shape(series).nsamples);
-        let lanes = (SAMPLES_AT_ONCE / lengths.fold(1, usize::max)).max(1);
-        let batches = items.chunks(lanes);
-        batches
-            .flat_map(|batch| batch.par_iter().map(&work).collect::<Vec<_>>())
+        let at_once = (SAMPLES_AT_ONCE / lengths.fold(1, usize::max)).max(1);
+        let unless_cancelled = |item| {
+            self.cancel.check()?;
+            work(item)
+        };
+        items
+            .chunks(at_once)
+            .flat_map(|group| group.par_iter().map(unless_cancelled).collect::<Vec<_>>())
             .collect()
     }
 
     /// A series as the search saw it, without acceleration, and with no more than about two
     /// samples to the shortest bin.
     pub fn series(&self, index: usize) -> Result<Arc<Series>> {
-        let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(series) = kept().get(&index) {
+        self.cancel.check()?;
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(series) = cache().get(&index) {
             return Ok(Arc::clone(series));
         }
         let tsamp = self.job.shape(index).tsamp;
         let ranges = self.job.ranges.iter();
         let bins = ranges.map(|r| r.ffa.period_min / r.ffa.bins_min.max(r.fold.bins) as f64);
         let factor = (bins.fold(f64::INFINITY, f64::min) / tsamp / 2.0).max(1.0) as usize;
-        let samples = engine::conditioned_series(self.job, self.data, index)?;
+        let samples = pulsefold_engine::conditioned_series(self.job, self.data, index)?;
         let series = Arc::new(Series::new(&samples, tsamp, factor));
-        let mut kept = kept();
-        let held: usize = kept.values().map(|series| series.running.len()).sum();
-        if (held + series.running.len()) * size_of::<f64>() <= KEPT_BYTES {
-            kept.insert(index, Arc::clone(&series));
+        let mut cache = cache();
+        let held: usize = cache.values().map(|series| series.running.len()).sum();
+        if (held + series.running.len()) * size_of::<f64>() <= CACHE_BYTES {
+            cache.insert(index, Arc::clone(&series));
         }
         Ok(series)
     }
 
-    /// Folds the job's filterbank `bank` at the DM of `series`, in one pass.
+    /// Folds the job's filterbank `filterbank` at the DM of `series`, in one pass.
     pub fn subbands(
         &self,
-        bank: &Filterbank,
+        filterbank: &Filterbank,
         series: usize,
         spin: Spin,
         bins: usize,
     ) -> Result<Subbands> {
         let channels = self.data.channels(self.job)?;
-        let (dm, count) = (bank.dms[series], bank.freqs.len());
+        let (dm, count) = (filterbank.dms[series], filterbank.freqs.len());
         let parts = SUBBANDS.min(count);
         let groups: Vec<_> = (0..parts)
             .map(|i| i * count / parts..(i + 1) * count / parts)
             .collect();
         let fold = |group: &std::ops::Range<usize>| -> Result<Vec<f64>> {
-            let mut folder = Folder::new(spin, bank.tsamp, 1, bins);
+            let mut folder = Folder::new(spin, filterbank.tsamp, 1, bins);
             let mut bytes = vec![0u8; PIECE];
             let mut sums = vec![0u32; PIECE];
             let mut level = None;
-            for first in (0..bank.series_len).step_by(PIECE) {
-                let len = PIECE.min(bank.series_len - first);
+            for first in (0..filterbank.series_len).step_by(PIECE) {
+                self.cancel.check()?;
+                let len = PIECE.min(filterbank.series_len - first);
                 let (bytes, sums) = (&mut bytes[..len], &mut sums[..len]);
                 sums.fill(0);
                 for channel in group.clone() {
-                    channels.read(channel, first + bank.delay(dm, channel), bytes)?;
+                    channels.read(channel, first + filterbank.delay(dm, channel), bytes)?;
                     sums.iter_mut()
                         .zip(&*bytes)
                         .for_each(|(sum, &x)| *sum += u32::from(x));
@@ -126,8 +153,8 @@ impl<'a> Samples<'a> {
             let delays = freqs.iter().map(|mhz| DISPERSION_CONSTANT / (mhz * mhz));
             delays.sum::<f64>() / freqs.len() as f64
         };
-        let freqs = || groups.iter().map(|group| &bank.freqs[group.clone()]);
-        let middle = delay(&bank.freqs);
+        let freqs = || groups.iter().map(|group| &filterbank.freqs[group.clone()]);
+        let middle = delay(&filterbank.freqs);
         let in_row =
             |(row, freqs): (usize, &[f64])| freqs.iter().map(|&mhz| (mhz, row)).collect::<Vec<_>>();
         Ok(Subbands {

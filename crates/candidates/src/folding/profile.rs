@@ -1,6 +1,6 @@
 //! Measurements on folded rows: where the pulse is, its S/N, and the shift that lines the rows up.
 
-use super::Estimate;
+use super::estimate::Estimate;
 use super::fold::{Rows, running_sum};
 
 /// The boxcar that fits a profile best.
@@ -283,4 +283,49 @@ pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate
         value,
         error: error.max(reach).min(widest),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Random;
+
+    /// 32 rows of unit noise and a Gaussian pulse of the given S/N that lags by `lag` bins a row.
+    fn drifting_pulse(random: &mut Random, snr: f64, lag: f64) -> Rows {
+        let sigma = 3.0;
+        let height = snr / (32.0 * sigma * std::f64::consts::PI.sqrt()).sqrt();
+        let cells = (0..32 * 128).map(|cell| {
+            let x = (f64::from(cell % 128) - 50.0 - lag * f64::from(cell / 128)) / sigma;
+            height * libm::exp(-x * x / 2.0) + random.normal()
+        });
+        Rows {
+            bins: 128,
+            cells: cells.collect(),
+        }
+    }
+
+    #[test]
+    fn fitted_shifts_scatter_as_their_errors_say() {
+        let mut random = Random(3);
+        let levers: Vec<f64> = (0..32).map(f64::from).collect();
+        for snr in [15.0, 300.0] {
+            let pulls = (0..40).map(|_| {
+                let lag = 0.1 * random.normal();
+                let rows = drifting_pulse(&mut random, snr, lag);
+                let fit = align(&rows, &levers, (-0.5, 0.5)).unwrap();
+                (fit.value - lag) / fit.error
+            });
+            let rms = (pulls.map(|pull| pull * pull).sum::<f64>() / 40.0).sqrt();
+            assert!((0.6..1.3).contains(&rms), "S/N {snr}: {rms}");
+        }
+    }
+
+    #[test]
+    fn the_off_pulse_snr_does_not_saturate() {
+        for snr in [30.0, 3000.0] {
+            let measured = OffPulse::measure(&drifting_pulse(&mut Random(4), snr, 0.0)).snr;
+            // A boxcar catches 94% of a Gaussian's S/N, and the baseline costs 3% more.
+            assert!((measured / snr - 0.91).abs() < 0.1, "{measured} for {snr}");
+        }
+    }
 }

@@ -1,7 +1,8 @@
 //! Folding at one period, and the rows of phase bins that come of it.
 
-use super::cluster::Detection;
 use pulsefold_core::job::SPEED_OF_LIGHT;
+
+use crate::cluster::Detection;
 
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]

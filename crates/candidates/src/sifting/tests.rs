@@ -1,30 +1,12 @@
-//! Sifting and fitting on made-up peaks and profiles.
+//! Sifting of made-up peaks.
 
 use proptest::prelude::*;
-
-use super::cluster::{self, Cluster, Detection};
-use super::fold::Rows;
-use super::profile::{self, OffPulse};
-use super::*;
-use pulsefold_core::job::SearchRange;
+use pulsefold_core::job::{Input, Job, SearchRange};
 use pulsefold_core::result::{Peak, SCORE_ONE};
 
-/// A seeded stream of numbers.
-struct Random(u64);
-
-impl Random {
-    fn uniform(&mut self) -> f64 {
-        self.0 = self
-            .0
-            .wrapping_mul(6364136223846793005)
-            .wrapping_add(1442695040888963407);
-        (self.0 >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    fn normal(&mut self) -> f64 {
-        (0..12).map(|_| self.uniform()).sum::<f64>() - 6.0
-    }
-}
+use super::*;
+use crate::cluster::HarmonicRelation;
+use crate::testing::Random;
 
 /// 100 s of noise at `count` DMs.
 fn noise_job(count: usize) -> (Job, Data) {
@@ -52,11 +34,17 @@ fn peak(freq: f64, snr: f64, series: usize) -> Detection {
     }
 }
 
-fn sift(job: &Job, mut peaks: Vec<Detection>) -> Vec<Cluster> {
+/// The steps of sifting that need no data.
+fn clusters_with(job: &Job, settings: &Sifting, mut peaks: Vec<Detection>) -> Vec<Cluster> {
+    let cancel = CancelFlag::default();
     peaks.sort_by(|a, b| a.period.total_cmp(&b.period));
-    let mut clusters = cluster::clusters(job, &peaks);
-    harmonics::tie(job, &mut clusters);
+    let mut clusters = clustering::clusters(job, settings, &peaks, &cancel).unwrap();
+    harmonics::mark(job, settings, &mut clusters, &cancel).unwrap();
     clusters
+}
+
+fn clusters_of(job: &Job, peaks: Vec<Detection>) -> Vec<Cluster> {
+    clusters_with(job, &Sifting::default(), peaks)
 }
 
 #[test]
@@ -66,16 +54,22 @@ fn a_chain_of_interference_does_not_swallow_a_pulsar() {
         .map(|i| peak(1.0 + 0.001 * f64::from(i), 7.0, 0))
         .collect();
     peaks.extend([peak(1.1005, 30.0, 0), peak(1.7305, 20.0, 0)]);
-    let clusters = sift(&job, peaks);
-    assert_eq!((clusters[1].best.snr, clusters[1].tie), (20.0, None));
+    let clusters = clusters_of(&job, peaks);
+    assert_eq!(
+        (clusters[1].best.snr, clusters[1].harmonic_of),
+        (20.0, None)
+    );
 }
 
 #[test]
 fn one_frequency_at_distant_dms_is_two_signals() {
     let (job, _) = noise_job(40);
     let peaks = [0, 1, 3, 30, 31].map(|series| peak(2.0, 9.0 + series as f64, series));
-    let clusters = sift(&job, peaks.to_vec());
-    let spans: Vec<_> = clusters.iter().map(|c| (c.series_span(), c.tie)).collect();
+    let clusters = clusters_of(&job, peaks.to_vec());
+    let spans: Vec<_> = clusters
+        .iter()
+        .map(|c| (c.series_span(), c.harmonic_of))
+        .collect();
     assert_eq!(spans, [((30, 31), None), ((0, 3), None)]);
 }
 
@@ -87,7 +81,7 @@ fn a_deep_valley_in_dm_parts_two_signals_and_a_shallow_one_does_not() {
             .iter()
             .enumerate()
             .map(|(series, &snr)| peak(2.0, snr, series));
-        let clusters = sift(&job, peaks.collect());
+        let clusters = clusters_of(&job, peaks.collect());
         clusters
             .iter()
             .map(Cluster::series_span)
@@ -101,25 +95,27 @@ fn a_deep_valley_in_dm_parts_two_signals_and_a_shallow_one_does_not() {
 }
 
 #[test]
-fn a_ratio_ties_only_what_the_fundamental_can_account_for() {
-    let (mut job, _) = noise_job(1);
-    let ratio = |job: &Job, freq, snr| {
-        let clusters = sift(job, vec![peak(1.0, 60.0, 0), peak(freq, snr, 0)]);
-        clusters[1].tie.map(|tie| tie.ratio)
+fn a_harmonic_is_only_what_the_fundamental_can_account_for() {
+    let (job, _) = noise_job(1);
+    let mut settings = Sifting::default();
+    let ratio = |settings: &Sifting, freq, snr| {
+        let clusters = clusters_with(&job, settings, vec![peak(1.0, 60.0, 0), peak(freq, snr, 0)]);
+        clusters[1].harmonic_of.map(|relation| relation.ratio)
     };
-    assert_eq!(ratio(&job, 2.0, 42.0), Some((2, 1)));
-    assert_eq!(ratio(&job, 0.6, 15.0), Some((3, 5)));
-    assert_eq!(ratio(&job, 1.003, 12.0), Some((1, 1)));
-    assert_eq!(ratio(&job, 0.6, 35.0), None);
-    assert_eq!(ratio(&job, 1.2, 30.0), None);
-    assert_eq!(ratio(&job, 1.618, 9.0), None);
-    job.sifting.denom_max = 2;
-    assert_eq!(ratio(&job, 0.6, 15.0), None);
+    assert_eq!(ratio(&settings, 2.0, 42.0), Some((2, 1)));
+    assert_eq!(ratio(&settings, 0.6, 15.0), Some((3, 5)));
+    assert_eq!(ratio(&settings, 1.003, 12.0), Some((1, 1)));
+    assert_eq!(ratio(&settings, 0.6, 35.0), None);
+    assert_eq!(ratio(&settings, 1.2, 30.0), None);
+    assert_eq!(ratio(&settings, 1.618, 9.0), None);
+    settings.denom_max = 2;
+    assert_eq!(ratio(&settings, 0.6, 15.0), None);
 }
 
 #[test]
 fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
-    let (mut job, data) = noise_job(100);
+    let (job, data) = noise_job(100);
+    let job = CheckedJob::new(job).unwrap();
     let mut random = Random(2);
     let mut trial = || {
         let peaks = (0..2000).map(|row| Peak {
@@ -137,54 +133,19 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
         }
     };
     let trials: Vec<TrialResult> = (0..100).map(|_| trial()).collect();
-    job.sifting.remove_harmonics = false;
-    let table = publish(&job, &data, &trials, None).unwrap();
+    let settings = Sifting {
+        remove_harmonics: false,
+        ..Sifting::default()
+    };
+    let sifted = sift(&job, &data, &trials, &settings, &CancelFlag::default()).unwrap();
+    let table = crate::table(&job, &sifted);
     let folded = table.lines().skip(1).filter(|line| !line.ends_with("None"));
-    assert!(table.lines().count() > 1000 && folded.count() <= MAX_FOLDED);
-    let note = flood_note(&job, &trials).unwrap();
+    assert!(table.lines().count() > 1000 && folded.count() <= select::MAX_FOLDED);
+    let note = sifted.notes[0].to_string();
     assert!(
         note.starts_with("100 of 100 trials") && note.contains("300 weaker"),
         "{note}"
     );
-}
-
-/// 32 rows of unit noise and a Gaussian pulse of the given S/N that lags by `lag` bins a row.
-fn drifting_pulse(random: &mut Random, snr: f64, lag: f64) -> Rows {
-    let sigma = 3.0;
-    let height = snr / (32.0 * sigma * std::f64::consts::PI.sqrt()).sqrt();
-    let cells = (0..32 * 128).map(|cell| {
-        let x = (f64::from(cell % 128) - 50.0 - lag * f64::from(cell / 128)) / sigma;
-        height * libm::exp(-x * x / 2.0) + random.normal()
-    });
-    Rows {
-        bins: 128,
-        cells: cells.collect(),
-    }
-}
-
-#[test]
-fn fitted_shifts_scatter_as_their_errors_say() {
-    let mut random = Random(3);
-    let levers: Vec<f64> = (0..32).map(f64::from).collect();
-    for snr in [15.0, 300.0] {
-        let pulls = (0..40).map(|_| {
-            let lag = 0.1 * random.normal();
-            let rows = drifting_pulse(&mut random, snr, lag);
-            let fit = profile::align(&rows, &levers, (-0.5, 0.5)).unwrap();
-            (fit.value - lag) / fit.error
-        });
-        let rms = (pulls.map(|pull| pull * pull).sum::<f64>() / 40.0).sqrt();
-        assert!((0.6..1.3).contains(&rms), "S/N {snr}: {rms}");
-    }
-}
-
-#[test]
-fn the_off_pulse_snr_does_not_saturate() {
-    for snr in [30.0, 3000.0] {
-        let measured = OffPulse::measure(&drifting_pulse(&mut Random(4), snr, 0.0)).snr;
-        // A boxcar catches 94% of a Gaussian's S/N, and the baseline costs 3% more.
-        assert!((measured / snr - 0.91).abs() < 0.1, "{measured} for {snr}");
-    }
 }
 
 proptest! {
@@ -196,12 +157,12 @@ proptest! {
     })]
 
     #[test]
-    fn every_peak_is_in_one_cluster_and_ties_lead_to_a_stronger_fundamental(
+    fn every_peak_is_in_one_cluster_and_every_harmonic_has_a_stronger_fundamental(
         raw in prop::collection::vec((100..1000u32, 6.0..200.0f64, 0..12usize), 0..200),
     ) {
         let (job, _) = noise_job(12);
         let peaks = raw.iter().map(|&(freq, snr, series)| peak(f64::from(freq) / 1000.0, snr, series));
-        let clusters = sift(&job, peaks.collect());
+        let clusters = clusters_of(&job, peaks.collect());
         prop_assert_eq!(clusters.iter().map(|c| c.members.len()).sum::<usize>(), raw.len());
         prop_assert!(clusters.is_sorted_by(|a, b| a.best.snr >= b.best.snr));
         for (rank, cluster) in clusters.iter().enumerate() {
@@ -209,8 +170,8 @@ proptest! {
                 member.snr <= cluster.best.snr && (member.freq() - cluster.best.freq()).abs() < 0.00201
             };
             prop_assert!(cluster.members.iter().all(belongs));
-            let sound = |tie: cluster::Tie| tie.fundamental < rank && clusters[tie.fundamental].tie.is_none();
-            prop_assert!(cluster.tie.is_none_or(sound));
+            let sound = |relation: HarmonicRelation| relation.fundamental < rank && clusters[relation.fundamental].harmonic_of.is_none();
+            prop_assert!(cluster.harmonic_of.is_none_or(sound));
         }
     }
 }

@@ -1,26 +1,25 @@
 //! `report.html`: one page that needs no other file and runs no script.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-
-use super::cluster::Cluster;
-use super::{Candidate, describe, file_stem, plot, tables};
 use pulsefold_core::job::Job;
 use pulsefold_support::text::counted;
+
+use super::names::file_stem;
+use super::table::{columns, nothing_found};
+use super::{describe, plot};
+use crate::cluster::Cluster;
+use crate::sifting::{Candidate, Sifted};
 
 /// The table has this many rows at most, and the chart this many clusters.
 const MAX_SHOWN: usize = 2000;
 
 /// `plots` are the PNGs of the first candidates.
-pub fn page(
-    job: &Job,
-    clusters: &[Cluster],
-    candidates: &[Candidate],
-    plots: &[Vec<u8>],
-    warnings: &[String],
-) -> Result<String> {
+pub fn page(job: &Job, sifted: &Sifted, plots: &BTreeMap<usize, Vec<u8>>) -> Result<String> {
+    let (clusters, candidates) = (&sifted.clusters, &sifted.candidates);
     let source = escape(&describe::source(job));
     let mut page = format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
@@ -34,8 +33,12 @@ pub fn page(
         escape(&describe::observation(job).join(" · ")),
         searched(job, clusters).join(" · "),
     );
-    for warning in warnings {
-        writeln!(page, "<p class=\"warning\">{}.</p>", escape(warning))?;
+    for warning in &sifted.notes {
+        writeln!(
+            page,
+            "<p class=\"warning\">{}.</p>",
+            escape(&warning.to_string())
+        )?;
     }
     writeln!(
         page,
@@ -44,9 +47,9 @@ pub fn page(
     )?;
     let shown = &candidates[..candidates.len().min(MAX_SHOWN)];
     if shown.is_empty() {
-        writeln!(page, "<p>{}</p>", tables::nothing_found(job))?;
+        writeln!(page, "<p>{}</p>", nothing_found(job, &sifted.settings))?;
     } else {
-        table(&mut page, job, shown, plots.len())?;
+        table(&mut page, shown, plots.len())?;
     }
     if shown.len() < candidates.len() {
         writeln!(
@@ -60,8 +63,9 @@ pub fn page(
     if !plots.is_empty() {
         writeln!(page, "<h2>Plots</h2>")?;
     }
-    for (number, (png, candidate)) in plots.iter().zip(candidates).enumerate() {
-        let (stem, summary) = (file_stem(number), summary(job, number, candidate));
+    for (&number, png) in plots {
+        let candidate = &candidates[number];
+        let (stem, summary) = (file_stem(number), summary(number, candidate));
         writeln!(
             page,
             "<figure id=\"{stem}\"><img width=\"{}\" height=\"{}\" alt=\"{summary}\" \
@@ -84,15 +88,14 @@ fn escape(text: &str) -> String {
     text.replace('"', "&quot;").replace('\'', "&#39;")
 }
 
-fn summary(job: &Job, number: usize, candidate: &Candidate) -> String {
-    let dm = job
-        .dm(candidate.series())
+fn summary(number: usize, candidate: &Candidate) -> String {
+    let dm = candidate
+        .dm
         .map(|dm| format!(", DM {dm:.2}"))
         .unwrap_or_default();
-    let peak = &candidate.peak;
     format!(
         "Candidate {number}: period {:.6} s{dm}, S/N {:.1}",
-        peak.period, peak.snr
+        candidate.period, candidate.snr
     )
 }
 
@@ -125,7 +128,7 @@ fn searched(job: &Job, clusters: &[Cluster]) -> Vec<String> {
     let peaks = clusters.iter().map(|cluster| cluster.members.len()).sum();
     let tied = clusters
         .iter()
-        .filter(|cluster| cluster.tie.is_some())
+        .filter(|cluster| cluster.harmonic_of.is_some())
         .count();
     let facts = [
         Some(format!("Periods from {shortest} to {longest} s")),
@@ -140,8 +143,8 @@ fn searched(job: &Job, clusters: &[Cluster]) -> Vec<String> {
     facts.into_iter().flatten().collect()
 }
 
-fn table(page: &mut String, job: &Job, candidates: &[Candidate], plotted: usize) -> Result<()> {
-    let columns = tables::columns(job, candidates);
+fn table(page: &mut String, candidates: &[Candidate], plotted: usize) -> Result<()> {
+    let columns = columns(candidates);
     write!(
         page,
         "<div class=\"scroll\" tabindex=\"0\"><table>\n<thead><tr><th>candidate<small>&nbsp;</small></th>"
@@ -244,7 +247,11 @@ fn chart(
             .binary_search_by_key(&rank, |candidate| candidate.rank)
             .is_err()
         {
-            let class = if cluster.tie.is_some() { "tied" } else { "cut" };
+            let class = if cluster.harmonic_of.is_some() {
+                "tied"
+            } else {
+                "cut"
+            };
             let best = &cluster.best;
             writeln!(
                 page,
@@ -254,20 +261,23 @@ fn chart(
         }
     }
     for (number, candidate) in candidates.iter().enumerate().take(MAX_SHOWN).rev() {
-        let peak = &candidate.peak;
+        let series = candidate
+            .folded
+            .as_ref()
+            .map_or(clusters[candidate.rank].best.series, |f| f.series);
         let (first, last) = clusters[candidate.rank].series_span();
         let (x, [from, to]) = (
-            x(peak.period),
-            [first, last].map(|series| y(height(series, peak.snr))),
+            x(candidate.period),
+            [first, last].map(|series| y(height(series, candidate.snr))),
         );
-        let mut mark = circle("candidate", peak.period, candidate.series(), peak.snr);
+        let mut mark = circle("candidate", candidate.period, series, candidate.snr);
         write!(
             mark,
             "><title>{}</title></circle>",
-            summary(job, number, candidate)
+            summary(number, candidate)
         )?;
         if number < 10 {
-            let y = y(height(candidate.series(), peak.snr));
+            let y = y(height(series, candidate.snr));
             write!(
                 mark,
                 "<text x=\"{x:.1}\" y=\"{y:.1}\" dx=\"14\" dy=\"5\">{number}</text>"

@@ -1,9 +1,10 @@
 //! The observation and a candidate's parameters in words, for the plots and the report.
 
-use super::cluster::Cluster;
-use super::refine::Folded;
-use super::{Candidate, Estimate};
 use pulsefold_core::job::Job;
+
+use crate::cluster::Cluster;
+use crate::folding::{Estimate, Folded};
+use crate::sifting::Candidate;
 
 /// Text from a file's header, on one line.
 pub fn printable(text: &str) -> String {
@@ -75,34 +76,33 @@ pub fn parameters(
     cluster: &Cluster,
     folded: &Folded,
 ) -> Vec<(&'static str, String)> {
-    let (peak, refined) = (&candidate.peak, &folded.refined);
     let ducy = folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64;
-    let searched_dm = job.dm(refined.series).map(|dm| format!("{dm:.2} pc cm⁻³"));
-    let searched_acc =
-        (job.accelerations.count > 1 || peak.acc != 0.0).then(|| format!("{:.2} m/s²", peak.acc));
-    let tie = cluster.tie.map(|tie| {
+    let searched_dm = candidate.dm.map(|dm| format!("{dm:.2} pc cm⁻³"));
+    let searched_acc = (job.accelerations.count > 1 || candidate.acceleration != 0.0)
+        .then(|| format!("{:.2} m/s²", candidate.acceleration));
+    let harmonic = cluster.harmonic_of.map(|relation| {
         format!(
             "{}/{} of cluster {}",
-            tie.ratio.0, tie.ratio.1, tie.fundamental
+            relation.ratio.0, relation.ratio.1, relation.fundamental
         )
     });
     let lines = [
-        ("Period", Some(with_error(refined.period, 1e3, "ms"))),
+        ("Period", Some(with_error(folded.period, 1e3, "ms"))),
         (
             "Frequency",
-            Some(format!("{:.6} Hz", 1.0 / refined.period.value)),
+            Some(format!("{:.6} Hz", 1.0 / folded.period.value)),
         ),
         (
             "DM",
-            refined
+            folded
                 .dm
                 .map(|dm| with_error(dm, 1.0, "pc cm⁻³"))
                 .or(searched_dm),
         ),
         (
             "Acceleration",
-            refined
-                .acc
+            folded
+                .acceleration
                 .map(|acc| with_error(acc, 1.0, "m/s²"))
                 .or(searched_acc),
         ),
@@ -110,26 +110,26 @@ pub fn parameters(
             "Pulse width",
             Some(format!(
                 "{:.2} ms, {:.1}%",
-                1e3 * ducy * refined.period.value,
+                1e3 * ducy * folded.period.value,
                 100.0 * ducy
             )),
         ),
-        ("Off-pulse S/N", Some(format!("{:.1}", refined.snr))),
-        ("Search S/N", Some(format!("{:.1}", peak.snr))),
+        ("Off-pulse S/N", Some(format!("{:.1}", folded.snr))),
+        ("Search S/N", Some(format!("{:.1}", candidate.snr))),
         (
             "Search period",
-            Some(format!("{:.6} ms", 1e3 * peak.period)),
+            Some(format!("{:.6} ms", 1e3 * candidate.period)),
         ),
         (
             "Search width",
-            Some(format!("{} of {} bins", peak.width, peak.bins)),
+            Some(format!("{} of {} bins", candidate.width, candidate.bins)),
         ),
         ("Peaks in cluster", Some(cluster.members.len().to_string())),
         (
             "Harmonics and side lobes",
-            tie.is_none().then(|| candidate.related.to_string()),
+            harmonic.is_none().then(|| candidate.harmonics.to_string()),
         ),
-        ("Harmonic", tie),
+        ("Harmonic", harmonic),
     ];
     lines
         .into_iter()

@@ -4,16 +4,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use pulsefold_core::job::{Job, Sifting};
 use rayon::prelude::*;
 
-use super::MAX_FOLDED;
-use super::cluster::{Cluster, Detection, Tie};
-use super::fold::{Series, Spin, first_turn, running_sum};
 use super::harmonics;
-use super::profile::Pulse;
-use super::refine;
-use super::samples::Samples;
-use pulsefold_core::job::Job;
+use super::select::MAX_FOLDED;
+use crate::cluster::{Cluster, Detection, HarmonicRelation};
+use crate::folding::fold::{Series, Spin, first_turn, running_sum};
+use crate::folding::profile::Pulse;
+use crate::folding::refine;
+use crate::folding::samples::Samples;
 
 /// This many fundamentals are subtracted at most, the strongest.
 const MAX_SUBTRACTED: usize = 8;
@@ -25,12 +25,12 @@ const MAX_SUSPECTS: usize = 400;
 const STRETCHES: usize = 64;
 
 /// Adds to the ties of `clusters`, which are sorted by decreasing S/N.
-pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
+pub fn mark(samples: &Samples, settings: &Sifting, clusters: &mut [Cluster]) -> Result<()> {
     let job = samples.job;
     let mut next = 0;
     for _ in 0..MAX_SUBTRACTED {
         let wanted = |c: &Cluster| {
-            c.tie.is_none() && job.sifting.snr_min.is_none_or(|min| c.best.snr >= min)
+            c.harmonic_of.is_none() && settings.snr_min.is_none_or(|min| c.best.snr >= min)
         };
         let mut free = (next..clusters.len()).filter(|&rank| wanted(&clusters[rank]));
         let Some(rank) = free
@@ -39,23 +39,32 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
         else {
             break;
         };
-        let suspect = |&other: &usize| may_echo(job, &clusters[rank], &clusters[other]);
+        let suspect =
+            |&other: &usize| may_be_harmonic(job, settings, &clusters[rank], &clusters[other]);
         let suspects: Vec<usize> = free.filter(suspect).take(MAX_SUSPECTS).collect();
         next = rank + 1;
         if suspects.is_empty() {
             continue;
         }
-        for echo in echoes(samples, &clusters[rank], clusters, &suspects)? {
-            clusters[echo].tie = Some(tie_to(job, clusters, rank, echo));
+        for harmonic in vanishing(samples, &clusters[rank], clusters, &suspects)? {
+            clusters[harmonic].harmonic_of =
+                Some(best_relation(job, settings, clusters, rank, harmonic));
         }
     }
-    // What was tied to an echo belongs to the echo's fundamental.
+    // What was tied to an harmonic belongs to the harmonic's fundamental.
     for rank in 0..clusters.len() {
-        if let Some(tie) = clusters[rank]
-            .tie
-            .and_then(|tie| clusters[tie.fundamental].tie)
+        samples.cancel.check()?;
+        if let Some(relation) = clusters[rank]
+            .harmonic_of
+            .and_then(|relation| clusters[relation.fundamental].harmonic_of)
         {
-            clusters[rank].tie = Some(tie_to(job, clusters, tie.fundamental, rank));
+            clusters[rank].harmonic_of = Some(best_relation(
+                job,
+                settings,
+                clusters,
+                relation.fundamental,
+                rank,
+            ));
         }
     }
     Ok(())
@@ -63,15 +72,20 @@ pub fn tie(samples: &Samples, clusters: &mut [Cluster]) -> Result<()> {
 
 /// The fundamental is fitted to the suspect's own series, so it would take with it a pulsar of
 /// much the same period at another DM. There it must at least be seen, and be about as strong.
-fn may_echo(job: &Job, fundamental: &Cluster, suspect: &Cluster) -> bool {
+fn may_be_harmonic(
+    job: &Job,
+    settings: &Sifting,
+    fundamental: &Cluster,
+    suspect: &Cluster,
+) -> bool {
     let (peak, local) = (&suspect.best, fundamental.best_near(suspect.best.series));
     let seen = local.series == peak.series && 1.2 * local.snr >= peak.snr;
-    suspect.outlives != Some(fundamental.best)
-        && (seen || harmonics::same_dm(job, fundamental, peak))
+    suspect.independent_of != Some(fundamental.best)
+        && (seen || harmonics::same_dm(job, settings, fundamental, peak))
 }
 
 /// Those of `suspects` that go when `fundamental` is subtracted.
-fn echoes(
+fn vanishing(
     samples: &Samples,
     fundamental: &Cluster,
     clusters: &[Cluster],
@@ -84,22 +98,21 @@ fn echoes(
         let rest = without(job, &series, index, fundamental);
         let has_parent = fundamental.best_near(index).series == index;
         let judge = |&rank: &usize| {
+            samples.cancel.check()?;
             let (best, near) = (&clusters[rank].best, clusters[rank].best_near(index));
             let here = near.series == index && near.snr >= 0.8 * best.snr;
             let peak = if here { near } else { best };
-            (
-                rank,
-                verdict(job, [&series, &rest], tobs, peak, here && has_parent),
-            )
+            let found_here = here && has_parent;
+            Ok((rank, verdict(job, [&series, &rest], tobs, peak, found_here)))
         };
-        Ok(ranks.par_iter().map(judge).collect())
+        ranks.par_iter().map(judge).collect()
     };
     // Most echoes show in the fundamental's own series, which saves reading theirs.
     let mut verdicts = look(parent.series, suspects)?;
     let mut elsewhere: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     let open = verdicts
         .iter()
-        .filter(|(_, verdict)| *verdict != Verdict::Echo);
+        .filter(|(_, verdict)| *verdict != Verdict::Harmonic);
     for &(rank, verdict) in open.take(MAX_FOLDED) {
         let series = clusters[rank].best.series;
         if verdict == Verdict::Unseen && series != parent.series {
@@ -112,13 +125,13 @@ fn echoes(
             .map(&elsewhere, |(series, ranks)| look(*series, ranks))?
             .concat(),
     );
-    verdicts.retain(|(_, verdict)| *verdict == Verdict::Echo);
+    verdicts.retain(|(_, verdict)| *verdict == Verdict::Harmonic);
     Ok(verdicts.into_iter().map(|(rank, _)| rank).collect())
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
-    Echo,
+    Harmonic,
     Independent,
     /// Too weak in this series to tell.
     Unseen,
@@ -137,7 +150,7 @@ fn verdict(
     // The FFA rounds its shifts in a regular pattern, which gives a strong signal ghosts at
     // periods where an exact fold shows nothing.
     if found_here && before < 0.5 * peak.snr {
-        return Verdict::Echo;
+        return Verdict::Harmonic;
     }
     if !found_here && before < 0.75 * peak.snr {
         return Verdict::Unseen;
@@ -146,7 +159,7 @@ fn verdict(
     let left = snr(without, tobs, peak) / before;
     let smin = job.ranges[peak.range].peaks.smin;
     if left < 0.4 || (left < 0.8 && left * before.max(peak.snr) < smin) {
-        Verdict::Echo
+        Verdict::Harmonic
     } else if before < 0.9 * peak.snr {
         Verdict::Unseen
     } else {
@@ -226,15 +239,21 @@ pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Se
     }
 }
 
-/// Ties `echo` to `fundamental` with the ratio that would give it the most S/N.
-fn tie_to(job: &Job, clusters: &[Cluster], fundamental: usize, echo: usize) -> Tie {
-    let (parent, child) = (&clusters[fundamental].best, &clusters[echo].best);
+/// Ties `harmonic` to `fundamental` with the ratio that would give it the most S/N.
+fn best_relation(
+    job: &Job,
+    settings: &Sifting,
+    clusters: &[Cluster],
+    fundamental: usize,
+    harmonic: usize,
+) -> HarmonicRelation {
+    let (parent, child) = (&clusters[fundamental].best, &clusters[harmonic].best);
     let (fast, slow) = (
         parent.freq().max(child.freq()),
         parent.freq().min(child.freq()),
     );
     let tobs = job.shape(child.series).duration();
-    let options = (1..=job.sifting.denom_max.clamp(1, 1000)).map(|small| {
+    let options = (1..=settings.denom_max.clamp(1, 1000)).map(|small| {
         let large = (fast / slow * f64::from(small)).round();
         let bins_off = (fast * f64::from(small) - slow * large).abs() * tobs;
         // In proportion to the S/N that this ratio would give.
@@ -244,7 +263,7 @@ fn tie_to(job: &Job, clusters: &[Cluster], fundamental: usize, echo: usize) -> T
     let better =
         |best: (f64, u32, u32), next: (f64, u32, u32)| if next.0 > best.0 { next } else { best };
     let (_, large, small) = options.fold((0.0, 1, 1), better);
-    Tie {
+    HarmonicRelation {
         fundamental,
         ratio: if child.period < parent.period {
             (large, small)

@@ -4,15 +4,16 @@ mod canvas;
 mod ticks;
 
 use anyhow::Result;
+use pulsefold_core::job::Job;
 
 use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
 pub use self::ticks::ticks;
-use super::cluster::Cluster;
-use super::fold::Rows;
-use super::refine::Folded;
-use super::samples::Subbands;
-use super::{Candidate, describe, profile};
-use pulsefold_core::job::Job;
+use super::describe;
+use crate::cluster::Cluster;
+use crate::folding::fold::Rows;
+use crate::folding::samples::Subbands;
+use crate::folding::{Folded, profile, refine};
+use crate::sifting::Candidate;
 
 pub const WIDTH: u32 = 1280;
 pub const HEIGHT: u32 = 800;
@@ -100,7 +101,7 @@ pub fn png(
             bands,
             folded,
         );
-    } else if folded.refined.dm.is_some() {
+    } else if folded.dm.is_some() {
         draw_dm_curve(
             &mut canvas,
             area(970.0, 400.0, 1255.0, 555.0),
@@ -134,7 +135,7 @@ struct View {
 impl View {
     fn new(folded: &Folded) -> View {
         let (pulse, bins) = (folded.off_pulse.pulse, folded.subints.bins);
-        let across_pulse = (folded.refined.snr / 8.0).clamp(2.0, 16.0);
+        let across_pulse = (folded.snr / 8.0).clamp(2.0, 16.0);
         let merged = (pulse.width as f64 / across_pulse) as usize;
         View {
             bins: (bins / merged.max(1)).clamp(bins.min(32), 360),
@@ -298,7 +299,7 @@ fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, 
         y: (0.0, 1.15 * top),
     };
     canvas.frame(&axes, "DM (pc cm⁻³)", "S/N");
-    if let Some(dm) = folded.refined.dm {
+    if let Some(dm) = folded.dm {
         let x = axes.place((dm.value, 0.0)).0;
         canvas.rule((x, area.top + 22.0), (x, area.bottom - 1.0), RED);
     }
@@ -326,7 +327,7 @@ fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, 
 }
 
 fn draw_period_curve(canvas: &mut Canvas, area: Area, folded: &Folded) {
-    let curve = folded.period_curve();
+    let curve = refine::period_curve(folded);
     let reach = curve[curve.len() - 1].0;
     let (scale, unit) = if reach < 1e-3 {
         (1e6, "µs")

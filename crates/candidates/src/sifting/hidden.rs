@@ -1,104 +1,110 @@
-//! Finds the pulsars that lie under another's echoes.
+//! Finds the pulsars that lie under another's harmonics.
 //!
-//! A strong pulsar has so many echoes that a second pulsar often shares a cluster with one of them.
+//! A strong pulsar has so many harmonics that a second pulsar often shares a cluster with one of them.
 //! Its peaks are those that are still there when the first is subtracted.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use pulsefold_core::job::Job;
 use rayon::prelude::*;
 
-use super::cluster::{Cluster, Detection};
-use super::fold::Series;
-use super::samples::Samples;
 use super::subtract::{snr, without};
-use pulsefold_core::job::Job;
+use crate::cluster::{Cluster, Detection};
+use crate::folding::fold::Series;
+use crate::folding::samples::Samples;
 
-/// A weaker fundamental has too few echoes to be worth the work.
+/// A weaker fundamental has too few harmonics to be worth the work.
 const MIN_SNR: f64 = 40.0;
-/// The most fundamentals, echoes of each, series for each, and peaks of an echo that are looked at.
+/// The most fundamentals, harmonics of each, series for each, and peaks of an harmonic that are looked at.
 const MAX_FUNDAMENTALS: usize = 4;
-const MAX_ECHOES: usize = 400;
+const MAX_HARMONICS: usize = 400;
 const MAX_SERIES: usize = 4;
 const MAX_PEAKS: usize = 6;
 
 /// Gives each hidden pulsar a cluster of its own. If there was any, returns true and leaves
 /// `clusters` sorted by decreasing S/N, with no ties.
 pub fn uncover(samples: &Samples, clusters: &mut Vec<Cluster>) -> Result<bool> {
-    let strong = |&rank: &usize| clusters[rank].tie.is_none() && clusters[rank].best.snr >= MIN_SNR;
+    let strong =
+        |&rank: &usize| clusters[rank].harmonic_of.is_none() && clusters[rank].best.snr >= MIN_SNR;
     let mut found = Vec::new();
     for rank in (0..clusters.len()).filter(strong).take(MAX_FUNDAMENTALS) {
         let parent = clusters[rank].best;
-        let hidden = under_echoes(samples, clusters, rank)?;
-        found.extend(hidden.into_iter().map(|(echo, peak)| (echo, peak, parent)));
+        let hidden = under_harmonics(samples, clusters, rank)?;
+        found.extend(
+            hidden
+                .into_iter()
+                .map(|(harmonic, peak)| (harmonic, peak, parent)),
+        );
     }
-    for &(echo, peak, parent) in &found {
-        if peak.period == clusters[echo].best.period {
-            clusters[echo].outlives = Some(parent);
+    for &(harmonic, peak, parent) in &found {
+        if peak.period == clusters[harmonic].best.period {
+            clusters[harmonic].independent_of = Some(parent);
         } else {
-            let mut own = clusters[echo].split_off(peak);
-            own.outlives = Some(parent);
+            let mut own = clusters[harmonic].split_off(peak);
+            own.independent_of = Some(parent);
             clusters.push(own);
         }
     }
     if !found.is_empty() {
-        clusters.iter_mut().for_each(|cluster| cluster.tie = None);
+        clusters
+            .iter_mut()
+            .for_each(|cluster| cluster.harmonic_of = None);
         clusters.sort_by(|a, b| b.best.snr.total_cmp(&a.best.snr));
     }
     Ok(!found.is_empty())
 }
 
-/// The echoes of cluster `rank` that have a peak which outlives it, each with that peak.
-fn under_echoes(
+/// The harmonics of cluster `rank` that have a peak which outlives it, each with that peak.
+fn under_harmonics(
     samples: &Samples,
     clusters: &[Cluster],
     rank: usize,
 ) -> Result<Vec<(usize, Detection)>> {
     let (job, fundamental) = (samples.job, &clusters[rank]);
-    let is_echo = |&echo: &usize| {
-        clusters[echo]
-            .tie
-            .is_some_and(|tie| tie.fundamental == rank)
+    let is_harmonic = |&harmonic: &usize| {
+        clusters[harmonic]
+            .harmonic_of
+            .is_some_and(|relation| relation.fundamental == rank)
     };
     let mut by_series: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for echo in (0..clusters.len()).filter(is_echo).take(MAX_ECHOES) {
+    for harmonic in (0..clusters.len()).filter(is_harmonic).take(MAX_HARMONICS) {
         let (best, near) = (
-            &clusters[echo].best,
-            clusters[echo].best_near(fundamental.best.series),
+            &clusters[harmonic].best,
+            clusters[harmonic].best_near(fundamental.best.series),
         );
         let shared = near.series == fundamental.best.series && near.snr >= 0.8 * best.snr;
         let series = if shared { near.series } else { best.series };
         if by_series.len() < MAX_SERIES || by_series.contains_key(&series) {
-            by_series.entry(series).or_default().push(echo);
+            by_series.entry(series).or_default().push(harmonic);
         }
     }
     let by_series: Vec<_> = by_series.into_iter().collect();
-    let found = samples.map(&by_series, |(index, echoes)| {
+    let found = samples.map(&by_series, |(index, harmonics)| {
         let series = samples.series(*index)?;
         let rest = without(job, &series, *index, fundamental);
-        let look = |&echo: &usize| {
-            Some((
-                echo,
-                survivor(job, [&series, &rest], *index, &clusters[echo])?,
-            ))
+        let look = |&harmonic: &usize| {
+            samples.cancel.check()?;
+            let peak = survivor(job, [&series, &rest], *index, &clusters[harmonic]);
+            Ok(peak.map(|peak| (harmonic, peak)))
         };
-        Ok(echoes.par_iter().filter_map(look).collect::<Vec<_>>())
+        harmonics.par_iter().map(look).collect::<Result<Vec<_>>>()
     })?;
-    Ok(found.concat())
+    Ok(found.into_iter().flatten().flatten().collect())
 }
 
-/// Of the best peaks of each width that `echo` has in series `index`, the strongest without the
+/// Of the best peaks of each width that `harmonic` has in series `index`, the strongest without the
 /// fundamental, if it keeps most of its S/N and would have been found alone.
 fn survivor(
     job: &Job,
     [with, without]: [&Series; 2],
     index: usize,
-    echo: &Cluster,
+    harmonic: &Cluster,
 ) -> Option<Detection> {
     let tobs = job.shape(index).duration();
     let mut widths = Vec::new();
     let mut best: Option<(f64, Detection)> = None;
-    for peak in echo.members.iter().filter(|peak| peak.series == index) {
+    for peak in harmonic.members.iter().filter(|peak| peak.series == index) {
         if widths.len() == MAX_PEAKS || widths.contains(&peak.width) {
             continue;
         }

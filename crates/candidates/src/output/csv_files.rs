@@ -1,0 +1,155 @@
+//! The CSV files. Their first columns are those of riptide's `rffa`, in its order.
+
+use std::path::Path;
+
+use anyhow::Result;
+use pulsefold_core::job::Job;
+use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::files::write_atomic_with;
+
+use super::describe;
+use crate::cluster::{Cluster, Detection};
+use crate::sifting::Candidate;
+
+/// The columns of `peaks.csv`, with which `candidates.csv` also begins.
+const PEAK_COLUMNS: &str = "period,freq,dm,width,ducy,snr,acc";
+
+pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFlag) -> Result<()> {
+    let rows = peaks.iter().map(|peak| {
+        vec![
+            number(peak.period),
+            number(peak.freq()),
+            optional(job.dm(peak.series)),
+            peak.width.to_string(),
+            number(peak.ducy()),
+            number(peak.snr),
+            number(peak.acc),
+        ]
+    });
+    write_csv(&out.join("peaks.csv"), PEAK_COLUMNS, rows, cancel)
+}
+
+pub fn write_clusters(
+    out: &Path,
+    job: &Job,
+    clusters: &[Cluster],
+    cancel: &CancelFlag,
+) -> Result<()> {
+    let header = "rank,period,dm,snr,ducy,freq,npeaks,hfrac_num,hfrac_denom,fundamental_rank,acc";
+    let rows = clusters.iter().enumerate().map(|(rank, cluster)| {
+        let (best, relation) = (&cluster.best, cluster.harmonic_of);
+        let (numerator, denominator) = relation.map_or((0, 0), |relation| relation.ratio);
+        vec![
+            rank.to_string(),
+            number(best.period),
+            optional(job.dm(best.series)),
+            number(best.snr),
+            number(best.ducy()),
+            number(best.freq()),
+            cluster.members.len().to_string(),
+            numerator.to_string(),
+            denominator.to_string(),
+            relation
+                .map_or(rank, |relation| relation.fundamental)
+                .to_string(),
+            number(best.acc),
+        ]
+    });
+    write_csv(&out.join("clusters.csv"), header, rows, cancel)
+}
+
+pub fn write_candidates(
+    out: &Path,
+    job: &Job,
+    candidates: &[Candidate],
+    cancel: &CancelFlag,
+) -> Result<()> {
+    let header = format!(
+        "{PEAK_COLUMNS},snr_off,period_fit,period_err,dm_fit,dm_err,acc_fit,acc_err,\
+         dm_peak,cluster_rank,nrelated,source"
+    );
+    let source = inert(job.observation.source_name.as_deref().unwrap_or(""));
+    let rows = candidates.iter().map(|candidate| {
+        let folded = candidate.folded.as_ref();
+        let mut row = vec![
+            number(candidate.period),
+            number(candidate.frequency()),
+            optional(candidate.dm),
+            candidate.width.to_string(),
+            number(candidate.ducy),
+            number(candidate.snr),
+            number(candidate.acceleration),
+        ];
+        row.push(optional(folded.map(|folded| folded.snr)));
+        // A short period in a long observation is known to better than a nanosecond.
+        let period = folded.map(|folded| [folded.period.value, folded.period.error]);
+        row.extend(period.map_or_else(Default::default, |pair| pair.map(|x| format!("{x:.12}"))));
+        for estimate in [
+            folded.and_then(|f| f.dm),
+            folded.and_then(|f| f.acceleration),
+        ] {
+            row.push(optional(estimate.map(|e| e.value)));
+            row.push(optional(estimate.map(|e| e.error)));
+        }
+        row.push(optional(candidate.peak_dm));
+        row.push(candidate.rank.to_string());
+        row.push(candidate.harmonics.to_string());
+        row.push(source.clone());
+        row
+    });
+    write_csv(&out.join("candidates.csv"), &header, rows, cancel)
+}
+
+fn number(value: f64) -> String {
+    format!("{value:.9}")
+}
+
+fn optional(value: Option<f64>) -> String {
+    value.map(number).unwrap_or_default()
+}
+
+/// `text` as a cell that no spreadsheet takes for a formula, even one that splits at semicolons.
+fn inert(text: &str) -> String {
+    let mut cell = String::new();
+    let mut at_start = true;
+    for c in describe::printable(text).chars() {
+        if at_start && "=+-@＝＋－＠".contains(c) {
+            cell.push('\'');
+        }
+        at_start = c == ';' || c == ',' || (at_start && (c.is_whitespace() || c == '"'));
+        cell.push(c);
+    }
+    cell
+}
+
+fn write_csv(
+    path: &Path,
+    header: &str,
+    rows: impl Iterator<Item = Vec<String>>,
+    cancel: &CancelFlag,
+) -> Result<()> {
+    write_atomic_with(path, |file| {
+        let mut writer = csv::Writer::from_writer(file);
+        writer.write_record(header.split(','))?;
+        for row in rows {
+            cancel.check()?;
+            writer.write_record(&row)?;
+        }
+        Ok(writer.flush()?)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inert;
+
+    #[test]
+    fn formulas_become_text_and_names_stay() {
+        for name in ["B0329+54", "J1807-0847", "<b>M 31</b>", ""] {
+            assert_eq!(inert(name), name);
+        }
+        assert_eq!(inert("=1+1"), "'=1+1");
+        assert_eq!(inert("\t@SUM(A1)"), "'@SUM(A1)");
+        assert_eq!(inert("x; -2+3\r\n=4"), "x; '-2+3  =4");
+    }
+}

@@ -1,0 +1,80 @@
+//! The table for the terminal, and the CSV files.
+
+use pulsefold_core::job::{Job, Sifting};
+
+use crate::sifting::{Candidate, Sifted};
+
+/// One column of the table that the terminal and the report show.
+pub struct Column {
+    pub name: &'static str,
+    /// What the report prints under the name.
+    pub unit: &'static str,
+    pub cells: Vec<String>,
+}
+
+/// rseek's columns in its formats, then those of ours that some candidate has a value for.
+pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
+    type Cell<'a> = &'a dyn Fn(&Candidate) -> Option<String>;
+    let fixed = |value: f64, decimals: usize| Some(format!("{value:.decimals$}"));
+    let all: [(&str, &str, Cell); 12] = [
+        ("period", "s", &|c| fixed(c.period, 9)),
+        ("freq", "Hz", &|c| fixed(c.frequency(), 9)),
+        ("width", "bins", &|c| Some(c.width.to_string())),
+        ("ducy", "of a turn", &|c| {
+            Some(format!("{:.2}%", 100.0 * c.ducy))
+        }),
+        ("dm", "pc cm⁻³", &|c| fixed(c.dm?, 2)),
+        ("snr", "search", &|c| fixed(c.snr, 1)),
+        ("acc", "m/s²", &|c| fixed(c.acceleration, 2)),
+        ("snr_off", "off-pulse", &|c| {
+            fixed(c.folded.as_ref()?.snr, 1)
+        }),
+        ("period_fit", "s", &|c| {
+            fixed(c.folded.as_ref()?.period.value, 9)
+        }),
+        ("period_err", "s", &|c| {
+            fixed(c.folded.as_ref()?.period.error, 9)
+        }),
+        ("dm_fit", "pc cm⁻³", &|c| {
+            fixed(c.folded.as_ref()?.dm?.value, 2)
+        }),
+        ("dm_err", "pc cm⁻³", &|c| {
+            fixed(c.folded.as_ref()?.dm?.error, 2)
+        }),
+    ];
+    let mut shown = Vec::new();
+    for (name, unit, cell) in all {
+        let cells: Vec<Option<String>> = candidates.iter().map(cell).collect();
+        if name == "dm" || cells.iter().any(Option::is_some) {
+            let or_none = |cell: Option<String>| cell.unwrap_or_else(|| "None".into());
+            let cells = cells.into_iter().map(or_none).collect();
+            shown.push(Column { name, unit, cells });
+        }
+    }
+    shown
+}
+
+/// What is said in place of an empty table.
+pub fn nothing_found(job: &Job, settings: &Sifting) -> String {
+    let thresholds = job.ranges.iter().map(|range| range.peaks.smin);
+    let smin = thresholds.fold(f64::INFINITY, f64::min);
+    let smin = smin.max(settings.snr_min.unwrap_or(smin));
+    format!("No peaks found above S/N = {smin:.2}")
+}
+
+/// The right-aligned table; every line of it ends in a newline.
+pub fn table(job: &Job, sifted: &Sifted) -> String {
+    let candidates = &sifted.candidates;
+    if candidates.is_empty() {
+        return nothing_found(job, &sifted.settings) + "\n";
+    }
+    let mut lines = vec![String::new(); candidates.len() + 1];
+    for column in columns(candidates) {
+        let cells = || std::iter::once(column.name).chain(column.cells.iter().map(String::as_str));
+        let width = cells().map(str::len).max().unwrap_or(0) + 2;
+        for (line, cell) in lines.iter_mut().zip(cells()) {
+            line.push_str(&format!("{cell:>width$}"));
+        }
+    }
+    lines.join("\n") + "\n"
+}

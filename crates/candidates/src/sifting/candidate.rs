@@ -1,0 +1,44 @@
+//! One possible pulsar.
+
+use crate::folding::Folded;
+
+/// A signal that passed the filters: one row of `candidates.csv`.
+///
+/// The period, acceleration, S/N and width are those of the signal's strongest peak in the search.
+/// For a very bright pulsar, whose search S/N is highest at a wrong DM, they are those of its
+/// strongest peak at the reported DM.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// The period in seconds, at the middle of the observation.
+    pub period: f64,
+    /// The DM in pc cm^-3, if the input states one. It is always one of the DMs that were searched:
+    /// for a folded candidate, the one nearest to the DM with the best off-pulse S/N.
+    pub dm: Option<f64>,
+    /// The acceleration in m/s^2, positive away from the observer.
+    pub acceleration: f64,
+    /// The S/N that the search measured.
+    pub snr: f64,
+    /// The width in phase bins of the boxcar that matched the pulse best.
+    pub width: u32,
+    /// The number of phase bins in the search's profile.
+    pub bins: u32,
+    /// The duty cycle, which is `width / bins`.
+    pub ducy: f64,
+    /// The number of other clusters that are harmonics, sub-harmonics or side lobes of this one.
+    pub harmonics: usize,
+    /// What folding measured. Only the strongest 50 candidates are folded.
+    pub folded: Option<Folded>,
+    /// The rank of the candidate's cluster, counting from 0 for the strongest.
+    pub(crate) rank: usize,
+    /// The DM at which the search found the peak. Folding may have moved `dm` away from it.
+    pub(crate) peak_dm: Option<f64>,
+    /// The index of the job's period range in which the search found the peak.
+    pub(crate) range: usize,
+}
+
+impl Candidate {
+    /// The spin frequency in Hz.
+    pub fn frequency(&self) -> f64 {
+        1.0 / self.period
+    }
+}

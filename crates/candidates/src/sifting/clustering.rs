@@ -1,0 +1,131 @@
+//! Groups the peaks that are one signal seen at several widths, DMs and accelerations.
+
+use std::cmp::Ordering;
+
+use pulsefold_core::job::{Job, Sifting};
+use pulsefold_core::result::TrialResult;
+use pulsefold_support::cancel::{CancelFlag, Cancelled};
+
+use crate::cluster::{Cluster, Detection};
+
+/// A cluster reaches over this many series in which its signal fell short of the threshold.
+const SERIES_GAP: usize = 2;
+
+/// Every peak of the job, by increasing period.
+pub fn detections(job: &Job, trials: &[TrialResult]) -> Vec<Detection> {
+    let mut all = Vec::with_capacity(trials.iter().map(|trial| trial.peaks.len()).sum());
+    for (trial, result) in trials.iter().enumerate() {
+        all.extend(result.peaks.iter().map(|peak| Detection {
+            period: peak.period,
+            snr: peak.snr(),
+            acc: job.acceleration_of(trial),
+            series: job.series_of(trial),
+            range: peak.range as usize,
+            width: peak.width,
+            bins: peak.bins,
+        }));
+    }
+    all.sort_by(|a, b| a.period.total_cmp(&b.period));
+    all
+}
+
+/// Clusters `peaks`, which are sorted by period, and returns the strongest cluster first.
+///
+/// The strongest free peak takes the free peaks within the clustering radius of its own frequency,
+/// as far in DM as they are one signal. Friends of friends would be simpler, but in a flood
+/// of interference they join the whole frequency axis, pulsars included, into one cluster.
+pub fn clusters(
+    job: &Job,
+    settings: &Sifting,
+    peaks: &[Detection],
+    cancel: &CancelFlag,
+) -> Result<Vec<Cluster>, Cancelled> {
+    let mut by_strength: Vec<usize> = (0..peaks.len()).collect();
+    by_strength.sort_by(|&a, &b| stronger_first(&peaks[a], &peaks[b]));
+    let mut free = FreeList::new(peaks.len());
+    let mut found = Vec::new();
+    let mut near = Vec::new();
+    for seed in by_strength {
+        if free.next_from(seed) != seed {
+            continue;
+        }
+        cancel.check()?;
+        let best = peaks[seed];
+        let radius = settings.radius.max(0.0) / job.shape(best.series).duration();
+        let first = peaks.partition_point(|peak| peak.freq() > best.freq() + radius);
+        let end = peaks.partition_point(|peak| peak.freq() >= best.freq() - radius);
+        near.clear();
+        let mut index = free.next_from(first);
+        while index < end {
+            near.push(index);
+            index = free.next_from(index + 1);
+        }
+        near.sort_by(|&a, &b| {
+            let (a, b) = (&peaks[a], &peaks[b]);
+            a.series.cmp(&b.series).then_with(|| stronger_first(a, b))
+        });
+        let runs = near.chunk_by(|&a, &b| peaks[a].series == peaks[b].series);
+        let curve = runs.map(|run| &peaks[run[0]]);
+        let below = curve.clone().rev().filter(|peak| peak.series < best.series);
+        let above = curve.filter(|peak| peak.series > best.series);
+        let span = reach(&best, below)..=reach(&best, above);
+        near.retain(|&index| span.contains(&peaks[index].series));
+        near.iter().for_each(|&index| free.take(index));
+        let members = near.iter().map(|&index| peaks[index]).collect();
+        found.push(Cluster {
+            best,
+            members,
+            harmonic_of: None,
+            independent_of: None,
+        });
+    }
+    Ok(found)
+}
+
+/// Of equal peaks the least accelerated leads: small accelerations may move no sample at all.
+fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
+    (b.snr.total_cmp(&a.snr)).then(a.acc.abs().total_cmp(&b.acc.abs()))
+}
+
+/// The last series that belongs with `best`, given the best peak of each series going outwards.
+/// Another signal begins after a gap, or where the S/N climbs again out of a valley: steeply, or
+/// with a pulse that grows sharp again.
+fn reach<'a>(best: &'a Detection, outwards: impl Iterator<Item = &'a Detection>) -> usize {
+    let (mut last, mut valley) = (best, best);
+    for peak in outwards {
+        if peak.series.abs_diff(last.series) > SERIES_GAP + 1 {
+            break;
+        }
+        let sharpens = peak.ducy() < valley.ducy() / 2.5 && peak.snr > valley.snr + 3.0;
+        if sharpens || peak.snr > (1.5 * valley.snr).max(valley.snr + 5.0) {
+            return valley.series;
+        }
+        last = peak;
+        if peak.snr < valley.snr {
+            valley = peak;
+        }
+    }
+    last.series
+}
+
+/// The indices not yet taken. Skipping those that are taken costs next to nothing.
+struct FreeList(Vec<usize>);
+
+impl FreeList {
+    fn new(len: usize) -> FreeList {
+        FreeList((0..=len).collect())
+    }
+
+    fn take(&mut self, index: usize) {
+        self.0[index] = index + 1;
+    }
+
+    /// The first free index from `index` on, or the length if there is none.
+    fn next_from(&mut self, mut index: usize) -> usize {
+        while self.0[index] != index {
+            self.0[index] = self.0[self.0[index]];
+            index = self.0[index];
+        }
+        index
+    }
+}

@@ -1,0 +1,117 @@
+//! Reduces the many peaks of a search to one candidate for each signal.
+//!
+//! 1. `clustering` groups the peaks that have the same frequency.
+//! 2. `harmonics` finds the clusters that are harmonics of stronger ones, from the peaks alone.
+//! 3. `subtract` finds more harmonics, by subtracting the strongest signals from the data.
+//! 4. `hidden` finds pulsars that share a cluster with another pulsar's harmonic. If there are any,
+//!    steps 2 and 3 run again.
+//! 5. `select` applies the filters and folds the strongest clusters.
+//!
+//! Throughout, a harmonic is any cluster that a stronger signal causes: at a multiple or a rational
+//! fraction of its frequency, or in a side lobe of one of those.
+
+mod candidate;
+mod clustering;
+mod harmonics;
+mod hidden;
+mod note;
+mod select;
+mod subtract;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{Sifting, check_settings};
+use pulsefold_core::result::TrialResult;
+use pulsefold_input::Data;
+use pulsefold_support::cancel::CancelFlag;
+
+pub use self::candidate::Candidate;
+pub use self::note::Note;
+use crate::cluster::{Cluster, Detection};
+use crate::folding::samples::{Samples, SeriesCache};
+
+/// The candidates of a search, with all that is needed to write their files.
+///
+/// It keeps the time series of the folded candidates, up to 192 MiB, so that writing need not
+/// dedisperse them again. Move `candidates` out of it to keep only those.
+#[derive(Clone)]
+pub struct Sifted {
+    /// The candidates, with the strongest first.
+    pub candidates: Vec<Candidate>,
+    /// Warnings and hints for the user, which have not been logged.
+    pub notes: Vec<Note>,
+    /// The settings with which the peaks were sifted.
+    pub(crate) settings: Sifting,
+    /// Every peak of the search, by increasing period.
+    pub(crate) peaks: Vec<Detection>,
+    /// Every cluster, with the strongest first. A cluster's index here is its rank.
+    pub(crate) clusters: Vec<Cluster>,
+    /// The series that the JSON files are folded from, as far as they fitted in the cache.
+    pub(crate) series: SeriesCache,
+}
+
+/// Leaves out the peaks, clusters and series, which can be millions of numbers.
+impl fmt::Debug for Sifted {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Sifted")
+            .field("candidates", &self.candidates)
+            .field("notes", &self.notes)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Sifts the peaks in `trials`, which are the results of all the job's trials in order, and folds
+/// the strongest candidates.
+///
+/// It follows `settings` and not the job's own, so a finished search can be sifted again. It logs
+/// nothing, writes nothing, and runs on the current rayon pool.
+///
+/// # Errors
+///
+/// It fails if a setting is out of range or the data cannot be read, and with
+/// [`Cancelled`](pulsefold_support::cancel::Cancelled) soon after `cancel` is raised.
+pub fn sift(
+    job: &CheckedJob,
+    data: &Data,
+    trials: &[TrialResult],
+    settings: &Sifting,
+    cancel: &CancelFlag,
+) -> Result<Sifted> {
+    check_settings(&job.dereddening, &job.ranges, settings)?;
+    ensure!(
+        trials.len() == job.trial_count(),
+        "the job has {} trials, but there are results for {}",
+        job.trial_count(),
+        trials.len()
+    );
+    cancel.check()?;
+    let samples = Samples::new(job, data, SeriesCache::new(), cancel);
+    let peaks = clustering::detections(job, trials);
+    let mut clusters = clustering::clusters(job, settings, &peaks, cancel)?;
+    let mark_harmonics = |clusters: &mut [Cluster]| {
+        harmonics::mark(job, settings, clusters, cancel)?;
+        subtract::mark(&samples, settings, clusters)
+    };
+    mark_harmonics(&mut clusters)?;
+    if hidden::uncover(&samples, &mut clusters)? {
+        mark_harmonics(&mut clusters)?;
+    }
+    let candidates = select::candidates(&samples, settings, &clusters)?;
+
+    let mut series = samples.into_cache();
+    let folds = || candidates.iter().filter_map(|c| c.folded.as_ref());
+    series.retain(|&index, _| folds().any(|folded| folded.series == index));
+    Ok(Sifted {
+        notes: note::notes(job, trials, &clusters, &candidates),
+        candidates,
+        settings: *settings,
+        peaks,
+        clusters,
+        series,
+    })
+}

@@ -1,0 +1,137 @@
+//! What a user should know about a list of candidates, besides the list itself.
+
+use std::fmt;
+
+use pulsefold_core::job::Job;
+use pulsefold_core::result::TrialResult;
+
+use super::candidate::Candidate;
+use crate::cluster::Cluster;
+use crate::folding::profile;
+
+/// Only this many candidates, the strongest, are checked for a shorter true period.
+const CHECKED_FOR_SHORTER_PERIOD: usize = 5;
+
+/// A warning or a hint from sifting. It displays as a message with no final full stop.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Note {
+    /// Some trials found more peaks than a trial may keep, which usually means RFI.
+    PeaksDropped {
+        /// The number of trials that dropped peaks.
+        trials_affected: usize,
+        /// The number of trials in the job.
+        trials: usize,
+        /// The number of peaks that a trial may keep.
+        max_peaks: usize,
+        /// The number of peaks dropped by all trials together.
+        dropped: u128,
+    },
+    /// There were more candidates than are folded.
+    NotAllFolded {
+        /// The number of candidates that were folded.
+        folded: usize,
+        /// The number of candidates.
+        candidates: usize,
+    },
+    /// A candidate's profile repeats within one turn, so its true period may be shorter than any
+    /// that was searched.
+    PeriodMayBeShorter {
+        /// The candidate's index in the list.
+        candidate: usize,
+        /// The number of pulses in each turn.
+        pulses: usize,
+        /// The time from one pulse to the next, in seconds.
+        period: f64,
+    },
+}
+
+impl Note {
+    /// The level at which a program should log the note.
+    pub fn level(&self) -> log::Level {
+        match self {
+            Note::PeaksDropped { .. } | Note::NotAllFolded { .. } => log::Level::Warn,
+            Note::PeriodMayBeShorter { .. } => log::Level::Info,
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Note::PeaksDropped {
+                trials_affected,
+                trials,
+                max_peaks,
+                dropped,
+            } => write!(
+                out,
+                "{trials_affected} of {trials} trials had more than {max_peaks} peaks and kept the \
+                 strongest; {dropped} weaker peaks were dropped. If interference is the cause, \
+                 remove it with --zap or --mask"
+            ),
+            Note::NotAllFolded { folded, candidates } => write!(
+                out,
+                "only the strongest {folded} of {candidates} candidates were folded"
+            ),
+            Note::PeriodMayBeShorter {
+                candidate,
+                pulses,
+                period,
+            } => write!(
+                out,
+                "candidate {candidate} has {pulses} pulses in each turn, so its period may be \
+                 {period:.6} s, shorter than any searched; try a lower --Pmin (period_min)"
+            ),
+        }
+    }
+}
+
+/// All the notes that apply to `candidates`, with the warnings first.
+pub fn notes(
+    job: &Job,
+    trials: &[TrialResult],
+    clusters: &[Cluster],
+    candidates: &[Candidate],
+) -> Vec<Note> {
+    let strongest = candidates.iter().take(CHECKED_FOR_SHORTER_PERIOD);
+    let hints = strongest
+        .enumerate()
+        .filter(|(_, candidate)| clusters[candidate.rank].harmonic_of.is_none())
+        .filter_map(|(number, candidate)| shorter_period(job, number, candidate));
+    let warnings = [peaks_dropped(job, trials), not_all_folded(candidates)];
+    warnings.into_iter().flatten().chain(hints).collect()
+}
+
+fn peaks_dropped(job: &Job, trials: &[TrialResult]) -> Option<Note> {
+    let trials_affected = trials.iter().filter(|trial| trial.dropped > 0).count();
+    (trials_affected > 0).then(|| Note::PeaksDropped {
+        trials_affected,
+        trials: trials.len(),
+        max_peaks: job.max_peaks,
+        dropped: trials.iter().map(|trial| u128::from(trial.dropped)).sum(),
+    })
+}
+
+fn not_all_folded(candidates: &[Candidate]) -> Option<Note> {
+    let folded = candidates.iter().filter(|c| c.folded.is_some()).count();
+    (folded < candidates.len()).then_some(Note::NotAllFolded {
+        folded,
+        candidates: candidates.len(),
+    })
+}
+
+/// A hint, if a fraction of the candidate's period gives a clearly higher S/N and was too short to
+/// be searched.
+fn shorter_period(job: &Job, number: usize, candidate: &Candidate) -> Option<Note> {
+    let folded = candidate.folded.as_ref()?;
+    let (pulses, gain) = profile::repeats(&folded.subints.sum())?;
+    let period = folded.spin.period / pulses as f64;
+    let clearly_higher = gain > 1.2 && (gain - 1.0) * candidate.snr > 2.0;
+    let too_short = job.ranges.iter().all(|range| period < range.ffa.period_min);
+    (clearly_higher && too_short).then_some(Note::PeriodMayBeShorter {
+        candidate: number,
+        pulses,
+        period,
+    })
+}
