@@ -141,8 +141,8 @@ pub fn run(args: Args) -> Result<()> {
             cost.bins / 1e6,
             cost.operations / 1e9
         ))?;
-        let Backend::OpenCl(gpu) = backend else {
-            let cpu = Backend::CpuWith(Isa::best());
+        let Backend::OpenCl(gpu, _) = backend else {
+            let cpu = Backend::Cpu(Isa::best());
             return super::print(&measure(&args, &job, &data, &cpu, &cpu)?);
         };
         let first = Variant::tiers(gpu.info()).remove(0).remove(0);
@@ -150,7 +150,7 @@ pub fn run(args: Args) -> Result<()> {
         for variant in changed.chain(args.variant.is_empty().then_some(Ok(None))) {
             let variant = variant?;
             let name = variant.as_ref().map_or(String::new(), |variant| format!("{variant}\n"));
-            let on = |lanes| Backend::OpenClWith(gpu.clone(), Overrides { variant: variant.clone(), lanes, tune: true });
+            let on = |lanes| Backend::OpenCl(gpu.clone(), Overrides { variant: variant.clone(), lanes, tune: true });
             super::print(&(name + &measure(&args, &job, &data, &on(Some(1)), &on(args.lanes))?))?;
         }
         Ok(())
@@ -170,23 +170,28 @@ fn measure(
             .map(|trial| (trial, TrialState::default()))
             .collect()
     };
+    let job = &pulsefold_core::CheckedJob::new(job.clone())?;
+    let threads = &std::sync::Arc::new(
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(rayon::current_num_threads())
+            .build()?,
+    );
+    let on = |backend| engine::Search {
+        backend,
+        job,
+        samples: data,
+        threads,
+    };
     let count = job.trial_count();
     // Over several trials, the first use of each buffer counts for as little as in a search.
-    let apart = if matches!(alone, Backend::OpenClWith(..)) || rayon::current_num_threads() == 1 {
+    let apart = if matches!(alone, Backend::OpenCl(..)) || rayon::current_num_threads() == 1 {
         count.min(((1 << 26) / job.shape(0).nsamples).max(2))
     } else {
         1
     };
     let (mut stages, mut walls, mut digest) = (Vec::<(String, Vec<f64>)>::new(), Vec::new(), 0);
     for _ in 0..args.repeats {
-        for (stage, seconds) in engine::run(
-            alone,
-            job,
-            data,
-            trials(apart),
-            f64::INFINITY,
-            &Clock::default(),
-        )? {
+        for (stage, seconds) in on(alone).run(trials(apart), f64::INFINITY, &Clock::default())? {
             let place = stages
                 .iter()
                 .position(|known| known.0 == stage)
@@ -195,7 +200,7 @@ fn measure(
             stages[place].1.push(seconds / apart as f64);
         }
         let (clock, began) = (Clock::default(), Instant::now());
-        engine::run(together, job, data, trials(count), f64::INFINITY, &clock)?;
+        on(together).run(trials(count), f64::INFINITY, &clock)?;
         let (ends, sum) = clock.0.into_inner().ok().context("a thread failed")?;
         // With enough trials, the middle half shows the steady pace without the start and the end.
         walls.push(match count {

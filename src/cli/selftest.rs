@@ -24,7 +24,12 @@ pub fn run(args: Args) -> Result<()> {
     args.run.isolated(|backend, name| {
         super::print(&format!("{name}\n"))?;
         let mut failed = 0;
-        engine::self_test(backend, args.rounds, |path, outcome| {
+        let threads = std::sync::Arc::new(
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(rayon::current_num_threads())
+                .build()?,
+        );
+        engine::self_test(backend, &threads, args.rounds, |path, outcome| {
             failed += usize::from(outcome.is_err());
             let verdict =
                 outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".to_owned());

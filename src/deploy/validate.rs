@@ -171,10 +171,21 @@ pub fn recompute(
     trials.sort_by_cached_key(|trial| secret.hash_one(trial));
     trials.truncate(count);
     trials.sort_unstable();
+    let threads = std::sync::Arc::new(
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(rayon::current_num_threads())
+            .build()?,
+    );
+    let search = engine::Search {
+        backend: &engine::Backend::Cpu(engine::Isa::best()),
+        job: &unit.job,
+        samples: data,
+        threads: &threads,
+    };
     let check = |trial: usize| {
         let number = unit.whole_job_trial(trial);
         let claimed = &result.trials[trial - unit.trials.start];
-        let computed = engine::run_trial(&unit.job, data, trial)?;
+        let computed = search.trial(trial)?;
         if computed == *claimed {
             return Ok(number);
         }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::child::{Event, Worker};
-use super::probation::Probation;
 use super::protocol::{Assignment, Order};
 use super::{Ledger, Target, history};
+use pulsefold_engine::audit::Unconfirmed;
 use pulsefold_engine::{Timings, TrialState};
 use pulsefold_support::text::counted;
 
@@ -29,7 +29,7 @@ pub struct Lane {
     /// Failures since the last progress.
     pub failures: u32,
     /// Of the present worker.
-    pub probation: Probation,
+    pub probation: Unconfirmed,
     pub given_up: bool,
     /// Processor time of the present worker, and of those before it.
     pub cpu_seconds: (f64, f64),
@@ -62,7 +62,7 @@ impl Lane {
             silence: 0.0,
             worked: 0.0,
             failures: 0,
-            probation: Probation::default(),
+            probation: Unconfirmed::default(),
             given_up: false,
             cpu_seconds: (0.0, 0.0),
         }
@@ -83,7 +83,7 @@ impl Lane {
         log::debug!("starting a worker on {}, caution {caution}", target.name);
         self.worker = Some(Worker::start(&target, serial, events)?);
         self.serial = serial;
-        self.probation = Probation::after(self.failures);
+        self.probation = Unconfirmed::after(self.failures);
         (self.loaded, self.silence, self.worked) = (false, 0.0, 0.0);
         self.cpu_seconds = (0.0, self.cpu_seconds.0 + self.cpu_seconds.1);
         Ok(())

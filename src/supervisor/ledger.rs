@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::checkpoint::Checkpoint;
-use super::probation::Earlier;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Hash;
 use pulsefold_core::plan;
 use pulsefold_core::result::TrialResult;
 use pulsefold_engine::TrialState;
+use pulsefold_engine::audit::Earlier;
 use pulsefold_support::files;
 
 pub struct Ledger {

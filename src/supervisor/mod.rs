@@ -11,7 +11,6 @@ mod host;
 mod lane;
 mod ledger;
 mod policy;
-mod probation;
 mod protocol;
 mod sharing;
 pub mod signals;

@@ -54,10 +54,11 @@ impl Target {
         }
         use_threads(self.threads)?;
         Ok(match &self.device {
-            None => Backend::Cpu,
-            Some((id, settings)) => {
-                Backend::OpenCl(pulsefold_opencl::Gpu::open(id, settings.clone())?.into())
-            }
+            None => Backend::Cpu(pulsefold_engine::Isa::best()),
+            Some((id, settings)) => Backend::OpenCl(
+                pulsefold_opencl::Gpu::open(id, settings.clone())?.into(),
+                Default::default(),
+            ),
         })
     }
 }

@@ -16,9 +16,8 @@ use super::protocol::{self, Assignment, Blame, Order, Report};
 use super::signals;
 use pulsefold_core::job::Job;
 use pulsefold_core::result::{SCORE_ONE, TrialResult};
-use pulsefold_engine::{self as engine, Backend, Observer, TrialState};
+use pulsefold_engine::{self as engine, Observer, TrialState};
 use pulsefold_formats::npz;
-use pulsefold_input::Data;
 use pulsefold_opencl::process;
 use pulsefold_opencl::{self as devices, Fault};
 use pulsefold_support::files;
@@ -110,7 +109,7 @@ impl Observer for Link {
     }
 
     /// A wrong answer is told at once, or a crash or a hang in another lane could bury it.
-    fn lane_failed(&self, error: &anyhow::Error) {
+    fn failed(&self, error: &anyhow::Error) {
         if blame_for(error) == Blame::WrongAnswer {
             self.fail(Blame::WrongAnswer, format!("{error:#}"));
         }
@@ -180,15 +179,25 @@ pub fn serve() -> Result<()> {
     else {
         bail!("the worker was not given a job");
     };
+    let job = pulsefold_core::CheckedJob::new(Job::clone(&job))?;
+    let threads = std::sync::Arc::new(
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(rayon::current_num_threads())
+            .build()?,
+    );
+    let search = engine::Search {
+        backend: &backend,
+        job: &job,
+        samples: &data,
+        threads: &threads,
+    };
     while let Order::Assign(assignment) = orders.recv()? {
         LINK.busy.store(true, Ordering::Relaxed);
         LINK.pause_point();
         let outcome = match assignment {
-            Assignment::Trials(trials) => {
-                engine::run(&backend, &job, &data, trials, unit_seconds, &LINK)
-            }
+            Assignment::Trials(trials) => search.run(trials, unit_seconds, &LINK),
             Assignment::Periodogram(path) => {
-                save_periodogram(&backend, &job, &data, Path::new(&path)).map(|()| Vec::new())
+                save_periodogram(search, Path::new(&path)).map(|()| Vec::new())
             }
         };
         LINK.busy.store(false, Ordering::Relaxed);
@@ -239,13 +248,13 @@ fn take_orders(queue: &Sender<Order>) -> ! {
     process::exit_now(0)
 }
 
-fn save_periodogram(backend: &Backend, job: &Job, data: &Data, path: &Path) -> Result<()> {
+fn save_periodogram(search: engine::Search, path: &Path) -> Result<()> {
     let engine::Periodogram {
         periods,
         foldbins,
         widths,
         scores,
-    } = engine::periodogram(backend, job, data, 0)?;
+    } = search.periodogram(0, 0)?;
     let snr = |&score: &i32| (f64::from(score) / f64::from(SCORE_ONE)) as f32;
     let snrs: Vec<f32> = scores.iter().map(snr).collect();
     files::write_atomic_with(path, |out| {

@@ -1,6 +1,6 @@
 //! Small formulas that are part of the science version. `kernels/common.cl` has their twins.
 
-use pulsefold_input::SAMPLE_LIMIT;
+use pulsefold_core::samples::SAMPLE_LIMIT;
 
 /// The running sum at `position`, which has 32 fractional bits. `sum` has an entry for each edge
 /// between samples, both ends included.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Timings;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{Resampling, SeriesPlan};
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 
 /// Computes one trial at a time, and keeps each step's output for the next.
 ///
@@ -29,7 +29,7 @@ pub trait Engine: Send {
     fn dedisperse(
         &mut self,
         bank: &Filterbank,
-        channels: &Channels,
+        channels: &dyn ChannelSource,
         dms: &[f64],
     ) -> Result<Self::Batch>;
 

@@ -7,9 +7,11 @@ use anyhow::Result;
 
 use super::arithmetic::digest;
 use super::interface::{Engine, Quartiles, Samples, Summary};
-use pulsefold_core::job::{Dereddening, FfaSearch, FindPeaks, Input, SearchRange, Shape, ZapBand};
+use pulsefold_core::job::{
+    Dereddening, FfaSearch, Filterbank, FindPeaks, SearchRange, Shape, ZapBand,
+};
 use pulsefold_core::plan::{Baseline, Notch, RangePlan, Resampling, ScoredRange, SeriesPlan};
-use pulsefold_input::{Data, SAMPLE_LIMIT};
+use pulsefold_core::samples::{ChannelSource, SAMPLE_LIMIT};
 
 /// Fills `out` with white noise that has room for a pulse on top.
 pub fn noise(out: &mut [i32], seed: u32) {
@@ -188,13 +190,24 @@ pub fn dedispersion(engine: &mut impl Engine) -> Result<Vec<Vec<i32>>> {
         .into_iter()
         .map(|sample| sample as u8 | 0xC0)
         .collect();
-    let dms = vec![0.0, 3.0, 40.0, 41.0, 99.0];
-    let (input, data) = Data::filterbank_in_memory(freqs, 1e-3, samples, dms)?;
-    let job = pulsefold_core::job::Job::new(input, vec![SearchRange::new(0.016, 0.02, 16, 17)]);
-    let Input::Filterbank(bank) = &job.input else {
-        unreachable!("it was made a filterbank")
+    let mut bank = Filterbank {
+        freqs,
+        tsamp: 1e-3,
+        nsamples: 701,
+        nbits: 8,
+        hash: [0; 32],
+        dms: vec![0.0, 3.0, 40.0, 41.0, 99.0],
+        series_len: 0,
     };
-    let batch = engine.dedisperse(bank, &data.channels(&job)?, &bank.dms)?;
+    bank.series_len = 701 - bank.delay(99.0, CHANNELS - 1);
+    struct Channels(Vec<u8>);
+    impl ChannelSource for Channels {
+        fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
+            out.copy_from_slice(&self.0[channel * 701..][first..first + out.len()]);
+            Ok(())
+        }
+    }
+    let batch = engine.dedisperse(&bank, &Channels(samples), &bank.dms)?;
     (0..bank.dms.len())
         .map(|index| engine.series(&batch, index))
         .collect()

@@ -4,6 +4,7 @@
 //! `pulsefold` crate.
 
 mod arithmetic;
+pub mod audit;
 mod cpu;
 mod interface;
 mod known_answer;
@@ -26,25 +27,23 @@ use serde::{Deserialize, Serialize};
 
 use cpu::Cpu;
 use interface::Engine;
-use pulsefold_core::job::Job;
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{Job, Shape};
 use pulsefold_core::plan::{self, Resampling, SeriesPlan};
 use pulsefold_core::result::TrialResult;
-use pulsefold_input::Data;
+use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Gpu;
+use rayon::ThreadPool;
 
 pub use cpu::Isa;
 pub use opencl::{Overrides, Variant};
 pub use self_test::self_test;
 pub use trial::TrialState;
 
-/// Where trials are computed. Each uses as many threads as the current rayon pool has.
+/// Where trials are computed.
 pub enum Backend {
-    /// With the best vector instructions that the processor has.
-    Cpu,
-    CpuWith(Isa),
-    /// With the best kernels that work on the device.
-    OpenCl(Arc<Gpu>),
-    OpenClWith(Arc<Gpu>, Overrides),
+    Cpu(Isa),
+    OpenCl(Arc<Gpu>, Overrides),
 }
 
 /// What a run tells and asks of whoever started it. Called from several threads.
@@ -59,63 +58,109 @@ pub trait Observer: Sync {
     /// A trial on a device has passed its audit. The next audit begins after this call.
     fn audit_passed(&self) {}
     /// A lane has failed. The others report nothing more, but may be slow to end, or never do.
-    fn lane_failed(&self, _error: &anyhow::Error) {}
+    fn failed(&self, _error: &anyhow::Error) {}
+    /// Asked between chunks and series. Once it is true the run ends with `Cancelled`.
+    fn cancelled(&self) -> bool {
+        false
+    }
 }
 
 /// Seconds spent in each stage of a run, by the stage's name.
 pub type Timings = Vec<(String, f64)>;
 
-/// Runs trials of `job`, given in increasing order, each from its state. They finish in any order.
-/// A unit lasts about `unit_seconds` at most. An OpenCL backend first passes a known-answer test,
-/// and reports nothing before an audit.
-/// An error that holds a `devices::Fault` is the device's; any other is the input's.
-pub fn run(
-    backend: &Backend,
-    job: &Job,
-    data: &Data,
-    trials: Vec<(usize, TrialState)>,
-    unit_seconds: f64,
-    observer: &dyn Observer,
-) -> Result<Timings> {
-    let work = schedule::Work {
-        job,
-        data,
-        unit_seconds,
-        observer,
-    };
-    match backend {
-        Backend::OpenCl(gpu) => opencl::run(gpu, &Overrides::default(), work, trials),
-        Backend::OpenClWith(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
-        Backend::Cpu => run(
-            &Backend::CpuWith(Isa::best()),
-            job,
-            data,
-            trials,
-            unit_seconds,
+/// A job, its samples and what computes it. All parallel work goes to `threads`.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub backend: &'a Backend,
+    pub job: &'a CheckedJob,
+    pub samples: &'a dyn SampleSource,
+    pub threads: &'a Arc<ThreadPool>,
+}
+
+impl Search<'_> {
+    /// Runs trials, given in increasing order, each from its state. They finish in any order.
+    /// An error that holds a `Fault` is the device's; any other is the input's.
+    pub fn run(
+        self,
+        trials: Vec<(usize, TrialState)>,
+        chunk_seconds: f64,
+        observer: &dyn Observer,
+    ) -> Result<Timings> {
+        if self.threads.current_thread_index().is_some() {
+            // A pool's thread that waits for another pool goes on with its own pool's work.
+            let waiter = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+            return waiter.install(|| self.run(trials, chunk_seconds, observer));
+        }
+        let work = schedule::Work {
+            job: self.job,
+            data: self.samples,
+            threads: self.threads,
+            unit_seconds: chunk_seconds,
             observer,
-        ),
-        Backend::CpuWith(isa) => {
-            let threads = rayon::current_num_threads();
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-            let pool = Arc::new(pool.context("cannot start the computing threads")?);
-            let pause = || observer.pause_point();
-            let lanes = crate::memory::engine_threads(job, threads).min(trials.len());
-            work.run(
-                (0..lanes)
-                    .map(|_| Cpu::new(*isa, Some(pool.clone()), &pause))
-                    .collect(),
-                trials,
-                None,
-            )
+        };
+        match self.backend {
+            Backend::OpenCl(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
+            Backend::Cpu(isa) => {
+                let pause = || observer.pause_point();
+                let count = memory::engine_threads(self.job, self.threads.current_num_threads())
+                    .min(trials.len());
+                let engines =
+                    (0..count).map(|_| Cpu::new(*isa, Some(self.threads.clone()), &pause));
+                work.run(engines.collect(), trials, None)
+            }
+        }
+    }
+
+    /// One trial from its start.
+    pub fn trial(self, trial: usize) -> Result<TrialResult> {
+        let collector = Collector::default();
+        self.run(
+            vec![(trial, TrialState::default())],
+            f64::INFINITY,
+            &collector,
+        )?;
+        collector
+            .into_results()
+            .pop()
+            .context("the trial gave no result")
+    }
+
+    /// Every score of `trial` in range number `range`.
+    pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
+        let Search {
+            job,
+            samples,
+            threads,
+            ..
+        } = self;
+        let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
+        match self.backend {
+            Backend::Cpu(isa) => periodogram_on(
+                Cpu::new(*isa, Some(threads.clone()), &|| ()),
+                job,
+                samples,
+                trial,
+                range,
+                plan,
+            ),
+            Backend::OpenCl(gpu, overrides) => {
+                let session = opencl::Session::open(gpu, overrides, job, &plan, threads, &|| ())?;
+                let device = session.device_for(&plan, 1, false);
+                periodogram_on(
+                    session.lane(&device, true)?,
+                    job,
+                    samples,
+                    trial,
+                    range,
+                    plan,
+                )
+            }
         }
     }
 }
 
-/// One trial from its start, on the CPU engine.
-pub fn run_trial(job: &Job, data: &Data, trial: usize) -> Result<TrialResult> {
-    let (collector, trials) = (Collector::default(), vec![(trial, TrialState::default())]);
-    run(&Backend::Cpu, job, data, trials, f64::INFINITY, &collector)?;
-    Ok(collector.into_results().remove(0))
+fn plan_on(threads: &ThreadPool, job: &Job, shape: Shape) -> Arc<SeriesPlan> {
+    Arc::new(threads.install(|| SeriesPlan::new(job, shape, &map_stages)))
 }
 
 /// An observer that only keeps the results.
@@ -151,43 +196,24 @@ pub struct Periodogram {
     pub scores: Vec<i32>,
 }
 
-/// The periodogram of the first range of `trial`.
-pub fn periodogram(backend: &Backend, job: &Job, data: &Data, trial: usize) -> Result<Periodogram> {
-    let plan = Arc::new(SeriesPlan::new(
-        job,
-        job.shape(job.series_of(trial)),
-        &map_stages,
-    ));
-    match backend {
-        Backend::Cpu => periodogram_on(Cpu::new(Isa::best(), None, &|| ()), job, data, trial, plan),
-        Backend::CpuWith(isa) => {
-            periodogram_on(Cpu::new(*isa, None, &|| ()), job, data, trial, plan)
-        }
-        Backend::OpenCl(gpu) | Backend::OpenClWith(gpu, _) => {
-            let session = opencl::Session::open(gpu, &Overrides::default(), job, &plan, &|| ())?;
-            let device = session.device_for(&plan, 1, false);
-            periodogram_on(session.lane(&device, true)?, job, data, trial, plan)
-        }
-    }
-}
-
 fn periodogram_on(
     mut engine: impl Engine,
     job: &Job,
-    data: &Data,
+    data: &dyn SampleSource,
     trial: usize,
+    index: usize,
     plan: Arc<SeriesPlan>,
 ) -> Result<Periodogram> {
     let series = job.series_of(trial);
     schedule::load_alone(&mut engine, job, data, series, &plan)?;
     engine.accumulate(Resampling::new(job.acceleration_of(trial), plan.shape))?;
-    let range = &plan.ranges[0];
+    let range = &plan.ranges[index];
     let widths = range.widths.len();
     let mut scores = Vec::with_capacity(range.rows * widths);
     let at_once = (engine.score_capacity() / widths).max(1);
     for first in (0..range.rows).step_by(at_once) {
         let rows = at_once.min(range.rows - first);
-        engine.score(0, first..first + rows)?;
+        engine.score(index, first..first + rows)?;
         let columns = engine.scores()?;
         scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
     }
@@ -205,7 +231,7 @@ fn periodogram_on(
 
 /// A series as the search sees it, on the CPU: dedispersed, dereddened, zapped, and scaled to zero
 /// mean and unit variance. It is not resampled for any acceleration.
-pub fn conditioned_series(job: &Job, data: &Data, series: usize) -> Result<Vec<f32>> {
+pub fn conditioned_series(job: &Job, data: &dyn SampleSource, series: usize) -> Result<Vec<f32>> {
     let plan = Arc::new(SeriesPlan::conditioning_only(job, job.shape(series)));
     let mut engine = Cpu::new(Isa::best(), None, &|| ());
     schedule::load_alone(&mut engine, job, data, series, &plan)?;

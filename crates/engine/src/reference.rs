@@ -10,7 +10,7 @@ use super::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
 use super::interface::{Engine, Point, Quartiles, Samples, Summary};
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{self, Baseline, Factor, Normalisation, Notch, Resampling, SeriesPlan};
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 
 #[derive(Default)]
 pub struct Reference {
@@ -31,7 +31,7 @@ impl Engine for Reference {
     fn dedisperse(
         &mut self,
         bank: &Filterbank,
-        channels: &Channels,
+        channels: &dyn ChannelSource,
         dms: &[f64],
     ) -> Result<Self::Batch> {
         dms.iter()
@@ -140,7 +140,7 @@ impl Engine for Reference {
 /// The samples `part` of the series at `dm`.
 pub fn dedisperse(
     bank: &Filterbank,
-    channels: &Channels,
+    channels: &dyn ChannelSource,
     dm: f64,
     part: Range<usize>,
 ) -> Result<Vec<i32>> {

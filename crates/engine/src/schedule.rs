@@ -12,8 +12,9 @@ use super::trial::{self, Pace};
 use super::{Observer, Timings, TrialState};
 use pulsefold_core::job::{Input, Job};
 use pulsefold_core::plan::{Resampling, SeriesPlan};
-use pulsefold_input::Data;
+use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Fault;
+use pulsefold_support::cancel::Cancelled;
 
 /// A panic on another thread ends the process soon; until then its data is as good as any.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -23,7 +24,8 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub job: &'a Job,
-    pub data: &'a Data,
+    pub data: &'a dyn SampleSource,
+    pub threads: &'a Arc<rayon::ThreadPool>,
     pub unit_seconds: f64,
     pub observer: &'a dyn Observer,
 }
@@ -70,9 +72,10 @@ impl Work<'_> {
                     .and_then(|()| engine.timings());
                 if let Err(error) = &outcome
                     && !error.is::<Stopped>()
+                    && !error.is::<Cancelled>()
                 {
                     outlet.fail();
-                    self.observer.lane_failed(error);
+                    self.observer.failed(error);
                 }
                 outcome
             };
@@ -87,6 +90,13 @@ impl Work<'_> {
             lanes.into_iter().map(join).collect()
         });
         total(outcomes)
+    }
+
+    fn go_on(&self) -> Result<(), Cancelled> {
+        match self.observer.cancelled() {
+            true => Err(Cancelled),
+            false => Ok(()),
+        }
     }
 
     fn lane<E: Engine>(
@@ -105,6 +115,7 @@ impl Work<'_> {
         }) = self.next(engine, queue)?
         {
             self.observer.pause_point();
+            self.go_on()?;
             outlet.check()?;
             let members = series.len();
             if loaded.replace(series.clone()).as_ref() != Some(&series) {
@@ -129,11 +140,13 @@ impl Work<'_> {
                     self.job.acceleration_of(numbers[0]),
                     plan.shape,
                 ))?;
+                self.go_on()?;
                 outlet.check()?;
                 // A unit that fails its audit is an error, and is never reported.
                 let audit = engine.audit();
                 let advanced = |member: usize, state: &TrialState| {
-                    Ok(outlet.advanced(numbers[member], state, audit.covers(member))?)
+                    outlet.advanced(numbers[member], state, audit.covers(member))?;
+                    Ok(self.go_on()?)
                 };
                 let results =
                     trial::finish(gang, engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
@@ -172,13 +185,10 @@ impl Work<'_> {
 
         let shape = self.job.shape(series);
         let plan = queue.plan.take().filter(|plan| plan.shape == shape);
-        let plan =
-            queue
-                .plan
-                .insert(plan.unwrap_or_else(|| {
-                    Arc::new(SeriesPlan::new(self.job, shape, &crate::map_stages))
-                }))
-                .clone();
+        let plan = queue
+            .plan
+            .insert(plan.unwrap_or_else(|| crate::plan_on(self.threads, self.job, shape)))
+            .clone();
 
         let (mut batch, mut most) = (None, engine.gang_capacity(&plan).min(queue.share / count));
         if let Input::Filterbank(bank) = &self.job.input {
@@ -198,7 +208,11 @@ impl Work<'_> {
                     let dms: Vec<f64> = numbers.iter().map(|&number| bank.dms[number]).collect();
                     (
                         numbers,
-                        Arc::new(engine.dedisperse(bank, &self.data.channels(self.job)?, &dms)?),
+                        Arc::new(engine.dedisperse(
+                            bank,
+                            &*self.data.open_channels(self.job)?,
+                            &dms,
+                        )?),
                     )
                 }
             };
@@ -235,7 +249,8 @@ fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
     let mildness = |error: &anyhow::Error| match error.downcast_ref() {
         Some(Fault::WrongAnswer(_)) => 0,
         Some(fault) if fault.is_out_of_memory() => 2,
-        _ if error.is::<Stopped>() => 3,
+        _ if error.is::<Cancelled>() => 3,
+        _ if error.is::<Stopped>() => 4,
         _ => 1,
     };
     outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(mildness));
@@ -252,7 +267,7 @@ fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
 pub fn load_alone(
     engine: &mut impl Engine,
     job: &Job,
-    data: &Data,
+    data: &dyn SampleSource,
     series: usize,
     plan: &Arc<SeriesPlan>,
 ) -> Result<()> {
@@ -264,7 +279,7 @@ pub fn load_alone(
         ),
         Input::Filterbank(bank) => {
             let batch =
-                engine.dedisperse(bank, &data.channels(job)?, &bank.dms[series..=series])?;
+                engine.dedisperse(bank, &*data.open_channels(job)?, &bank.dms[series..=series])?;
             engine.load(plan, 1, Samples::Dedispersed(&batch, 0))
         }
     }

@@ -9,22 +9,30 @@ use super::known_answer::{self, Case, Settings};
 use super::opencl::{Session, Variant};
 use super::reference::Reference;
 use pulsefold_core::job::{Dereddening, FfaSearch};
-use pulsefold_input::simulate::Random;
 use pulsefold_opencl::Fault;
+use rayon::ThreadPool;
+use std::sync::Arc;
 
 /// The fewest and the most bins of the cases. Each pair has kernels of its own.
 const BINS: [(usize, usize); 4] = [(5, 7), (32, 36), (240, 260), (960, 1040)];
 
 /// Runs `rounds` seeded cases for each range of bins on each code path of `backend`, and tells
 /// `report` the name and the outcome of each path.
-pub fn self_test(backend: &Backend, rounds: u64, mut report: impl FnMut(&str, Result<()>)) {
-    let cases: Vec<Case> = (0..rounds)
-        .flat_map(|round| BINS.map(|bins| random_case(bins, 400_000, round)))
-        .collect();
+pub fn self_test(
+    backend: &Backend,
+    threads: &Arc<ThreadPool>,
+    rounds: u64,
+    mut report: impl FnMut(&str, Result<()>),
+) {
+    let cases: Vec<Case> = threads.install(|| {
+        (0..rounds)
+            .flat_map(|round| BINS.map(|bins| random_case(bins, 400_000, round)))
+            .collect()
+    });
     match backend {
-        Backend::OpenCl(gpu) | Backend::OpenClWith(gpu, _) => {
+        Backend::OpenCl(gpu, _) => {
             for variant in Variant::tiers(gpu.info()).iter().flatten() {
-                let session = Session::with(gpu, variant, 1, &|| ());
+                let session = Session::with(gpu, variant, 1, threads, &|| ());
                 let outcome = cases.iter().enumerate().try_for_each(|(index, case)| {
                     let device = session.device_for(&case.plan, 1, false);
                     let mut engine = session.lane(&device, false)?;
@@ -40,7 +48,7 @@ pub fn self_test(backend: &Backend, rounds: u64, mut report: impl FnMut(&str, Re
         }
         _ => {
             for isa in Isa::all() {
-                let mut engine = Cpu::new(isa, None, &|| ());
+                let mut engine = Cpu::new(isa, Some(threads.clone()), &|| ());
                 let outcome = cases.iter().try_for_each(|case| agrees(&mut engine, case));
                 report(isa.name, outcome.and_then(|()| dedisperses(&mut engine)));
             }
@@ -74,6 +82,27 @@ pub(super) fn dedisperses(engine: &mut impl Engine) -> Result<()> {
         return Err(Fault::wrong_answer("dedispersion differs from the reference").into());
     }
     Ok(())
+}
+
+/// The SplitMix64 generator, which gives the same cases on every platform.
+struct Random(u64);
+
+impl Random {
+    fn new(seed: u64, stream: u64) -> Random {
+        Random(Random(Random(seed).bits() ^ stream).bits())
+    }
+
+    fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    }
+
+    /// A number from 0 up to 1.
+    fn uniform(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
+    }
 }
 
 /// A case of up to about `samples` samples with awkward numbers throughout, and a few units that

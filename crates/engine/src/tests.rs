@@ -9,6 +9,7 @@ use super::reference::Reference;
 use super::self_test::{agrees, dedisperses, random_case};
 use super::*;
 use pulsefold_core::job::{Grid, SearchRange, ZapBand};
+use pulsefold_input::Data;
 use pulsefold_input::simulate::{Pulsar, Random, Simulation};
 use pulsefold_opencl::{Info, Settings};
 
@@ -32,6 +33,38 @@ fn pool(threads: usize) -> rayon::ThreadPool {
         .num_threads(threads)
         .build()
         .unwrap()
+}
+
+fn run(
+    backend: &Backend,
+    job: &Job,
+    data: &Data,
+    trials: Vec<(usize, TrialState)>,
+    seconds: f64,
+    observer: &dyn Observer,
+) -> Result<Timings> {
+    let (job, threads) = (
+        &CheckedJob::new(job.clone())?,
+        &Arc::new(pool(rayon::current_num_threads())),
+    );
+    Search {
+        backend,
+        job,
+        samples: data,
+        threads,
+    }
+    .run(trials, seconds, observer)
+}
+
+fn run_trial(job: &Job, data: &Data, trial: usize) -> Result<TrialResult> {
+    let (job, threads) = (&CheckedJob::new(job.clone())?, &Arc::new(pool(2)));
+    Search {
+        backend: &Backend::Cpu(Isa::best()),
+        job,
+        samples: data,
+        threads,
+    }
+    .trial(trial)
 }
 
 fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Arc<Gpu>> {
@@ -83,7 +116,7 @@ fn check_variant(
     let Some(gpu) = open(settings, limit) else {
         return;
     };
-    let session = Session::with(&gpu, variant, 1, &|| ());
+    let session = Session::with(&gpu, variant, 1, &Arc::new(pool(2)), &|| ());
     for case in cases {
         let device = session.device_for(&case.plan, 1, false);
         agrees(&mut session.lane(&device, true).unwrap(), &case).unwrap();
@@ -154,7 +187,13 @@ fn dedispersion_gives_the_reference() {
     let Some(gpu) = open(Settings::default(), |_| ()) else {
         return;
     };
-    let session = Session::with(&gpu, &variant("plain", 16, 64, 32), 1, &|| ());
+    let session = Session::with(
+        &gpu,
+        &variant("plain", 16, 64, 32),
+        1,
+        &Arc::new(pool(2)),
+        &|| (),
+    );
     let device = session.device_for(&random_case((4, 4), 100, 0).plan, 1, false);
     dedisperses(&mut session.lane(&device, false).unwrap()).unwrap();
 }
@@ -258,6 +297,7 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
         let work = schedule::Work {
             job: &job,
             data: &data,
+            threads: &Arc::new(pool(2)),
             unit_seconds: f64::INFINITY,
             observer: &collector,
         };
@@ -270,14 +310,20 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
                 .all(|pair| pair[0].digest != pair[1].digest)
         );
         for threads in [1, 2, 7] {
-            assert_eq!(pool(threads).install(|| results(Backend::Cpu)), expected);
+            assert_eq!(
+                pool(threads).install(|| results(Backend::Cpu(Isa::best()))),
+                expected
+            );
         }
         // The smaller memory cuts up the stages, the scores and the filterbank.
         for mib in [4, 1024] {
             let Some(gpu) = open(Settings::default(), |info| info.global_memory = mib << 20) else {
                 return;
             };
-            assert_eq!(results(Backend::OpenCl(gpu)), expected);
+            assert_eq!(
+                results(Backend::OpenCl(gpu, Overrides::default())),
+                expected
+            );
         }
     }
 }
@@ -289,7 +335,13 @@ fn what_tuning_chooses_takes_the_known_answer_test() {
     };
     let (job, _) = gang_job();
     let plan = SeriesPlan::new(&job, job.shape(0), &crate::map_stages);
-    let mut session = Session::with(&gpu, &variant("plain", 16, 64, 32), 1, &|| ());
+    let mut session = Session::with(
+        &gpu,
+        &variant("plain", 16, 64, 32),
+        1,
+        &Arc::new(pool(2)),
+        &|| (),
+    );
     let spoil = |session: &mut Session| {
         session.variants[0].options = "-Dbegin=0".into();
         Ok(())
@@ -347,7 +399,7 @@ fn a_trial_resumes_from_any_unit_on_any_backend() {
         );
         recorder.states.into_inner().unwrap()
     };
-    let states = resume(&Backend::Cpu, &TrialState::default(), 0.0);
+    let states = resume(&Backend::Cpu(Isa::best()), &TrialState::default(), 0.0);
     assert!(states.len() > 20, "{} units", states.len());
     assert!(
         states
@@ -355,14 +407,18 @@ fn a_trial_resumes_from_any_unit_on_any_backend() {
             .all(|pair| pair[0].fraction_done() < pair[1].fraction_done())
     );
     for state in &states {
-        resume(&Backend::Cpu, state, f64::INFINITY);
+        resume(&Backend::Cpu(Isa::best()), state, f64::INFINITY);
     }
     let Some(gpu) = open(Settings::default(), |_| ()) else {
         return;
     };
     let middle = states.len() / 2;
     assert_eq!(
-        resume(&Backend::OpenCl(gpu), &states[middle], 0.0),
+        resume(
+            &Backend::OpenCl(gpu, Overrides::default()),
+            &states[middle],
+            0.0
+        ),
         states[middle + 1..]
     );
 }
@@ -394,7 +450,7 @@ fn every_kernel_on_tiny_cases() {
             assert!(info.name.contains("Oclgrind"))
         })
         .unwrap();
-        let session = Session::with(&gpu, &variant, 1, &|| ());
+        let session = Session::with(&gpu, &variant, 1, &Arc::new(pool(2)), &|| ());
         let mut case =
             known_answer::Case::like(&SearchRange::new(1.0, 2.0, bins.0, bins.1), rows, 1, zap);
         case.units.truncate(1);

@@ -9,7 +9,7 @@ use crate::arithmetic::dedispersed_sample;
 use crate::pages::room;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::dedispersed_shift;
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 
 /// Channels read at a time. One byte from each adds up within 16 bits.
 const GROUP: usize = 32;
@@ -20,7 +20,7 @@ const TILE: usize = 4096;
 pub fn batch(
     context: Context,
     bank: &Filterbank,
-    channels: &Channels,
+    channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<Vec<Vec<i32>>> {
     let count = bank.freqs.len();

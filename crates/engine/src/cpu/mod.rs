@@ -20,7 +20,7 @@ use super::interface::{Engine, Quartiles, Samples, Stopwatch, Summary};
 use crate::pages::room;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{Resampling, ScoredRange, SeriesPlan};
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 
 pub use isa::Isa;
 
@@ -158,7 +158,7 @@ impl Engine for Cpu<'_> {
     fn dedisperse(
         &mut self,
         bank: &Filterbank,
-        channels: &Channels,
+        channels: &dyn ChannelSource,
         dms: &[f64],
     ) -> Result<Self::Batch> {
         self.threads.step("dedisperse", || {

@@ -12,7 +12,7 @@ use crate::interface::Stopwatch;
 use crate::reference;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::dedispersed_shift;
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 use pulsefold_opencl::{Arg, Fault};
 
 /// `DMS` in the kernel.
@@ -33,7 +33,7 @@ pub fn batch(
     link: &mut Link,
     stopwatch: &mut Stopwatch,
     bank: &Filterbank,
-    channels: &Channels,
+    channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<Batch> {
     let (device, count, len) = (link.device, bank.freqs.len(), bank.series_len);
@@ -111,7 +111,8 @@ pub fn batch(
                             .zip(rows)
                             .try_for_each(read)
                     };
-                    outcome = stopwatch.time("dedisperse, reading (host)", all);
+                    outcome = stopwatch
+                        .time("dedisperse, reading (host)", || device.threads.install(all));
                 },
             )?;
             outcome?;
@@ -151,7 +152,7 @@ pub fn spot_check(
     link: &mut Link,
     batch: &Batch,
     bank: &Filterbank,
-    channels: &Channels,
+    channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<()> {
     let (index, first) = (random_below(dms.len()), random_below(batch.len));

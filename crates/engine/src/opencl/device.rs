@@ -130,6 +130,7 @@ impl Programs {
 }
 
 pub struct Device {
+    pub threads: Arc<rayon::ThreadPool>,
     pub programs: Arc<Programs>,
     /// Work-items in a group of the kernels that neither fold nor score.
     pub group: usize,

@@ -120,10 +120,15 @@ impl<'a> Link<'a> {
                     .iter()
                     .fold(0, |sum: u32, &word| sum.wrapping_add(word))
             };
-            expected = words
-                .par_chunks(1 << 18)
-                .map(sum)
-                .reduce(|| 0, u32::wrapping_add);
+            expected = match words.len() <= 1 << 18 {
+                true => sum(words),
+                false => self.device.threads.install(|| {
+                    words
+                        .par_chunks(1 << 18)
+                        .map(sum)
+                        .reduce(|| 0, u32::wrapping_add)
+                }),
+            };
         })?;
         let step = |kernel, groups, words: usize| Step {
             stage: "checksums",

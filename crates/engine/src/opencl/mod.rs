@@ -27,7 +27,7 @@ use device::Device;
 use link::Link;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{Resampling, SeriesPlan};
-use pulsefold_input::Channels;
+use pulsefold_core::samples::ChannelSource;
 use pulsefold_opencl::{Buffer, Fault};
 use scores::Scorer;
 
@@ -75,7 +75,12 @@ impl Engine for OpenCl<'_> {
         (self.device.batch_words / bank.series_len).max(1)
     }
 
-    fn dedisperse(&mut self, bank: &Filterbank, channels: &Channels, dms: &[f64]) -> Result<Batch> {
+    fn dedisperse(
+        &mut self,
+        bank: &Filterbank,
+        channels: &dyn ChannelSource,
+        dms: &[f64],
+    ) -> Result<Batch> {
         let _turn = self.device.turn();
         let batch = dedisperse::batch(&mut self.link, &mut self.stopwatch, bank, channels, dms)?;
         dedisperse::spot_check(&mut self.link, &batch, bank, channels, dms)?;
@@ -126,7 +131,9 @@ impl Engine for OpenCl<'_> {
                     .par_chunks_mut(len)
                     .enumerate();
                 outcome = self.stopwatch.time("read (host)", || {
-                    all.try_for_each(|(member, out)| read(member, out))
+                    self.device
+                        .threads
+                        .install(|| all.try_for_each(|(member, out)| read(member, out)))
                 });
             })?;
             outcome?;

@@ -27,6 +27,7 @@ const TEST_ROWS: usize = 75;
 /// A device with kernels chosen for one job.
 pub struct Session<'a> {
     pub(super) programs: Arc<Programs>,
+    threads: Arc<rayon::ThreadPool>,
     pub(super) pause: &'a (dyn Fn() + Sync),
     /// For each range.
     pub variants: Vec<Variant>,
@@ -38,10 +39,12 @@ impl<'a> Session<'a> {
         gpu: &Arc<Gpu>,
         variant: &Variant,
         ranges: usize,
+        threads: &Arc<rayon::ThreadPool>,
         pause: &'a (dyn Fn() + Sync),
     ) -> Session<'a> {
         Session {
             programs: Arc::new(Programs::new(gpu.clone())),
+            threads: threads.clone(),
             pause,
             variants: vec![variant.clone(); ranges],
         }
@@ -53,6 +56,7 @@ impl<'a> Session<'a> {
         overrides: &Overrides,
         job: &Job,
         plan: &Arc<SeriesPlan>,
+        threads: &Arc<rayon::ThreadPool>,
         pause: &'a (dyn Fn() + Sync),
     ) -> Result<Session<'a>> {
         gpu.could_hold(&Conditioner::buffers(plan))?;
@@ -62,7 +66,7 @@ impl<'a> Session<'a> {
         );
         // One fault may be chance, so it costs only smaller launches.
         let start = (gpu.settings().caution as usize / 2).min(tiers.len() - 1);
-        let mut session = Session::with(gpu, &tiers[start][0], 0, pause);
+        let mut session = Session::with(gpu, &tiers[start][0], 0, threads, pause);
         let mut tier = start;
         loop {
             session.variants = tune::recalled(gpu, &tiers[tier], plan);
@@ -118,7 +122,13 @@ impl<'a> Session<'a> {
         if let Input::Filterbank(_) = job.input {
             let device = self.device(Vec::new(), plan, 1, false);
             let found = known_answer::dedispersion(&mut self.lane(&device, false)?)?;
-            if found != known_answer::dedispersion(&mut Cpu::new(Isa::best(), None, self.pause))? {
+            if found
+                != known_answer::dedispersion(&mut Cpu::new(
+                    Isa::best(),
+                    Some(self.threads.clone()),
+                    self.pause,
+                ))?
+            {
                 return Err(Fault::wrong_answer("dedispersion fails the known-answer test").into());
             }
         }
@@ -143,15 +153,21 @@ impl<'a> Session<'a> {
             .iter()
             .try_for_each(|source| self.programs.get(source).map(drop))?;
         let (layout, transforms, rows) = layout.for_trial_run(range, rows);
-        let case = Case::like(
-            &job.ranges[index],
-            rows,
-            transforms,
-            plan.notch.is_some() && index == 0,
-        );
+        let case = self.threads.install(|| {
+            Case::like(
+                &job.ranges[index],
+                rows,
+                transforms,
+                plan.notch.is_some() && index == 0,
+            )
+        });
         let device = self.device(vec![layout], &case.plan, 1, false);
         if case.answer(&mut self.lane(&device, false)?)?
-            != case.answer(&mut Cpu::new(Isa::best(), None, self.pause))?
+            != case.answer(&mut Cpu::new(
+                Isa::best(),
+                Some(self.threads.clone()),
+                self.pause,
+            ))?
         {
             return Err(Fault::wrong_answer("it fails the known-answer test").into());
         }
@@ -187,6 +203,7 @@ impl<'a> Session<'a> {
             .min()
             .unwrap_or(1);
         Device {
+            threads: self.threads.clone(),
             programs: self.programs.clone(),
             group: 1 << group.clamp(1, 256).ilog2(),
             layouts,
@@ -261,17 +278,17 @@ pub fn run(
         return Ok(Timings::new());
     };
     let pause = || work.observer.pause_point();
-    let plan = Arc::new(SeriesPlan::new(
+    let plan = crate::plan_on(
+        work.threads,
         work.job,
         work.job.shape(work.job.series_of(first)),
-        &crate::map_stages,
-    ));
+    );
     let progress = Progress {
         observer: work.observer,
         left: Mutex::new(trials.into_iter().collect()),
     };
     let attempt = || {
-        let session = Session::open(gpu, overrides, work.job, &plan, &pause)?;
+        let session = Session::open(gpu, overrides, work.job, &plan, work.threads, &pause)?;
         let trials: Vec<_> = lock(&progress.left).clone().into_iter().collect();
         let lanes = overrides
             .lanes
@@ -336,6 +353,10 @@ impl Observer for Progress<'_> {
         self.observer.finished(trial, result);
     }
 
+    fn cancelled(&self) -> bool {
+        self.observer.cancelled()
+    }
+
     fn computed(&self) {
         self.observer.computed();
     }
@@ -344,8 +365,8 @@ impl Observer for Progress<'_> {
         self.observer.audit_passed();
     }
 
-    fn lane_failed(&self, error: &anyhow::Error) {
-        self.observer.lane_failed(error);
+    fn failed(&self, error: &anyhow::Error) {
+        self.observer.failed(error);
     }
 }
 

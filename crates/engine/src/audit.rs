@@ -6,13 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use pulsefold_engine::TrialState;
+use crate::TrialState;
 
 /// Trials, each with the state that it had before.
 pub type Earlier = BTreeMap<usize, TrialState>;
 
 #[derive(Default)]
-pub struct Probation {
+pub struct Unconfirmed {
     /// The lane's failures since the last progress that is settled.
     failures: u32,
     /// Delivered between the last two good audits, and since the last.
@@ -20,11 +20,11 @@ pub struct Probation {
     newer: Earlier,
 }
 
-impl Probation {
-    pub fn after(failures: u32) -> Probation {
-        Probation {
+impl Unconfirmed {
+    pub fn after(failures: u32) -> Unconfirmed {
+        Unconfirmed {
             failures,
-            ..Probation::default()
+            ..Unconfirmed::default()
         }
     }
 
@@ -53,16 +53,16 @@ mod tests {
 
     /// Between two audits, trial 0 moves on twice and one other trial is finished.
     fn after_audits(audits: usize) -> (Vec<usize>, TrialState, u32) {
-        let mut probation = Probation::after(4);
+        let mut unconfirmed = Unconfirmed::after(4);
         for row in 0..=audits {
-            probation.note(0, TrialState::at(0, row));
-            probation.note(0, TrialState::at(1, row));
-            probation.note(1 + row, TrialState::default());
+            unconfirmed.note(0, TrialState::at(0, row));
+            unconfirmed.note(0, TrialState::at(1, row));
+            unconfirmed.note(1 + row, TrialState::default());
             if row < audits {
-                probation.audit_passed();
+                unconfirmed.audit_passed();
             }
         }
-        let (earlier, failures) = probation.revoke();
+        let (earlier, failures) = unconfirmed.revoke();
         (
             earlier.keys().copied().collect(),
             earlier[&0].clone(),
