@@ -1,5 +1,7 @@
 //! GPU tasks under a BOINC client.
 
+use std::time::Duration;
+
 use boinc_api::stand_in::{StandIn, Verdict};
 use boinc_api::{GpuAssignment, GpuVendor};
 
@@ -20,7 +22,7 @@ fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
         opencl_index,
         usage: 1.0,
     });
-    client.set_patience(std::time::Duration::from_secs(300));
+    client.set_patience(Duration::from_secs(300));
     let verdict = client
         .launch(&mut computer.command(""))
         .unwrap()
@@ -69,6 +71,18 @@ fn exactly_the_assigned_device_is_used_or_none() {
 }
 
 #[test]
+fn a_reset_postpones_the_task_for_30_seconds_by_default() {
+    let Some((computer, _)) = Computer::with(Card::radeon_rv770().fault("reset", 3, 1)) else {
+        return;
+    };
+    let (Verdict::TemporaryExit { delay, message }, None) = assigned(&computer, 0) else {
+        panic!("no temporary exit");
+    };
+    assert_eq!(delay, Duration::from_secs(30));
+    assert!(message.text().starts_with("the GPU failed"), "{message:?}");
+}
+
+#[test]
 fn the_real_client_gets_the_right_bytes_after_a_reset() {
     let Some(project) = Project::start() else {
         return;
@@ -81,12 +95,13 @@ fn the_real_client_gets_the_right_bytes_after_a_reset() {
     let mut client = project.client();
     client.install(&App::new("pulsefold", common::PROGRAM).on_gpu("ATI", "opencl_ati"));
     client.detect_gpus(computer.vendors.env());
+    let work = Work::pulsefold("wu", computer.scratch.dir());
     client
-        .send(Work::pulsefold("wu", computer.scratch.dir()).on_gpu())
+        .send(work.on_gpu().command_line("--retry-delay 3"))
         .start();
-    client.wait_for_log("postponed for 30 seconds: the GPU failed");
+    client.wait_for_log("postponed for 3 seconds: the GPU failed");
     // Left alone, the client looks at its tasks only once a minute.
-    std::thread::sleep(std::time::Duration::from_secs(31));
+    std::thread::sleep(Duration::from_secs(4));
     client.command(&["--read_global_prefs_override"]);
     let report = client
         .report("wu")

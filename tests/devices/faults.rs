@@ -106,7 +106,7 @@ fn a_card_that_always_lies_ends_in_an_error() {
 
 #[test]
 fn a_card_that_only_audits_catch_leaves_nothing_behind() {
-    // Room for two lanes, and right on the short series of the known-answer test.
+    // The card has room for two engine threads, and is right on the short series of the known-answer test.
     let card = Card::radeon_rv770().with("memory_mib", 1024);
     let Some((computer, _)) = Computer::with(card.with("wrong_above", 10_000)) else {
         return;
@@ -131,7 +131,7 @@ fn a_wrong_answer_withdraws_the_trial_before_it() {
     let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
         return;
     };
-    // The card has room for one lane, so the read after these is the second trial's first.
+    // The card has room for one engine thread, so the read after these is the second trial's first.
     computer.scratch.run(SIMULATE).ok();
     let first_trial = SEARCH.replace(" --acc 0:200:200", "");
     computer.run(&format!("search psr.tim {first_trial}")).ok();

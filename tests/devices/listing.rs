@@ -54,6 +54,12 @@ fn the_class_ad_is_that_of_condor_gpu_discovery() {
     let Some(computer) = Computer::new() else {
         return;
     };
+    // HTCondor asks for `libOpenCL.so`, a name that only the loader's development package installs.
+    // Give it that name for the loader that pulsefold uses.
+    let json: Value =
+        serde_json::from_str(&computer.run("devices --format json").ok().stdout).unwrap();
+    let loader = json["loader"].as_str().unwrap();
+    std::os::unix::fs::symlink(loader, computer.scratch.path("libOpenCL.so")).unwrap();
     let cards = [
         ("a", Card::radeon_rv770()),
         ("b", Card::geforce_9400_gt()),
@@ -67,6 +73,7 @@ fn the_class_ad_is_that_of_condor_gpu_discovery() {
         theirs
             .args(["-opencl", "-extra"])
             .envs(computer.vendors.env())
+            .env("LD_LIBRARY_PATH", computer.scratch.dir())
             .env("CONDOR_CONFIG", "ONLY_ENV");
         let ours = computer.run("devices --format htcondor").ok().stdout;
         assert_eq!(ours, Ran::from(&mut theirs).ok().stdout);
