@@ -1,11 +1,15 @@
 //! The message channels in the memory shared with the client.
 
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
-use crate::sys::Segment;
+use crate::sys::{SEGMENT_BYTES, Segment};
 
-const CHANNEL_BYTES: usize = 1024;
-pub(crate) const SEGMENT_BYTES: usize = 8 * CHANNEL_BYTES;
+/// How often the channels are looked at. Shared memory cannot wake a thread, so this bounds how long
+/// a message waits.
+pub(crate) const TICK: Duration = Duration::from_millis(25);
+
+const CHANNEL_BYTES: usize = SEGMENT_BYTES / 8;
 
 /// A channel holds one message: a "full" flag, then text that ends with a NUL. The value is its
 /// position in the segment; the two that are left out are not used by any client.

@@ -6,25 +6,9 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
+pub use crate::retry::retry;
 use crate::{Error, sys, xml};
-
-const PATIENCE: Duration = Duration::from_secs(5);
-
-/// Runs a file operation, again and again for up to five seconds while Windows says that the file
-/// is in use. Elsewhere it runs once.
-pub fn retry<T>(mut operation: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    let start = Instant::now();
-    loop {
-        match operation() {
-            Err(error) if sys::is_held_open(&error) && start.elapsed() < PATIENCE => {
-                std::thread::sleep((start.elapsed() / 4).max(Duration::from_millis(10)));
-            }
-            outcome => return outcome,
-        }
-    }
-}
 
 /// Renames `from` to `to`, replacing any file there.
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::sys::SegmentName;
 use crate::{Error, GpuAssignment, GpuVendor, Priority, Section, fs, names};
 
 /// The contents of `init_data.xml`. The default is what a standalone run sees.
@@ -70,8 +71,7 @@ pub struct InitData {
     pub global_preferences: Section,
     /// The computer, such as `p_ncpus`, `p_features` and `m_nbytes`.
     pub host_info: Section,
-    pub(crate) shm_key: Option<i32>,
-    pub(crate) comm_obj_name: String,
+    pub(crate) segment_name: SegmentName,
 }
 
 /// A work unit's estimates and limits. Zero means not given.
@@ -234,12 +234,14 @@ impl InitData {
             project_preferences: fields.section("project_preferences"),
             global_preferences: fields.section("global_preferences"),
             host_info: fields.section("host_info"),
-            // A key is 32 bits, printed signed or not. Only -1 means that there is none.
-            shm_key: fields
-                .number("shm_key")
-                .map(|key| key as i64 as i32)
-                .filter(|&key| key != -1),
-            comm_obj_name: fields.text("comm_obj_name"),
+            segment_name: SegmentName {
+                // A key is 32 bits, printed signed or not. Only -1 means that there is none.
+                shm_key: fields
+                    .number("shm_key")
+                    .map(|key| key as i64 as i32)
+                    .filter(|&key| key != -1),
+                comm_obj_name: fields.text("comm_obj_name"),
+            },
         }
     }
 }

@@ -73,14 +73,22 @@
 
 mod channel;
 mod control;
+mod critical_section;
 mod ending;
 mod error;
+mod exit;
 pub mod fs;
 mod gpu;
+mod halt;
+mod heartbeat;
 mod init_data;
 mod monitor;
+mod names;
 mod options;
 mod priority;
+mod report;
+mod retry;
+mod shared;
 #[cfg(feature = "stand-in")]
 pub mod stand_in;
 mod sys;
@@ -89,12 +97,14 @@ mod transfer;
 mod watchdog;
 mod xml;
 
-pub use control::{CriticalSection, Event, State, Stop};
-pub use ending::{Exit, Halt, Message};
+pub use control::{Event, State, Stop};
+pub use critical_section::CriticalSection;
 pub use error::Error;
+pub use exit::Exit;
 pub use gpu::{DeviceKind, GpuAssignment, GpuVendor, OpenClDevice};
+pub use halt::{Halt, Message};
+pub use heartbeat::Heartbeat;
 pub use init_data::{Bounds, InitData, Secret, User};
-pub use monitor::Heartbeat;
 pub use options::{Options, redirect_stderr, run};
 pub use priority::Priority;
 pub use task::Task;
@@ -110,18 +120,3 @@ pub const API_VERSION: &str = "7.20.5";
 
 /// `update_versions` wants this as a whole line of the output of `strings`, hence the NULs.
 static API_VERSION_MARK: [u8; 20] = *b"\0API_VERSION_7.20.5\0";
-
-/// The files of the protocol, in the slot directory.
-mod names {
-    pub const INIT_DATA: &str = "init_data.xml";
-    #[cfg(unix)]
-    pub const MMAP: &str = "boinc_mmap_file";
-    pub const LOCK: &str = "boinc_lockfile";
-    pub const STDERR: &str = "stderr.txt";
-    pub const FINISH: &str = "boinc_finish_called";
-    pub const TEMPORARY_EXIT: &str = "boinc_temporary_exit";
-    pub const TRICKLE_UP: &str = "trickle_up.xml";
-    pub const TRICKLE_DOWN: &str = "trickle_down_";
-    pub const UPLOAD_REQUEST: &str = "boinc_ufr_";
-    pub const UPLOAD_STATUS: &str = "boinc_ufs_";
-}

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::channel::TICK;
 use crate::error::describe;
-use crate::monitor::{Listener, Monitor, TICK};
+use crate::monitor::{Listener, Monitor};
+use crate::shared::{Log, Shared};
 use crate::sys::{self, Lock, Segment};
-use crate::task::{Log, Shared};
 use crate::{Error, Event, Exit, Halt, InitData, Task, fs, names};
 
 /// Starts a task in the current directory, runs `work`, and tells the client how that ended.
@@ -160,7 +161,7 @@ impl Options {
             fs::remove(slot.join(names::TEMPORARY_EXIT))?;
             let attached = InitData::read(&slot).and_then(|read| {
                 init = read;
-                Segment::attach(&slot, &init)
+                Segment::attach(&slot, &init.segment_name)
                     .map_err(Error::system("attach to the client's shared memory"))
             });
             segment = attached
@@ -183,6 +184,13 @@ impl Options {
             monitor,
             _lock: lock,
         })
+    }
+}
+
+impl Task {
+    /// Starts a task in the current directory with the default [`Options`].
+    pub fn start() -> Result<Task, Error> {
+        Options::new().start()
     }
 }
 

@@ -2,17 +2,14 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::control::Control;
-use crate::monitor::Report;
-use crate::sys::{Lock, Segment};
-use crate::{CriticalSection, Error, Heartbeat, InitData, Options, State, Stop, fs};
-
-pub(crate) type Log = Arc<dyn Fn(&str) + Send + Sync>;
+use crate::shared::{Inner, Shared};
+use crate::sys::Lock;
+use crate::{CriticalSection, Error, Heartbeat, InitData, State, Stop, fs};
 
 /// One run of a BOINC task: the slot's lock, and the connection to the client.
 ///
@@ -24,83 +21,7 @@ pub struct Task {
     pub(crate) _lock: Lock,
 }
 
-/// What the application's threads and the monitor have in common.
-pub(crate) struct Shared {
-    pub slot: PathBuf,
-    /// Whether a client started the process, even if it cannot be reached.
-    pub launched: bool,
-    pub segment: Option<Segment>,
-    pub log: Log,
-    /// Held while a trickle's file is written or read.
-    pub trickling: Mutex<()>,
-    inner: Mutex<Inner>,
-    /// Whether the state is `Running`, so that the usual poll takes no lock.
-    running: AtomicBool,
-    changed: Condvar,
-}
-
-pub(crate) struct Inner {
-    pub init: Arc<InitData>,
-    pub control: Control,
-    pub report: Report,
-    pub heartbeat: Option<Heartbeat>,
-    pub closing: bool,
-    last_checkpoint: Instant,
-    least_checkpoint_period: Duration,
-}
-
-impl Shared {
-    pub fn new(
-        slot: PathBuf,
-        launched: bool,
-        init: InitData,
-        segment: Option<Segment>,
-        log: Log,
-    ) -> Shared {
-        let inner = Inner {
-            report: Report::new(&init),
-            init: Arc::new(init),
-            control: Control::default(),
-            heartbeat: None,
-            closing: false,
-            last_checkpoint: Instant::now(),
-            least_checkpoint_period: Duration::ZERO,
-        };
-        Shared {
-            slot,
-            launched,
-            segment,
-            log,
-            trickling: Mutex::new(()),
-            inner: Mutex::new(inner),
-            running: AtomicBool::new(true),
-            changed: Condvar::new(),
-        }
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Changes the control state, and wakes whoever waits for that.
-    pub fn control(&self, change: impl FnOnce(&mut Control)) {
-        let mut inner = self.lock();
-        let before = inner.control.state;
-        change(&mut inner.control);
-        if inner.control.state != before {
-            self.running
-                .store(inner.control.state == State::Running, Ordering::Relaxed);
-            self.changed.notify_all();
-        }
-    }
-}
-
 impl Task {
-    /// Starts a task in the current directory with the default [`Options`].
-    pub fn start() -> Result<Task, Error> {
-        Options::new().start()
-    }
-
     /// Whether the task runs without a client: there is no `init_data.xml`, or the client's shared
     /// memory could not be attached.
     pub fn is_standalone(&self) -> bool {

@@ -4,8 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::channel::SEGMENT_BYTES;
-use crate::sys::Segment;
+use crate::sys::{SEGMENT_BYTES, Segment};
 
 /// The kind of shared memory that a [`StandIn`](super::StandIn) offers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -28,6 +28,7 @@
 //!
 //! Unlike the real client it passes requests on at once and reads every status, so tests are quick.
 
+mod files;
 mod memory;
 mod run;
 
@@ -42,10 +43,10 @@ use std::time::Duration;
 pub use memory::Memory;
 pub use run::{Run, Seen, Verdict};
 
+use self::files::{NEWLINE, read_text, write_init_data};
 use crate::{GpuAssignment, names};
 
 const PROJECT: &str = "projects/stand_in";
-const NEWLINE: &str = if cfg!(windows) { "\r\n" } else { "\n" };
 
 /// A stand-in BOINC client with one task. See the [module](self).
 #[derive(Debug)]
@@ -202,19 +203,4 @@ impl StandIn {
     pub fn stderr(&self) -> String {
         read_text(&self.slot().join(names::STDERR)).unwrap_or_default()
     }
-}
-
-fn read_text(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&crate::fs::read(path).ok()?).into_owned())
-}
-
-fn write_init_data(slot: &Path, elements: &BTreeMap<String, String>) -> io::Result<()> {
-    let lines: String = elements
-        .iter()
-        .map(|(name, value)| format!("<{name}>{value}</{name}>{NEWLINE}"))
-        .collect();
-    std::fs::write(
-        slot.join(names::INIT_DATA),
-        format!("<app_init_data>{NEWLINE}{lines}</app_init_data>{NEWLINE}"),
-    )
 }

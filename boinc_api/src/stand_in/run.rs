@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::files::{read_text, write_init_data};
 use super::memory::Created;
-use super::{read_text, write_init_data};
 use crate::channel::Channel;
 use crate::{Message, Section, names};
 

@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
-use super::Presence;
-use crate::channel::SEGMENT_BYTES;
-use crate::{InitData, Priority, names};
+use super::{Presence, SEGMENT_BYTES, SegmentName};
+use crate::names;
 
-fn check(status: libc::c_int) -> io::Result<libc::c_int> {
+pub(crate) fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     if status == -1 {
         Err(io::Error::last_os_error())
     } else {
@@ -35,8 +34,8 @@ unsafe impl Sync for Segment {}
 
 impl Segment {
     /// Attaches to the segment that the client made. It is never created or cleared here.
-    pub fn attach(slot: &Path, init: &InitData) -> io::Result<Segment> {
-        match init.shm_key {
+    pub fn attach(slot: &Path, name: &SegmentName) -> io::Result<Segment> {
+        match name.shm_key {
             // Key 0 is IPC_PRIVATE, which would create a segment.
             Some(key) if key != 0 => Segment::by_key(key, 0).map(|(segment, _)| segment),
             _ => Segment::map(&slot.join(names::MMAP)),
@@ -167,50 +166,9 @@ pub(crate) fn cpu_time() -> Duration {
     span(usage.ru_utime) + span(usage.ru_stime)
 }
 
-fn set_nice(id: libc::id_t, priority: Priority) -> io::Result<()> {
-    let nice = match priority {
-        Priority::Idle => 19,
-        Priority::BelowNormal => 10,
-        Priority::Normal => 0,
-        Priority::AboveNormal => -10,
-        Priority::High => -15,
-    };
-    // SAFETY: takes no pointers.
-    check(unsafe { libc::setpriority(libc::PRIO_PROCESS, id, nice) }).map(drop)
-}
-
-pub(crate) fn set_process_priority(priority: Priority) -> io::Result<()> {
-    set_nice(0, priority)?;
-    // On Linux that reached only the calling thread.
-    if cfg!(target_os = "linux") {
-        for thread in std::fs::read_dir("/proc/self/task")
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            if let Some(id) = thread.file_name().to_str().and_then(|id| id.parse().ok()) {
-                // It may have ended since it was listed.
-                let _ = set_nice(id, priority);
-            }
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn set_thread_priority(priority: Priority) -> io::Result<()> {
-    match cfg!(target_os = "linux") {
-        true => set_nice(0, priority),
-        false => Err(io::ErrorKind::Unsupported.into()),
-    }
-}
-
 /// The client has done it.
 pub(crate) fn redirect_stderr(_: &Path) -> io::Result<()> {
     Ok(())
-}
-
-pub(crate) fn is_held_open(_: &io::Error) -> bool {
-    false
 }
 
 pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {

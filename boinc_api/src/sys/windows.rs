@@ -11,18 +11,16 @@ use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{
-    ERROR_ACCESS_DENIED, ERROR_INVALID_PARAMETER, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION,
-    FILETIME, HANDLE, STILL_ACTIVE,
+    ERROR_INVALID_PARAMETER, ERROR_SHARING_VIOLATION, FILETIME, HANDLE, STILL_ACTIVE,
 };
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
 use windows_sys::Win32::System::{Memory, Threading};
 
-use super::Presence;
-use crate::channel::SEGMENT_BYTES;
-use crate::{InitData, Priority, fs};
+use super::{Presence, SEGMENT_BYTES, SegmentName};
+use crate::retry::retry;
 
-fn check(succeeded: i32) -> io::Result<()> {
+pub(crate) fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 {
         Err(io::Error::last_os_error())
     } else {
@@ -55,9 +53,9 @@ unsafe impl Sync for Segment {}
 
 impl Segment {
     /// Attaches to the mapping that the client made, which a service makes in the global name space.
-    pub fn attach(_: &Path, init: &InitData) -> io::Result<Segment> {
+    pub fn attach(_: &Path, name: &SegmentName) -> io::Result<Segment> {
         let open = |space: &str| {
-            let name = wide(&format!("{space}shm_{}", init.comm_obj_name));
+            let name = wide(&format!("{space}shm_{}", name.comm_obj_name));
             // SAFETY: the name ends with a NUL, and the handle is new.
             unsafe {
                 own(Memory::OpenFileMappingW(
@@ -120,7 +118,7 @@ impl Lock {
             Err(error) if is(&error, ERROR_SHARING_VIOLATION) => Ok(None),
             outcome => outcome.map(Some),
         };
-        Ok(fs::retry(open)?.map(|file| Lock {
+        Ok(retry(open)?.map(|file| Lock {
             path: path.to_owned(),
             file: Some(file),
         }))
@@ -179,33 +177,9 @@ pub(crate) fn cpu_time() -> Duration {
     Duration::from_nanos((ticks(kernel) + ticks(user)) * 100)
 }
 
-pub(crate) fn set_process_priority(priority: Priority) -> io::Result<()> {
-    let class = match priority {
-        Priority::Idle => Threading::IDLE_PRIORITY_CLASS,
-        Priority::BelowNormal => Threading::BELOW_NORMAL_PRIORITY_CLASS,
-        Priority::Normal => Threading::NORMAL_PRIORITY_CLASS,
-        Priority::AboveNormal => Threading::ABOVE_NORMAL_PRIORITY_CLASS,
-        Priority::High => Threading::HIGH_PRIORITY_CLASS,
-    };
-    // SAFETY: takes no pointers.
-    check(unsafe { Threading::SetPriorityClass(Threading::GetCurrentProcess(), class) })
-}
-
-pub(crate) fn set_thread_priority(priority: Priority) -> io::Result<()> {
-    let level = match priority {
-        Priority::Idle => Threading::THREAD_PRIORITY_IDLE,
-        Priority::BelowNormal => Threading::THREAD_PRIORITY_BELOW_NORMAL,
-        Priority::Normal => Threading::THREAD_PRIORITY_NORMAL,
-        Priority::AboveNormal => Threading::THREAD_PRIORITY_ABOVE_NORMAL,
-        Priority::High => Threading::THREAD_PRIORITY_HIGHEST,
-    };
-    // SAFETY: takes no pointers.
-    check(unsafe { Threading::SetThreadPriority(Threading::GetCurrentThread(), level) })
-}
-
 /// Appends standard error to `path`: Rust's, its children's, and the C run-time library's.
 pub(crate) fn redirect_stderr(path: &Path) -> io::Result<()> {
-    let file = fs::retry(|| File::options().append(true).create(true).open(path))?;
+    let file = retry(|| File::options().append(true).create(true).open(path))?;
     let for_c = file.try_clone()?.into_raw_handle();
     // SAFETY: the C library takes over a handle that nothing else owns.
     unsafe {
@@ -219,24 +193,13 @@ pub(crate) fn redirect_stderr(path: &Path) -> io::Result<()> {
     check(unsafe { SetStdHandle(STD_ERROR_HANDLE, file.into_raw_handle()) })
 }
 
-/// Whether the error may only mean that another program has the file open.
-pub(crate) fn is_held_open(error: &io::Error) -> bool {
-    [
-        ERROR_SHARING_VIOLATION,
-        ERROR_LOCK_VIOLATION,
-        ERROR_ACCESS_DENIED,
-    ]
-    .iter()
-    .any(|&code| is(error, code))
-}
-
 /// The client writes paths in the ANSI code page. Text in one is almost never valid UTF-8 by chance.
 pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     if let Ok(text) = str::from_utf8(bytes) {
         return text.into();
     }
     let length = i32::try_from(bytes.len()).unwrap_or(i32::MAX);
-    let mut units = vec![0; bytes.len()];
+    let mut utf16 = vec![0; bytes.len()];
     // SAFETY: both buffers hold at least `length` elements.
     let written = unsafe {
         MultiByteToWideChar(
@@ -244,11 +207,11 @@ pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
             0,
             bytes.as_ptr(),
             length,
-            units.as_mut_ptr(),
+            utf16.as_mut_ptr(),
             length,
         )
     };
-    OsString::from_wide(&units[..written as usize]).into()
+    OsString::from_wide(&utf16[..written as usize]).into()
 }
 
 pub(crate) fn exit_now(code: u8) -> ! {

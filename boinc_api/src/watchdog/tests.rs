@@ -1,7 +1,7 @@
 //! Each way in which a live client can look dead, and a dead one alive, in simulated time.
 
 use super::*;
-use crate::monitor::TICK;
+use crate::channel::TICK;
 
 const PID: u32 = 4242;
 const HOUR: u32 = 3600;

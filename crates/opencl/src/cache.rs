@@ -8,15 +8,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::inventory::DeviceId;
-
 const MARK: &[u8] = b"pulsefold cache 1\n";
-const KERNELS: Shelf = Shelf {
+const KERNELS: Section = Section {
     folder: "kernels",
     most_bytes: 64 << 20,
     most_files: 512,
 };
-const PROFILES: Shelf = Shelf {
+const PROFILES: Section = Section {
     folder: "profiles",
     most_bytes: 4 << 20,
     most_files: 1024,
@@ -45,7 +43,7 @@ pub fn cache_dir(project_dir: Option<&Path>) -> Option<PathBuf> {
 }
 
 /// A file name for `parts`, which no other list of parts shares.
-pub(super) fn name_for(parts: &[&str]) -> String {
+pub(crate) fn name_for(parts: &[&str]) -> String {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
         hasher
@@ -56,7 +54,7 @@ pub(super) fn name_for(parts: &[&str]) -> String {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Shelf {
+struct Section {
     folder: &'static str,
     most_bytes: u64,
     most_files: usize,
@@ -64,14 +62,14 @@ struct Shelf {
 
 /// A folder of checksummed files, of bounded size.
 #[derive(Clone, Debug)]
-pub(super) struct Store {
+pub(crate) struct Store {
     folder: Option<PathBuf>,
-    shelf: Shelf,
+    section: Section,
 }
 
 /// What a look-up found.
 #[derive(Debug, PartialEq)]
-pub(super) enum Entry {
+pub(crate) enum Entry {
     Missing,
     Damaged,
     Whole(Vec<u8>),
@@ -82,14 +80,18 @@ impl Store {
         Store::new(cache_dir, KERNELS)
     }
 
-    fn new(cache_dir: Option<&Path>, shelf: Shelf) -> Store {
+    pub fn profiles(cache_dir: Option<&Path>) -> Store {
+        Store::new(cache_dir, PROFILES)
+    }
+
+    fn new(cache_dir: Option<&Path>, section: Section) -> Store {
         Store {
-            folder: cache_dir.map(|dir| dir.join(shelf.folder)),
-            shelf,
+            folder: cache_dir.map(|dir| dir.join(section.folder)),
+            section,
         }
     }
 
-    pub fn is_kept(&self) -> bool {
+    pub fn is_enabled(&self) -> bool {
         self.folder.is_some()
     }
 
@@ -101,7 +103,7 @@ impl Store {
             return Entry::Missing;
         };
         let mut bytes = Vec::new();
-        let read = file.take(self.shelf.most_bytes).read_to_end(&mut bytes);
+        let read = file.take(self.section.most_bytes).read_to_end(&mut bytes);
         match bytes.strip_prefix(MARK).and_then(<[u8]>::split_first_chunk) {
             Some((sum, contents)) if read.is_ok() && *sum == checksum(name, contents) => {
                 // The time of last use decides what goes when the folder is full.
@@ -161,7 +163,7 @@ impl Store {
         entries.sort_unstable();
         let mut total = 0;
         for (count, (_, bytes, path)) in entries.iter().rev().enumerate() {
-            if count >= self.shelf.most_files || total + bytes > self.shelf.most_bytes {
+            if count >= self.section.most_files || total + bytes > self.section.most_bytes {
                 let _ = fs::remove_file(path);
             } else {
                 total += bytes;
@@ -176,34 +178,6 @@ fn checksum(name: &str, contents: &[u8]) -> [u8; 32] {
         .update(contents)
         .finalize()
         .as_bytes()
-}
-
-/// Short notes on one device under one driver. Reading them does not load OpenCL.
-#[derive(Clone, Debug)]
-pub struct Profile {
-    store: Store,
-    device: String,
-}
-
-impl Profile {
-    pub fn of(cache_dir: Option<&Path>, device: &DeviceId) -> Profile {
-        Profile {
-            store: Store::new(cache_dir, PROFILES),
-            device: device.fingerprint(),
-        }
-    }
-
-    pub fn recall(&self, key: &str) -> Option<String> {
-        match self.store.get(&name_for(&[&self.device, key])) {
-            Entry::Whole(bytes) => String::from_utf8(bytes).ok(),
-            Entry::Missing | Entry::Damaged => None,
-        }
-    }
-
-    pub fn remember(&self, key: &str, value: &str) {
-        self.store
-            .put(&name_for(&[&self.device, key]), value.as_bytes());
-    }
 }
 
 #[cfg(test)]
@@ -235,12 +209,12 @@ mod tests {
     #[test]
     fn the_least_used_entries_go_and_foreign_files_stay() {
         let dir = tempfile::tempdir().unwrap();
-        let shelf = Shelf {
+        let section = Section {
             folder: "",
             most_bytes: 3500,
             most_files: 10,
         };
-        let store = Store::new(Some(dir.path()), shelf);
+        let store = Store::new(Some(dir.path()), section);
         fs::write(dir.path().join("thesis.tex"), [0; 9000]).unwrap();
         let names = ["a", "b", "c", "d"].map(|part| name_for(&[part]));
         for (age, name) in names[..3].iter().enumerate() {

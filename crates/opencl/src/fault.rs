@@ -5,7 +5,7 @@ use opencl3::error_codes::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::api::Failed;
+use crate::api::Failed;
 
 /// A failure of the device or its driver, as opposed to one of the input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]

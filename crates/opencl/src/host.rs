@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::problem::Problem;
+use crate::problem::Problem;
 
 /// False only where it is known that no monitor is attached.
 pub fn may_have_display() -> bool {

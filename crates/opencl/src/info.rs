@@ -3,7 +3,7 @@
 use opencl3::device::*;
 use serde::{Deserialize, Serialize};
 
-use super::api::{self, Api, Failed, Handle};
+use crate::api::{self, Api, Failed, Handle};
 
 /// A device's names and limits. Sizes are in bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub struct Info {
 
 /// The queries of one device.
 #[derive(Clone, Copy)]
-pub(super) struct Query<'a>(pub &'a Api, pub Handle);
+pub(crate) struct Query<'a>(pub &'a Api, pub Handle);
 
 impl Query<'_> {
     pub fn number<T: bytemuck::Pod>(self, name: u32) -> Result<T, Failed> {
@@ -66,7 +66,7 @@ impl Query<'_> {
 }
 
 impl Info {
-    pub(super) fn query(ask: Query) -> Result<Info, Failed> {
+    pub(crate) fn query(ask: Query) -> Result<Info, Failed> {
         let kind: u64 = ask.number(CL_DEVICE_TYPE)?;
         let version = ask.text(CL_DEVICE_VERSION)?;
         // A kernel here has one dimension, whose own limit can be the lower one.

@@ -6,24 +6,24 @@ use std::process::Command;
 use boinc_api::{DeviceKind, GpuAssignment, GpuVendor, OpenClDevice};
 use serde::{Deserialize, Serialize};
 
-use super::cache::name_for;
-use super::info::Info;
-use super::problem::Problem;
-use super::vendors::Route;
+use crate::cache::name_for;
+use crate::info::Info;
+use crate::problem::Problem;
+use crate::route::Route;
 
 /// How a worker finds a device again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceId {
-    pub(super) route: Route,
+    pub(crate) route: Route,
     /// Among the platforms of the route, and among that platform's devices.
-    pub(super) platform_index: usize,
-    pub(super) device_index: usize,
-    pub(super) name: String,
+    pub(crate) platform_index: usize,
+    pub(crate) device_index: usize,
+    pub(crate) name: String,
     fingerprint: String,
 }
 
 impl DeviceId {
-    pub(super) fn new(
+    pub(crate) fn new(
         route: Route,
         place: (usize, usize),
         platform: &str,
@@ -54,7 +54,7 @@ impl DeviceId {
     }
 
     /// The same for cards of one model under one driver.
-    pub(super) fn fingerprint(&self) -> String {
+    pub(crate) fn fingerprint(&self) -> String {
         self.fingerprint.clone()
     }
 }
@@ -129,7 +129,7 @@ impl Inventory {
             .collect()
     }
 
-    pub(super) fn devices_mut(&mut self) -> impl Iterator<Item = &mut Device> {
+    pub(crate) fn devices_mut(&mut self) -> impl Iterator<Item = &mut Device> {
         let platforms = self
             .drivers
             .iter_mut()
@@ -178,7 +178,7 @@ impl Inventory {
     }
 
     /// The platforms as BOINC and HTCondor get them. ocl-icd puts those with most GPUs first.
-    pub(super) fn in_loader_order(&self) -> Vec<&Platform> {
+    pub(crate) fn in_loader_order(&self) -> Vec<&Platform> {
         let mut drivers: Vec<_> = self.drivers.iter().collect();
         drivers.sort_by_key(|driver| driver.turn);
         let mut platforms: Vec<_> = drivers
@@ -224,7 +224,7 @@ impl Inventory {
         }
     }
 
-    pub(super) fn all_problems(&self) -> impl Iterator<Item = &Problem> {
+    pub(crate) fn all_problems(&self) -> impl Iterator<Item = &Problem> {
         let of_drivers = self.drivers.iter().flat_map(|driver| &driver.problems);
         let of_platforms = self.platforms().flat_map(|platform| &platform.problem);
         let of_devices = self
@@ -252,13 +252,13 @@ impl Inventory {
     }
 
     /// Adds a problem of the whole computer, unless another probe has met one of its kind.
-    pub(super) fn add_once(&mut self, problem: Problem) {
+    pub(crate) fn add_once(&mut self, problem: Problem) {
         if self.problems.iter().all(|old| old.kind != problem.kind) {
             self.problems.push(problem);
         }
     }
 
-    pub(super) fn unfit_loader(&self, how: &str) -> Problem {
+    pub(crate) fn unfit_loader(&self, how: &str) -> Problem {
         Problem::unfit_loader(self.loader.as_deref().unwrap_or("The OpenCL loader"), how)
     }
 }

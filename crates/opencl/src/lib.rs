@@ -8,36 +8,44 @@
 //! `pulsefold` crate.
 
 mod api;
+mod buffer;
 mod cache;
+mod context;
 mod discovery;
 mod fault;
 mod gpu;
 mod host;
 mod info;
 mod inventory;
+mod lock;
+mod outcome;
 mod pace;
 mod probe;
 mod problem;
 pub mod process;
+mod profile;
 mod program;
 mod queue;
 #[cfg(windows)]
 mod registry;
 pub mod report;
+mod route;
 mod settings;
 mod staging;
 mod vendors;
 mod watch;
 
-pub use cache::{Profile, cache_dir};
+pub use buffer::Buffer;
+pub use cache::cache_dir;
 pub use discovery::{Depth, discover, discover_in_this_process};
 pub use fault::Fault;
-pub use gpu::{Buffer, Gpu};
+pub use gpu::Gpu;
 pub use info::Info;
-pub use inventory::{Device, DeviceId, Inventory};
+pub use inventory::{Device, DeviceId, Driver, Inventory, Platform};
 pub use probe::probe;
 pub use problem::Problem;
+pub use profile::Profile;
 pub use program::{Kernel, Program};
-pub use queue::{Arg, Queue, Work};
+pub use queue::{Arg, Queue, Timings, Work};
 pub use settings::{Settings, Sleep};
 pub use watch::{patience, watch};

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::info::Info;
-use super::settings::Settings;
+use crate::info::Info;
+use crate::settings::Settings;
 
 /// Seconds of queued work where a watchdog or a display may be present, and where none is.
 const WATCHED_BUDGET: f64 = 0.030;
@@ -148,9 +148,9 @@ mod tests {
         })]
 
         #[test]
-        fn any_card_settles_on_the_target(units in 1u32..150, exponent in -3.0..2.5f64) {
-            let mut pace = Pace::guess(&card(units), &Settings::default());
-            let times = run(&mut pace, f64::from(units) * 1e9 * 10f64.powf(exponent), 12);
+        fn any_card_settles_on_the_target(compute_units in 1u32..150, exponent in -3.0..2.5f64) {
+            let mut pace = Pace::guess(&card(compute_units), &Settings::default());
+            let times = run(&mut pace, f64::from(compute_units) * 1e9 * 10f64.powf(exponent), 12);
             prop_assert!(times[0] < 1.1, "{times:?}");
             prop_assert!(times[1..].iter().all(|&t| t < BUDGET.launch() * 1.01), "{times:?}");
             prop_assert!(times[11] > BUDGET.launch() * 0.95, "{times:?}");
@@ -185,7 +185,7 @@ mod tests {
             share: 0.5,
             ..Settings::default()
         };
-        let burnt = Settings {
+        let cautious = Settings {
             caution: 1,
             ..Settings::default()
         };
@@ -197,7 +197,7 @@ mod tests {
         assert_eq!(ms(&headless, &usual, true), 30.0);
         assert_eq!(ms(&unknown, &usual, false), 30.0);
         assert_eq!(ms(&unknown, &shared, false), 15.0);
-        assert_eq!(ms(&headless, &burnt, false), 15.0);
+        assert_eq!(ms(&headless, &cautious, false), 15.0);
         assert!(Budget::of(&headless, &forced, false).watched);
     }
 }

@@ -9,17 +9,17 @@ use opencl3::device::*;
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
 use serde::{Deserialize, Serialize};
 
-use super::api::{Failed, Handle, Loaded, Platform, STARTING, Unloadable};
-use super::gpu::lock;
-use super::host;
-use super::info::{Info, Query};
-use super::problem::Problem;
-use super::vendors::loader_name;
+use crate::api::{Failed, Handle, Loaded, Platform, STARTING, Unloadable};
+use crate::host;
+use crate::info::{Info, Query};
+use crate::lock::lock;
+use crate::problem::Problem;
 use crate::process;
+use crate::route::loader_name;
 
 /// One line of a probe's output.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Report {
+pub(crate) enum Report {
     /// What the driver is about to be asked.
     Step(String),
     /// The library did not load.
@@ -46,7 +46,7 @@ pub(super) enum Report {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Found {
+pub(crate) struct Found {
     pub name: String,
     pub version: String,
     pub error: Option<String>,
@@ -97,7 +97,7 @@ pub fn probe(vendor: Option<OsString>, thorough: bool) -> std::io::Result<()> {
 }
 
 /// The reports that a probe of the system's loader would send, made in the calling process.
-pub(super) fn in_this_process() -> Vec<Report> {
+pub(crate) fn in_this_process() -> Vec<Report> {
     let _turn = lock(&STARTING);
     let reports = Mutex::new(Vec::new());
     examine(
@@ -261,9 +261,9 @@ fn try_contexts(platforms: &[Platform], thorough: bool, out: &Reporter) {
             .is_ok_and(|version| version.starts_with("OpenCL 1.0"))
     };
     let at_once = if platforms.iter().any(is_old) { 1 } else { 16 };
-    for batch in all.chunks(at_once) {
+    for together in all.chunks(at_once) {
         std::thread::scope(|scope| {
-            for &(platform, device, handle) in batch {
+            for &(platform, device, handle) in together {
                 scope.spawn(move || {
                     let context = platforms[platform].context(handle);
                     if let Ok(context) = context {

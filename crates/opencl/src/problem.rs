@@ -33,7 +33,7 @@ fn problem(kind: &str, cause: impl Into<String>, cure: impl Into<String>) -> Pro
 }
 
 impl Problem {
-    pub(super) fn no_opencl() -> Problem {
+    pub(crate) fn no_opencl() -> Problem {
         let cure = if cfg!(windows) {
             "Install the graphics driver from the card's maker; Windows Update's may lack OpenCL"
         } else {
@@ -43,7 +43,7 @@ impl Problem {
         problem("no_opencl", "No OpenCL driver is installed", cure)
     }
 
-    pub(super) fn no_loader(error: &str) -> Problem {
+    pub(crate) fn no_loader(error: &str) -> Problem {
         let cause =
             format!("The OpenCL loader cannot be used ({error}), so BOINC sees no OpenCL GPU");
         let cure = "Install ocl-icd-libopencl1 or ocl-icd; pulsefold itself works without";
@@ -51,14 +51,14 @@ impl Problem {
     }
 
     /// Drivers are installed, but this process can reach them only through a loader.
-    pub(super) fn loader_needed(error: &str) -> Problem {
+    pub(crate) fn loader_needed(error: &str) -> Problem {
         let cause = format!("The OpenCL loader cannot be used ({error})");
         let cure = "Install the OpenCL loader (ocl-icd-libopencl1 or ocl-icd on Linux), or use a \
                     worker program, which needs none";
         problem("no_loader", cause, cure)
     }
 
-    pub(super) fn unfit_loader(loader: &str, how: &str) -> Problem {
+    pub(crate) fn unfit_loader(loader: &str, how: &str) -> Problem {
         let cause =
             format!("{loader} {how}; it may be an old vendor's copy that hides the real loader");
         let cure = "Uninstall it, or take its folder off the library path; pulsefold works around \
@@ -66,12 +66,12 @@ impl Problem {
         problem("unfit_loader", cause, cure)
     }
 
-    pub(super) fn unreadable_icd(file: &str, error: &str) -> Problem {
+    pub(crate) fn unreadable_icd(file: &str, error: &str) -> Problem {
         let cure = "Make it a readable file that names the driver's library, or delete it";
         problem("bad_icd", format!("{file} names no driver: {error}"), cure)
     }
 
-    pub(super) fn untidy_icd(file: &str) -> Problem {
+    pub(crate) fn untidy_icd(file: &str) -> Problem {
         let cause = format!(
             "{file} has a Windows line ending or other extra characters, so BOINC may skip this driver"
         );
@@ -82,12 +82,12 @@ impl Problem {
         )
     }
 
-    pub(super) fn unloadable(source: &str, library: &str, error: &str) -> Problem {
+    pub(crate) fn unloadable(source: &str, library: &str, error: &str) -> Problem {
         let cause = format!("{source} names {library}, which cannot be loaded: {error}");
         problem("missing_library", cause, REINSTALL)
     }
 
-    pub(super) fn crashed(library: &str, step: &str, how: &str) -> Problem {
+    pub(crate) fn crashed(library: &str, step: &str, how: &str) -> Problem {
         problem(
             "crash",
             format!("The driver {library} crashed in {step} ({how})"),
@@ -95,14 +95,14 @@ impl Problem {
         )
     }
 
-    pub(super) fn hung(library: &str, step: &str, seconds: f64) -> Problem {
+    pub(crate) fn hung(library: &str, step: &str, seconds: f64) -> Problem {
         let cause = format!("The driver {library} did not return from {step} within {seconds} s");
         let cure = "Restart the computer, and reinstall the driver if that does not help; for one \
                     that is only slow, raise PULSEFOLD_PROBE_SECONDS";
         problem("hang", cause, cure)
     }
 
-    pub(super) fn driver_error(library: &str, error: &str) -> Problem {
+    pub(crate) fn driver_error(library: &str, error: &str) -> Problem {
         problem(
             "driver_error",
             format!("The driver {library} failed: {error}"),
@@ -110,13 +110,13 @@ impl Problem {
         )
     }
 
-    pub(super) fn no_devices(name: &str) -> Problem {
+    pub(crate) fn no_devices(name: &str) -> Problem {
         let cure = "If its card is fitted, restart the computer and check that this account may \
                     use it; if not, ignore or uninstall the driver";
         problem("no_devices", format!("{name} has no devices"), cure)
     }
 
-    pub(super) fn unavailable(name: &str, error: &str) -> Problem {
+    pub(crate) fn unavailable(name: &str, error: &str) -> Problem {
         let cure = "Close programs that hold it exclusively, or restart the computer, as is needed \
                     after a driver update";
         problem(
@@ -126,7 +126,7 @@ impl Problem {
         )
     }
 
-    pub(super) fn unsuitable(name: &str, why: &str) -> Problem {
+    pub(crate) fn unsuitable(name: &str, why: &str) -> Problem {
         problem(
             "unsuitable",
             format!("{name} cannot run pulsefold: {why}"),
@@ -135,7 +135,7 @@ impl Problem {
     }
 
     /// The operating system would not start the probe.
-    pub(super) fn probe_not_started(launcher: &Launcher, error: &str) -> Problem {
+    pub(crate) fn probe_not_started(launcher: &Launcher, error: &str) -> Problem {
         match launcher {
             Launcher::ThisProgram => problem(
                 "no_probe",
@@ -154,7 +154,7 @@ impl Problem {
     }
 
     /// The probe started but sent no report, so it never came as far as loading a driver.
-    pub(super) fn probe_silent(launcher: &Launcher, how: &str) -> Problem {
+    pub(crate) fn probe_silent(launcher: &Launcher, how: &str) -> Problem {
         let (program, cure) = match launcher {
             Launcher::ThisProgram => (
                 "A copy of this program".to_owned(),
@@ -170,7 +170,7 @@ impl Problem {
     }
 
     #[cfg(unix)]
-    pub(super) fn denied_nodes(
+    pub(crate) fn denied_nodes(
         user: &str,
         groups: &[String],
         nodes: &[String],
@@ -192,14 +192,14 @@ impl Problem {
     }
 
     #[cfg(unix)]
-    pub(super) fn hidden_nodes() -> Problem {
+    pub(crate) fn hidden_nodes() -> Problem {
         let cause = "The kernel has a GPU driver, but /dev shows this process no GPU";
         let cure = "Set PrivateDevices=no for the service, or pass the GPU into the container";
         problem("hidden_gpu", cause, cure)
     }
 
     #[cfg(unix)]
-    pub(super) fn no_uvm_node() -> Problem {
+    pub(crate) fn no_uvm_node() -> Problem {
         let cause = "/dev/nvidia-uvm is missing, and a service may not create it";
         problem(
             "hidden_gpu",
@@ -209,7 +209,7 @@ impl Problem {
     }
 
     #[cfg(windows)]
-    pub(super) fn service_session() -> Problem {
+    pub(crate) fn service_session() -> Problem {
         let cause = "This process runs as a Windows service, apart from the desktop and its GPU";
         problem(
             "service",
@@ -219,7 +219,7 @@ impl Problem {
     }
 
     #[cfg(windows)]
-    pub(super) fn remote_desktop() -> Problem {
+    pub(crate) fn remote_desktop() -> Problem {
         let cause = "This is a Remote Desktop session, in which many drivers hide the GPU";
         problem(
             "remote_desktop",

@@ -8,19 +8,19 @@ use std::time::Instant;
 use opencl3::kernel::{CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_WORK_GROUP_SIZE};
 use opencl3::program::{CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_BUILD_LOG};
 
-use super::api::{self, Failed, Handle};
-use super::cache::{Entry, name_for};
-use super::fault::Fault;
-use super::gpu::Shared;
-use super::pace::Pace;
-use super::watch::InDriver;
+use crate::api::{self, Failed, Handle};
+use crate::cache::{Entry, name_for};
+use crate::context::Context;
+use crate::fault::Fault;
+use crate::pace::Pace;
+use crate::watch::InDriver;
 
 /// A binary that a driver says is larger than this is not kept.
 const LARGEST_BINARY: usize = 16 << 20;
 
 /// A built program.
 pub struct Program {
-    shared: Arc<Shared>,
+    context: Arc<Context>,
     handle: Handle,
     /// Its name in the cache, and the stem of its kernels' names in the profile.
     key: String,
@@ -31,15 +31,19 @@ pub struct Program {
 }
 
 impl Program {
-    pub(super) fn new(shared: &Arc<Shared>, source: &str, options: &str) -> Result<Program, Fault> {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        source: &str,
+        options: &str,
+    ) -> Result<Program, Fault> {
         let _inside = InDriver::slow();
         let version = env!("CARGO_PKG_VERSION");
-        let key = name_for(&[source, options, &shared.id.fingerprint(), version]);
-        let why = match shared.binaries.get(&key) {
+        let key = name_for(&[source, options, &context.id.fingerprint(), version]);
+        let why = match context.binaries.get(&key) {
             Entry::Missing => "not in the cache",
             Entry::Damaged => "the cached copy is damaged",
-            Entry::Whole(_) if shared.settings.rebuild => "the cached copy is suspect",
-            Entry::Whole(binary) => match Program::from_binary(shared, &key, &binary, options) {
+            Entry::Whole(_) if context.settings.rebuild => "the cached copy is suspect",
+            Entry::Whole(binary) => match Program::from_binary(context, &key, &binary, options) {
                 Ok(mut program) => {
                     log::debug!("loaded kernels from the cache");
                     program.fallback = Some((source.to_owned(), options.to_owned()));
@@ -48,56 +52,56 @@ impl Program {
                 Err(_) => "the driver refused the cached copy",
             },
         };
-        Program::from_source(shared, &key, source, options, why)
+        Program::from_source(context, &key, source, options, why)
     }
 
     fn from_binary(
-        shared: &Arc<Shared>,
+        context: &Arc<Context>,
         key: &str,
         binary: &[u8],
         options: &str,
     ) -> Result<Program, Fault> {
         let (bytes, length, mut status) = (binary.as_ptr(), binary.len(), 0);
-        let call = shared.api.clCreateProgramWithBinary;
+        let call = context.api.clCreateProgramWithBinary;
         // SAFETY: one device, with one binary of the stated length.
         let handle = api::create("clCreateProgramWithBinary", |code| unsafe {
             call(
-                shared.context,
+                context.handle,
                 1,
-                &shared.device,
+                &context.device,
                 &length,
                 &bytes,
                 &mut status,
                 code,
             )
         })?;
-        let program = Program::holding(shared, handle, key);
+        let program = Program::holding(context, handle, key);
         api::check("clCreateProgramWithBinary", status)?;
         program.build(options)
     }
 
     fn from_source(
-        shared: &Arc<Shared>,
+        context: &Arc<Context>,
         key: &str,
         source: &str,
         options: &str,
         why: &str,
     ) -> Result<Program, Fault> {
         let started = Instant::now();
-        shared.binaries.remove(key);
+        context.binaries.remove(key);
         // The final NUL is for drivers that ignore the length.
         let text = [source.as_bytes(), b"\0"].concat();
         let (bytes, length) = (text.as_ptr(), source.len());
         // SAFETY: one string of the stated length.
         let made = api::create("clCreateProgramWithSource", |code| unsafe {
-            (shared.api.clCreateProgramWithSource)(shared.context, 1, &bytes, &length, code)
+            (context.api.clCreateProgramWithSource)(context.handle, 1, &bytes, &length, code)
         });
-        let handle = made.map_err(|failed| shared.note(failed.into()))?;
-        let program = Program::holding(shared, handle, key).build(options)?;
-        if shared.binaries.is_kept()
+        let handle = made.map_err(|failed| context.note(failed.into()))?;
+        let program = Program::holding(context, handle, key).build(options)?;
+        if context.binaries.is_enabled()
             && let Some(binary) = program.binary()
         {
-            shared.binaries.put(key, &binary);
+            context.binaries.put(key, &binary);
         }
         log::debug!(
             "built kernels in {:.2} s: {why}",
@@ -106,9 +110,9 @@ impl Program {
         Ok(program)
     }
 
-    fn holding(shared: &Arc<Shared>, handle: Handle, key: &str) -> Program {
+    fn holding(context: &Arc<Context>, handle: Handle, key: &str) -> Program {
         Program {
-            shared: Arc::clone(shared),
+            context: Arc::clone(context),
             handle,
             key: key.to_owned(),
             fallback: None,
@@ -117,7 +121,7 @@ impl Program {
     }
 
     fn build(self, options: &str) -> Result<Program, Fault> {
-        let Shared { api, device, .. } = &*self.shared;
+        let Context { api, device, .. } = &*self.context;
         let options = CString::new(options).unwrap_or_default();
         // SAFETY: one device, options that end with a NUL, and no callback.
         let code = unsafe {
@@ -145,7 +149,7 @@ impl Program {
     }
 
     fn binary(&self) -> Option<Vec<u8>> {
-        let call = self.shared.api.clGetProgramInfo;
+        let call = self.context.api.clGetProgramInfo;
         // SAFETY: the context has one device, so there is one size.
         let size = api::number("clGetProgramInfo", |size, out, got| unsafe {
             call(self.handle, CL_PROGRAM_BINARY_SIZES, size, out, got)
@@ -179,7 +183,7 @@ impl Program {
                 let why = "the cached copy lacks a kernel";
                 let rebuild = || {
                     Box::new(Program::from_source(
-                        &self.shared,
+                        &self.context,
                         &self.key,
                         source,
                         options,
@@ -197,28 +201,28 @@ impl Program {
     }
 
     fn find(&self, name: &str) -> Result<Kernel, Failed> {
-        let shared = &self.shared;
+        let context = &self.context;
         let text = CString::new(name).unwrap_or_default();
         // SAFETY: the program is built, and the name ends with a NUL.
         let handle = api::create("clCreateKernel", |code| unsafe {
-            (shared.api.clCreateKernel)(self.handle, text.as_ptr(), code)
+            (context.api.clCreateKernel)(self.handle, text.as_ptr(), code)
         })?;
         let mut kernel = Kernel {
-            shared: Arc::clone(shared),
+            context: Arc::clone(context),
             handle,
             name: name.to_owned(),
             max_work_group: 0,
             local_memory: 0,
-            pace: shared.pace(format!("{name} {}", &self.key[..12])),
+            pace: context.pace(format!("{name} {}", &self.key[..12])),
             state: Mutex::default(),
         };
-        let call = shared.api.clGetKernelWorkGroupInfo;
+        let call = context.api.clGetKernelWorkGroupInfo;
         let ask = |what| {
             // SAFETY: the helper sizes the buffer.
-            move |size, out, got| unsafe { call(handle, shared.device, what, size, out, got) }
+            move |size, out, got| unsafe { call(handle, context.device, what, size, out, got) }
         };
         let most: usize = api::number("clGetKernelWorkGroupInfo", ask(CL_KERNEL_WORK_GROUP_SIZE))?;
-        kernel.max_work_group = most.min(shared.info.max_work_group);
+        kernel.max_work_group = most.min(context.info.max_work_group);
         kernel.local_memory =
             api::number("clGetKernelWorkGroupInfo", ask(CL_KERNEL_LOCAL_MEM_SIZE))?;
         Ok(kernel)
@@ -227,25 +231,25 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.shared
-            .release(self.shared.api.clReleaseProgram, self.handle);
+        self.context
+            .release(self.context.api.clReleaseProgram, self.handle);
     }
 }
 
-/// A kernel whose first parameters are `global uint* ledger, uint first_group`. It may outlive
+/// A kernel whose first parameters are `global uint* launch_counter, uint first_group`. It may outlive
 /// its program.
 pub struct Kernel {
-    shared: Arc<Shared>,
-    pub(super) handle: Handle,
+    context: Arc<Context>,
+    pub(crate) handle: Handle,
     name: String,
     max_work_group: usize,
     local_memory: u64,
-    pub(super) pace: Arc<Mutex<Pace>>,
-    pub(super) state: Mutex<KernelState>,
+    pub(crate) pace: Arc<Mutex<Pace>>,
+    pub(crate) state: Mutex<KernelState>,
 }
 
 #[derive(Default)]
-pub(super) struct KernelState {
+pub(crate) struct KernelState {
     /// What each argument was last set to, so that most need not be set again.
     pub arguments: Vec<Option<u64>>,
     pub has_launched: bool,
@@ -269,7 +273,7 @@ impl Kernel {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        self.shared
-            .release(self.shared.api.clReleaseKernel, self.handle);
+        self.context
+            .release(self.context.api.clReleaseKernel, self.handle);
     }
 }

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::host;
-use super::info::Info;
-use super::inventory::{Device, Driver, Inventory, Platform};
-use super::pace::Budget;
-use super::problem::Problem;
-use super::settings::Settings;
+use crate::host;
+use crate::info::Info;
+use crate::inventory::{Device, Driver, Inventory, Platform};
+use crate::pace::Budget;
+use crate::problem::Problem;
+use crate::settings::Settings;
 
 fn kind(info: &Info) -> &'static str {
     match info {

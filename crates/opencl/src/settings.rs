@@ -50,7 +50,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The share, made safe to multiply by.
-    pub(super) fn part(&self) -> f64 {
+    pub(crate) fn part(&self) -> f64 {
         if self.share > 0.0 {
             self.share.clamp(1.0 / 64.0, 1.0)
         } else {
@@ -71,7 +71,7 @@ pub enum Sleep {
 }
 
 /// A deadline: `default` seconds, unless the environment variable gives others.
-pub(super) fn deadline(variable: &str, default: f64) -> Duration {
+pub(crate) fn deadline(variable: &str, default: f64) -> Duration {
     let Some(text) = std::env::var_os(variable) else {
         return Duration::from_secs_f64(default);
     };

@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 
-use super::api::Handle;
-use super::gpu::{Buffer, Shared};
-use super::watch::InDriver;
+use crate::api::Handle;
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::watch::InDriver;
 
 /// Words that the device may be reading or writing, which is why they are held by a pointer.
-pub(super) struct Staging {
+pub(crate) struct Staging {
     start: NonNull<u32>,
     words: usize,
     /// The buffer that is mapped here; without one the memory is a leaked box.
@@ -29,11 +30,11 @@ impl Staging {
     }
 
     /// `queue` must be idle, since mapping blocks.
-    pub fn new(shared: &Arc<Shared>, queue: Handle, words: usize) -> Staging {
+    pub fn new(context: &Arc<Context>, queue: Handle, words: usize) -> Staging {
         // Old drivers take pinned memory out of the card's own, so a small card goes without.
-        let affordable = 4 * words as u64 <= shared.info.global_memory / 32;
+        let affordable = 4 * words as u64 <= context.info.global_memory / 32;
         let pinned =
-            (affordable && !shared.info.is_cpu).then(|| Staging::pin(shared, queue, words));
+            (affordable && !context.info.is_cpu).then(|| Staging::pin(context, queue, words));
         pinned.flatten().unwrap_or_else(|| Staging::plain(words))
     }
 
@@ -46,11 +47,14 @@ impl Staging {
         }
     }
 
-    fn pin(shared: &Arc<Shared>, queue: Handle, words: usize) -> Option<Staging> {
-        let buffer = Buffer::new(shared, words, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR).ok()?;
+    fn pin(context: &Arc<Context>, queue: Handle, words: usize) -> Option<Staging> {
+        let buffer = Buffer::new(context, words, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR).ok()?;
         let _inside = InDriver::quick();
-        let (call, flags, mut code) =
-            (shared.api.clEnqueueMapBuffer, CL_MAP_READ | CL_MAP_WRITE, 0);
+        let (call, flags, mut code) = (
+            context.api.clEnqueueMapBuffer,
+            CL_MAP_READ | CL_MAP_WRITE,
+            0,
+        );
         // SAFETY: the whole of a live buffer is mapped, and the call blocks until it is.
         let start = unsafe {
             call(
@@ -94,13 +98,13 @@ impl Staging {
     ///
     /// # Safety
     /// No transfer may be using it, and `queue` must be the one that it was made for.
-    pub unsafe fn free(self, shared: &Shared, queue: Handle) {
+    pub unsafe fn free(self, context: &Context, queue: Handle) {
         let (start, _inside) = (self.start.as_ptr(), InDriver::quick());
         // SAFETY: the memory goes back the way it came, and the caller vouches that it is idle.
         unsafe {
             match &self.pinned {
                 Some(buffer) => {
-                    let call = shared.api.clEnqueueUnmapMemObject;
+                    let call = context.api.clEnqueueUnmapMemObject;
                     call(queue, buffer.handle, start.cast(), 0, null(), null_mut());
                 }
                 None => drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::fault::Fault;
-use super::settings::deadline;
+use crate::fault::Fault;
+use crate::settings::deadline;
 
 static ENTERED: AtomicU64 = AtomicU64::new(0);
 static INSIDE: AtomicU64 = AtomicU64::new(0);
@@ -22,7 +22,7 @@ pub fn patience() -> Duration {
 }
 
 /// Marks this thread as inside the driver while it lives.
-pub(super) struct InDriver(&'static AtomicU64);
+pub(crate) struct InDriver(&'static AtomicU64);
 
 impl InDriver {
     pub fn quick() -> InDriver {

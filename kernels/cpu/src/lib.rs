@@ -7,50 +7,24 @@ mod boxcars;
 mod columns;
 mod hint;
 mod leaf;
+mod pace;
 mod pair;
 mod rows;
+mod task;
 mod top;
 mod transpose;
 pub mod tree;
 mod walk;
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
 pub use hint::prefetch_far;
+use pace::Pace;
 pub use rows::LINE;
 use rows::{Shape, Store};
+pub use task::{Task, Weigh};
 use walk::Walk;
-
-/// Is given a width's number, a first row, the best sums from that row on while they are still in
-/// cache, and the total of a row, which is the same for all. It sees each sum once, in the order of
-/// the rows, and may change it.
-pub type Weigh<'a> = dyn FnMut(usize, usize, &mut [i32], i32) + 'a;
-
-/// One transform, and where its results go.
-pub struct Task<'a> {
-    /// Two or more rows.
-    pub samples: &'a [i32],
-    pub bins: usize,
-    /// The first is 1, and all are under `bins`.
-    pub widths: &'a [u32],
-    /// The rows to search: one or more.
-    pub wanted: Range<usize>,
-    /// For each width, a place for the best boxcar sum of each wanted row.
-    pub best: Vec<&'a mut [i32]>,
-    pub weigh: &'a mut Weigh<'a>,
-}
-
-impl Task<'_> {
-    fn weigh(&mut self, rows: Range<usize>, total: i32) {
-        let places = rows.start - self.wanted.start..rows.end - self.wanted.start;
-        for (width, best) in self.best.iter_mut().enumerate() {
-            (self.weigh)(width, rows.start, &mut best[places.clone()], total);
-        }
-    }
-}
 
 /// The values of scratch memory that `fold` needs.
 pub fn room(bins: usize, rows: usize, widths: &[u32]) -> usize {
@@ -91,22 +65,5 @@ fn fold_as_rows<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut 
         top::search::<S, LINE>(simd, task, parts, zeros, sums, pace)
     } else {
         top::search::<S, { LINE / 2 }>(simd, task, parts, zeros, sums, pace)
-    }
-}
-
-/// Calls `pause` at even steps of work.
-struct Pace<'a> {
-    pause: &'a dyn Fn(),
-    work: usize,
-}
-
-impl Pace<'_> {
-    #[inline(always)]
-    fn count(&mut self, values: usize) {
-        self.work += values;
-        if self.work > 1 << 18 {
-            self.work = 0;
-            (self.pause)();
-        }
     }
 }

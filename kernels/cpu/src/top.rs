@@ -7,10 +7,11 @@ use fearless_simd::prelude::*;
 
 use crate::boxcars::Boxcars;
 use crate::hint::prefetch_far;
+use crate::pace::Pace;
 use crate::pair::{self, BATCH, Pair, Recipes};
 use crate::rows::{LINE, Row, Shape};
+use crate::task::Task;
 use crate::transpose::{transpose, unzip};
-use crate::{Pace, Task};
 
 /// The most pairs that are searched together.
 const PAIRS: usize = LINE / 2;

@@ -5,10 +5,11 @@
 use fearless_simd::prelude::*;
 
 use crate::hint::prefetch;
+use crate::leaf;
+use crate::pace::Pace;
 use crate::pair::{BATCH, Recipes};
 use crate::rows::{LINE, Row, Shape, Store};
 use crate::tree::Term;
-use crate::{Pace, leaf};
 
 pub struct Walk<'a, S: Simd> {
     simd: S,

@@ -17,13 +17,15 @@ use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use opencl3::error_codes::*;
 use opencl3::memory::CL_MEM_READ_WRITE;
 
-use super::api::{self, Failed, Handle};
-use super::fault::Fault;
-use super::gpu::{Buffer, Shared, lock};
-use super::pace::Pace;
-use super::program::{Kernel, KernelState};
-use super::staging::Staging;
-use super::watch::InDriver;
+use crate::api::{self, Failed, Handle};
+use crate::buffer::Buffer;
+use crate::context::Context;
+use crate::fault::Fault;
+use crate::lock::lock;
+use crate::pace::Pace;
+use crate::program::{Kernel, KernelState};
+use crate::staging::Staging;
+use crate::watch::InDriver;
 
 /// Drivers have queues of their own, and block or spin inside a call when those are full.
 const MOST_PENDING: usize = 256;
@@ -74,9 +76,9 @@ struct Pending {
 
 /// Commands that run in order. One thread uses it at a time.
 pub struct Queue<'a> {
-    shared: Arc<Shared>,
+    context: Arc<Context>,
     handle: Handle,
-    ledger: Buffer,
+    launch_counter: Buffer,
     expected_launch_count: u32,
     pending: VecDeque<Pending>,
     /// Expected seconds of the commands since the last flush, if there are any.
@@ -94,26 +96,26 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub(super) fn new(shared: &Arc<Shared>) -> Result<Queue<'a>, Fault> {
-        let ledger = Buffer::new(shared, 1, CL_MEM_READ_WRITE)?;
-        let call = shared.api.clCreateCommandQueue;
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Queue<'a>, Fault> {
+        let launch_counter = Buffer::new(context, 1, CL_MEM_READ_WRITE)?;
+        let call = context.api.clCreateCommandQueue;
         // SAFETY: the context was made for this device.
         let handle = api::create("clCreateCommandQueue", |code| unsafe {
             let _inside = InDriver::slow();
             call(
-                shared.context,
-                shared.device,
+                context.handle,
+                context.device,
                 CL_QUEUE_PROFILING_ENABLE,
                 code,
             )
         })?;
-        shared.queues.fetch_add(1, Relaxed);
+        context.queues.fetch_add(1, Relaxed);
         // Random, so that neither wiped memory nor an earlier task's count can pass for it.
-        let start = RandomState::new().hash_one(ledger.serial) as u32;
+        let start = RandomState::new().hash_one(launch_counter.serial) as u32;
         let mut queue = Queue {
-            shared: Arc::clone(shared),
+            context: Arc::clone(context),
             handle,
-            ledger,
+            launch_counter,
             expected_launch_count: start,
             pending: VecDeque::new(),
             unflushed: None,
@@ -125,7 +127,7 @@ impl<'a> Queue<'a> {
             waited: 0.0,
             busy_waiting: 0.0,
         };
-        queue.upload(queue.ledger.handle, 0, 1, |words| words[0] = start)?;
+        queue.upload(queue.launch_counter.handle, 0, 1, |words| words[0] = start)?;
         Ok(queue)
     }
 
@@ -134,7 +136,7 @@ impl<'a> Queue<'a> {
         self.pause = Some(pause);
     }
 
-    /// What the ledger holds once everything queued so far has run: each launch adds one.
+    /// What the launch_counter holds once everything queued so far has run: each launch adds one.
     pub fn expected_launch_count(&self) -> u32 {
         self.expected_launch_count
     }
@@ -146,7 +148,7 @@ impl<'a> Queue<'a> {
 
     /// Queues `work` in as many launches as the budget and the caps want, waiting where needed.
     pub fn launch(&mut self, kernel: &Kernel, args: &[Arg], work: Work) -> Result<(), Fault> {
-        let (items, local) = (kernel.max_work_group(), self.shared.info.local_memory);
+        let (items, local) = (kernel.max_work_group(), self.context.info.local_memory);
         if work.group_size > items || kernel.local_memory() > local {
             return Err(Fault::Refused(format!(
                 "{} needs {} work-items and {} bytes of local memory, and may have {items} and {local}",
@@ -155,7 +157,7 @@ impl<'a> Queue<'a> {
                 kernel.local_memory(),
             )));
         }
-        let budget = self.shared.budget;
+        let budget = self.context.budget;
         let most = self.most_groups(&work);
         let each = (work.cost / work.groups.len() as f64).max(1.0);
         let mut first = work.groups.start;
@@ -201,13 +203,13 @@ impl<'a> Queue<'a> {
 
     /// The most groups in one launch, whatever their speed.
     fn most_groups(&self, work: &Work) -> u32 {
-        let Shared { settings, info, .. } = &*self.shared;
+        let Context { settings, info, .. } = &*self.context;
         let cap = if work.fetch {
             settings.fetch_launch_cap
         } else {
             settings.launch_cap
         };
-        let capped = cap.and_then(|periods| periods.checked_div(work.elements_per_group));
+        let capped = cap.and_then(|elements| elements.checked_div(work.elements_per_group));
         // NVIDIA's grids were 16 bits wide before Kepler, and many drivers count items in 31.
         let old =
             info.opencl < (1, 2) || info.compute_capability.is_some_and(|(major, _)| major < 3);
@@ -229,10 +231,10 @@ impl<'a> Queue<'a> {
         let mut state = lock(&kernel.state);
         let _inside = InDriver::quick();
         let (items, mut event) = (groups.len() * group_size, Handle::NULL);
-        let ours = [Arg::Buffer(&self.ledger), Arg::U32(groups.start)];
+        let ours = [Arg::Buffer(&self.launch_counter), Arg::U32(groups.start)];
         let mut all = ours.iter().chain(args).enumerate();
         let set = all.try_for_each(|(index, arg)| self.set(kernel, &mut state, index, *arg));
-        let call = self.shared.api.clEnqueueNDRangeKernel;
+        let call = self.context.api.clEnqueueNDRangeKernel;
         let launched = set.and_then(|()| {
             // SAFETY: one dimension with both its sizes, and the lock keeps the arguments ours.
             let code = unsafe {
@@ -262,7 +264,7 @@ impl<'a> Queue<'a> {
         };
         let refusal = || Fault::Refused(format!("{}: {failed}", kernel.name()));
         Err(self
-            .shared
+            .context
             .note(if refused { refusal() } else { failed.into() }))
     }
 
@@ -288,7 +290,7 @@ impl<'a> Queue<'a> {
         if state.arguments[index].take() != Some(value) {
             // SAFETY: `address` points to `size` bytes, which the driver copies.
             let code = unsafe {
-                (self.shared.api.clSetKernelArg)(kernel.handle, index as u32, size, address)
+                (self.context.api.clSetKernelArg)(kernel.handle, index as u32, size, address)
             };
             api::check("clSetKernelArg", code)?;
         }
@@ -319,7 +321,7 @@ impl<'a> Queue<'a> {
     /// Waits for everything that is queued.
     pub fn finish(&mut self) -> Result<(), Fault> {
         self.wait_for(self.pending.len())?;
-        self.shared.save_paces(Duration::from_secs(60));
+        self.context.save_paces(Duration::from_secs(60));
         Ok(())
     }
 }
@@ -327,16 +329,16 @@ impl<'a> Queue<'a> {
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
         self.pause = None;
-        let last = self.shared.queues.fetch_sub(1, Relaxed) == 1;
+        let last = self.context.queues.fetch_sub(1, Relaxed) == 1;
         // If work may still be running, its staging memory must stay.
-        if self.shared.is_lost() || self.wait_for(self.pending.len()).is_err() {
+        if self.context.is_lost() || self.wait_for(self.pending.len()).is_err() {
             return;
         }
         let staging = std::mem::replace(&mut self.staging, Staging::empty());
         // SAFETY: the queue is idle.
-        unsafe { staging.free(&self.shared, self.handle) };
-        self.shared
-            .release(self.shared.api.clReleaseCommandQueue, self.handle);
+        unsafe { staging.free(&self.context, self.handle) };
+        self.context
+            .release(self.context.api.clReleaseCommandQueue, self.handle);
         let Timings {
             launches,
             longest_launch,
@@ -349,7 +351,7 @@ impl Drop for Queue<'_> {
             self.busy_waiting
         );
         if last {
-            self.shared.save_paces(Duration::ZERO);
+            self.context.save_paces(Duration::ZERO);
         }
     }
 }

@@ -6,10 +6,10 @@ use super::*;
 use crate::{Gpu, Info, Settings, discover_in_this_process};
 
 const SOURCE: &str = "
-kernel void add(global uint* ledger, uint first_group, global uint* words, ulong step) {
+kernel void add(global uint* launch_counter, uint first_group, global uint* words, ulong step) {
     uint at = first_group * get_local_size(0) + get_global_id(0);
     words[at] += at * (uint)(step >> 32);
-    if (get_global_id(0) == get_global_size(0) - 1) ledger[0] += 1;
+    if (get_global_id(0) == get_global_size(0) - 1) launch_counter[0] += 1;
 }";
 
 /// The first device that the loader lists, with limits that `limit` may lower.
@@ -81,9 +81,9 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
             queue.expected_launch_count(),
             start.wrapping_add(launches as u32)
         );
-        let ledger = std::mem::replace(&mut queue.ledger, buffer);
+        let launch_counter = std::mem::replace(&mut queue.launch_counter, buffer);
         let mut held = [0];
-        queue.read(&ledger, 0, &mut held).unwrap();
+        queue.read(&launch_counter, 0, &mut held).unwrap();
         assert_eq!(held[0], queue.expected_launch_count());
     }
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::{MOST_PENDING, Pending, Queue};
 use crate::api::{self, Handle};
+use crate::buffer::Buffer;
 use crate::fault::Fault;
-use crate::gpu::Buffer;
 use crate::staging::Staging;
 use crate::watch::InDriver;
 
@@ -49,7 +49,7 @@ impl Queue<'_> {
         // SAFETY: `reserve` gave words that no transfer is using.
         let place = unsafe { self.staging.part(first, words) };
         fill(place);
-        let (from, call) = (place.as_ptr().cast(), self.shared.api.clEnqueueWriteBuffer);
+        let (from, call) = (place.as_ptr().cast(), self.context.api.clEnqueueWriteBuffer);
         // SAFETY: the words stay reserved until the command has been seen to end.
         let enqueue = |queue, event| unsafe {
             call(
@@ -82,7 +82,7 @@ impl Queue<'_> {
             place[0] = !place[0];
             let (to, call) = (
                 place.as_mut_ptr().cast(),
-                self.shared.api.clEnqueueReadBuffer,
+                self.context.api.clEnqueueReadBuffer,
             );
             // SAFETY: the words stay reserved until the command has been seen to end.
             let enqueue = |queue, event| unsafe {
@@ -122,9 +122,9 @@ impl Queue<'_> {
             // SAFETY: the queue is idle.
             unsafe {
                 std::mem::replace(&mut self.staging, Staging::empty())
-                    .free(&self.shared, self.handle)
+                    .free(&self.context, self.handle)
             };
-            self.staging = Staging::new(&self.shared, self.handle, wanted);
+            self.staging = Staging::new(&self.context, self.handle, wanted);
         }
         Ok(self.staged)
     }
@@ -136,14 +136,14 @@ impl Queue<'_> {
         words: usize,
         enqueue: impl FnOnce(Handle, *mut Handle) -> i32,
     ) -> Result<(), Fault> {
-        if !self.staging.is_pinned() && !self.shared.info.is_cpu {
+        if !self.staging.is_pinned() && !self.context.info.is_cpu {
             self.finish()?;
         }
         let (queued, mut event) = (Instant::now(), Handle::NULL);
         let inside = InDriver::quick();
         let code = enqueue(self.handle, &mut event);
         drop(inside);
-        api::check(call, code).map_err(|failed| self.shared.note(failed.into()))?;
+        api::check(call, code).map_err(|failed| self.context.note(failed.into()))?;
         // The next transfer starts on a cache line.
         self.staged = (first + words).next_multiple_of(16);
         let expected = words as f64 * SECONDS_PER_WORD;

@@ -11,8 +11,8 @@ use opencl3::event::{
 use super::{Pending, Queue};
 use crate::api::{self, Failed};
 use crate::fault::Fault;
-use crate::gpu::lock;
 use crate::host;
+use crate::lock::lock;
 use crate::settings::Sleep;
 use crate::watch::InDriver;
 
@@ -25,8 +25,8 @@ impl Queue<'_> {
         if self.unflushed.take().is_some() {
             let _inside = InDriver::quick();
             // SAFETY: the queue is alive.
-            let code = unsafe { (self.shared.api.clFlush)(self.handle) };
-            api::check("clFlush", code).map_err(|failed| self.shared.note(failed.into()))?;
+            let code = unsafe { (self.context.api.clFlush)(self.handle) };
+            api::check("clFlush", code).map_err(|failed| self.context.note(failed.into()))?;
         }
         Ok(())
     }
@@ -57,10 +57,10 @@ impl Queue<'_> {
                 continue;
             }
             let front = &self.pending[0];
-            if idle.as_secs_f64() > self.shared.patience.as_secs_f64() + 10.0 * front.expected {
+            if idle.as_secs_f64() > self.context.patience.as_secs_f64() + 10.0 * front.expected {
                 let (stage, seconds) = (front.stage, idle.as_secs());
                 let hang = Fault::Hang(format!("no progress in {stage} for {seconds} s"));
-                return Err(self.shared.note(hang));
+                return Err(self.context.note(hang));
             }
             self.pause();
             let (nap, before) = (self.nap(self.pending.len() - keep, idle), Instant::now());
@@ -76,7 +76,7 @@ impl Queue<'_> {
 
     /// How long to sleep before the next look at the oldest `count` commands.
     fn nap(&self, count: usize, idle: Duration) -> Duration {
-        match self.shared.settings.sleep {
+        match self.context.settings.sleep {
             Sleep::Never => Duration::ZERO,
             Sleep::Fixed(ms) => Duration::from_millis(ms.min(1000).into()),
             Sleep::Scaled => {
@@ -89,7 +89,7 @@ impl Queue<'_> {
                     awaited.next().unwrap_or(0.0) - self.front_since.elapsed().as_secs_f64();
                 let left = front.max(0.0) + awaited.sum::<f64>();
                 // With several queues the others keep the device busy, and each can look less often.
-                let shortest = SHORTEST_SLEEP * f64::from(self.shared.queues.load(Relaxed).max(1));
+                let shortest = SHORTEST_SLEEP * f64::from(self.context.queues.load(Relaxed).max(1));
                 let seconds = (0.6 * left).max(shortest).max(idle.as_secs_f64() / 8.0);
                 Duration::from_secs_f64(seconds.min(LONGEST_SLEEP))
             }
@@ -98,7 +98,7 @@ impl Queue<'_> {
 
     /// If the oldest command has ended, takes its time and forgets it.
     fn retire_front(&mut self) -> Result<bool, Fault> {
-        let (api, event) = (&self.shared.api, self.pending[0].event);
+        let (api, event) = (&self.context.api, self.pending[0].event);
         let inside = InDriver::quick();
         // SAFETY: the event is alive, and the helper sizes the buffer.
         let status = api::number::<i32>("clGetEventInfo", |size, out, got| unsafe {
@@ -126,7 +126,7 @@ impl Queue<'_> {
             .ok()
             .and_then(|end| end.checked_sub(nanoseconds(CL_PROFILING_COMMAND_START).ok()?));
         drop(inside);
-        self.shared.release(api.clReleaseEvent, event);
+        self.context.release(api.clReleaseEvent, event);
         let Some(Pending {
             stage,
             launch,
@@ -153,7 +153,7 @@ impl Queue<'_> {
             timings.longest_launch = timings.longest_launch.max(seconds);
             // The host may see several ends at once, so only the time since queueing is safe.
             let bound = measured.unwrap_or_else(|| (now - queued).as_secs_f64());
-            lock(&pace).observe(cost, bound, self.shared.budget);
+            lock(&pace).observe(cost, bound, self.context.budget);
         }
         if self.pending.is_empty() {
             self.staged = 0;
@@ -162,6 +162,6 @@ impl Queue<'_> {
     }
 
     fn lose(&self, failed: Failed) -> Fault {
-        self.shared.note(Fault::Device(failed.to_string()))
+        self.context.note(Fault::Device(failed.to_string()))
     }
 }

@@ -7,8 +7,8 @@ use fearless_simd::prelude::*;
 
 use super::LONG;
 use super::block::{Block, Layout, MARGIN};
-use crate::Pace;
 use crate::hint::{prefetch, prefetch_far};
+use crate::pace::Pace;
 use crate::rows::{LINE, Shape};
 use crate::tree::Term;
 

@@ -9,8 +9,9 @@ use super::step::{Sources, Traffic};
 use super::walk::{self, Walk};
 use crate::boxcars::{self, Boxcars};
 use crate::hint::prefetch;
+use crate::pace::Pace;
 use crate::rows::{LINE, Shape};
-use crate::{Pace, Task};
+use crate::task::Task;
 
 /// Bins that the boxcars take at a time.
 const BLOCK: usize = 8;

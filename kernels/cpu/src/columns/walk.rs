@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use super::SMALL;
 use super::block::{Block, Layout, MARGIN};
 use super::step::{Sources, Traffic};
-use crate::Pace;
+use crate::pace::Pace;
 use crate::rows::{LINE, Row, Shape, Store};
 use crate::transpose::transpose;
 
