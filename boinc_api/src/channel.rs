@@ -11,8 +11,9 @@ pub(crate) const TICK: Duration = Duration::from_millis(25);
 
 const CHANNEL_BYTES: usize = SEGMENT_BYTES / 8;
 
-/// A channel holds one message: a "full" flag, then text that ends with a NUL. The value is its
-/// position in the segment; the two that are left out are not used by any client.
+/// A one-way mailbox for one message: a "full" flag, and then text that ends with a NUL. A
+/// variant's value is the channel's position in the segment. Positions 1 and 2 are left out,
+/// because no client uses them.
 #[derive(Clone, Copy)]
 pub(crate) enum Channel {
     Control = 0,
@@ -24,6 +25,7 @@ pub(crate) enum Channel {
 }
 
 impl Segment {
+    /// A channel's "full" flag and its text.
     fn channel(&self, channel: Channel) -> (&AtomicU8, &[AtomicU8]) {
         let bytes = &self.bytes()[channel as usize * CHANNEL_BYTES..][..CHANNEL_BYTES];
         (&bytes[0], &bytes[1..])
@@ -34,7 +36,7 @@ impl Segment {
         self.channel(channel).0.load(Ordering::Acquire) != 0
     }
 
-    /// Sends `message`, unless the last one is still there.
+    /// Sends `message` and returns true, unless the last message has not been read yet.
     pub(crate) fn send(&self, channel: Channel, message: &str) -> bool {
         let (full, text) = self.channel(channel);
         if full.load(Ordering::Acquire) != 0 {
@@ -50,6 +52,7 @@ impl Segment {
         true
     }
 
+    /// Takes the waiting message, if there is one.
     pub(crate) fn receive(&self, channel: Channel) -> Option<String> {
         let (full, text) = self.channel(channel);
         if full.load(Ordering::Acquire) == 0 {

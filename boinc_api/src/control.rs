@@ -1,4 +1,4 @@
-//! What the client wants of the task, and putting that off.
+//! What the client wants the task to do: run, pause or stop.
 
 use std::fmt;
 
@@ -39,12 +39,12 @@ impl std::error::Error for Stop {}
 /// What the application should be doing now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
-    /// Computing.
+    /// The application should be computing.
     #[default]
     Running,
-    /// Nothing, on any thread or in any child process.
+    /// The application should compute nothing, on any thread or in any child process.
     Suspended,
-    /// Ending. This state is final.
+    /// The process should end. This state is final.
     Stopping(Stop),
 }
 
@@ -68,7 +68,8 @@ pub enum Event {
     UploadStatus,
 }
 
-/// The client's wish, and how much of it has taken effect.
+/// The state that the client has asked for, and the state that is in effect. They differ while a
+/// critical section holds a request back.
 #[derive(Default)]
 pub(crate) struct Control {
     wanted: State,
@@ -77,6 +78,7 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    /// Records a request from the client. Nothing overrides a stop.
     pub fn want(&mut self, state: State) {
         if !matches!(self.wanted, State::Stopping(_)) {
             self.wanted = state;
@@ -84,8 +86,10 @@ impl Control {
         self.settle();
     }
 
+    /// Puts the wanted state into effect, unless a critical section holds it back.
     pub fn settle(&mut self) {
-        // A critical section never keeps a task suspended.
+        // A resumption takes effect at once, since a critical section must not keep a task
+        // suspended.
         if self.critical_sections == 0 || self.wanted == State::Running {
             self.state = self.wanted;
         }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use crate::shared::Shared;
 
-/// While one of these lives, no suspension or stop takes effect, on any thread.
+/// A guard from [`Task::critical_section`](crate::Task::critical_section). While one exists, no
+/// suspension or stop takes effect on any thread.
 ///
-/// The client's own deadline runs on: it kills the process 60 s after asking it to quit.
+/// The client does not wait for it: it still kills the process 60 s after asking it to quit.
 #[must_use = "the section ends when this is dropped"]
 pub struct CriticalSection<'task>(&'task Shared);
 

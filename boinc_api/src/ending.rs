@@ -23,9 +23,11 @@ impl Task {
     /// | [`Halt::Retry`] | 0; standalone 75, as nothing will retry | starts it again after the delay |
     /// | [`Halt::Failed`] | its own | reports the failure |
     ///
-    /// Once the client has asked for a stop, any `Halt` counts as that stop: an error met on the way
-    /// out does not fail the task. Otherwise this waits up to 1.5 s for room for a last status, and
-    /// before a temporary exit as long again for the client to read of the last checkpoint.
+    /// Once the client has asked for a stop, any `Halt` counts as that stop, so an error met on the
+    /// way out does not fail the task.
+    ///
+    /// If no stop was asked for, this waits up to 1.5 s for room to send a last status. Before a
+    /// temporary exit it waits up to 1.5 s more for the client to learn of the last checkpoint.
     pub fn end(self, outcome: Result<(), Halt>) -> Exit {
         self.end_with(outcome, None)
     }
@@ -85,15 +87,16 @@ impl Task {
                 (Exit(75), None)
             }
         };
-        // An exit with 0 and no file makes the client run the task again, which loses nothing.
+        // If the file could not be written, an exit with 0 makes the client run the task again,
+        // which loses nothing.
         if let Some(Err(error)) = written {
             log(&describe(&error));
         }
         exit
     }
 
-    /// The client reads one more status after the exit, and reports that CPU time. Only an empty
-    /// channel can take it.
+    /// Sends the final status, waiting up to `wait` for the channel to be empty. The client reads
+    /// one more status after the exit, and reports the CPU time in it to the project.
     fn send_last_status(&self, wait: Duration) {
         let Some(segment) = &self.shared.segment else {
             return;
@@ -110,8 +113,11 @@ impl Task {
         }
     }
 
-    /// A checkpoint clears the client's count of temporary exits, but not if it is read after the
-    /// exit. A quit or an abort ends the wait: the client then counts nothing.
+    /// Waits until the client has read a status that announces the last checkpoint.
+    ///
+    /// A checkpoint resets the client's count of temporary exits, but only if the client reads of
+    /// it before the exit. A quit or an abort ends the wait, because the client does not count an
+    /// exit that it asked for.
     fn wait_until_checkpoint_is_read(&self) {
         let Some(segment) = &self.shared.segment else {
             return;

@@ -1,4 +1,4 @@
-//! What can go wrong.
+//! The crate's error type.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -14,13 +14,14 @@ pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(86_400);
 /// BOINC's `EXIT_ABORTED_BY_CLIENT`.
 const ABORTED: u8 = 194;
 
-/// The exit code that completes what the client has been told. Return it from `main`.
+/// The exit code that goes with the files left for the client, which reads both to learn how the
+/// run ended. Return it from `main`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "the process must exit with this code: return it from main"]
 pub struct Exit(pub(crate) u8);
 
 impl Exit {
-    /// The code.
+    /// The exit code as a number.
     pub fn code(self) -> u8 {
         self.0
     }
@@ -32,9 +33,11 @@ impl Exit {
         sys::exit_now(self.0)
     }
 
-    /// How to exit when [`Options::start`](crate::Options::start) has failed. Under a client the
-    /// cause may pass, as a busy slot, a full disk or a file that a scanner holds does, so this
-    /// asks for another try in ten minutes. Standalone it is a failure.
+    /// How to exit when [`Options::start`](crate::Options::start) has failed.
+    ///
+    /// Under a client this asks for another try in ten minutes, because the cause may pass: the
+    /// slot may be busy, the disk full, or a file held by a virus scanner. In a standalone run it
+    /// is a failure.
     pub fn not_started(error: &Error) -> Exit {
         let here = Path::new("");
         let (slot, reason) = match error {
@@ -46,14 +49,18 @@ impl Exit {
         if !InitData::exists_in(slot) {
             return Exit(1);
         }
-        // Without the file the client starts the task again at once, which also serves.
+        // If the file cannot be written, the client starts the task again at once, which is
+        // acceptable.
         let written = write_retry(slot, Duration::from_secs(600), &reason.into()).is_ok();
-        // Code 0 beside any finish file is a success, unless a client on Unix finds that file too.
+        // An earlier run may have left a finish file that records a failure. The client takes exit
+        // code 0 with any finish file for a success, so the code must then be 1. The exception is a
+        // client on Unix, which looks for the temporary-exit file first.
         let finish = std::fs::read(slot.join(names::FINISH));
         let has_failed = finish.is_ok_and(|text| !text.starts_with(b"0\n"));
         Exit(u8::from(has_failed && !(written && cfg!(unix))))
     }
 
+    /// The exit code that the client expects after `stop`.
     pub(crate) fn after(stop: Stop) -> Exit {
         Exit(if stop.will_restart() { 0 } else { ABORTED })
     }
@@ -65,6 +72,7 @@ impl Termination for Exit {
     }
 }
 
+/// Writes the file that makes the next exit a temporary one.
 pub(crate) fn write_retry(slot: &Path, delay: Duration, message: &Message) -> Result<(), Error> {
     let seconds = delay.min(LONGEST_DELAY).as_secs_f64().ceil();
     fs::write_atomic(

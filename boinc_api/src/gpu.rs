@@ -1,11 +1,11 @@
-//! Which OpenCL device the client means. Plain data: this crate does not load OpenCL.
+//! Which OpenCL device the client has assigned. This is plain data: the crate does not load OpenCL.
 
 use std::fmt;
 
 /// The GPU that the client assigned to this run of the task.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GpuAssignment {
-    /// Who made it.
+    /// The GPU's maker.
     pub vendor: GpuVendor,
     /// The client's number for it among that vendor's devices. For NVIDIA, the CUDA ordinal.
     pub device_num: u32,
@@ -132,7 +132,7 @@ impl GpuAssignment {
     }
 }
 
-/// As the client's log has it: `ATI GPU 1`.
+/// Names the GPU as the client's log does: `ATI GPU 1`.
 impl fmt::Display for GpuAssignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.vendor.gpu_type() {

@@ -8,24 +8,25 @@ use crate::error::describe;
 
 /// Why a run ends without its result.
 ///
-/// `?` makes one from a [`Stop`], and from any other error a failure with exit code 1.
+/// The `?` operator turns a [`Stop`] into [`Halt::Stopped`], and any other error into a failure
+/// with exit code 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Halt {
-    /// The client asked, or is gone.
+    /// The client asked the task to stop, or has died.
     Stopped(Stop),
     /// A *temporary exit*: the client starts the task again after the delay. It fails a task that
     /// does this 101 times with no checkpoint between.
     Retry {
         /// How long to wait; at most a day.
         delay: Duration,
-        /// Why.
+        /// The reason, which the client shows to the volunteer.
         message: Message,
     },
     /// The task has failed for good.
     Failed {
         /// The exit code that the project sees. BOINC keeps 192 to 209 for itself.
         code: NonZeroU8,
-        /// Why.
+        /// The reason, which the client shows to the volunteer.
         message: Message,
     },
 }
@@ -58,9 +59,9 @@ impl<E: Into<Box<dyn std::error::Error>>> From<E> for Halt {
     }
 }
 
-/// A line for the volunteer. Text converts into one for the client's event log.
+/// A line of text for the volunteer. A string converts into a message for the client's event log.
 ///
-/// The client is given the first 250 bytes, on one line; this crate's log gets it all.
+/// The client is given the first 250 bytes, on one line. This crate's log gets the whole text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     text: String,

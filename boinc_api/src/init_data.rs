@@ -235,7 +235,8 @@ impl InitData {
             global_preferences: fields.section("global_preferences"),
             host_info: fields.section("host_info"),
             segment_name: SegmentName {
-                // A key is 32 bits, printed signed or not. Only -1 means that there is none.
+                // A key has 32 bits, which the client may print as signed or unsigned. Only -1
+                // means that there is none.
                 shm_key: fields
                     .number("shm_key")
                     .map(|key| key as i64 as i32)
@@ -266,7 +267,7 @@ impl Fields<'_> {
         self.0.get(name).and_then(Section::as_flag).unwrap_or(false)
     }
 
-    /// A number for which the client writes -1 when there is none.
+    /// A number from 0 up. The client writes -1 when there is none.
     fn index(&self, name: &str) -> Option<u32> {
         self.number(name)
             .filter(|&index| index >= 0.0)
@@ -293,7 +294,8 @@ impl Fields<'_> {
         })
     }
 
-    /// `special` is the client's word for a task that uses a GPU or less than one CPU.
+    /// The priority that the client gives the task. `special` is the client's word for a task that
+    /// uses a GPU or less than one CPU.
     fn priority(&self, special: bool) -> Option<Priority> {
         if self.flag("no_priority_change") {
             return None;

@@ -118,5 +118,6 @@ pub use xml::Section;
 /// looks for.
 pub const API_VERSION: &str = "7.20.5";
 
-/// `update_versions` wants this as a whole line of the output of `strings`, hence the NULs.
+/// The version as it is embedded in the program. The server's `update_versions` looks for it as a
+/// whole line in the output of `strings`, which is why it has a NUL on each side.
 static API_VERSION_MARK: [u8; 20] = *b"\0API_VERSION_7.20.5\0";

@@ -1,4 +1,4 @@
-//! The thread that talks to the client.
+//! The monitor: the thread that exchanges messages with the client.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +9,12 @@ use crate::sys::Segment;
 use crate::watchdog::{Host, Watchdog};
 use crate::{Event, Exit, Heartbeat, InitData, Section, State, Stop};
 
+/// How often a running task sends its status.
 const STATUS_PERIOD: Duration = Duration::from_secs(1);
 /// How many ticks to go on trying to read an `init_data.xml` that the client is still writing.
 const REREAD_ATTEMPTS: u32 = 200;
 
+/// The application's callback for events.
 pub(crate) type Listener = Box<dyn FnMut(Event) + Send>;
 
 pub(crate) struct Monitor {
@@ -20,9 +22,12 @@ pub(crate) struct Monitor {
     listener: Listener,
     watchdog: Watchdog<Host>,
     stop_deadline: Option<Duration>,
+    /// The state that the listener was last told of.
     announced: State,
+    /// How long a stop has been in effect.
     stopping_for: Duration,
     since_status: Duration,
+    /// How many more times to try reading a changed `init_data.xml`.
     reread_attempts: u32,
 }
 
@@ -50,6 +55,7 @@ impl Monitor {
         }
     }
 
+    /// Serves the channels once a tick until the task ends.
     pub fn run(mut self) {
         let shared = Arc::clone(&self.shared);
         let Some(segment) = &shared.segment else {
@@ -73,6 +79,7 @@ impl Monitor {
         self.shared.control(|control| control.want(state));
     }
 
+    /// Acts on the client's messages, and lets the watchdog judge whether the client is alive.
     fn receive(&mut self, segment: &Segment, elapsed: Duration) {
         if let Some(message) = segment.receive(Channel::Control) {
             let requests = [
@@ -118,6 +125,7 @@ impl Monitor {
         }
     }
 
+    /// Tells the listener if the state in effect has changed.
     fn announce(&mut self) {
         let state = self.shared.lock().control.state;
         if state != std::mem::replace(&mut self.announced, state) {
@@ -129,6 +137,7 @@ impl Monitor {
         }
     }
 
+    /// Sends a status if one is due, and any other news.
     fn send(&mut self, segment: &Segment, elapsed: Duration) {
         let mut inner = self.shared.lock();
         if let Some(Stop::ClientGone(_)) = inner.control.wanted_stop() {
@@ -142,6 +151,7 @@ impl Monitor {
         inner.report.send_notes(segment);
     }
 
+    /// Ends the process if the application has ignored a stop for longer than its deadline.
     fn enforce_stop(&mut self, elapsed: Duration) {
         let inner = self.shared.lock();
         let (State::Stopping(stop), Some(deadline)) = (inner.control.state, self.stop_deadline)

@@ -105,8 +105,8 @@ impl Options {
     /// How long the application may take to act on a [`Stop`](crate::Stop) before this crate ends
     /// the process, outside any critical section. The default is 30 s. With `None` it never does.
     ///
-    /// A dead client kills nothing, and a live one can forget an aborted task, so without this a
-    /// program that hangs would stay for ever.
+    /// Without a deadline, a program that hangs would stay for ever: a dead client kills nothing,
+    /// and a live one can forget an aborted task.
     pub fn stop_deadline(self, stop_deadline: Option<Duration>) -> Options {
         Options {
             stop_deadline,
@@ -143,10 +143,12 @@ impl Options {
     /// # Errors
     /// [`Error::SlotBusy`], or a failure to write in the slot. [`Exit::not_started`] tells the client.
     pub fn start(self) -> Result<Task, Error> {
+        // Keeps the linker from dropping the mark.
         std::hint::black_box(&crate::API_VERSION_MARK);
         let Options { slot, log, .. } = self;
         if self.redirect_stderr {
-            // A task without a log is better than no task, and there is nowhere to say so.
+            // A failure is ignored. The task can run without a log, and there is nowhere to report
+            // the error.
             let _ = redirect_into(&slot);
         }
         let launched = InitData::exists_in(&slot);
@@ -156,7 +158,8 @@ impl Options {
         let mut init = InitData::default();
         let mut segment = None;
         if launched {
-            // The client would take a finish file from a run that it killed for this run's.
+            // A run that the client killed may have left these files, which the client would take
+            // for this run's.
             fs::remove(slot.join(names::FINISH))?;
             fs::remove(slot.join(names::TEMPORARY_EXIT))?;
             let attached = InitData::read(&slot).and_then(|read| {
@@ -202,6 +205,7 @@ impl fmt::Debug for Options {
     }
 }
 
+/// Takes the slot's lock, trying for up to `wait`.
 fn take_lock(slot: &Path, wait: Duration) -> Result<Lock, Error> {
     let path = slot.join(names::LOCK);
     let start = Instant::now();
@@ -224,7 +228,8 @@ fn log_to_stderr(line: &str) {
         .elapsed()
         .unwrap_or_default()
         .as_secs();
-    // The log travels in a CDATA section, and a NUL would end it.
+    // The client sends the log to the project in a CDATA section, which `]]>` or a NUL would cut
+    // short.
     let line = line.replace("]]>", "]] >").replace('\0', " ");
     let (hour, minute, second) = (now / 3600 % 24, now / 60 % 60, now % 60);
     let line = format!(

@@ -22,7 +22,7 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// From `process_priority` in `cc_config.xml`.
+    /// The priority that a value of `process_priority` in `cc_config.xml` stands for.
     pub(crate) fn from_setting(setting: u32) -> Priority {
         match setting {
             0 => Priority::Idle,

@@ -8,11 +8,13 @@ use crate::sys::Segment;
 
 /// What the client has yet to be told.
 pub(crate) struct Report {
-    /// Of earlier runs and of workers.
+    /// The CPU time of earlier runs and of worker processes.
     pub other_cpu_time: Duration,
+    /// The task's CPU time at its last checkpoint.
     pub checkpoint_cpu_time: Duration,
-    /// That number in the last status sent, and in the one before, which the client has read.
+    /// The `checkpoint_cpu_time` in the last status that was sent.
     checkpoint_sent: Duration,
+    /// The `checkpoint_cpu_time` in the status before that, which the client must have read.
     checkpoint_read: Duration,
     pub fraction_done: f64,
     pub want_network: bool,
@@ -20,10 +22,13 @@ pub(crate) struct Report {
     pub operations: Option<(f64, f64)>,
     /// Cumulative bytes sent and received.
     pub traffic: Option<(u64, u64)>,
-    /// Whether a status is due whatever the time.
+    /// Whether to send a status at once, without waiting for the next regular one.
     pub urgent: bool,
+    /// Whether the client has yet to be told of a trickle message.
     pub new_trickle: bool,
+    /// Whether the client has yet to be told of a request for an upload.
     pub new_upload: bool,
+    /// Messages that wait for the graphics channel.
     pub graphics: Vec<String>,
 }
 
@@ -45,14 +50,15 @@ impl Report {
         }
     }
 
+    /// The task's whole CPU time, which is never less than that of its last checkpoint.
     pub fn cpu_time(&self) -> Duration {
         self.other_cpu_time
             .saturating_add(crate::sys::cpu_time())
             .max(self.checkpoint_cpu_time)
     }
 
-    /// The client sees a checkpoint only as a change in this number, so it changes even if the CPU
-    /// clock has not.
+    /// Records a checkpoint. The client sees one only as a change in `checkpoint_cpu_time`, so that
+    /// number is raised even if the CPU clock has not moved.
     pub fn note_checkpoint(&mut self) {
         let least = self
             .checkpoint_cpu_time
@@ -61,6 +67,7 @@ impl Report {
         self.urgent = true;
     }
 
+    /// Sends the status and returns true, unless the client has not read the last one yet.
     pub fn send_status(&mut self, segment: &Segment) -> bool {
         let mut status = String::new();
         let mut line = |name: &str, value: String| status += &format!("<{name}>{value}</{name}>\n");
@@ -102,7 +109,8 @@ impl Report {
         read != self.checkpoint_cpu_time
     }
 
-    /// Sends what there is room for of the other news, and says whether all has gone.
+    /// Sends the news of graphics, trickles and uploads, as far as their channels have room.
+    /// Returns true if no news of a trickle or an upload is still waiting.
     pub fn send_notes(&mut self, segment: &Segment) -> bool {
         if self
             .graphics

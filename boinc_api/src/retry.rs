@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+/// How long a file may stay in use before the error is passed on.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Runs a file operation, again and again for up to five seconds while Windows says that the file

@@ -10,6 +10,7 @@ use crate::report::Report;
 use crate::sys::Segment;
 use crate::{Heartbeat, InitData, State};
 
+/// Where this crate's log lines go.
 pub(crate) type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What the application's threads and the monitor have in common.
@@ -17,6 +18,7 @@ pub(crate) struct Shared {
     pub slot: PathBuf,
     /// Whether a client started the process, even if it cannot be reached.
     pub launched: bool,
+    /// The memory shared with the client, or `None` in a standalone run.
     pub segment: Option<Segment>,
     pub log: Log,
     /// Held while a trickle's file is written or read.
@@ -24,14 +26,17 @@ pub(crate) struct Shared {
     inner: Mutex<Inner>,
     /// Whether the state is `Running`, so that the usual poll takes no lock.
     pub running: AtomicBool,
+    /// Notified whenever the state in effect changes.
     pub changed: Condvar,
 }
 
+/// The part of [`Shared`] that its lock guards.
 pub(crate) struct Inner {
     pub init: Arc<InitData>,
     pub control: Control,
     pub report: Report,
     pub heartbeat: Option<Heartbeat>,
+    /// Tells the monitor to return.
     pub closing: bool,
     pub last_checkpoint: Instant,
     pub least_checkpoint_period: Duration,
@@ -70,7 +75,8 @@ impl Shared {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes the control state, and wakes whoever waits for that.
+    /// Applies `change` to the control state, and wakes the threads that wait in `Task::poll` if
+    /// the state in effect has changed.
     pub fn control(&self, change: impl FnOnce(&mut Control)) {
         let mut inner = self.lock();
         let before = inner.control.state;

@@ -48,8 +48,8 @@ impl Task {
 
     /// The project's directory, whose files outlast the task, or `None` if no client named one.
     ///
-    /// It is given by way of the slot where that works: a sandboxed application may be unable to
-    /// use the absolute path.
+    /// The path is relative to the slot where that works, because a sandboxed application may be
+    /// unable to use the absolute path.
     pub fn project_dir(&self) -> Option<PathBuf> {
         let absolute = self.init_data().project_dir.clone();
         let relative = self
@@ -85,6 +85,7 @@ impl Task {
         }
     }
 
+    /// The slow path of `poll`, taken when the task is not running.
     #[cold]
     fn wait(&self) -> Result<(), Stop> {
         let idle = |inner: &mut Inner| {
@@ -120,8 +121,8 @@ impl Task {
         inner.report.fraction_done = inner.report.fraction_done.max(done);
     }
 
-    /// Adds CPU time that child processes have used since it was last added. The time of this
-    /// process's own threads is counted without asking.
+    /// Adds the CPU time that child processes have used since the last call. The time of this
+    /// process's own threads is counted automatically.
     pub fn add_worker_cpu_time(&self, time: Duration) {
         let report = &mut self.shared.lock().report;
         report.other_cpu_time = report.other_cpu_time.saturating_add(time);
@@ -155,8 +156,11 @@ impl Task {
 
     /// Runs `save` in a critical section and, if it succeeds, tells the client of the checkpoint.
     ///
-    /// Either way the next is due a period later, so a full disk is not tried in a tight loop. A
-    /// checkpoint need not be due: write one after a [`Stop`] that [will restart](Stop::will_restart).
+    /// Whether it succeeds or not, the next checkpoint is due a period later, so a full disk is not
+    /// tried in a tight loop.
+    ///
+    /// A checkpoint may also be written before it is due. Write one after a [`Stop`] that [will
+    /// restart](Stop::will_restart).
     pub fn checkpoint<T, E>(&self, save: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let _section = self.critical_section();
         let outcome = save();
@@ -200,6 +204,7 @@ impl Task {
         self.graphics_note("remote_desktop_addr", address);
     }
 
+    /// Queues a message for the graphics channel, in place of any unsent one of the same name.
     fn graphics_note(&self, name: &str, value: &str) {
         let notes = &mut self.shared.lock().report.graphics;
         notes.retain(|note| !note[1..].starts_with(name));
@@ -209,11 +214,13 @@ impl Task {
         ));
     }
 
+    /// Ends the monitor thread and waits for it.
     pub(crate) fn stop_monitor(&mut self) {
         self.shared.lock().closing = true;
         if let Some(monitor) = self.monitor.take() {
             monitor.thread().unpark();
-            // It can only have panicked in the listener, and that has been printed.
+            // The thread can only have panicked in the listener, and that panic has already been
+            // printed.
             let _ = monitor.join();
         }
     }

@@ -22,8 +22,8 @@ pub enum UploadStatus {
 }
 
 impl Upload {
-    /// Looks at what the client has said of it. [`Event::UploadStatus`](crate::Event::UploadStatus)
-    /// announces a change.
+    /// Reads the upload's status from the client's file.
+    /// [`Event::UploadStatus`](crate::Event::UploadStatus) announces a change.
     pub fn status(&self) -> UploadStatus {
         match fs::read(&self.status_file)
             .ok()
@@ -54,7 +54,8 @@ impl Task {
                 format!("<variety>{variety}</variety>\n{}\n", body.trim_end()),
             ),
         };
-        // One that is pending is announced again, as it may be from a run that was killed.
+        // A pending message is announced again, because a run that was killed may have left it
+        // unannounced.
         self.shared.lock().report.new_trickle |=
             matches!(outcome, Ok(()) | Err(Error::TricklePending));
         outcome
@@ -102,6 +103,7 @@ impl Task {
         })
     }
 
+    /// Fails if `name` is not allowed, or if there is no client to pass anything on.
     fn check_transfer(&self, name: &str, forbidden: &[char]) -> Result<(), Error> {
         if name.is_empty()
             || name.contains("..")

@@ -1,4 +1,5 @@
-//! BOINC's almost-XML: any encoding, bare ampersands, and references that stand for bytes.
+//! Reading BOINC's XML, which is often not well formed: it may be in any encoding, and has bare
+//! ampersands and character references that stand for bytes.
 
 use std::path::PathBuf;
 
@@ -21,7 +22,8 @@ use crate::sys;
 /// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Section {
-    /// One character for each byte, which makes any file valid text for the parser.
+    /// The content with each byte stored as one character, which makes any file valid text for the
+    /// parser.
     inside: String,
 }
 
@@ -101,7 +103,8 @@ impl Section {
         }
     }
 
-    /// The client does not escape paths, so `&amp;` in one is those five characters.
+    /// The content as a path. The client does not escape paths, so `&amp;` in one stays as those
+    /// five characters.
     pub(crate) fn as_path(&self) -> PathBuf {
         sys::path_from_bytes(self.raw().trim_ascii())
     }
@@ -133,7 +136,7 @@ fn next_element<'a>(rest: &mut &'a str) -> Option<(&'a str, &'a str)> {
             continue;
         };
         match event {
-            // A `<` in text, which ran on into a real tag.
+            // This was a bare `<` in text, which the parser read on into a real tag. It is skipped.
             Event::Start(_) | Event::Empty(_) if tag[1..].contains('<') => {}
             Event::Empty(empty) => {
                 *rest = after;
@@ -177,7 +180,8 @@ pub(crate) fn unescape(mut text: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// The character that the reference at the start of `text`, less its `&`, stands for, and its length.
+/// Reads a reference whose `&` came just before `text`. Returns its character, and its length in
+/// `text`.
 fn reference(text: &[u8]) -> Option<(char, usize)> {
     let end = text.iter().take(10).position(|&byte| byte == b';')?;
     let name = str::from_utf8(&text[..end]).ok()?;

@@ -17,6 +17,7 @@ pub enum Memory {
     Alternative,
 }
 
+/// Shared memory that the stand-in has made for one run.
 pub(super) struct Created {
     pub segment: Segment,
     /// The element of `init_data.xml` that leads to it.
@@ -25,7 +26,7 @@ pub(super) struct Created {
     system_v_id: Option<libc::c_int>,
 }
 
-/// Tells apart the segments of one process.
+/// A new number for each segment that this process makes.
 fn serial() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -37,7 +38,8 @@ impl Created {
         use std::io::Write;
 
         if memory == Memory::Usual {
-            // Cleared in place: a run that is left over may still have it mapped.
+            // The file is cleared in place and not truncated, because an earlier run may still have
+            // it mapped.
             let path = slot.join(crate::names::MMAP);
             let mut file = std::fs::File::options()
                 .write(true)
@@ -52,7 +54,8 @@ impl Created {
             });
         }
         loop {
-            // Negative, as real keys can be, and never -1.
+            // The key is negative, as real keys can be, but never -1, which means that there is
+            // none.
             let key =
                 (1 << 31 | (std::process::id() << 8).wrapping_add(serial()) & !(1 << 30)) as i32;
             match Segment::by_key(key, libc::IPC_CREAT | libc::IPC_EXCL | 0o666) {

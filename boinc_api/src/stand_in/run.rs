@@ -48,12 +48,12 @@ pub enum Verdict {
     TemporaryExit {
         /// After how long.
         delay: Duration,
-        /// Why.
+        /// The reason that the application gave.
         message: Message,
     },
-    /// It went after being asked to quit.
+    /// It exited after being asked to quit.
     Quit,
-    /// It went after being aborted.
+    /// It exited after being aborted.
     Aborted,
     /// It exited with 0 but did not finish, as it should when the client is dead. A live client
     /// starts it again, and fails the task the 101st time.
@@ -68,11 +68,12 @@ pub struct Run {
     client: Arc<Mutex<Client>>,
     thread: Option<JoinHandle<()>>,
     elements: BTreeMap<String, String>,
-    /// The verdict that a request has already decided.
+    /// The verdict, if a quit, an abort or a kill has already decided it.
     decided: Option<Verdict>,
     patience: Duration,
 }
 
+/// The client's state, which the test's thread shares with the thread that serves the channels.
 struct Client {
     slot: PathBuf,
     memory: Created,
@@ -90,6 +91,8 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Client {
+    /// Sends a heartbeat if one is due and the next request, and reads what the application has
+    /// sent.
     fn exchange(&mut self) {
         if self.silent {
             return;
@@ -367,6 +370,7 @@ impl std::fmt::Debug for Run {
     }
 }
 
+/// Applies the real client's rules to the exit status and the files in the slot.
 fn judge(slot: &Path, status: ExitStatus) -> Verdict {
     #[cfg(unix)]
     match std::os::unix::process::ExitStatusExt::signal(&status) {
@@ -387,6 +391,7 @@ fn judge(slot: &Path, status: ExitStatus) -> Verdict {
     }
 }
 
+/// The verdict that the slot's temporary-exit file gives, if the client would accept that file.
 fn temporary_exit(slot: &Path) -> Option<Verdict> {
     let file = read_text(&slot.join(names::TEMPORARY_EXIT))?;
     let mut lines = file.lines().map(str::trim);

@@ -25,7 +25,7 @@ pub(crate) struct SegmentName {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
     Present,
-    /// It would not say, which is no sign of death.
+    /// The system refused to say, which is no sign that the process has ended.
     Refused,
     Absent,
 }

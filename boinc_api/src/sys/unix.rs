@@ -13,6 +13,7 @@ use std::time::Duration;
 use super::{Presence, SEGMENT_BYTES, SegmentName};
 use crate::names;
 
+/// Turns the -1 of a failed system call into its error.
 pub(crate) fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     if status == -1 {
         Err(io::Error::last_os_error())
@@ -42,6 +43,7 @@ impl Segment {
         }
     }
 
+    /// Maps the file that the client made.
     pub fn map(path: &Path) -> io::Result<Segment> {
         let file = File::options().read(true).write(true).open(path)?;
         if file.metadata()?.len() < SEGMENT_BYTES as u64 {
@@ -62,7 +64,8 @@ impl Segment {
         Segment::checked(address, false)
     }
 
-    /// A System V segment, and its identifier.
+    /// Attaches to a System V segment, and also returns its identifier. `flags` are those of
+    /// `shmget`.
     pub fn by_key(key: i32, flags: libc::c_int) -> io::Result<(Segment, libc::c_int)> {
         // SAFETY: takes no pointers. It fails if the segment is smaller than the size given.
         let id = check(unsafe { libc::shmget(key as libc::key_t, SEGMENT_BYTES, flags) })?;
@@ -142,6 +145,7 @@ impl Drop for Lock {
     }
 }
 
+/// Asks whether the process `pid` exists.
 pub(crate) fn presence(pid: u32) -> Presence {
     let Ok(pid @ 1..) = libc::pid_t::try_from(pid) else {
         return Presence::Absent;
@@ -166,7 +170,7 @@ pub(crate) fn cpu_time() -> Duration {
     span(usage.ru_utime) + span(usage.ru_stime)
 }
 
-/// The client has done it.
+/// Does nothing, because on Unix the client has already redirected standard error.
 pub(crate) fn redirect_stderr(_: &Path) -> io::Result<()> {
     Ok(())
 }
@@ -175,6 +179,7 @@ pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
+/// Ends the process without running exit handlers, in which a GPU driver can hang.
 pub(crate) fn exit_now(code: u8) -> ! {
     // SAFETY: ends the process; nothing runs afterwards.
     unsafe { libc::_exit(code.into()) }

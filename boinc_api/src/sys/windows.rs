@@ -20,6 +20,7 @@ use windows_sys::Win32::System::{Memory, Threading};
 use super::{Presence, SEGMENT_BYTES, SegmentName};
 use crate::retry::retry;
 
+/// Turns the 0 of a failed system call into its error.
 pub(crate) fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 {
         Err(io::Error::last_os_error())
@@ -28,14 +29,18 @@ pub(crate) fn check(succeeded: i32) -> io::Result<()> {
     }
 }
 
+/// Takes ownership of a handle that a call returned, or gives the call's error if it is null.
+///
 /// # Safety
 /// `handle` is null, or is open and has no other owner.
 pub(crate) unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     check((!handle.is_null()).into())?;
-    // SAFETY: the caller's promise.
+    // SAFETY: the handle is not null, and the caller promises that it is open and has no other
+    // owner.
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
+/// `text` in UTF-16, ending with a NUL.
 pub(crate) fn wide(text: &str) -> Vec<u16> {
     text.encode_utf16().chain([0]).collect()
 }
@@ -136,6 +141,7 @@ fn is(error: &io::Error, code: u32) -> bool {
     error.raw_os_error() == Some(code as i32)
 }
 
+/// Asks whether the process `pid` exists.
 pub(crate) fn presence(pid: u32) -> Presence {
     // SAFETY: takes no pointers, and the handle is new.
     let process = unsafe {
@@ -193,7 +199,8 @@ pub(crate) fn redirect_stderr(path: &Path) -> io::Result<()> {
     check(unsafe { SetStdHandle(STD_ERROR_HANDLE, file.into_raw_handle()) })
 }
 
-/// The client writes paths in the ANSI code page. Text in one is almost never valid UTF-8 by chance.
+/// A path from one of the client's files. The client writes paths in the ANSI code page, whose text
+/// is almost never valid UTF-8 by chance, so UTF-8 is tried first.
 pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     if let Ok(text) = str::from_utf8(bytes) {
         return text.into();

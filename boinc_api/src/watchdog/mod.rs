@@ -1,7 +1,7 @@
 //! Deciding that the client is dead, and never deciding it wrongly.
 //!
-//! A false alarm is far worse than a late one: the client restarts the task, the alarm recurs, and
-//! the 101st exit fails the task with -226.
+//! A false alarm is far worse than a late one. The client restarts the task, the alarm recurs, and
+//! at the 101st exit the client fails the task with error -226.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -14,10 +14,12 @@ use crate::sys::{self, Presence};
 
 /// The client sends a heartbeat each second, so one this recent proves it alive.
 const FRESH: Duration = Duration::from_secs(2);
-/// How long heartbeats may stop when they are all there is to go by.
+/// How long heartbeats may stop before the client counts as dead, when its process cannot be seen.
 const SILENCE: Duration = Duration::from_secs(30);
+/// How often the client's process is looked for.
 const PROBE_PERIOD: Duration = Duration::from_millis(250);
-/// A longer gap between looks means that this process did not run, so the client may not have either.
+/// The most time that one step counts for. A longer gap means that this process was not running, so
+/// the client may not have been either.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
 
 /// Why the client was taken for dead.
@@ -83,19 +85,22 @@ pub(crate) enum Entry {
     Older(i64),
     /// It has ended, but its parent has not collected it.
     Zombie,
+    /// The table does not show it, or does not show when it started.
     Hidden,
 }
 
-/// The world as the watchdog can ask about it.
+/// The questions that the watchdog asks of the system. Tests supply simulated answers.
 pub(crate) trait Probe {
-    /// Cheap.
+    /// Whether the process exists. This is cheap to ask.
     fn presence(&mut self, pid: u32) -> Presence;
-    /// Dear on Windows, so asked for only at the start and while heartbeats are missing.
+    /// The process's entry in the process table. This is slow on Windows, so it is asked for only
+    /// at the start and while heartbeats are missing.
     fn entry(&mut self, pid: u32) -> Entry;
     /// The pid that `init_data.xml` names now.
     fn named_client(&mut self) -> Option<u32>;
 }
 
+/// The real system, for the task in `slot`.
 pub(crate) struct Host {
     pub slot: PathBuf,
 }
@@ -139,12 +144,15 @@ struct Client {
     entry: Entry,
 }
 
+/// Judges from heartbeats and the process table whether the client has died.
 pub(crate) struct Watchdog<P> {
     probe: P,
+    /// The client's process, or `None` if heartbeats are all there is to go by.
     client: Option<Client>,
+    /// The time since the last heartbeat.
     silence: Duration,
     since_probe: Duration,
-    /// Heartbeats since the process was first missed.
+    /// How many heartbeats have come since the client's process was first found missing.
     beats_after_death: Option<u32>,
 }
 
@@ -167,7 +175,8 @@ impl<P: Probe> Watchdog<P> {
         }
     }
 
-    /// Takes the time since the last call, and whether a heartbeat came in it.
+    /// Advances by `elapsed`, in which a heartbeat did or did not come. Returns the evidence once
+    /// the client is known to be dead.
     pub fn step(&mut self, elapsed: Duration, heartbeat: bool) -> Option<Evidence> {
         let elapsed = elapsed.min(LONGEST_STEP);
         self.silence = if heartbeat {
@@ -184,8 +193,9 @@ impl<P: Probe> Watchdog<P> {
             if self.probe.named_client().is_some_and(|named| named != pid) {
                 return Some(Evidence::Replaced { pid });
             }
-            // One may have been waiting in the channel. More mean that the process was a stranger
-            // with the same number, in another pid namespace.
+            // One heartbeat may have been waiting in the channel when the client died. Several mean
+            // that the client is alive in another pid namespace, and that the watched process only
+            // had the same number.
             if *beats > 2 {
                 self.client = None;
             }
@@ -202,6 +212,7 @@ impl<P: Probe> Watchdog<P> {
         death.filter(|_| self.silence >= FRESH)
     }
 
+    /// What the process table holds against the client being alive, if anything.
     fn death(&mut self, Client { pid, entry }: Client) -> Option<Evidence> {
         if self.probe.presence(pid) == Presence::Absent {
             return Some(Evidence::ProcessGone { pid });

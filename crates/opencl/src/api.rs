@@ -1,7 +1,8 @@
-//! The OpenCL 1.0 entry points that pulsefold uses, taken from a loader or from one vendor.
+//! The table of OpenCL 1.0 calls, filled from a loader or from one vendor's library.
 //!
-//! Types, constants and error names are opencl3's. The table is ours because opencl3 binds one
-//! loader for the life of the process, and a loader on Windows cannot be kept to one vendor.
+//! Constants and error names come from opencl3. Its wrappers are not used, because they need a
+//! loader and bind it for the life of the process, a loader on Windows cannot be kept to one
+//! vendor, and they panic in `Drop` after a driver reset.
 
 use std::ffi::{c_char, c_void};
 use std::path::Path;
@@ -11,7 +12,8 @@ use std::sync::Mutex;
 use libloading::Library;
 use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, error_text};
 
-/// More platforms or devices than this from one driver is a count that was never set.
+/// The most platforms or devices taken from one driver. A larger count is garbage from a driver
+/// that never set it.
 const MOST_LISTED: usize = 64;
 
 /// Held while drivers are loaded, listed and asked for a context. Some loaders and drivers set
@@ -26,7 +28,8 @@ pub struct Handle(*mut c_void);
 // SAFETY: OpenCL objects belong to no thread. The calls that change one (setting a kernel's
 // arguments, enqueueing) are made under a lock or through `&mut`.
 unsafe impl Send for Handle {}
-// SAFETY: as above.
+// SAFETY: a shared handle is only copied, and the calls that change its object are serialised as
+// described for `Send`.
 unsafe impl Sync for Handle {}
 
 impl Handle {
@@ -45,6 +48,7 @@ pub struct Failed {
     pub code: i32,
 }
 
+/// Turns the status that `call` returned into a result.
 pub fn check(call: &'static str, code: i32) -> Result<(), Failed> {
     if code == 0 {
         Ok(())
@@ -78,7 +82,7 @@ pub fn number<T: bytemuck::Pod>(
     Ok(value)
 }
 
-/// Runs a query for bytes, of which it takes a megabyte at most.
+/// Runs a query for bytes, first for their number and then for at most a megabyte of them.
 pub fn bytes(
     call: &'static str,
     query: impl Fn(usize, *mut c_void, *mut usize) -> i32,
@@ -95,7 +99,7 @@ pub fn bytes(
     Ok(bytes)
 }
 
-/// Runs a query for text.
+/// Runs a query for text, which is cut at its first NUL and trimmed.
 pub fn text(
     call: &'static str,
     query: impl Fn(usize, *mut c_void, *mut usize) -> i32,
@@ -108,7 +112,10 @@ pub fn text(
     Ok(String::from_utf8_lossy(&bytes[..end]).trim().to_owned())
 }
 
-/// Runs a call that lists objects. The count is read only after success, and never allocated.
+/// Runs a call that lists objects. The status `none` means an empty list.
+///
+/// Some drivers return a garbage count, so it is read only after success and never sizes an
+/// allocation.
 fn list(
     call: &'static str,
     none: i32,
@@ -203,6 +210,7 @@ pub struct Platform {
 }
 
 impl Platform {
+    /// The answer to the platform query `name`.
     pub fn text(&self, name: u32) -> Result<String, Failed> {
         // SAFETY: the platform lives as long as its library, and `text` sizes the buffer.
         text("clGetPlatformInfo", |size, out, got| unsafe {
@@ -210,6 +218,7 @@ impl Platform {
         })
     }
 
+    /// The platform's devices of every type.
     pub fn devices(&self) -> Result<Vec<Handle>, Failed> {
         let all = opencl3::device::CL_DEVICE_TYPE_ALL;
         // SAFETY: `list` gives room for as many handles as it says.
@@ -249,19 +258,21 @@ pub enum Unloadable {
     Call(#[from] Failed),
 }
 
-/// A library that stays loaded: drivers leave threads and exit handlers behind.
+/// A loaded library. It is never unloaded, because drivers leave threads and exit handlers behind.
 pub struct Loaded(&'static Library);
 
 impl Loaded {
     pub fn open(path: &Path) -> Result<Loaded, Unloadable> {
-        // SAFETY: loading runs the driver's own code, which is why only child processes do it.
+        // SAFETY: loading runs the library's own start-up code, which cannot be checked. That is
+        // why it is done only in a child process, or where the caller has chosen to trust the
+        // system's drivers.
         let opened = unsafe { open_library(path) };
         let library = opened
             .map_err(|error| Unloadable::Library(format!("{:#}", anyhow::Error::new(error))))?;
         Ok(Loaded(Box::leak(Box::new(library))))
     }
 
-    /// The address of an exported name that ends with a NUL, or null.
+    /// The address of an exported symbol, or null. `name` must end with a NUL.
     fn address(&self, name: &str) -> In {
         // SAFETY: only the address is taken.
         unsafe {
@@ -271,7 +282,7 @@ impl Loaded {
         }
     }
 
-    /// The file that a loader turned out to be, where the system tells.
+    /// The file that the system found for a loader's name, if it can tell.
     pub fn path(&self) -> Option<String> {
         #[cfg(unix)]
         // SAFETY: all zeros is a valid `Dl_info`; the name that it gets lives with the library.
@@ -311,6 +322,7 @@ impl Loaded {
         platforms.collect()
     }
 
+    /// The address of an extension function, or null. `name` must end with a NUL.
     fn extension(&self, name: &str) -> In {
         type Find = unsafe extern "system" fn(*const u8) -> In;
         let find = self.address("clGetExtensionFunctionAddress\0");
@@ -321,6 +333,7 @@ impl Loaded {
         unsafe { std::mem::transmute::<In, Find>(find)(name.as_ptr()) }
     }
 
+    /// Reads a vendor's calls from the dispatch table of its platform, as a loader does.
     fn dispatch(&self, platform: Handle) -> Result<Api, String> {
         /// In the first slot, this says that the calls must be asked for by name (ICD 2.0).
         const BY_NAME: u64 = 0x4F50_454E_434C_3331;
@@ -344,6 +357,7 @@ impl Loaded {
     }
 }
 
+/// Calls the function at `address`, which lists platforms or is null.
 fn platforms_from(address: In) -> Result<Vec<Handle>, Unloadable> {
     if address.is_null() {
         return Err(Unloadable::Library("it is not an OpenCL driver".into()));
@@ -368,12 +382,12 @@ unsafe fn open_library(path: &Path) -> Result<Library, libloading::Error> {
     } else {
         0
     };
-    // SAFETY: the caller's.
+    // SAFETY: the caller accepts that the library's start-up code runs.
     unsafe { Library::load_with_flags(path, flags).map(Into::into) }
 }
 
 #[cfg(not(windows))]
 unsafe fn open_library(path: &Path) -> Result<Library, libloading::Error> {
-    // SAFETY: the caller's.
+    // SAFETY: the caller accepts that the library's start-up code runs.
     unsafe { Library::new(path) }
 }

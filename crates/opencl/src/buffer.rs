@@ -13,7 +13,7 @@ use crate::watch::InDriver;
 pub struct Buffer {
     context: Arc<Context>,
     pub(crate) handle: Handle,
-    /// Unlike the handle, never used for another buffer.
+    /// A number that identifies this buffer. Unlike the handle, it is never reused for another.
     pub(crate) serial: u64,
     words: usize,
 }
@@ -28,7 +28,8 @@ impl Buffer {
         let made = api::create("clCreateBuffer", |code| unsafe {
             (context.api.clCreateBuffer)(context.handle, flags, bytes, null_mut(), code)
         });
-        // Drivers differ in the code for this, and a lost device shows at the next call anyway.
+        // Any failure counts as a lack of memory. Drivers differ in the code that they give for
+        // that, and a lost device shows itself at the next call anyway.
         let handle = made.map_err(|failed| Fault::OutOfMemory(failed.to_string()))?;
         context.memory_used.fetch_add(4 * words as u64, Relaxed);
         let serial = SERIAL.fetch_add(1, Relaxed);
@@ -40,6 +41,7 @@ impl Buffer {
         })
     }
 
+    /// Its length in 32-bit words.
     pub fn words(&self) -> usize {
         self.words
     }

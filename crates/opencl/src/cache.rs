@@ -1,7 +1,8 @@
 //! What is kept between runs: compiled kernels, and a profile of each device.
 //!
-//! Every file is a version mark, a hash of its name and contents, and the contents. It is replaced
-//! by renaming, so tasks can share the folder without locks. Any failure here only costs time.
+//! Every file holds a version mark, a checksum of its name and contents, and the contents. A file
+//! is replaced by renaming, so tasks can share the folder without locks. No failure here is an
+//! error, since a missing entry only costs the time to make it again.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -42,7 +43,8 @@ pub fn cache_dir(project_dir: Option<&Path>) -> Option<PathBuf> {
         .or_else(|| Some(user()?.join("pulsefold")))
 }
 
-/// A file name for `parts`, which no other list of parts shares.
+/// A file name that is a hash of `parts`. Each part's length is hashed too, so different lists give
+/// different names.
 pub(crate) fn name_for(parts: &[&str]) -> String {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
@@ -53,6 +55,7 @@ pub(crate) fn name_for(parts: &[&str]) -> String {
     hasher.finalize().to_hex()[..32].to_owned()
 }
 
+/// A subfolder of the cache, and the limits on its size.
 #[derive(Clone, Copy, Debug)]
 struct Section {
     folder: &'static str,
@@ -76,10 +79,12 @@ pub(crate) enum Entry {
 }
 
 impl Store {
+    /// The store of compiled kernels. Without a `cache_dir` it keeps nothing.
     pub fn kernels(cache_dir: Option<&Path>) -> Store {
         Store::new(cache_dir, KERNELS)
     }
 
+    /// The store of the devices' profiles. Without a `cache_dir` it keeps nothing.
     pub fn profiles(cache_dir: Option<&Path>) -> Store {
         Store::new(cache_dir, PROFILES)
     }
@@ -95,6 +100,7 @@ impl Store {
         self.folder.is_some()
     }
 
+    /// Reads an entry and marks it as just used.
     pub fn get(&self, name: &str) -> Entry {
         let Some(path) = self.folder.as_ref().map(|folder| folder.join(name)) else {
             return Entry::Missing;
@@ -115,9 +121,11 @@ impl Store {
         }
     }
 
+    /// Writes an entry if it can, and then trims the folder to its limits.
     pub fn put(&self, name: &str, contents: &[u8]) {
         let Some(folder) = &self.folder else { return };
-        // No sync: the checksum catches what a power cut leaves, and a start should not wait.
+        // The file is not synced to disk. The checksum catches what a power cut leaves, and a
+        // starting task should not wait for the disk.
         let attempt = || -> std::io::Result<()> {
             fs::create_dir_all(folder)?;
             let mut builder = tempfile::Builder::new();
@@ -141,8 +149,9 @@ impl Store {
         }
     }
 
-    /// Removes the entries that were used longest ago, and what killed writers left. The user
-    /// may have named any folder, so files that are not ours stay.
+    /// Removes the least recently used entries beyond the limits, and the temporary files of
+    /// writers that were killed. The user may have named any folder, so files with other names are
+    /// left alone.
     fn trim(&self, folder: &Path) {
         let mut entries = Vec::new();
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

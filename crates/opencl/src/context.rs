@@ -17,11 +17,13 @@ use crate::profile::Profile;
 use crate::settings::Settings;
 use crate::watch::{self, InDriver};
 
-/// The profile's key for the kernels' speeds, and how many of them it holds.
+/// The key under which the profile keeps the kernels' measured speeds.
 const PACES: &str = "paces";
+/// The most kernels whose speeds the profile keeps.
 const MOST_PACES: usize = 256;
 
-/// What buffers, programs and queues keep alive.
+/// An open device. Every buffer, program and queue holds a reference, so the OpenCL context is
+/// released after the last of them.
 pub(crate) struct Context {
     pub api: Api,
     pub device: Handle,
@@ -30,26 +32,35 @@ pub(crate) struct Context {
     pub info: Info,
     pub settings: Settings,
     pub budget: Budget,
+    /// How long the device may show no progress before it counts as hung.
     pub patience: Duration,
+    /// The cache of compiled kernels.
     pub binaries: Store,
+    /// How many queues are open.
     pub queues: AtomicU32,
     pub profile: Profile,
     paces: Mutex<Paces>,
+    /// The bytes that all buffers together should stay within.
     pub memory_budget: AtomicU64,
     pub memory_used: AtomicU64,
-    /// After a reset a release can fail, crash or block, so nothing more is released.
+    /// Whether a fatal fault has occurred. After a driver reset a release can fail, crash or block,
+    /// so nothing more is released.
     lost: AtomicBool,
     /// A bit for each tier of kernels that has passed its known-answer test.
     pub passed: AtomicU32,
 }
 
+/// The speeds of kernels, by name.
 struct Paces {
+    /// The speeds that earlier runs left in the profile.
     stored: BTreeMap<String, Pace>,
+    /// The speeds of this run's kernels, which the queues keep up to date.
     live: BTreeMap<String, Arc<Mutex<Pace>>>,
     saved: Instant,
 }
 
 impl Context {
+    /// Makes a context on `device`, and sets its budgets of time and memory.
     pub fn new(
         platform: Platform,
         device: Handle,
@@ -67,7 +78,8 @@ impl Context {
             .and_then(|text| serde_json::from_str(&text).ok())
             .unwrap_or_default();
         let budget = Budget::of(&info, &settings, host::may_have_display());
-        // A display and other programs need some, and the host needs most of what it shares.
+        // Only part of the memory is used. A display and other programs need some, and the host
+        // needs most of the memory that it shares with an integrated GPU.
         let usable = match (info.unified_memory, budget.watched) {
             (true, _) => 0.5,
             (false, true) => 0.7,
@@ -86,7 +98,8 @@ impl Context {
             handle,
             id,
             budget,
-            // No watchdog or lost interrupt can hang a CPU, but it may compile inside a launch.
+            // A CPU device gets longer. No watchdog or lost interrupt can hang it, but its driver
+            // may compile a kernel inside a launch.
             patience: watch::patience() * if info.is_cpu { 20 } else { 1 },
             binaries: Store::kernels(cache_dir.filter(|_| !settings.no_caching)),
             queues: AtomicU32::new(0),
@@ -105,6 +118,7 @@ impl Context {
         })
     }
 
+    /// Fails if buffers of these lengths in words exceed the device's own limits.
     pub fn could_hold(&self, buffers: &[usize]) -> Result<(), Fault> {
         let within = |bytes: u64, most: u64, how: &str| match bytes <= most {
             true => Ok(()),
@@ -120,14 +134,16 @@ impl Context {
         within(bytes.sum(), self.info.global_memory, "in all")
     }
 
-    /// Draws the consequences of a fault on its way to the caller.
+    /// Records a fault on its way to the caller: a fatal one marks the device as lost, and a lack
+    /// of memory shrinks the memory budget.
     pub fn note(&self, fault: Fault) -> Fault {
         if fault.is_fatal() {
             self.lost.store(true, Relaxed);
         } else if fault.is_out_of_memory() {
             let held = self.memory_used.load(Relaxed);
             let budget = self.memory_budget.load(Relaxed);
-            // A budget far above what was in use would take many failures to come down.
+            // The budget is at least halved. It falls further if it was far above what was in use,
+            // since it would otherwise take many failures to come down.
             let shrunk = (budget / 2).min((held * 2).max(budget / 8));
             self.memory_budget.fetch_min(shrunk, Relaxed);
         }
@@ -160,7 +176,7 @@ impl Context {
         )
     }
 
-    /// Writes the speeds to the profile, if the last time was at least `age` ago.
+    /// Writes the speeds to the profile, unless they were written less than `age` ago.
     pub fn save_paces(&self, age: Duration) {
         let mut paces = lock(&self.paces);
         if paces.saved.elapsed() < age || paces.live.is_empty() || self.is_lost() {

@@ -12,10 +12,11 @@ use crate::route::Route;
 use crate::settings::deadline;
 use crate::vendors::{self, Listing};
 
-/// How hard to look.
+/// How much [`discover`] checks before it calls a device usable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// Takes a computer's only device at its word, which saves the time to make a context.
+    /// Trusts a computer's only device without making a context on it, which saves time. Where
+    /// there are several drivers or devices, all are still tried.
     Quick,
     /// Makes a context on every device.
     Thorough,

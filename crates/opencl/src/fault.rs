@@ -13,28 +13,40 @@ pub enum Fault {
     /// The device is gone, or will not give a context.
     #[error("the device cannot be opened: {0}")]
     Unavailable(String),
-    /// The device still works; a simpler kernel may build.
+    /// A kernel did not compile. The device still works, and a simpler kernel may build.
     #[error("a kernel did not build: {reason}{}", gist(log))]
-    Build { reason: String, log: String },
-    /// The device still works; a simpler kernel may launch.
+    Build {
+        /// The call that failed, and its error.
+        reason: String,
+        /// The compiler's whole output.
+        log: String,
+    },
+    /// The driver would not launch a kernel. The device still works, and a simpler kernel may
+    /// launch.
     #[error("the driver refused a launch: {0}")]
     Refused(String),
-    /// The device still works, and `Gpu::memory_budget` has shrunk.
+    /// Memory ran out. The device still works, and
+    /// [`Gpu::memory_budget`](crate::Gpu::memory_budget) has shrunk.
     #[error("the device is out of memory: {0}")]
     OutOfMemory(String),
-    /// The device still works, and would refuse this even if nothing else were using it.
+    /// The buffers exceed the device's limits, even if nothing else is using it. The device still
+    /// works.
     #[error("{0}")]
     TooLarge(String),
-    /// The call named is the one that noticed, seldom the one at fault.
+    /// A call failed, usually after a driver reset. The text names the call that noticed, which is
+    /// seldom the one at fault.
     #[error("the device failed or its driver was reset: {0}")]
     Device(String),
+    /// Queued work or a call to the driver made no progress in time.
     #[error("the device hangs: {0}")]
     Hang(String),
+    /// The device returned something that the caller's checks reject.
     #[error("the device gave a wrong answer: {0}")]
     WrongAnswer(String),
 }
 
 impl Fault {
+    /// A [`Fault::WrongAnswer`] with this description.
     pub fn wrong_answer(text: impl Into<String>) -> Fault {
         Fault::WrongAnswer(text.into())
     }
@@ -64,7 +76,8 @@ impl From<Failed> for Fault {
     }
 }
 
-/// The line of a build log that says most, since a task's report must stay short.
+/// The first error in a build log, or else its first line, to end a message with. The whole log
+/// would be too long for a task's report.
 fn gist(log: &str) -> String {
     let mut lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
     let error = lines

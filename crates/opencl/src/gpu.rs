@@ -58,6 +58,7 @@ impl Gpu {
         attempt().map_err(|error| Fault::Unavailable(format!("{error:#}")))
     }
 
+    /// Records that this tier of kernels has passed its known-answer test.
     pub fn note_passed(&self, tier: usize) {
         self.0.passed.fetch_or(1 << tier, Relaxed);
     }
@@ -67,10 +68,12 @@ impl Gpu {
         self.0.passed.load(Relaxed) >> tier & 1 == 1
     }
 
+    /// The device's names and limits.
     pub fn info(&self) -> &Info {
         &self.0.info
     }
 
+    /// The settings that it was opened with.
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }
@@ -80,8 +83,8 @@ impl Gpu {
         self.0.memory_budget.load(Relaxed)
     }
 
-    /// The bytes that one buffer should stay within. `buffer` enforces the device's limit only,
-    /// so that a volunteer's low cap cannot fail a task.
+    /// The bytes that one buffer should stay within. This is advice: [`Gpu::buffer`] enforces only
+    /// the device's own limit, so that a volunteer's low cap cannot fail a task.
     pub fn max_buffer(&self) -> u64 {
         let cap = self
             .0
@@ -92,7 +95,8 @@ impl Gpu {
             .min(self.memory_budget())
     }
 
-    /// Whether launches must be short. Each queue has the whole budget, so use only one then.
+    /// Whether launches must be short, because a watchdog or a display may be present. Each queue
+    /// takes the whole launch budget, so use only one queue on such a device.
     pub fn has_watchdog(&self) -> bool {
         self.0.budget.watched
     }
@@ -102,16 +106,18 @@ impl Gpu {
         Program::new(&self.0, source, options)
     }
 
-    /// Fails if the device could never hold buffers of these many words together.
+    /// Fails if the device could never hold buffers with these lengths, in words, at the same time.
     pub fn could_hold(&self, buffers: &[usize]) -> Result<(), Fault> {
         self.0.could_hold(buffers)
     }
 
-    /// Uninitialised memory. Some drivers report a lack of it only at its first use.
+    /// Allocates `words` of uninitialised memory. Some drivers report a lack of memory only when
+    /// the buffer is first used.
     pub fn buffer(&self, words: usize) -> Result<Buffer, Fault> {
         Buffer::new(&self.0, words, CL_MEM_READ_WRITE).map_err(|fault| self.0.note(fault))
     }
 
+    /// A new command queue.
     pub fn queue<'a>(&self) -> Result<Queue<'a>, Fault> {
         Queue::new(&self.0).map_err(|fault| self.0.note(fault))
     }
@@ -121,6 +127,7 @@ impl Gpu {
         self.0.profile.recall(key)
     }
 
+    /// Stores a note in this device's [`Profile`](crate::Profile).
     pub fn remember(&self, key: &str, value: &str) {
         self.0.profile.remember(key, value);
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::problem::Problem;
 
-/// False only where it is known that no monitor is attached.
+/// Whether a monitor may be attached. Only Linux can tell that none is.
 pub fn may_have_display() -> bool {
     let connected = |entry: &PathBuf| {
         std::fs::read_to_string(entry.join("status")).is_ok_and(|text| text.trim() == "connected")
@@ -12,6 +12,7 @@ pub fn may_have_display() -> bool {
     !cfg!(target_os = "linux") || entries("/sys/class/drm").iter().any(connected)
 }
 
+/// The sorted paths in a folder, or none if it cannot be read.
 fn entries(folder: impl AsRef<std::path::Path>) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
@@ -19,7 +20,7 @@ fn entries(folder: impl AsRef<std::path::Path>) -> Vec<PathBuf> {
     paths
 }
 
-/// The processor time of the calling thread, where the system counts it finely.
+/// The processor time of the calling thread in seconds, on systems that count it finely enough.
 pub fn thread_seconds() -> Option<f64> {
     #[cfg(unix)]
     {
@@ -77,7 +78,8 @@ mod unix {
 
     use super::*;
 
-    /// Asks without opening, since opening a GPU's node can wake the card or block.
+    /// Whether this process may read and write a device node. The node is not opened, since that
+    /// can wake the card or block.
     pub fn may_open(node: &Path) -> bool {
         let Ok(path) = std::ffi::CString::new(node.as_os_str().as_bytes()) else {
             return false;
@@ -86,6 +88,8 @@ mod unix {
         unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) == 0 }
     }
 
+    /// Compares the GPU drivers that `sys` shows with the device nodes in `dev`, and reports nodes
+    /// that are missing or may not be opened.
     pub fn obstacles(dev: &Path, sys: &Path, may_open: fn(&Path) -> bool) -> Vec<Problem> {
         let name = |path: &Path| {
             path.file_name()
@@ -148,6 +152,7 @@ mod unix {
         (name_in("/etc/passwd", user), groups.collect())
     }
 
+    /// The name of a user or group in `/etc/passwd` or `/etc/group`, or else its number.
     fn name_in(file: &str, id: u32) -> String {
         let (text, id) = (
             std::fs::read_to_string(file).unwrap_or_default(),

@@ -8,32 +8,46 @@ use crate::api::{self, Api, Failed, Handle};
 /// A device's names and limits. Sizes are in bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Info {
+    /// The driver's name for the device.
     pub name: String,
-    /// The name on the box, where the driver gives one beside the chip's.
+    /// The name that the card is sold under, where the driver gives one beside the chip's.
     pub board: Option<String>,
+    /// The maker, as the driver spells it.
     pub vendor: String,
     /// The device's version text, such as "OpenCL 1.0 CUDA".
     pub version: String,
     /// The major and minor version in that text.
     pub opencl: (u32, u32),
+    /// The driver's version.
     pub driver: String,
+    /// Whether the device is the host's processor.
     pub is_cpu: bool,
-    /// Neither a GPU nor a CPU.
+    /// Whether the device is neither a GPU nor a CPU.
     pub is_accelerator: bool,
+    /// The number of compute units, at least 1.
     pub compute_units: u32,
+    /// The highest clock rate, or 0 if the driver does not say.
     pub clock_mhz: u32,
+    /// The local memory that one work-group may use.
     pub local_memory: u64,
+    /// The most work-items in a one-dimensional work-group.
     pub max_work_group: usize,
+    /// All of the device's memory.
     pub global_memory: u64,
+    /// The size of the largest buffer.
     pub max_allocation: u64,
     /// Whether the memory is the host's, as on an integrated GPU.
     pub unified_memory: bool,
+    /// Whether the memory corrects errors.
     pub ecc: bool,
+    /// NVIDIA's major and minor number for the chip's generation.
     pub compute_capability: Option<(u32, u32)>,
-    /// Work-items that run in step, where the vendor says; else 1.
+    /// The number of work-items that run in step (a warp or wavefront), or 1 if the vendor does not
+    /// say.
     pub wave_width: u32,
     /// Whether launches have a time limit, where the vendor says.
     pub launch_timeout: Option<bool>,
+    /// The OpenCL extensions that the device offers.
     pub extensions: Vec<String>,
 }
 
@@ -50,14 +64,14 @@ impl Query<'_> {
     }
 
     fn bytes(self, name: u32) -> Result<Vec<u8>, Failed> {
-        // SAFETY: as above.
+        // SAFETY: the device came from this API, and the helper sizes the buffer.
         api::bytes("clGetDeviceInfo", |size, out, got| unsafe {
             (self.0.clGetDeviceInfo)(self.1, name, size, out, got)
         })
     }
 
     pub fn text(self, name: u32) -> Result<String, Failed> {
-        // SAFETY: as above.
+        // SAFETY: the device came from this API, and the helper sizes the buffer.
         let text = api::text("clGetDeviceInfo", |size, out, got| unsafe {
             (self.0.clGetDeviceInfo)(self.1, name, size, out, got)
         });
@@ -66,10 +80,12 @@ impl Query<'_> {
 }
 
 impl Info {
+    /// Asks a device for all of its names and limits.
     pub(crate) fn query(ask: Query) -> Result<Info, Failed> {
         let kind: u64 = ask.number(CL_DEVICE_TYPE)?;
         let version = ask.text(CL_DEVICE_VERSION)?;
-        // A kernel here has one dimension, whose own limit can be the lower one.
+        // Launches have one dimension, whose own limit can be lower than that of a whole
+        // work-group.
         let sizes = ask.bytes(CL_DEVICE_MAX_WORK_ITEM_SIZES)?;
         let along_first = sizes
             .first_chunk()
@@ -114,12 +130,14 @@ impl Info {
         Ok(info)
     }
 
+    /// Whether the device offers the extension `name`.
     pub fn has_extension(&self, name: &str) -> bool {
         self.extensions.iter().any(|extension| extension == name)
     }
 
     /// A rough count of 32-bit operations a second, to rank devices that have not been measured.
     pub fn peak_operations(&self) -> f64 {
+        // The typical number of SIMD lanes in a compute unit, by vendor and generation.
         let lanes = match self.compute_capability {
             _ if self.is_cpu => 4,
             Some((..=1, _)) => 8,

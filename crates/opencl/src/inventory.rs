@@ -11,12 +11,13 @@ use crate::info::Info;
 use crate::problem::Problem;
 use crate::route::Route;
 
-/// How a worker finds a device again.
+/// What a worker needs to find a device again. It can be serialised and sent to another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceId {
     pub(crate) route: Route,
-    /// Among the platforms of the route, and among that platform's devices.
+    /// The position of the device's platform among those of the route.
     pub(crate) platform_index: usize,
+    /// The position of the device among its platform's.
     pub(crate) device_index: usize,
     pub(crate) name: String,
     fingerprint: String,
@@ -29,7 +30,8 @@ impl DeviceId {
         platform: &str,
         info: &Info,
     ) -> DeviceId {
-        // One chip's name can cover several cards, which their sizes tell apart.
+        // One chip's name can cover several cards, which their compute units tell apart. A binary
+        // also depends on the width of the host's pointers.
         let size = format!("{} units, {} bits", info.compute_units, usize::BITS);
         let parts = [
             platform,
@@ -53,17 +55,20 @@ impl DeviceId {
         self.route.confine(command);
     }
 
-    /// The same for cards of one model under one driver.
+    /// A name for the device in the cache. Cards of one model under one driver share it.
     pub(crate) fn fingerprint(&self) -> String {
         self.fingerprint.clone()
     }
 }
 
+/// An OpenCL device that discovery found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Device {
-    /// As `devices` shows it and `--device` takes it.
+    /// Its position among all devices, as `devices` shows it and `--device` takes it.
     pub number: usize,
+    /// What [`Gpu::open`](crate::Gpu::open) takes.
     pub id: DeviceId,
+    /// Its names and limits.
     pub info: Info,
     /// Why it cannot be used, if it cannot.
     pub problem: Option<Problem>,
@@ -86,11 +91,16 @@ impl Device {
     }
 }
 
+/// An OpenCL platform: the devices that a driver groups together.
 #[derive(Clone, Debug)]
 pub struct Platform {
+    /// The driver's name for it.
     pub name: String,
+    /// The OpenCL version text.
     pub version: String,
+    /// Its devices, usable or not.
     pub devices: Vec<Device>,
+    /// Why it has no devices, if it has none.
     pub problem: Option<Problem>,
 }
 
@@ -99,21 +109,26 @@ pub struct Platform {
 pub struct Driver {
     /// The file, variable or registry key that lists it.
     pub source: String,
+    /// The library's name or path.
     pub library: String,
     /// Its place in the order in which a loader comes upon the drivers.
     pub turn: usize,
+    /// Whether it is reached through the system's loader and not opened directly.
     pub through_loader: bool,
+    /// The platforms that it listed.
     pub platforms: Vec<Platform>,
+    /// What is wrong with the driver as a whole.
     pub problems: Vec<Problem>,
 }
 
-/// This computer's OpenCL.
+/// This computer's OpenCL drivers and devices, and what is wrong with them.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     /// The loader's file, if one was loaded.
     pub loader: Option<String>,
+    /// The drivers, in the order in which their devices are numbered.
     pub drivers: Vec<Driver>,
-    /// Those of the computer as a whole.
+    /// The problems that belong to no one driver.
     pub problems: Vec<Problem>,
 }
 
@@ -149,6 +164,8 @@ impl Inventory {
         self.ranked().first().copied()
     }
 
+    /// The usable devices: GPUs, then accelerators, then CPUs, and the fastest first within each
+    /// kind.
     fn ranked(&self) -> Vec<&Device> {
         let mut usable = self.devices();
         usable.retain(|device| device.problem.is_none());
@@ -177,7 +194,8 @@ impl Inventory {
         }
     }
 
-    /// The platforms as BOINC and HTCondor get them. ocl-icd puts those with most GPUs first.
+    /// The platforms in the order in which the loader gives them to BOINC and HTCondor. ocl-icd
+    /// puts those with the most GPUs first.
     pub(crate) fn in_loader_order(&self) -> Vec<&Platform> {
         let mut drivers: Vec<_> = self.drivers.iter().collect();
         drivers.sort_by_key(|driver| driver.turn);
@@ -224,6 +242,7 @@ impl Inventory {
         }
     }
 
+    /// Every problem, starting with those that are likeliest to explain a missing GPU.
     pub(crate) fn all_problems(&self) -> impl Iterator<Item = &Problem> {
         let of_drivers = self.drivers.iter().flat_map(|driver| &driver.problems);
         let of_platforms = self.platforms().flat_map(|platform| &platform.problem);

@@ -1,11 +1,21 @@
 //! OpenCL devices: finding them safely, and driving one without upsetting its driver.
 //!
-//! The supervisor's half ([`discover`], [`Inventory`], [`Profile`]) never loads OpenCL: it asks one
-//! child process per vendor. The worker's half ([`Gpu`], [`Queue`]) loads one vendor and makes
-//! OpenCL 1.0 calls only. `docs/gpus.md` describes both for users.
+//! The crate knows nothing of what the kernels compute. It has two halves, because a driver can
+//! crash or hang the process that loads it.
+//!
+//! - A supervising process calls [`discover`], which loads no OpenCL. It starts one child, a
+//!   [`probe()`], for each vendor, and gathers their reports in an [`Inventory`]. Whatever keeps a
+//!   device from being used is a [`Problem`] with a cure.
+//! - A worker process opens one [`Gpu`] by its [`DeviceId`], builds a [`Program`] through the cache
+//!   of compiled kernels, and gives [`Work`] to a [`Queue`]. The queue cuts the work into launches
+//!   short enough for the display's watchdog, which resets a driver that is busy for about 2 s.
+//!   Whatever goes wrong is a [`Fault`]. Only OpenCL 1.0 calls are made.
+//!
+//! A program that accepts the risk can do both in one process, with [`discover_in_this_process`].
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
+#![deny(missing_docs)]
 
 mod api;
 mod buffer;

@@ -19,6 +19,7 @@ pub struct Outcome {
     end: End,
 }
 
+/// How a probe ended. `Crashed` holds its exit status, and `Hung` the time that it was given.
 #[derive(Default)]
 enum End {
     #[default]
@@ -57,6 +58,7 @@ impl Outcome {
         Err(Problem::probe_silent(launcher, &how))
     }
 
+    /// Collects a probe's reports until it is done, dies or uses up `patience`, and then kills it.
     fn follow(mut child: Child, patience: Duration) -> Outcome {
         const TICK: Duration = Duration::from_millis(50);
         let (sender, lines) = mpsc::channel();
@@ -69,7 +71,8 @@ impl Outcome {
                 reports.try_for_each(|report: Report| sender.send(report))
             });
         }
-        // Counted in ticks, so that a stopped process or a sleeping host does not miss the deadline.
+        // Time is counted in ticks and not by the clock, so that time in which this process is
+        // stopped or the computer sleeps does not count against the probe.
         let (mut reports, mut waited) = (Vec::new(), Duration::ZERO);
         let end = loop {
             match lines.recv_timeout(TICK) {
@@ -93,12 +96,17 @@ impl Outcome {
                 }
             }
         };
-        // A process that is stuck in the kernel's half of a driver can take for ever to die.
+        // A process that is stuck in the kernel's half of a driver may never die, so another thread
+        // waits for it.
         let _ = child.kill();
         std::thread::spawn(move || child.wait());
         Outcome { reports, end }
     }
 
+    /// Adds the driver and its problems to `inventory`. A crash or hang is blamed on whatever the
+    /// probe was doing at the time: the loader, the devices being tried, or else the driver.
+    ///
+    /// `unlisted` means that no one vendor was probed, but everything that the loader shows.
     pub fn add_to(self, inventory: &mut Inventory, listing: Listing, unlisted: bool) {
         let loader = loader_name();
         let library = listing
@@ -191,6 +199,7 @@ impl Outcome {
     }
 }
 
+/// Starts a probe that can load only the listed vendor.
 fn start(launcher: &Launcher, listing: &Listing, thorough: bool) -> std::io::Result<Child> {
     let mut command = launcher.command()?;
     command.arg("probe").args(thorough.then_some("--thorough"));
@@ -201,7 +210,8 @@ fn start(launcher: &Launcher, listing: &Listing, thorough: bool) -> std::io::Res
         }
         .confine(&mut command);
     }
-    // The probe ends when its input does, which is when this process has.
+    // The probe's input is a pipe, which closes when this process ends and so ends the probe too.
+    // What drivers print is shown only in a debug log.
     let chatter = if log::log_enabled!(log::Level::Debug) {
         Stdio::inherit()
     } else {
@@ -215,6 +225,7 @@ fn start(launcher: &Launcher, listing: &Listing, thorough: bool) -> std::io::Res
     )
 }
 
+/// The inventory's form of a platform that a probe found. Devices are numbered later.
 fn platform(route: &Route, index: usize, found: Found, library: &str) -> Platform {
     let problem = match found.error {
         Some(error) => Some(Problem::driver_error(library, &error)),

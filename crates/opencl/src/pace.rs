@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::info::Info;
 use crate::settings::Settings;
 
-/// Seconds of queued work where a watchdog or a display may be present, and where none is.
+/// The seconds of work that may be queued at once where a watchdog or a display may be present.
 const WATCHED_BUDGET: f64 = 0.030;
+/// The same where there is known to be neither.
 const UNWATCHED_BUDGET: f64 = 0.200;
 /// A launch may be this many times larger than the largest that was measured.
 const GROWTH: f64 = 16.0;
@@ -15,11 +16,12 @@ const GROWTH: f64 = 16.0;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget {
     pub seconds: f64,
+    /// Whether a launch that overruns could cause a driver reset or freeze the display.
     pub watched: bool,
 }
 
 impl Budget {
-    /// `display` tells whether a monitor may be attached to this computer.
+    /// The budget for a device. `display` tells whether a monitor may be attached to this computer.
     pub fn of(info: &Info, settings: &Settings, display: bool) -> Budget {
         let free = info.is_cpu || info.launch_timeout == Some(false) && !display;
         let given = settings.launch_ms.filter(|ms| *ms > 0.0).map(|ms| ms / 1e3);
@@ -37,7 +39,8 @@ impl Budget {
         }
     }
 
-    /// Half the budget, so that one launch can wait while another runs.
+    /// The seconds that one launch should take: half the budget, so that one launch can wait in the
+    /// queue while another runs.
     pub fn launch(self) -> f64 {
         self.seconds / 2.0
     }
@@ -53,8 +56,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// Before any measurement: one operation a cycle on each unit, and a first launch of 1 ms at
-    /// that speed. A card a thousand times slower than it claims still beats a 2 s watchdog.
+    /// The pace to assume before any measurement: one operation a cycle on each compute unit, with
+    /// a first launch of 1 ms at that speed. Even a card a thousand times slower than it claims
+    /// then stays within a 2 s watchdog.
     pub fn guess(info: &Info, settings: &Settings) -> Pace {
         let claimed = f64::from(info.compute_units) * f64::from(info.clock_mhz.clamp(100, 3000));
         let per_second = 1e6 * if settings.no_scaling { 100.0 } else { claimed };
@@ -66,8 +70,9 @@ impl Pace {
         }
     }
 
-    /// An earlier run's pace, if it is sound. The card may be hotter or busier today, so the
-    /// first launch is no larger than half of the largest one then.
+    /// The pace to start from, given this one from an earlier run, or `None` if its numbers make no
+    /// sense. The card may be hotter or busier today, so the first launch is at most half of that
+    /// run's largest.
     pub fn recalled(self) -> Option<Pace> {
         let sound = self.seconds_per_operation.is_normal() && self.seconds_per_operation > 0.0;
         let reach = self.reach / GROWTH / 2.0;
@@ -75,6 +80,7 @@ impl Pace {
             .then_some(Pace { reach, ..self })
     }
 
+    /// The expected time of a launch.
     pub fn seconds(self, operations: f64) -> f64 {
         operations * self.seconds_per_operation
     }
@@ -89,7 +95,8 @@ impl Pace {
         (budget.launch() / self.seconds_per_operation).min(self.reach * GROWTH)
     }
 
-    /// Takes in a measured launch. Slowness is believed at once, and speed by steps.
+    /// Updates the pace from a measured launch. A slower time is believed at once, since it could
+    /// lead to a reset. A faster time is believed by steps.
     pub fn observe(&mut self, operations: f64, seconds: f64, budget: Budget) {
         let measured = seconds.max(1e-7) / operations.max(1.0);
         let known = &mut self.seconds_per_operation;

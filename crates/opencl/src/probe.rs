@@ -26,6 +26,7 @@ pub(crate) enum Report {
     Unloadable(String),
     /// The driver loaded, and gave an error.
     Failed(String),
+    /// A platform that the vendor's own library lists.
     Platform(Found),
     /// The loader, at this path, is about to be asked.
     Loader(String),
@@ -33,18 +34,22 @@ pub(crate) enum Report {
     NoLoader(String),
     /// The loader does not show this vendor alone.
     UnfitLoader(String),
-    /// The loader serves, and shows these in place of the platforms reported so far.
+    /// The loader is fit to use. Its platforms replace those that were reported so far.
     ThroughLoader(Vec<Found>),
-    /// Contexts are about to be made; a device counts only once it has been `Tried`.
+    /// Contexts are about to be made. From here on, a device is usable only once it has been
+    /// `Tried`.
     Trying,
+    /// The attempt to make a context on a device has ended, with this error if it failed.
     Tried {
         platform: usize,
         device: usize,
         error: Option<String>,
     },
+    /// The probe has nothing more to report.
     Done,
 }
 
+/// A platform and its devices, each with the reason why it cannot be used, if there is one.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Found {
     pub name: String,
@@ -108,7 +113,8 @@ pub(crate) fn in_this_process() -> Vec<Report> {
     std::mem::take(&mut lock(&reports))
 }
 
-/// Sends a report before it loads anything, so a probe that sends none has met no driver.
+/// Asks the vendor's library, then the loader, and then tries contexts. It sends a report before it
+/// loads anything, so a probe that sends none has met no driver.
 fn examine(vendor: Option<OsString>, thorough: bool, out: &Reporter) {
     let mut platforms = Vec::new();
     if let Some(vendor) = &vendor {
@@ -134,7 +140,8 @@ fn examine(vendor: Option<OsString>, thorough: bool, out: &Reporter) {
     out.send(Report::Done);
 }
 
-/// The loader's platforms, if it shows what the vendor itself did and nothing else.
+/// The loader's platforms, if it shows the vendor's `own` and nothing else. Without `own`, whatever
+/// it shows.
 fn ask_loader(own: Option<&[Platform]>, out: &Reporter) -> Option<Vec<Platform>> {
     out.step("its start-up code");
     let name = loader_name();
@@ -178,6 +185,7 @@ fn ask_loader(own: Option<&[Platform]>, out: &Reporter) -> Option<Vec<Platform>>
     Some(shown)
 }
 
+/// Queries a platform and each of its devices.
 fn describe(platform: &Platform, out: &Reporter) -> Found {
     out.step("clGetPlatformInfo");
     let text = |name| {
@@ -217,7 +225,7 @@ fn describe(platform: &Platform, out: &Reporter) -> Found {
     }
 }
 
-/// What the device's own answers hold against it.
+/// The reason why the device cannot be used, going by its own answers.
 fn objection(ask: Query, info: &Info) -> Option<Problem> {
     let denies = |name| matches!(ask.number::<u32>(name), Ok(0));
     let embedded = ask
@@ -238,6 +246,7 @@ fn objection(ask: Query, info: &Info) -> Option<Problem> {
     Some(Problem::unsuitable(&info.name, why))
 }
 
+/// Makes and releases a context on every device. A lone device is tried only if `thorough` is set.
 fn try_contexts(platforms: &[Platform], thorough: bool, out: &Reporter) {
     out.step("clGetDeviceIDs");
     let mut all = Vec::new();

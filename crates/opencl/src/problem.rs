@@ -1,4 +1,4 @@
-//! Why a driver or a device cannot be used, and what to do about it. `docs/gpus.md` lists these.
+//! Why a driver or a device cannot be used, and what to do about it.
 
 use std::fmt;
 
@@ -9,12 +9,14 @@ use crate::process::Launcher;
 const NAME_THE_PROGRAM: &str = "Give the path of the pulsefold program as the worker";
 const REINSTALL: &str = "Reinstall the graphics driver; if its card is gone, uninstall it";
 
-/// Something that a person can put right.
+/// Something that keeps a driver or device from being used, and that a person can put right.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    /// A fixed word for scripts.
+    /// A fixed word that scripts can match, such as `no_permission`.
     pub kind: String,
+    /// What is wrong, as a sentence without its full stop.
     pub cause: String,
+    /// What to do about it, in the same form.
     pub cure: String,
 }
 
@@ -169,6 +171,8 @@ impl Problem {
         problem("no_probe", cause, cure)
     }
 
+    /// `user`, who is in `groups`, may not open the device `nodes`, which belong to the groups
+    /// `owners`.
     #[cfg(unix)]
     pub(crate) fn denied_nodes(
         user: &str,

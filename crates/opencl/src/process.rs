@@ -144,8 +144,8 @@ mod os {
     /// Puts the child in a job whose only handle closes when this process ends.
     pub fn adopt(child: &Child) {
         static JOB: OnceLock<usize> = OnceLock::new();
-        // SAFETY: all zeros is a valid set of limits, whose true size is passed. A null handle,
-        // should the job not be made, only makes the later calls fail.
+        // SAFETY: all zeros is a valid set of limits, whose true size is passed. If the job cannot
+        // be made, its null handle only makes the later calls fail.
         let job = *JOB.get_or_init(|| unsafe {
             let job = CreateJobObjectW(std::ptr::null(), std::ptr::null());
             let mut limits: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = std::mem::zeroed();

@@ -15,7 +15,7 @@ use crate::fault::Fault;
 use crate::pace::Pace;
 use crate::watch::InDriver;
 
-/// A binary that a driver says is larger than this is not kept.
+/// The size of the largest binary that is cached. A driver may claim any size.
 const LARGEST_BINARY: usize = 16 << 20;
 
 /// A built program.
@@ -24,13 +24,16 @@ pub struct Program {
     handle: Handle,
     /// Its name in the cache, and the stem of its kernels' names in the profile.
     key: String,
-    /// Its source and options, while it is a cached binary that may yet turn out stale.
+    /// The source and options of a program that came from a cached binary, which may yet turn out
+    /// to lack a kernel.
     fallback: Option<(String, String)>,
-    /// What took its place when it did.
+    /// The program that was built from `fallback` when a kernel was missing.
     rebuilt: OnceLock<Box<Result<Program, Fault>>>,
 }
 
 impl Program {
+    /// Loads the program from the cache, or builds it from source if the cached copy cannot be
+    /// used.
     pub(crate) fn new(
         context: &Arc<Context>,
         source: &str,
@@ -80,6 +83,7 @@ impl Program {
         program.build(options)
     }
 
+    /// Compiles the program and caches its binary. `why` is the reason for the log.
     fn from_source(
         context: &Arc<Context>,
         key: &str,
@@ -110,6 +114,7 @@ impl Program {
         Ok(program)
     }
 
+    /// Takes ownership of `handle`, so that it is released even if the build fails.
     fn holding(context: &Arc<Context>, handle: Handle, key: &str) -> Program {
         Program {
             context: Arc::clone(context),
@@ -127,7 +132,8 @@ impl Program {
         let code = unsafe {
             (api.clBuildProgram)(self.handle, 1, device, options.as_ptr(), null(), null_mut())
         };
-        // Any code may come with a log: NVIDIA's assembler reports its limits as -42.
+        // Every error counts as a failed build and may come with a log. For example, NVIDIA's
+        // assembler reports a kernel that exceeds its limits as -42 (`CL_INVALID_BINARY`).
         if let Err(failed) = api::check("clBuildProgram", code) {
             // SAFETY: the helper sizes the buffer.
             let log = api::text("clGetProgramBuildInfo", |size, out, got| unsafe {
@@ -148,6 +154,7 @@ impl Program {
         Ok(self)
     }
 
+    /// The compiled program, if the driver gives it and its size is credible.
     fn binary(&self) -> Option<Vec<u8>> {
         let call = self.context.api.clGetProgramInfo;
         // SAFETY: the context has one device, so there is one size.
@@ -174,7 +181,8 @@ impl Program {
         (code == 0).then_some(binary)
     }
 
-    /// A new copy of a kernel. Threads may share one, but do not wait on each other with one each.
+    /// A new copy of the kernel `name`. Threads may share a copy, but then wait for each other at
+    /// every launch.
     pub fn kernel(&self, name: &str) -> Result<Kernel, Fault> {
         let _inside = InDriver::slow();
         match (self.find(name), &self.fallback) {
@@ -200,6 +208,7 @@ impl Program {
         }
     }
 
+    /// Creates a kernel and asks for its limits.
     fn find(&self, name: &str) -> Result<Kernel, Failed> {
         let context = &self.context;
         let text = CString::new(name).unwrap_or_default();
@@ -236,8 +245,11 @@ impl Drop for Program {
     }
 }
 
-/// A kernel whose first parameters are `global uint* launch_counter, uint first_group`. It may outlive
-/// its program.
+/// A compiled kernel, which may outlive its program.
+///
+/// Its first two parameters must be `global uint* launch_counter, uint first_group`, which the
+/// [`Queue`](crate::Queue) supplies. One work-item of each launch should add 1 to the counter; see
+/// [`Queue::expected_launch_count`](crate::Queue::expected_launch_count).
 pub struct Kernel {
     context: Arc<Context>,
     pub(crate) handle: Handle,
@@ -248,14 +260,17 @@ pub struct Kernel {
     pub(crate) state: Mutex<KernelState>,
 }
 
+/// The part of a kernel that launches change.
 #[derive(Default)]
 pub(crate) struct KernelState {
     /// What each argument was last set to, so that most need not be set again.
     pub arguments: Vec<Option<u64>>,
+    /// Whether the driver has ever accepted a launch of it.
     pub has_launched: bool,
 }
 
 impl Kernel {
+    /// Its name in the source.
     pub fn name(&self) -> &str {
         &self.name
     }

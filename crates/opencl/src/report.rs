@@ -20,11 +20,12 @@ fn kind(info: &Info) -> &'static str {
     }
 }
 
-/// With no option and no past failure.
+/// The device's launch budget in milliseconds, as it is with no option and no past failure.
 fn budget_ms(info: &Info) -> f64 {
     (Budget::of(info, &Settings::default(), host::may_have_display()).seconds * 1e3).round()
 }
 
+/// The inventory as indented text for a person, with each problem under what it concerns.
 pub fn text(inventory: &Inventory) -> String {
     let mut lines = vec![format!(
         "Loader: {}",
@@ -123,6 +124,7 @@ fn describe(lines: &mut Vec<String>, device: &Device) {
     tell(lines, "      ", &device.problem);
 }
 
+/// Adds the cause and the cure of each problem.
 fn tell<'a>(
     lines: &mut Vec<String>,
     indent: &str,
@@ -134,6 +136,7 @@ fn tell<'a>(
     }
 }
 
+/// The inventory for scripts. Its keys are a released format, whose version is `format_version`.
 pub fn json(inventory: &Inventory) -> Value {
     let device = |device: &Device| {
         let info = &device.info;
@@ -186,8 +189,10 @@ pub fn json(inventory: &Inventory) -> Value {
     })
 }
 
-/// GPUs are numbered as the loader lists them. One that cannot be used is left out, and keeps its
-/// number. What all have in common is said once.
+/// The ClassAd that `condor_gpu_discovery -opencl -extra` prints.
+///
+/// GPUs are numbered as the loader lists them. One that cannot be used is left out, and its number
+/// is skipped. Attributes that all GPUs share are given once, under `Common`.
 pub fn class_ad(inventory: &Inventory) -> String {
     let devices = inventory
         .in_loader_order()
@@ -222,7 +227,8 @@ pub fn class_ad(inventory: &Inventory) -> String {
 }
 
 fn attributes(info: &Info) -> [String; 6] {
-    // Old and new ClassAds disagree on what a backslash means, so a name gets none.
+    // Old and new ClassAds disagree on what a backslash means, so characters that would need one
+    // are replaced.
     let name = info.name.replace('"', "'").replace('\\', "/");
     [
         format!("ClockMhz={}; ", info.clock_mhz),

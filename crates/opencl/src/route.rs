@@ -11,7 +11,7 @@ use crate::api::{Loaded, Platform, Unloadable};
 /// How a process reaches a vendor's platforms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
-    /// Through a loader, which the environment keeps to one vendor's library if there is one.
+    /// Through a loader. If `vendor` is given, the environment keeps the loader to that library.
     Loader {
         loader: OsString,
         vendor: Option<OsString>,
@@ -33,6 +33,7 @@ impl Route {
         }
     }
 
+    /// The one vendor's library that the route leads to, if it is kept to one.
     pub fn vendor(&self) -> Option<&OsString> {
         match self {
             Route::Loader { vendor, .. } => vendor.as_ref(),
@@ -41,8 +42,9 @@ impl Route {
         }
     }
 
-    /// Keeps a child's loader to this route's vendor. ocl-icd takes a library in the first
-    /// variable; Khronos's loader finds no folder there, and takes the library in the second.
+    /// Keeps a child's loader to this route's vendor. ocl-icd accepts a library in
+    /// `OCL_ICD_VENDORS`. Khronos's loader expects a folder there and finds none, and so loads only
+    /// the library in `OCL_ICD_FILENAMES`.
     pub fn confine(&self, command: &mut Command) {
         if let Some(vendor) = self.vendor() {
             command
@@ -52,7 +54,8 @@ impl Route {
     }
 }
 
-/// The loader that any other program here would get. On Windows, the system's own.
+/// The name of the loader that any other program would get. On Windows it is the path of the
+/// system's own.
 pub fn loader_name() -> OsString {
     if cfg!(windows) {
         let root = std::env::var_os("SystemRoot").unwrap_or_else(|| r"C:\Windows".into());

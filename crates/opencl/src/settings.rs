@@ -8,25 +8,28 @@ use serde::{Deserialize, Serialize};
 /// What the supervisor tells a worker about its use of the device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// Most trial periods in one launch.
+    /// The user's cap on the elements in one launch. The caller decides what an element is, through
+    /// [`Work::elements_per_group`](crate::Work::elements_per_group).
     pub launch_cap: Option<u32>,
-    /// The same for the launches that fetch rows from the series.
+    /// The cap that applies in its place to work that is marked as a [`fetch`](crate::Work::fetch).
     pub fetch_launch_cap: Option<u32>,
-    /// Most milliseconds of work queued at once, in place of the device's default.
+    /// The most milliseconds of work that may be queued at once, in place of the device's default.
     pub launch_ms: Option<f64>,
-    /// This task's part of the device, above 0 and up to 1.
+    /// This task's share of the device, above 0 and up to 1.
     pub share: f64,
+    /// The user's cap on the size of one buffer; see [`Gpu::max_buffer`](crate::Gpu::max_buffer).
     pub max_buffer_mib: Option<u64>,
+    /// How to wait for the device.
     pub sleep: Sleep,
     /// Where compiled kernels and the device's profile are kept, if anywhere.
     pub cache_dir: Option<PathBuf>,
-    /// Neither read nor write compiled kernels.
+    /// Whether to neither read nor write compiled kernels in the cache.
     pub no_caching: bool,
-    /// Size the first launches for the slowest card, whatever is known of this one.
+    /// Whether to size the first launches for the slowest card, whatever is known of this one.
     pub no_scaling: bool,
-    /// Raised after each fault. Each step halves the launch budget.
+    /// A level that the supervisor raises after each fault. Each level halves the launch budget.
     pub caution: u32,
-    /// The last attempt failed, so cached kernels and remembered speeds are suspect.
+    /// Whether to ignore cached kernels and remembered speeds, which are suspect after a failure.
     pub rebuild: bool,
 }
 
@@ -49,7 +52,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The share, made safe to multiply by.
+    /// The share, kept between 1/64 and 1. A share that is not positive counts as 1.
     pub(crate) fn part(&self) -> f64 {
         if self.share > 0.0 {
             self.share.clamp(1.0 / 64.0, 1.0)
@@ -62,11 +65,11 @@ impl Settings {
 /// How the host passes the time between two looks at a busy device.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sleep {
-    /// For a part of the time that the work is expected to take.
+    /// It sleeps for a part of the time that the work is expected to take.
     Scaled,
-    /// For this many milliseconds.
+    /// It sleeps for this many milliseconds.
     Fixed(u32),
-    /// Only yields, and so uses a whole core.
+    /// It only yields, and so uses a whole core.
     Never,
 }
 

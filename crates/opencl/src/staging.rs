@@ -1,7 +1,8 @@
 //! Host memory that transfers pass through.
 //!
-//! NVIDIA's driver copies ordinary memory inside the enqueueing call, spinning until the queue
-//! gets there. From pinned memory a transfer is queued like a launch, and is faster too.
+//! NVIDIA's driver copies ordinary memory inside the enqueueing call, and spins there until the
+//! queue reaches the transfer. From pinned memory a transfer is queued like a launch, and is also
+//! faster.
 
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
@@ -13,11 +14,12 @@ use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::watch::InDriver;
 
-/// Words that the device may be reading or writing, which is why they are held by a pointer.
+/// Host memory for transfers. The device may be reading or writing it at any time, so it is held by
+/// a pointer and not by a reference.
 pub(crate) struct Staging {
     start: NonNull<u32>,
     words: usize,
-    /// The buffer that is mapped here; without one the memory is a leaked box.
+    /// The pinned buffer that is mapped at `start`. Without one, the memory is a leaked box.
     pinned: Option<Buffer>,
 }
 
@@ -29,7 +31,8 @@ impl Staging {
         Staging::plain(0)
     }
 
-    /// `queue` must be idle, since mapping blocks.
+    /// Pinned memory where that helps and can be had, and otherwise ordinary memory. `queue` must
+    /// be idle, since mapping blocks.
     pub fn new(context: &Arc<Context>, queue: Handle, words: usize) -> Staging {
         // Old drivers take pinned memory out of the card's own, so a small card goes without.
         let affordable = 4 * words as u64 <= context.info.global_memory / 32;
@@ -47,6 +50,7 @@ impl Staging {
         }
     }
 
+    /// Has the driver allocate host memory, which it pins, and maps that into this process.
     fn pin(context: &Arc<Context>, queue: Handle, words: usize) -> Option<Staging> {
         let buffer = Buffer::new(context, words, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR).ok()?;
         let _inside = InDriver::quick();
@@ -86,6 +90,8 @@ impl Staging {
         self.pinned.is_some()
     }
 
+    /// The `words` words from `first` on.
+    ///
     /// # Safety
     /// No transfer may be using these words.
     pub unsafe fn part(&mut self, first: usize, words: usize) -> &mut [u32] {
@@ -94,7 +100,8 @@ impl Staging {
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr().add(first), words) }
     }
 
-    /// Gives the memory back. Dropping the value instead is right when the device is lost.
+    /// Frees the memory. Dropping the value leaks it instead, which is right when the device is
+    /// lost and a transfer may still be running.
     ///
     /// # Safety
     /// No transfer may be using it, and `queue` must be the one that it was made for.

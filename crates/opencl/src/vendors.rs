@@ -10,9 +10,11 @@ use crate::problem::Problem;
 pub struct Listing {
     /// The file, variable or registry key that lists it.
     pub source: String,
+    /// Its library, or `None` if the file names none.
     pub library: Option<OsString>,
+    /// What is wrong with the file.
     pub problem: Option<Problem>,
-    /// Its place in the folder as the system lists it, which is the order that a loader takes.
+    /// Its position in the folder's unsorted listing, which is the order that a loader takes.
     pub turn: usize,
 }
 
@@ -78,7 +80,9 @@ pub fn listed() -> Vec<Listing> {
     all
 }
 
-/// `chosen` may be a folder, an .icd file (by its path or its name) or a library.
+/// The drivers that the .icd files in the `usual` folder name. `chosen` is the value of
+/// `OCL_ICD_VENDORS`, which replaces them with a folder, an .icd file (by its path or its name) or
+/// a library.
 fn in_files(usual: &Path, chosen: Option<PathBuf>) -> Vec<Listing> {
     let is_icd = |path: &Path| path.extension().is_some_and(|extension| extension == "icd");
     let folder = match &chosen {
@@ -105,6 +109,8 @@ fn in_files(usual: &Path, chosen: Option<PathBuf>) -> Vec<Listing> {
     listings
 }
 
+/// Reads the library's name from an .icd file, however it was saved. A loader is stricter, so
+/// anything but one plain line is noted as a problem.
 fn read_icd(path: &Path) -> Listing {
     let source = path.display().to_string();
     let mut bytes = Vec::new();

@@ -27,31 +27,41 @@ use crate::program::{Kernel, KernelState};
 use crate::staging::Staging;
 use crate::watch::InDriver;
 
-/// Drivers have queues of their own, and block or spin inside a call when those are full.
+/// The most commands that may be pending. Drivers have queues of their own, and block or spin
+/// inside a call when those are full.
 const MOST_PENDING: usize = 256;
-/// Work is handed to the device when this much has gathered, without waiting for more.
+/// Queued commands are flushed to the device as soon as they add up to this many seconds of work.
 const FLUSH_SECONDS: f64 = 2e-4;
 
 /// An argument of a kernel, after the two that the queue supplies.
 #[derive(Clone, Copy)]
 pub enum Arg<'a> {
+    /// A `global` pointer.
     Buffer(&'a Buffer),
+    /// A `uint`.
     U32(u32),
+    /// A `ulong`.
     U64(u64),
 }
 
 /// A kernel's work, which the queue may cut between any two groups.
 #[derive(Clone, Debug)]
 pub struct Work {
-    /// A group's number is `first_group + get_group_id(0)`.
+    /// The numbers of the work-groups to run. In the kernel, a group's number is `first_group +
+    /// get_group_id(0)`.
     pub groups: Range<u32>,
+    /// The work-items in each group.
     pub group_size: usize,
-    /// Operations for all these groups, roughly even among them.
+    /// The number of operations in all the groups together, which should be spread about evenly
+    /// among them.
     pub cost: f64,
-    /// For the volunteer's caps on a launch; 0 if they do not apply.
+    /// How many elements one group computes, as the caps in [`Settings`](crate::Settings) count
+    /// them. With 0, no cap applies.
     pub elements_per_group: u32,
-    /// Whether the cap is `fetch_launch_cap` rather than `launch_cap`.
+    /// Whether the work mainly fetches input, so that its cap is `fetch_launch_cap` and not
+    /// `launch_cap`.
     pub fetch: bool,
+    /// The name under which [`Timings`] counts this work.
     pub stage: &'static str,
 }
 
@@ -60,7 +70,9 @@ pub struct Work {
 pub struct Timings {
     /// Seconds by stage. Transfers are the stages "upload" and "download".
     pub stages: Vec<(&'static str, f64)>,
+    /// How many launches have ended.
     pub launches: u64,
+    /// The seconds that the longest of them took.
     pub longest_launch: f64,
 }
 
@@ -69,6 +81,7 @@ struct Pending {
     event: Handle,
     stage: &'static str,
     queued: Instant,
+    /// The seconds that it is expected to take.
     expected: f64,
     /// For a launch, its kernel's pace and its cost.
     launch: Option<(Arc<Mutex<Pace>>, f64)>,
@@ -78,20 +91,22 @@ struct Pending {
 pub struct Queue<'a> {
     context: Arc<Context>,
     handle: Handle,
+    /// One word on the device, to which every launch adds 1.
     launch_counter: Buffer,
     expected_launch_count: u32,
     pending: VecDeque<Pending>,
     /// Expected seconds of the commands since the last flush, if there are any.
     unflushed: Option<f64>,
-    /// When the oldest pending command could start, at the latest.
+    /// The latest time at which the oldest pending command became free to start.
     front_since: Instant,
     staging: Staging,
     /// Words of `staging` that pending transfers may be using.
     staged: usize,
     pause: Option<&'a (dyn Fn() + Sync)>,
     timings: Timings,
-    /// Seconds spent waiting, and the processor time in them, if they will be logged.
+    /// The seconds spent waiting for the device. They are counted only if they will be logged.
     waited: f64,
+    /// The processor time that those waits used.
     busy_waiting: f64,
 }
 
@@ -110,7 +125,8 @@ impl<'a> Queue<'a> {
             )
         })?;
         context.queues.fetch_add(1, Relaxed);
-        // Random, so that neither wiped memory nor an earlier task's count can pass for it.
+        // The counter starts at random, so that neither wiped memory nor an earlier task's count
+        // can pass for it.
         let start = RandomState::new().hash_one(launch_counter.serial) as u32;
         let mut queue = Queue {
             context: Arc::clone(context),
@@ -136,17 +152,20 @@ impl<'a> Queue<'a> {
         self.pause = Some(pause);
     }
 
-    /// What the launch_counter holds once everything queued so far has run: each launch adds one.
+    /// What the launch counter holds once everything queued so far has run. A kernel can copy the
+    /// counter into its results: any other value there shows that the driver dropped a launch or
+    /// wiped the memory.
     pub fn expected_launch_count(&self) -> u32 {
         self.expected_launch_count
     }
 
-    /// Complete after `finish` or `read`.
+    /// The times of the commands that have ended. After `finish` or `read`, that is all of them.
     pub fn timings(&self) -> &Timings {
         &self.timings
     }
 
-    /// Queues `work` in as many launches as the budget and the caps want, waiting where needed.
+    /// Queues `work`, cut into as many launches as the launch budget and the user's caps require.
+    /// It waits whenever the queue already holds as much as the budget allows.
     pub fn launch(&mut self, kernel: &Kernel, args: &[Arg], work: Work) -> Result<(), Fault> {
         let (items, local) = (kernel.max_work_group(), self.context.info.local_memory);
         if work.group_size > items || kernel.local_memory() > local {
@@ -167,10 +186,12 @@ impl<'a> Queue<'a> {
             let (groups, expected) = loop {
                 let pace = *lock(&kernel.pace);
                 let allowed = ((pace.allowance(budget) / each) as u32).clamp(1, most);
-                // Even parts, so that the last is not too small to fill the device.
+                // The rest is cut into even parts, so that the last is not too small to fill the
+                // device.
                 let groups = left.div_ceil(left.div_ceil(allowed));
                 let cost = each * f64::from(groups);
-                // Until a launch of its size has been measured, one may take any time at all.
+                // Until a launch of about this size has been measured, it may take any time at all.
+                // So while one such launch is pending, it is waited for before more work is sized.
                 let expected = pace.seconds(cost);
                 let unproven = budget.watched && pace.is_beyond_reach(cost);
                 let queued: f64 = self.pending.iter().map(|pending| pending.expected).sum();
@@ -221,6 +242,7 @@ impl<'a> Queue<'a> {
         capped.unwrap_or(grid).clamp(1, grid)
     }
 
+    /// Sets the arguments and enqueues one launch. Returns its event.
     fn enqueue(
         &self,
         kernel: &Kernel,
@@ -258,7 +280,8 @@ impl<'a> Queue<'a> {
         };
         let refused = match failed.code {
             CL_INVALID_GLOBAL_OFFSET..=CL_INVALID_PROGRAM_EXECUTABLE => true,
-            // Too many registers for a new kernel; a reset for one that has run before.
+            // For a kernel that has never run, this means that it needs too many registers. For one
+            // that has run before, it means a driver reset.
             CL_OUT_OF_RESOURCES => !state.has_launched,
             code => code == CL_INVALID_GLOBAL_WORK_SIZE,
         };
@@ -268,6 +291,7 @@ impl<'a> Queue<'a> {
             .note(if refused { refusal() } else { failed.into() }))
     }
 
+    /// Sets one argument, unless it already has this value.
     fn set(
         &self,
         kernel: &Kernel,
@@ -298,6 +322,8 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
+    /// Adds a command that was just enqueued to the pending ones, and flushes if enough work has
+    /// gathered.
     fn push(&mut self, pending: Pending) -> Result<(), Fault> {
         if self.pending.is_empty() {
             self.front_since = Instant::now();

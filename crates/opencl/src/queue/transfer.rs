@@ -12,14 +12,17 @@ use crate::watch::InDriver;
 
 /// Longer reads go in parts of this many words, which bounds the staging memory.
 const PART: usize = 1 << 22;
-/// Room for small transfers to queue up behind a large one.
+/// Extra words of staging memory, so that small transfers can queue up behind a large one.
 const SPARE: usize = 1 << 16;
-/// The fastest links, so that a wait is not overslept.
+/// The expected time of a transfer. It assumes the fastest bus, so that the host never sleeps past
+/// a transfer's end.
 const SECONDS_PER_WORD: f64 = 4.0 / 50e9;
 
 impl Queue<'_> {
-    /// Queues a copy to `buffer`, from its word `offset` on. `fill` sets all of the words, in the
-    /// memory that the device will fetch them from. The queue keeps that much afterwards.
+    /// Queues a copy of `words` words into `buffer`, from its word `offset` on.
+    ///
+    /// `fill` must set all of the words, and writes straight into the staging memory that the
+    /// device fetches them from. The queue keeps that much memory afterwards.
     pub fn write_with(
         &mut self,
         buffer: &Buffer,
@@ -38,6 +41,7 @@ impl Queue<'_> {
         self.upload(buffer.handle, offset, words, fill)
     }
 
+    /// Does what `write_with` does, for a buffer that is known by its handle.
     pub(super) fn upload(
         &mut self,
         buffer: Handle,
@@ -78,7 +82,8 @@ impl Queue<'_> {
             let first = self.reserve(words)?;
             // SAFETY: `reserve` gave words that no transfer is using.
             let place = unsafe { self.staging.part(first, words) };
-            // A read that the driver drops must not leave an earlier, well-formed answer there.
+            // The first word is spoilt, so that a read that the driver drops cannot leave an
+            // earlier, well-formed answer in place.
             place[0] = !place[0];
             let (to, call) = (
                 place.as_mut_ptr().cast(),
@@ -106,7 +111,8 @@ impl Queue<'_> {
         self.finish()
     }
 
-    /// Finds `words` of staging memory that no transfer is using, and returns the first.
+    /// Finds `words` of staging memory that no transfer is using, waiting or growing it if need be.
+    /// Returns the index of the first.
     fn reserve(&mut self, words: usize) -> Result<usize, Fault> {
         if self.staged + words > self.staging.words() || self.pending.len() >= MOST_PENDING {
             let transfers = self
@@ -129,6 +135,7 @@ impl Queue<'_> {
         Ok(self.staged)
     }
 
+    /// Enqueues a transfer that uses `words` of staging memory from `first` on.
     fn transfer(
         &mut self,
         (stage, call): (&'static str, &'static str),
@@ -136,6 +143,8 @@ impl Queue<'_> {
         words: usize,
         enqueue: impl FnOnce(Handle, *mut Handle) -> i32,
     ) -> Result<(), Fault> {
+        // With ordinary memory the driver would spin until earlier work has ended, so sleep through
+        // that first.
         if !self.staging.is_pinned() && !self.context.info.is_cpu {
             self.finish()?;
         }

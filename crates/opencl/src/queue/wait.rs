@@ -1,4 +1,5 @@
-//! Waiting for commands: look, sleep, look again. A blocking call would spin, and has no deadline.
+//! Waiting for commands by polling, with a sleep between looks. OpenCL's blocking calls are
+//! avoided, because they spin on some drivers and have no deadline.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ const SHORTEST_SLEEP: f64 = 40e-6;
 const LONGEST_SLEEP: f64 = 10e-3;
 
 impl Queue<'_> {
+    /// Hands the queued commands to the device, if any are new.
     pub(super) fn flush(&mut self) -> Result<(), Fault> {
         if self.unflushed.take().is_some() {
             let _inside = InDriver::quick();
@@ -49,7 +51,8 @@ impl Queue<'_> {
 
     /// Waits until only `keep` commands are pending.
     fn poll(&mut self, keep: usize) -> Result<(), Fault> {
-        // Time slept since a command last ended. A stopped process or host adds next to nothing.
+        // The time slept since a command last ended. Each sleep counts for little more than was
+        // asked for, so a stopped process or a sleeping computer is not taken for a hang.
         let mut idle = Duration::ZERO;
         while self.pending.len() > keep {
             if self.retire_front()? {
@@ -96,7 +99,7 @@ impl Queue<'_> {
         }
     }
 
-    /// If the oldest command has ended, takes its time and forgets it.
+    /// If the oldest command has ended, records its time, removes it and returns true.
     fn retire_front(&mut self) -> Result<bool, Fault> {
         let (api, event) = (&self.context.api, self.pending[0].event);
         let inside = InDriver::quick();
@@ -107,7 +110,8 @@ impl Queue<'_> {
         match status {
             Ok(CL_COMPLETE) => {}
             Ok(1..) => return Ok(false),
-            // What was queued behind a failed command is undefined, whatever the code says.
+            // A negative status means that the command failed. The results of everything queued
+            // behind it are then undefined, so the device is lost whatever the code says.
             Ok(code) => {
                 return Err(self.lose(Failed {
                     call: self.pending[0].stage,
@@ -117,7 +121,7 @@ impl Queue<'_> {
             Err(failed) => return Err(self.lose(failed)),
         }
         let nanoseconds = |name| {
-            // SAFETY: as above.
+            // SAFETY: the event is alive, and the helper sizes the buffer.
             api::number::<u64>("clGetEventProfilingInfo", |size, out, got| unsafe {
                 (api.clGetEventProfilingInfo)(event, name, size, out, got)
             })
@@ -137,7 +141,8 @@ impl Queue<'_> {
             return Ok(true);
         };
         let now = Instant::now();
-        // Some drivers' clocks stand still or jump. The host's stands in then.
+        // Some drivers' profiling clocks stand still or jump. The host's clock is used when the
+        // driver's time is not credible.
         let credible =
             |seconds: &f64| *seconds > 0.0 && *seconds <= 2.0 * (now - queued).as_secs_f64();
         let measured = span.map(|span| span as f64 * 1e-9).filter(credible);
@@ -151,7 +156,8 @@ impl Queue<'_> {
         if let Some((pace, cost)) = launch {
             timings.launches += 1;
             timings.longest_launch = timings.longest_launch.max(seconds);
-            // The host may see several ends at once, so only the time since queueing is safe.
+            // The host may see several commands end at one look, so the only safe bound from its
+            // clock is the time since the launch was queued.
             let bound = measured.unwrap_or_else(|| (now - queued).as_secs_f64());
             lock(&pace).observe(cost, bound, self.context.budget);
         }
@@ -161,6 +167,7 @@ impl Queue<'_> {
         Ok(true)
     }
 
+    /// Marks the device as lost, and returns the fault.
     fn lose(&self, failed: Failed) -> Fault {
         self.context.note(Fault::Device(failed.to_string()))
     }
