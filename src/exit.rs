@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use crate::error::ErrorKind;
+
 /// Why the program failed, as its exit code tells. `docs/commands.md` lists them for users.
 ///
 /// 3 is left out because BOINC's `script_validator` takes it for "try again later".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// An input cannot be used, or an output cannot be written. Any untagged error.
+    /// An input cannot be used, an output cannot be written, or anything else went wrong.
     Failure = 1,
     /// A wrong command line.
     Usage = 2,
@@ -32,12 +34,17 @@ impl Exit {
 
     /// The exit code that `error` asks for.
     pub fn of(error: &anyhow::Error) -> Exit {
-        if error.is::<pulsefold_input::UsageError>() {
-            return Exit::Usage;
+        if let Some(tagged) = error.downcast_ref::<Tagged>() {
+            return tagged.exit;
         }
-        error
-            .downcast_ref::<Tagged>()
-            .map_or(Exit::Failure, |tagged| tagged.exit)
+        match ErrorKind::of(error) {
+            ErrorKind::Options => Exit::Usage,
+            ErrorKind::Device => Exit::Device,
+            ErrorKind::Cancelled => Exit::Interrupted,
+            ErrorKind::Input | ErrorKind::Output | ErrorKind::Resources | ErrorKind::Worker => {
+                Exit::Failure
+            }
+        }
     }
 }
 

@@ -5,15 +5,16 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-
-use super::memory::Memory;
-use super::run_options::RunOptions;
 use pulsefold_core::job::{Job, SearchRange};
-use pulsefold_core::plan;
 use pulsefold_core::result::TrialResult;
-use pulsefold_engine::{self as engine, Backend, Isa, Observer, Overrides, TrialState, Variant};
+use pulsefold_core::{CheckedJob, plan};
+use pulsefold_engine::{Backend, Observer, Overrides, Search, TrialState, Variant};
 use pulsefold_input::Data;
 use pulsefold_input::simulate::Simulation;
+
+use super::isolated::{Opened, on_each_target};
+use super::output::print;
+use crate::run_options::{Memory, RunOptions};
 
 /// Time a device on simulated noise
 ///
@@ -38,8 +39,8 @@ pub struct Args {
     variant: Vec<String>,
 
     /// For kernel work: trials that overlap on an OpenCL device
-    #[arg(long, hide = true)]
-    lanes: Option<usize>,
+    #[arg(long = "lanes", hide = true, value_name = "N")]
+    engine_threads: Option<usize>,
 
     #[command(flatten)]
     run: RunOptions,
@@ -58,7 +59,7 @@ enum Workload {
 }
 
 impl Workload {
-    fn job(self, trials: usize, available: u64) -> Result<(Job, Data)> {
+    fn job(self, trials: usize, available: u64) -> Result<(CheckedJob, Data)> {
         let nsamples = match self {
             Workload::Short => 1 << 18,
             Workload::Long => 1 << 26,
@@ -98,7 +99,7 @@ impl Workload {
         let (input, data) = Data::series_in_memory(&series, tsamp)?;
         let mut job = Job::new(input, ranges.collect());
         job.dereddening.rmed_width = 5.0;
-        Ok((job, data))
+        Ok((CheckedJob::new(job)?, data))
     }
 }
 
@@ -130,68 +131,82 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    args.run.isolated(|backend, name| {
-        let available = Memory::of_this_computer().free;
-        let (job, data) = args.shape.job(args.trials as usize, available)?;
-        let cost = plan::trial_costs(&job)[0];
-        super::print(&format!(
-            "{name}\n{} trials of {} samples: {:.1} million profile bins and {:.2} billion operations each\n",
-            args.trials,
-            job.shape(0).nsamples,
-            cost.bins / 1e6,
-            cost.operations / 1e9
-        ))?;
-        let Backend::OpenCl(gpu, _) = backend else {
-            let cpu = Backend::Cpu(Isa::best());
-            return super::print(&measure(&args, &job, &data, &cpu, &cpu)?);
-        };
-        let first = Variant::tiers(gpu.info()).remove(0).remove(0);
-        let changed = args.variant.iter().map(|changes| first.with(changes).map(Some).context("--variant"));
-        for variant in changed.chain(args.variant.is_empty().then_some(Ok(None))) {
-            let variant = variant?;
-            let name = variant.as_ref().map_or(String::new(), |variant| format!("{variant}\n"));
-            let on = |lanes| Backend::OpenCl(gpu.clone(), Overrides { variant: variant.clone(), lanes, tune: true });
-            super::print(&(name + &measure(&args, &job, &data, &on(Some(1)), &on(args.lanes))?))?;
-        }
-        Ok(())
-    })
+    on_each_target(
+        &args.run,
+        |Opened {
+             name,
+             backend,
+             threads,
+         }| {
+            let available = Memory::of_this_computer().free;
+            let (job, data) = args.shape.job(args.trials as usize, available)?;
+            let cost = plan::trial_costs(&job)[0];
+            print(&format!(
+                "{name}\n{} trials of {} samples: {:.1} million profile bins and {:.2} billion operations each\n",
+                args.trials,
+                job.shape(0).nsamples,
+                cost.bins / 1e6,
+                cost.operations / 1e9
+            ))?;
+            let search = Search {
+                backend,
+                job: &job,
+                samples: &data,
+                threads,
+            };
+            let Backend::OpenCl(gpu, _) = backend else {
+                return print(&measure(&args, search, search)?);
+            };
+            let first = Variant::tiers(gpu.info()).remove(0).remove(0);
+            let changed = args
+                .variant
+                .iter()
+                .map(|changes| first.with(changes).map(Some).context("--variant"));
+            for variant in changed.chain(args.variant.is_empty().then_some(Ok(None))) {
+                let variant = variant?;
+                let name = variant
+                    .as_ref()
+                    .map_or(String::new(), |variant| format!("{variant}\n"));
+                let with = |engine_threads| {
+                    Backend::OpenCl(
+                        gpu.clone(),
+                        Overrides {
+                            variant: variant.clone(),
+                            lanes: engine_threads,
+                            tune: true,
+                        },
+                    )
+                };
+                let (one, many) = (with(Some(1)), with(args.engine_threads));
+                let on = |backend| Search { backend, ..search };
+                print(&(name + &measure(&args, on(&one), on(&many))?))?;
+            }
+            Ok(())
+        },
+    )
 }
 
-/// `alone` must be run on one trial at a time for its stages not to overlap.
-fn measure(
-    args: &Args,
-    job: &Job,
-    data: &Data,
-    alone: &Backend,
-    together: &Backend,
-) -> Result<String> {
+/// Times each stage with `alone`, and the pace of a search with `together`. `alone` runs one trial at
+/// a time, so that its stages do not overlap.
+fn measure(args: &Args, alone: Search, together: Search) -> Result<String> {
     let trials = |count: usize| {
         (0..count)
             .map(|trial| (trial, TrialState::default()))
             .collect()
     };
-    let job = &pulsefold_core::CheckedJob::new(job.clone())?;
-    let threads = &std::sync::Arc::new(
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(rayon::current_num_threads())
-            .build()?,
-    );
-    let on = |backend| engine::Search {
-        backend,
-        job,
-        samples: data,
-        threads,
-    };
+    let job = alone.job;
     let count = job.trial_count();
     // Over several trials, the first use of each buffer counts for as little as in a search.
-    let apart = if matches!(alone, Backend::OpenCl(..)) || rayon::current_num_threads() == 1 {
+    let apart = if matches!(alone.backend, Backend::OpenCl(..))
+        || alone.threads.current_num_threads() == 1
+    {
         count.min(((1 << 26) / job.shape(0).nsamples).max(2))
     } else {
         1
     };
     let (mut stages, mut walls, mut digest) = (Vec::<(String, Vec<f64>)>::new(), Vec::new(), 0);
     for _ in 0..args.repeats {
-        for (stage, seconds) in on(alone).run(trials(apart), f64::INFINITY, &Clock::default())? {
+        for (stage, seconds) in alone.run(trials(apart), f64::INFINITY, &Clock::default())? {
             let place = stages
                 .iter()
                 .position(|known| known.0 == stage)
@@ -200,7 +215,7 @@ fn measure(
             stages[place].1.push(seconds / apart as f64);
         }
         let (clock, began) = (Clock::default(), Instant::now());
-        on(together).run(trials(count), f64::INFINITY, &clock)?;
+        together.run(trials(count), f64::INFINITY, &clock)?;
         let (ends, sum) = clock.0.into_inner().ok().context("a thread failed")?;
         // With enough trials, the middle half shows the steady pace without the start and the end.
         walls.push(match count {

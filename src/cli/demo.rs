@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-
-use super::print;
-use super::run_options::{RunOptions, SaveOptions};
-use super::search::{self, Workspace};
-use super::search_options::SearchOptions;
-use super::terminal::Terminal;
 use pulsefold_input::simulate::{Pulsar, Simulation};
 use pulsefold_support::text::counted;
+
+use super::output::print;
+use super::search;
+use super::search_options::SearchOptions;
+use crate::pipeline::Workspace;
+use crate::run_options::RunOptions;
+use crate::supervisor::signals;
 
 const PULSAR: Pulsar = Pulsar {
     period: 1.2345,
@@ -52,22 +53,21 @@ pub fn run(args: Args) -> Result<()> {
         PULSAR.dm,
         PULSAR.snr
     ))?;
-    let mut terminal = Terminal::new(&SaveOptions::default());
+    // A Ctrl-C must not leave the temporary folder behind.
+    signals::catch();
     let workspace = Workspace::open(args.out.as_deref())?;
-    crate::supervisor::use_threads(args.run.threads(&Default::default()))?;
     let observation = workspace.path("demo.fil");
     simulation.write(&observation)?;
+    // The search locks `--out` itself. A temporary folder has to last until the search is over.
+    let _temporary = args.out.is_none().then_some(workspace);
 
     let start = Instant::now();
     let words = SEARCH.split(' ').map(OsString::from);
     let options = SearchOptions::from_words(words.chain(["--".into(), observation.into()]))?;
-    let findings = search::search(options, &args.run, &workspace, None, &mut terminal)?;
-    terminal.clear();
+    let runner = search::runner(args.run, args.out.clone());
+    let (findings, table) = search::search(&options.plan()?, &runner, None)?;
 
-    let used = findings
-        .outcomes
-        .iter()
-        .filter(|outcome| outcome.trials > 0);
+    let used = (findings.finished.record.outcomes.iter()).filter(|outcome| outcome.trials > 0);
     let used: Vec<_> = used
         .map(|o| format!("{} on {}", counted(o.trials, "trial", "trials"), o.name))
         .collect();
@@ -75,11 +75,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(out) => format!("The plots are in {}.", out.join("report.html").display()),
         None => "Add `--out DIR` for the plots and a report.".to_owned(),
     };
-    let (table, used, seconds) = (
-        findings.table,
-        used.join(", "),
-        start.elapsed().as_secs_f64(),
-    );
+    let (used, seconds) = (used.join(", "), start.elapsed().as_secs_f64());
     print(&format!(
         "{table}\nSearched {used} in {seconds:.1} s. {next}\n"
     ))

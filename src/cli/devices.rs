@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
-use pulsefold_opencl::{self as devices, Depth, report};
+use super::output::print;
+use pulsefold_opencl::process::Launcher;
+use pulsefold_opencl::{Depth, discover, report};
 
 /// List every OpenCL platform and device, and say why any cannot be used
 #[derive(clap::Args, Debug)]
@@ -22,8 +24,8 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let inventory = devices::discover(Depth::Thorough, &devices::process::Launcher::ThisProgram);
-    super::print(&match args.format {
+    let inventory = discover(Depth::Thorough, &Launcher::ThisProgram);
+    print(&match args.format {
         Format::Text => report::text(&inventory),
         Format::Json => format!("{:#}\n", report::json(&inventory)),
         Format::Htcondor => report::class_ad(&inventory),

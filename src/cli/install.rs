@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use boinc_api::GpuVendor;
 
+use super::output::print;
 use crate::deploy::install::{self, Card, Project, Request};
 use pulsefold_engine::Isa;
-use pulsefold_opencl::{self as devices, Depth};
+use pulsefold_opencl::process::Launcher;
+use pulsefold_opencl::{Depth, Device, Info, discover};
 
 /// Set up a BOINC project on this computer to run this program
 ///
@@ -94,8 +96,8 @@ fn app_name(text: &str) -> Result<String, &'static str> {
 }
 
 fn usable_cards() -> Vec<Card> {
-    let inventory = devices::discover(Depth::Thorough, &devices::process::Launcher::ThisProgram);
-    let card = |device: &devices::Device| Card {
+    let inventory = discover(Depth::Thorough, &Launcher::ThisProgram);
+    let card = |device: &Device| Card {
         name: device
             .info
             .board
@@ -113,7 +115,7 @@ fn usable_cards() -> Vec<Card> {
 }
 
 /// What the client calls a GPU's kind. It goes by the vendor, and for an unknown one by the name.
-fn coprocessor(info: &devices::Info) -> String {
+fn coprocessor(info: &Info) -> String {
     match GpuVendor::from_name(&info.vendor) {
         GpuVendor::Other(_) => info.name.clone(),
         known => known.gpu_type().to_owned(),
@@ -139,5 +141,5 @@ pub fn run(args: Args) -> Result<()> {
         };
         install::install(&project, &request)?.carry_out(args.target.dry_run)
     };
-    super::print(&attempt().map_err(install::with_access_hint)?)
+    print(&attempt().map_err(install::with_access_hint)?)
 }

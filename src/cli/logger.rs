@@ -1,10 +1,12 @@
-//! The standard error: messages, and the progress bar that they must not tear.
+//! The standard error, which messages share with the progress bar.
 
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
-use log::{Level, LevelFilter, Log, Metadata, Record};
+use log::{Level, Log, Metadata, Record};
+
+use crate::run_options::words::set_verbosity;
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
@@ -37,19 +39,9 @@ pub fn start(verbosity: i32) {
     set_verbosity(verbosity);
 }
 
-pub fn set_verbosity(verbosity: i32) {
-    log::set_max_level(match verbosity {
-        ..=-2 => LevelFilter::Error,
-        -1 => LevelFilter::Warn,
-        0 => LevelFilter::Info,
-        1 => LevelFilter::Debug,
-        2.. => LevelFilter::Trace,
-    });
-}
-
 /// Writes one line, whatever the verbosity. A full disk or a closed pipe loses only the line.
 pub fn line(text: &str) {
-    // A BOINC client sends this text in a CDATA section, and stops at a NUL.
+    // A BOINC client sends this text in a CDATA section, which `]]>` would end, and stops at a NUL.
     let text = text.replace("]]>", "]] >").replace('\0', " ") + "\n";
     let write = || drop(std::io::stderr().write_all(text.as_bytes()));
     match &*BAR.lock().unwrap_or_else(PoisonError::into_inner) {

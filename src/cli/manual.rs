@@ -15,14 +15,15 @@ pub struct Args {
     out: PathBuf,
 }
 
-pub fn run(Args { out }: Args) -> Result<()> {
-    let attempt = || -> Result<()> {
+/// Describes `command`, which is the whole command line.
+pub fn run(Args { out }: Args, mut command: clap::Command) -> Result<()> {
+    let mut attempt = || -> Result<()> {
         let (pages, completions) = (out.join("man/man1"), out.join("completions"));
         fs::create_dir_all(&pages)?;
         fs::create_dir_all(&completions)?;
-        clap_mangen::generate_to(super::command(), &pages)?;
+        clap_mangen::generate_to(command.clone(), &pages)?;
         for shell in Shell::value_variants() {
-            clap_complete::generate_to(*shell, &mut super::command(), "pulsefold", &completions)?;
+            clap_complete::generate_to(*shell, &mut command, "pulsefold", &completions)?;
         }
         Ok(())
     };

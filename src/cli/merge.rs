@@ -1,12 +1,17 @@
 //! `pulsefold merge`.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::output::print;
+use crate::api::Findings;
 use crate::deploy::manifest::{Manifest, TASKS};
 use crate::deploy::merge::{self, Collector};
-use crate::supervisor;
+use crate::pipeline::Finished;
+use crate::run_options::processors;
+use crate::runner::thread_pool;
 
 /// Gather the tasks' results and make the candidates, as if one `search` had run them all
 ///
@@ -42,13 +47,12 @@ pub fn run(mut args: Args) -> Result<()> {
         .iter()
         .flat_map(|name| [name, "\n"])
         .collect();
-    super::print(&missing)?;
+    print(&missing)?;
     let trials = collector.finish()?;
     let data = merge::open_data(&args.split, &manifest, &whole.job)?;
-    super::print(&supervisor::publish(
-        &whole,
-        &data,
-        trials,
-        Some(&args.out),
-    )?)
+    let finished = Finished::new(whole, data, trials, thread_pool(processors())?);
+    let findings = Findings::new(finished, None);
+    let candidates =
+        findings.write(args.out, &findings.sifting(), |_| ControlFlow::Continue(()))?;
+    print(&candidates.to_string())
 }

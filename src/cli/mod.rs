@@ -1,15 +1,16 @@
-//! The command line.
+//! The command line, with one file for each command. A command parses its flags, calls the library
+//! or `deploy`, and prints.
 
 mod bench;
 mod demo;
 mod devices;
 mod install;
+mod isolated;
 mod logger;
 mod manual;
-mod memory;
 mod merge;
+mod output;
 mod probe;
-mod run_options;
 mod search;
 mod search_options;
 mod selftest;
@@ -22,16 +23,13 @@ mod validate;
 mod worker;
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
-use run_options::words;
-
-const RESUMABLE: &str = "interrupted; the same command carries on from the checkpoint";
+use crate::run_options::words;
 
 /// A Fast Folding Algorithm pulsar search for OpenCL and SIMD CPUs, standalone or under BOINC
 #[derive(Parser, Debug)]
@@ -71,21 +69,8 @@ enum Command {
     Probe(probe::Args),
 }
 
-/// The whole command line, for the man page and the completions.
-fn command() -> clap::Command {
-    Cli::command()
-}
-
-/// Writes `text` as it is to the standard output. A reader that has gone away is no error.
-fn print(text: &str) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to the standard output"),
-    }
-}
-
-/// Runs the program with this process's command line.
+/// Runs the `pulsefold` program with this process's command line. Unlike the rest of the library, it
+/// takes over the process: its logger, its signals and its standard streams.
 pub fn main() -> ExitCode {
     let line: Vec<OsString> = std::env::args_os().collect();
     let outcome = match options_from_client(line.get(1..).unwrap_or_default()) {
@@ -122,7 +107,7 @@ fn options_from_client(arguments: &[OsString]) -> Option<Vec<String>> {
     let is_other =
         |word: &String| word != "task" && (word == "help" || Command::has_subcommand(word));
     let asks = |word: &String| ["-h", "--help", "-V", "--version"].contains(&word.as_str());
-    // Beside other options, `-h` is more likely a slip for `-hp`.
+    // Beside other options, `-h` is more likely a typing mistake for `-hp`.
     let only_asks = words.iter().any(asks) && words.iter().all(|word| asks(word) || word == "task");
     if first.is_some_and(is_other) || only_asks {
         return None;
@@ -152,7 +137,7 @@ fn parse_and_run(line: Vec<OsString>) -> Result<()> {
         Command::Devices(args) => devices::run(args),
         Command::Selftest(args) => selftest::run(args),
         Command::Bench(args) => bench::run(args),
-        Command::Manual(args) => manual::run(args),
+        Command::Manual(args) => manual::run(args, Cli::command()),
         Command::Worker(args) => worker::run(args),
         Command::Probe(args) => probe::run(args),
     }

@@ -1,16 +1,14 @@
 //! The options that define a job, shared by `search` and `split`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, FromArgMatches, ValueEnum};
-
-use pulsefold_core::CheckedJob;
-use pulsefold_input::{Data, Flags, Outline, Preparation, Request, Span, allowed};
-use pulsefold_support::cancel::CancelFlag;
+use pulsefold_input::{Span, allowed};
 use pulsefold_support::text::{count, number};
+
+use crate::api::{Options, Plan, Source};
 
 const INPUT: &str = "Input";
 const PERIODS: &str = "Periods and peaks (as in rseek)";
@@ -84,10 +82,6 @@ pub struct SearchOptions {
     /// Bits in a stored sample: 1, 2, 4 or 8 [default: 8]
     #[arg(long, value_name = "BITS", value_parser = |word: &str| allowed::bits(count(word)?), help_heading = SIZE)]
     data_bits: Option<u32>,
-
-    /// Kept, so that headers are read and notes are given once.
-    #[arg(skip)]
-    outline: OnceLock<Outline>,
 }
 
 #[derive(Args, Debug)]
@@ -150,68 +144,45 @@ impl SearchOptions {
         )?)
     }
 
-    /// The job as far as the headers tell, without reading the samples: its hashes are zero, and a
-    /// filterbank still has its dead channels.
-    pub fn outline(&self) -> Result<CheckedJob> {
-        Ok(self.read_headers()?.job.clone())
-    }
-
-    /// Reads the files and makes the job. A filterbank is prepared into the new file `spool`,
-    /// which is also its task `data`; the caller removes it. Uses the current rayon pool.
-    pub fn load(&self, spool: &Path) -> Result<(CheckedJob, Data)> {
-        self.read_headers()?.load(spool, &CancelFlag::default())
-    }
-
-    fn read_headers(&self) -> Result<&Outline> {
-        if let Some(outline) = self.outline.get() {
-            return Ok(outline);
-        }
-        let outline = Outline::new(&self.request())?;
-        Ok(self.outline.get_or_init(|| outline))
-    }
-
-    fn request(&self) -> Request {
+    /// Reads the headers and checks the search.
+    pub fn plan(&self) -> Result<Plan> {
         let flags = &self.flags;
-        Request {
-            files: self.files.clone(),
-            format: self.format.map(|value| match value {
+        let options = Options {
+            format: self.format.map(|format| match format {
                 Format::Presto => pulsefold_input::Format::Presto,
                 Format::Sigproc => pulsefold_input::Format::Sigproc,
                 Format::Psrfits => pulsefold_input::Format::Psrfits,
             }),
             signed: (self.signed || self.unsigned).then_some(self.signed),
+            ifs: self.ifs.map(|ifs| match ifs {
+                Ifs::First => pulsefold_input::Ifs::First,
+                Ifs::Two => pulsefold_input::Ifs::Two,
+                Ifs::All => pulsefold_input::Ifs::All,
+            }),
             config: self.config.clone(),
-            flags: Flags {
-                period_min: flags.period_min,
-                period_max: flags.period_max,
-                bins_min: flags.bmin,
-                bins_max: flags.bmax,
-                smin: flags.smin,
-                wtsp: flags.wtsp,
-                rmed_width: flags.rmed_width,
-                rmed_minpts: flags.rmed_minpts,
-                clrad: flags.clrad,
-            },
-            dm: self.dm,
-            acc: self.acc,
-            zap: self.zap.clone(),
-            clip: self.clip,
+            period_min: flags.period_min,
+            period_max: flags.period_max,
+            bins_min: flags.bmin,
+            bins_max: flags.bmax,
+            smin: flags.smin,
+            wtsp: flags.wtsp,
+            rmed_width: flags.rmed_width,
+            rmed_minpts: flags.rmed_minpts,
+            clrad: flags.clrad,
             max_peaks: self.max_peaks,
             keep_harmonics: self.keep_harmonics,
-            preparation: Preparation {
-                ifs: self.ifs.map(|value| match value {
-                    Ifs::First => pulsefold_input::Ifs::First,
-                    Ifs::Two => pulsefold_input::Ifs::Two,
-                    Ifs::All => pulsefold_input::Ifs::All,
-                }),
-                mask: self.mask.clone(),
-                mask_channels: self.mask_channels.clone(),
-                mask_freqs: self.mask_freqs.clone(),
-                zero_dm: self.zero_dm,
-                downsample: self.downsample,
-                subbands: self.subbands,
-                bits: self.data_bits,
-            },
-        }
+            dm: self.dm,
+            acceleration: self.acc,
+            zap: self.zap.clone(),
+            mask: self.mask.clone(),
+            mask_channels: self.mask_channels.clone(),
+            mask_freqs: self.mask_freqs.clone(),
+            zero_dm: self.zero_dm,
+            clip: self.clip,
+            downsample: self.downsample,
+            subbands: self.subbands,
+            data_bits: self.data_bits,
+        };
+        Ok(Source::files(&self.files).plan(&options)?)
     }
 }

@@ -1,10 +1,12 @@
 //! `pulsefold selftest`.
 
 use anyhow::Result;
+use pulsefold_engine::self_test;
 
-use super::run_options::RunOptions;
+use super::isolated::{Opened, on_each_target};
+use super::output::print;
 use crate::exit::Exit;
-use pulsefold_engine as engine;
+use crate::run_options::RunOptions;
 
 /// Check a device against the reference engine
 ///
@@ -21,24 +23,26 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    args.run.isolated(|backend, name| {
-        super::print(&format!("{name}\n"))?;
-        let mut failed = 0;
-        let threads = std::sync::Arc::new(
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(rayon::current_num_threads())
-                .build()?,
-        );
-        engine::self_test(backend, &threads, args.rounds, |path, outcome| {
-            failed += usize::from(outcome.is_err());
-            let verdict =
-                outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".to_owned());
-            // The exit code tells the outcome even if nobody reads this.
-            let _ = super::print(&format!("  {path}: {verdict}\n"));
-        });
-        match failed {
-            0 => Ok(()),
-            _ => Err(Exit::Device.error(format!("{name} failed the self-test"))),
-        }
-    })
+    on_each_target(
+        &args.run,
+        |Opened {
+             name,
+             backend,
+             threads,
+         }| {
+            print(&format!("{name}\n"))?;
+            let mut failed = 0;
+            self_test(backend, threads, args.rounds, |path, outcome| {
+                failed += usize::from(outcome.is_err());
+                let verdict =
+                    outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".to_owned());
+                // The exit code tells the outcome even if nobody reads this.
+                let _ = print(&format!("  {path}: {verdict}\n"));
+            });
+            match failed {
+                0 => Ok(()),
+                _ => Err(Exit::Device.error(format!("{name} failed the self-test"))),
+            }
+        },
+    )
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::DecimalBytes;
+use pulsefold_support::cancel::CancelFlag;
 
+use super::output::print;
 use super::search_options::SearchOptions;
 use crate::deploy::kit::{self, Slot};
 use crate::deploy::partition::Trials;
@@ -14,7 +16,7 @@ use pulsefold_core::WorkUnit;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
 
 /// The connection that download times are quoted for: 10 Mbit/s.
-const LINK_BYTES_PER_SECOND: f64 = 1.25e6;
+const DOWNLOAD_BYTES_PER_SECOND: f64 = 1.25e6;
 
 /// Cut a search into tasks for BOINC or a cluster
 ///
@@ -80,10 +82,10 @@ fn reference(text: &str) -> Result<Reference, &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     // What the headers can refuse is refused before a folder is made or a sample is read.
-    let outline = args.search.outline()?;
-    task_count(&args, &split::trials_of(&outline))?;
+    let outline = args.search.plan()?.outline;
+    task_count(&args, &split::trials_of(&outline.job))?;
     let staging = Staging::new(&args.out)?;
-    let (job, data) = args.search.load(&staging.spool())?;
+    let (job, data) = outline.load(&staging.spool(), &CancelFlag::default())?;
     let whole = WorkUnit::whole(job);
     let trials = split::trials_of(&whole.job);
     let count = task_count(&args, &trials)?;
@@ -108,7 +110,7 @@ pub fn run(args: Args) -> Result<()> {
     let split =
         write().with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
     staging.commit(&split.manifest)?;
-    super::print(&summary(&args, &split, &trials)?)
+    print(&summary(&args, &split, &trials)?)
 }
 
 fn task_count(args: &Args, trials: &Trials) -> Result<usize> {
@@ -126,7 +128,7 @@ fn task_count(args: &Args, trials: &Trials) -> Result<usize> {
     Ok(count)
 }
 
-/// Compute time against download size.
+/// Sets the time that a task computes against the size of its download.
 fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
     let count = split.demands.len();
     let operations = || split.demands.iter().map(|demand| demand.operations);
@@ -136,7 +138,7 @@ fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
     let stored: u64 = split.data_files.iter().map(|file| file.bytes).sum();
     let files = split.data_files.len();
     let download = stored / files as u64;
-    let download_seconds = download as f64 / LINK_BYTES_PER_SECOND;
+    let download_seconds = download as f64 / DOWNLOAD_BYTES_PER_SECOND;
 
     let mut text = String::new();
     let folder = args

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::install::Target;
+use super::output::print;
 use crate::deploy::install;
 
 /// Undo `install`
@@ -17,5 +18,5 @@ pub struct Args {
 
 pub fn run(Args { target }: Args) -> Result<()> {
     let attempt = || install::uninstall(&target.find()?, target.force)?.carry_out(target.dry_run);
-    super::print(&attempt().map_err(install::with_access_hint)?)
+    print(&attempt().map_err(install::with_access_hint)?)
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::output::print;
 use crate::deploy::manifest::{self, DATA, WORK_UNIT};
 use crate::deploy::validate::{self, invalid};
 use crate::exit::Exit;
@@ -73,5 +74,5 @@ pub fn run(args: Args) -> Result<()> {
             });
         }
     }
-    super::print(&format!("valid: {}\n", checks.join("; ")))
+    print(&format!("valid: {}\n", checks.join("; ")))
 }

@@ -7,16 +7,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use pulsefold_opencl::process::{self, Launcher};
+use pulsefold_support::text;
 
-use super::Target;
 use super::protocol::{self, Blame, Order, Report};
-use pulsefold_opencl::process;
+use crate::error::ErrorKind;
+use crate::runner::Target;
 
-/// A talkative driver must not fill the disk, nor push the report out of BOINC's 63 KiB.
+/// How much of what a driver prints is logged. More could fill the disk, or push our own messages
+/// out of the 63 KiB of a task's log that a BOINC client sends.
 const STRAY_BYTES_SHOWN: u64 = 8 << 10;
 const STRAY_LINES_SHOWN: usize = 50;
 
-/// What the worker with this serial number said; `None` when it will say no more.
+/// A report from the worker with this serial number, or `None` once its output has closed.
 pub type Event = (u64, Option<Report>);
 
 /// A running worker, which is killed when this is dropped. No method waits on its pipes.
@@ -26,16 +29,22 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(target: &Target, serial: u64, events: Sender<Event>) -> Result<Worker> {
-        let mut command = process::Launcher::ThisProgram
-            .command()
-            .context("cannot find this program's file")?;
+    /// Starts a worker on `target`. Its reports arrive on `events`, marked with `serial`.
+    pub fn start(
+        launcher: &Launcher,
+        target: &Target,
+        serial: u64,
+        events: Sender<Event>,
+    ) -> Result<Worker> {
+        let failed =
+            |error| ErrorKind::Worker.error(format!("cannot start a worker process: {error}"));
+        let mut command = launcher.command().map_err(failed)?;
         command.arg("worker");
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped());
         command.stderr(Stdio::piped());
         target.confine(&mut command);
-        let mut child = process::spawn(&mut command).context("cannot start a worker process")?;
+        let mut child = process::spawn(&mut command).map_err(failed)?;
         let mut input = child.stdin.take().expect("piped");
         let output = child.stdout.take().expect("piped");
         let stray = child.stderr.take().expect("piped");
@@ -53,7 +62,7 @@ impl Worker {
         Ok(worker)
     }
 
-    /// Queues an order. If the worker is dead, the end of its reports says so.
+    /// Queues an order. A dead worker is no error here: it shows when its reports end.
     pub fn send(&self, order: &Order) -> Result<()> {
         let line = protocol::encode(order).context("cannot pass the job to a worker")?;
         if let Some(orders) = &self.orders {
@@ -82,7 +91,8 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         if self.orders.take().is_none() {
-            // Time for a launch in flight to end: some drivers take a kill in mid-kernel badly.
+            // A dismissed worker gets time to finish its launch, because some drivers misbehave if a
+            // process is killed while its kernel runs.
             self.wait(Duration::from_millis(80));
         }
         let _ = self.child.kill();
@@ -91,6 +101,7 @@ impl Drop for Worker {
     }
 }
 
+/// Passes on the worker's reports until its output closes.
 fn listen(output: impl Read, serial: u64, events: &Sender<Event>) {
     let mut output = BufReader::with_capacity(1 << 16, output);
     let mut line = Vec::new();
@@ -113,7 +124,7 @@ fn relay(stray: impl Read) {
     let lines = (&mut stray).take(STRAY_BYTES_SHOWN).split(b'\n');
     for line in lines.take(STRAY_LINES_SHOWN) {
         let Ok(line) = line else { return };
-        let line = String::from_utf8_lossy(&line);
+        let line = text::decode(&line);
         if !line.trim().is_empty() {
             log::info!("worker: {}", line.trim_end());
         }

@@ -5,10 +5,11 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::Target;
-use super::policy::Caution;
 use pulsefold_opencl::Profile;
 use pulsefold_support::files;
+
+use super::policy::Caution;
+use crate::runner::Target;
 
 const CAUTION: &str = "caution";
 const FAILURES_FILE: &str = "failures-1";
@@ -21,6 +22,7 @@ pub struct Failures {
 }
 
 impl Failures {
+    /// The failures that are on record in the cache folder of these targets.
     pub fn of(targets: &[Target]) -> Failures {
         let mut devices = targets.iter().filter_map(|target| target.device.as_ref());
         let folder = devices.find_map(|(_, settings)| settings.cache_dir.as_ref());
@@ -30,7 +32,7 @@ impl Failures {
         }
     }
 
-    /// Seconds since each failure.
+    /// Seconds since each failure, with those that other tasks have recorded meanwhile.
     pub fn ages(&mut self) -> Vec<f64> {
         let stored = self.file.as_ref().map(std::fs::read_to_string);
         let stored = stored.and_then(Result::ok).unwrap_or_default();
@@ -45,6 +47,7 @@ impl Failures {
         self.times.iter().map(age).collect()
     }
 
+    /// Records a failure that has just happened.
     pub fn record(&mut self) {
         self.times.push(now());
         self.ages();
@@ -68,12 +71,14 @@ fn profile(target: &Target) -> Option<Profile> {
     Some(Profile::of(settings.cache_dir.as_deref(), id))
 }
 
+/// The caution that is remembered for the target's model and driver.
 pub fn caution(target: &Target) -> Caution {
     let stored = profile(target).and_then(|profile| profile.recall(CAUTION));
     let caution = stored.and_then(|text| serde_json::from_str(&text).ok());
     caution.unwrap_or_default()
 }
 
+/// Changes the remembered caution. The CPU engine has none.
 pub fn change_caution(target: &Target, change: impl FnOnce(Caution) -> Caution) {
     let old = caution(target);
     let new = change(old);

@@ -1,15 +1,17 @@
 //! What to do when a device fails: plain data and pure functions.
 //!
-//! A reset, a crash, a hang and a wrong answer count alike, since a reset can look like any.
+//! A driver reset can show as an error, a crash, a hang or a wrong answer, so all four count alike.
 
 use serde::{Deserialize, Serialize};
 
 /// A device is given up after this many failures with no progress between them.
 pub const MAX_FAILURES: u32 = 10;
 
-/// Windows stops the machine if five resets in a minute are followed by another.
+/// The most GPU failures that are risked in a minute. Windows stops the whole computer at the sixth
+/// driver reset within a minute.
 const FAILURES_PER_WINDOW: usize = 3;
 
+/// How long to wait after a failure, and who does the waiting.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     /// Seconds of the first temporary exit. Every other pause is in proportion to it.
@@ -18,6 +20,7 @@ pub struct Policy {
     pub can_postpone: bool,
 }
 
+/// What to do about one failure.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Response {
     /// Start a new worker after this many seconds.
@@ -28,7 +31,7 @@ pub enum Response {
 }
 
 impl Policy {
-    /// The answer to the `failures`-th failure in a row, of a device or else of the CPU engine.
+    /// The response to failure number `failures` in a row, on a device or on the CPU engine.
     pub fn respond(&self, failures: u32, on_device: bool) -> Response {
         let failures_so_far = f64::from(failures);
         if failures >= MAX_FAILURES {
@@ -44,7 +47,8 @@ impl Policy {
 
     /// Seconds to keep off every GPU, given how many seconds ago this computer's failures were.
     ///
-    /// The pause of one task would not do: the client fills it with the next task in its queue.
+    /// This counts the failures of all tasks. Pausing only the task that failed would not slow the
+    /// resets, because the client starts the next task in its queue meanwhile.
     pub fn cooling_time(&self, mut ages: Vec<f64>) -> f64 {
         let window = 2.0 * self.delay;
         ages.sort_by(f64::total_cmp);
@@ -53,7 +57,8 @@ impl Policy {
     }
 }
 
-/// How far a device steps down from its launch budget and its best kernels.
+/// How gently a device is driven after failures. Each level shortens its launches, and every second
+/// level uses simpler kernels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Caution {
     pub level: u32,
@@ -63,7 +68,7 @@ pub struct Caution {
 
 impl Caution {
     const SECONDS_PER_LEVEL: f64 = 3600.0;
-    /// Lets a device recover that only ever runs short searches.
+    /// A run counts for at least this long, so that a device which only runs short searches recovers.
     const LEAST_CREDIT_PER_RUN: f64 = 300.0;
 
     pub fn after_failure(self) -> Caution {

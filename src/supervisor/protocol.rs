@@ -3,27 +3,29 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
-use super::Target;
-use pulsefold_core::job::Job;
+use pulsefold_core::CheckedJob;
 use pulsefold_core::result::TrialResult;
 use pulsefold_engine::{Timings, TrialState};
 use pulsefold_input::Data;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-/// Begins every message, to tell it from what a library printed before the worker took its pipe.
+use crate::runner::Target;
+
+/// The byte that begins every message. It tells a message from whatever a library printed on the
+/// worker's standard output before the worker could redirect that.
 const MARK: u8 = 0x1e;
 
+/// A message from the supervisor to a worker.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// Comes first, with the name of a `log::LevelFilter`. Answered by [`Report::Ready`].
     Open(Box<Target>, String),
     /// Comes before any assignment.
     Load {
-        job: Box<Job>,
+        job: Box<CheckedJob>,
         data: Data,
-        unit_seconds: f64,
+        chunk_seconds: f64,
     },
     /// Answered by [`Report::Idle`].
     Assign(Assignment),
@@ -31,18 +33,21 @@ pub enum Order {
     Resume,
 }
 
+/// The work that a worker is given at one time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Assignment {
+    /// Finish these trials, each from its state.
     Trials(Vec<(usize, TrialState)>),
     /// Write the periodogram of the first trial to this file.
     Periodogram(OsString),
 }
 
+/// A message from a worker to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// The engine is open, and that took this many seconds.
     Ready(f64),
-    /// A sign of life.
+    /// Sent ten times a second, to show that the worker is alive.
     Beat {
         cpu_seconds: f64,
     },
@@ -50,10 +55,11 @@ pub enum Report {
     Finished(usize, TrialResult),
     /// A trial has passed its audit.
     Audited,
+    /// The assignment is done.
     Idle(Timings),
     /// The name of a `log::Level`, and the text.
     Log(String, String),
-    /// The worker's last word.
+    /// The worker has failed for this cause, and is about to end.
     Failed(Blame, String),
 }
 

@@ -1,13 +1,14 @@
 //! Sharing trials among devices whose speeds are not known in advance.
 
-/// How many of the `waiting` trials a lane takes, given how many it has `done` and all have.
+/// How many of the `waiting` trials one of `targets` targets takes next, given how many it has
+/// `done` and how many all have done together.
 ///
-/// An assignment has a cost of its own and is never taken back, so they start small, grow with what
-/// a lane has shown, and shrink again towards the end.
-pub fn batch_size(waiting: usize, lanes: usize, done: usize, done_by_all: usize) -> usize {
-    match (lanes, done) {
+/// An assignment has a cost of its own and is never taken back, so they start small, grow with the
+/// speed that a target has shown, and shrink again towards the end.
+pub fn assignment_size(waiting: usize, targets: usize, done: usize, done_by_all: usize) -> usize {
+    match (targets, done) {
         (1, _) => waiting,
-        (_, 0) => waiting.div_ceil(256 * lanes),
+        (_, 0) => waiting.div_ceil(256 * targets),
         _ => (waiting * done).div_ceil(2 * done_by_all).min(8 * done),
     }
 }
@@ -18,22 +19,24 @@ mod tests {
 
     /// The time that `trials` take on devices with these seconds a trial, and the assignments made.
     fn simulate(trials: usize, paces: &[f64]) -> (f64, usize) {
-        // When each lane will be free, and the trials that it has been given.
-        let mut lanes = vec![(0.0, 0); paces.len()];
+        // When each target will be free, and the trials that it has been given.
+        let mut targets = vec![(0.0, 0); paces.len()];
         let (mut waiting, mut assignments) = (trials, 0);
         while waiting > 0 {
-            let next = (0..lanes.len()).min_by(|&a, &b| f64::total_cmp(&lanes[a].0, &lanes[b].0));
+            let next =
+                (0..targets.len()).min_by(|&a, &b| f64::total_cmp(&targets[a].0, &targets[b].0));
             let next = next.unwrap();
-            let (now, done) = lanes[next];
-            let done_by = |i: usize| lanes[i].1 - ((lanes[i].0 - now) / paces[i]).ceil() as usize;
-            let all = (0..lanes.len()).map(done_by).sum();
-            let count = batch_size(waiting, lanes.len(), done, all);
-            lanes[next] = (now + count as f64 * paces[next], done + count);
+            let (now, done) = targets[next];
+            let done_by =
+                |i: usize| targets[i].1 - ((targets[i].0 - now) / paces[i]).ceil() as usize;
+            let all = (0..targets.len()).map(done_by).sum();
+            let count = assignment_size(waiting, targets.len(), done, all);
+            targets[next] = (now + count as f64 * paces[next], done + count);
             waiting -= count;
             assignments += 1;
         }
         (
-            lanes.iter().map(|lane| lane.0).fold(0.0, f64::max),
+            targets.iter().map(|target| target.0).fold(0.0, f64::max),
             assignments,
         )
     }

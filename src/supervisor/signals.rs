@@ -35,6 +35,7 @@ pub fn catch() {
     }
 }
 
+/// Whether such a signal has come.
 pub fn caught() -> bool {
     CAUGHT.load(Ordering::Relaxed) != 0
 }
@@ -50,8 +51,8 @@ pub fn yield_to_caught() {
     }
 }
 
-/// For a worker. Terminals and service managers signal every process of a group, and a worker
-/// that died of that would look like a device failure.
+/// Makes a worker ignore those signals. Terminals and service managers signal every process of a
+/// group, and a worker that died of that would look like a device failure.
 pub fn leave_to_supervisor() {
     set(libc::SIGINT, libc::SIG_IGN);
     set(libc::SIGTERM, libc::SIG_IGN);

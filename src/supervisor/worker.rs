@@ -11,21 +11,21 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use pulsefold_core::result::{TrialResult, snr_of};
+use pulsefold_engine::{Observer, Periodogram, Search, TrialState};
+use pulsefold_formats::npz;
+use pulsefold_opencl::{Fault, process};
+use pulsefold_support::files;
 
 use super::protocol::{self, Assignment, Blame, Order, Report};
 use super::signals;
-use pulsefold_core::job::Job;
-use pulsefold_core::result::{SCORE_ONE, TrialResult};
-use pulsefold_engine::{self as engine, Observer, TrialState};
-use pulsefold_formats::npz;
-use pulsefold_opencl::process;
-use pulsefold_opencl::{self as devices, Fault};
-use pulsefold_support::files;
+use crate::runner::thread_pool;
 
+/// How often the worker shows that it is alive.
 const BEAT: Duration = Duration::from_millis(100);
 
 /// The worker's end of its pipes. It is global because the logger and the panic hook are.
-static LINK: Link = Link {
+static REPORTER: Reporter = Reporter {
     reports: OnceLock::new(),
     unsent: Mutex::new(BTreeMap::new()),
     paused: AtomicBool::new(false),
@@ -35,18 +35,21 @@ static LINK: Link = Link {
     busy: AtomicBool::new(false),
 };
 
-struct Link {
+struct Reporter {
     reports: OnceLock<Mutex<File>>,
     /// The latest state of each trial. States can be large and frequent, so they go with the beats.
     unsent: Mutex<BTreeMap<usize, TrialState>>,
     paused: AtomicBool,
+    /// Held to change `paused` or to wait for `resumed`.
     gate: Mutex<()>,
     resumed: Condvar,
     on_device: AtomicBool,
+    /// Whether an assignment is in hand.
     busy: AtomicBool,
 }
 
-impl Link {
+impl Reporter {
+    /// Sends a report, or ends the process if the supervisor has gone.
     fn send(&self, report: &Report) {
         let sent = protocol::encode(report).is_ok_and(|line| {
             self.reports.get().is_some_and(|pipe| {
@@ -63,6 +66,7 @@ impl Link {
         self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Sends the latest states and a sign of life.
     fn beat(&self) {
         let states = std::mem::take(&mut *self.unsent());
         for (trial, state) in states {
@@ -72,7 +76,8 @@ impl Link {
         self.send(&Report::Beat { cpu_seconds });
     }
 
-    /// Leaves without unwinding: after a reset, releasing a handle can hang or crash.
+    /// Reports a failure and ends the process without unwinding, because releasing an OpenCL handle
+    /// after a reset can hang or crash.
     fn fail(&self, blame: Blame, cause: String) -> ! {
         self.beat();
         self.send(&Report::Failed(blame, cause));
@@ -86,7 +91,7 @@ impl Link {
     }
 }
 
-impl Observer for Link {
+impl Observer for Reporter {
     fn pause_point(&self) {
         if self.paused.load(Ordering::Relaxed) {
             let gate = self.gate.lock().unwrap_or_else(PoisonError::into_inner);
@@ -108,7 +113,8 @@ impl Observer for Link {
         self.send(&Report::Audited);
     }
 
-    /// A wrong answer is told at once, or a crash or a hang in another lane could bury it.
+    /// A wrong answer is reported at once. If another engine thread crashed or hung first, the
+    /// supervisor would never learn that it must withdraw the unconfirmed work.
     fn failed(&self, error: &anyhow::Error) {
         if blame_for(error) == Blame::WrongAnswer {
             self.fail(Blame::WrongAnswer, format!("{error:#}"));
@@ -116,7 +122,7 @@ impl Observer for Link {
     }
 }
 
-impl log::Log for Link {
+impl log::Log for Reporter {
     fn enabled(&self, metadata: &log::Metadata) -> bool {
         metadata.target().starts_with("pulsefold")
     }
@@ -135,17 +141,18 @@ impl log::Log for Link {
 pub fn serve() -> Result<()> {
     let start = Instant::now();
     let reports = process::private_stdout().context("the worker has no standard output")?;
-    let _ = LINK.reports.set(Mutex::new(reports));
-    let _ = log::set_logger(&LINK);
+    let _ = REPORTER.reports.set(Mutex::new(reports));
+    let _ = log::set_logger(&REPORTER);
     signals::leave_to_supervisor();
     std::panic::set_hook(Box::new(|panic| {
-        // A panic over a driver may well be the driver's doing. On the CPU it would only recur.
-        let blame = match LINK.on_device.load(Ordering::Relaxed) {
+        // With a driver loaded, a panic may be the driver's doing, so a new worker is worth a try.
+        // On the CPU it would only happen again.
+        let blame = match REPORTER.on_device.load(Ordering::Relaxed) {
             true => Blame::Device,
             false => Blame::Job,
         };
         let cause = format!("internal error: the worker {panic}");
-        LINK.fail(blame, cause.replace('\n', " "))
+        REPORTER.fail(blame, cause.replace('\n', " "))
     }));
 
     let (queue, orders) = mpsc::channel();
@@ -153,7 +160,7 @@ pub fn serve() -> Result<()> {
     thread::spawn(|| {
         loop {
             thread::sleep(BEAT);
-            LINK.beat();
+            REPORTER.beat();
         }
     });
 
@@ -162,51 +169,45 @@ pub fn serve() -> Result<()> {
     };
     log::set_max_level(level.parse().unwrap_or(log::LevelFilter::Info));
     if target.device.is_some() {
-        LINK.on_device.store(true, Ordering::Relaxed);
-        devices::watch(|fault: Fault| LINK.fail(Blame::Device, fault.to_string()));
+        REPORTER.on_device.store(true, Ordering::Relaxed);
+        pulsefold_opencl::watch(|fault: Fault| REPORTER.fail(Blame::Device, fault.to_string()));
     }
-    let backend = match target.open() {
-        Ok(backend) => backend,
-        Err(error) => LINK.fail(Blame::Setup, format!("{error:#}")),
-    };
-    LINK.send(&Report::Ready(start.elapsed().as_secs_f64()));
+    // The threads start second, so that they inherit the pinning and priority that `open` sets.
+    let open = || anyhow::Ok((target.open()?, thread_pool(target.threads)?));
+    let (backend, threads) =
+        open().unwrap_or_else(|error| REPORTER.fail(Blame::Setup, format!("{error:#}")));
+    REPORTER.send(&Report::Ready(start.elapsed().as_secs_f64()));
 
     let Order::Load {
         job,
         data,
-        unit_seconds,
+        chunk_seconds,
     } = orders.recv()?
     else {
         bail!("the worker was not given a job");
     };
-    let job = pulsefold_core::CheckedJob::new(Job::clone(&job))?;
-    let threads = std::sync::Arc::new(
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(rayon::current_num_threads())
-            .build()?,
-    );
-    let search = engine::Search {
+    let search = Search {
         backend: &backend,
         job: &job,
         samples: &data,
         threads: &threads,
     };
     while let Order::Assign(assignment) = orders.recv()? {
-        LINK.busy.store(true, Ordering::Relaxed);
-        LINK.pause_point();
+        REPORTER.busy.store(true, Ordering::Relaxed);
+        REPORTER.pause_point();
         let outcome = match assignment {
-            Assignment::Trials(trials) => search.run(trials, unit_seconds, &LINK),
+            Assignment::Trials(trials) => search.run(trials, chunk_seconds, &REPORTER),
             Assignment::Periodogram(path) => {
                 save_periodogram(search, Path::new(&path)).map(|()| Vec::new())
             }
         };
-        LINK.busy.store(false, Ordering::Relaxed);
+        REPORTER.busy.store(false, Ordering::Relaxed);
         match outcome {
             Ok(timings) => {
-                LINK.beat();
-                LINK.send(&Report::Idle(timings));
+                REPORTER.beat();
+                REPORTER.send(&Report::Idle(timings));
             }
-            Err(error) => LINK.fail(blame_for(&error), format!("{error:#}")),
+            Err(error) => REPORTER.fail(blame_for(&error), format!("{error:#}")),
         }
     }
     bail!("the worker was given an order out of turn")
@@ -223,17 +224,17 @@ fn blame_for(error: &anyhow::Error) -> Blame {
     }
 }
 
-/// Acts at once on what cannot wait for the assignment in hand, and queues the rest.
+/// Reads the orders. Suspending and resuming take effect at once, and the rest are queued.
 fn take_orders(queue: &Sender<Order>) -> ! {
     let mut input = std::io::stdin().lock();
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
         match protocol::decode(&line) {
             Ok(None) => {}
-            Ok(Some(Order::Suspend)) => LINK.pause(true),
-            Ok(Some(Order::Resume)) => LINK.pause(false),
+            Ok(Some(Order::Suspend)) => REPORTER.pause(true),
+            Ok(Some(Order::Resume)) => REPORTER.pause(false),
             Ok(Some(order)) => drop(queue.send(order)),
-            Err(error) => LINK.fail(
+            Err(error) => REPORTER.fail(
                 Blame::Job,
                 format!("the worker's order is garbled: {error}"),
             ),
@@ -241,22 +242,21 @@ fn take_orders(queue: &Sender<Order>) -> ! {
         line.clear();
     }
     // The supervisor is done with us, or dead. Let the device finish what it has been given.
-    if LINK.on_device.load(Ordering::Relaxed) && LINK.busy.load(Ordering::Relaxed) {
-        LINK.pause(true);
+    if REPORTER.on_device.load(Ordering::Relaxed) && REPORTER.busy.load(Ordering::Relaxed) {
+        REPORTER.pause(true);
         thread::sleep(Duration::from_millis(40));
     }
     process::exit_now(0)
 }
 
-fn save_periodogram(search: engine::Search, path: &Path) -> Result<()> {
-    let engine::Periodogram {
+fn save_periodogram(search: Search, path: &Path) -> Result<()> {
+    let Periodogram {
         periods,
         foldbins,
         widths,
         scores,
     } = search.periodogram(0, 0)?;
-    let snr = |&score: &i32| (f64::from(score) / f64::from(SCORE_ONE)) as f32;
-    let snrs: Vec<f32> = scores.iter().map(snr).collect();
+    let snrs: Vec<f32> = scores.into_iter().map(|s| snr_of(s) as f32).collect();
     files::write_atomic_with(path, |out| {
         npz::write_periodogram(out, &periods, &foldbins, &widths, &snrs)
     })

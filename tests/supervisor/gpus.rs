@@ -56,6 +56,20 @@ fn a_gpu_carries_on_from_the_cpus_checkpoint_with_the_option_files_settings() {
 }
 
 #[test]
+fn verbosity_under_a_heading_is_for_that_vendor_alone() {
+    let Some(vendors) = Vendors::new() else {
+        return;
+    };
+    vendors.add("amd", Card::radeon_rv770());
+    for (options, is_verbose) in [("[NVIDIA]\n-v", false), ("[ATI]\n-v\n[NVIDIA]\n-q", true)] {
+        let scratch = BRIEF.task_folder();
+        scratch.write("pulsefold_cmdline.txt", options);
+        let ran = Ran::from(&mut command(&scratch, &vendors, "task")).ok();
+        assert_eq!(ran.stderr.contains("debug: "), is_verbose, "{}", ran.stderr);
+    }
+}
+
+#[test]
 fn a_frozen_worker_is_replaced_and_only_workers_load_the_driver() {
     let Some(vendors) = Vendors::new() else {
         return;

@@ -158,7 +158,7 @@ fn a_terminated_task_saves_and_is_started_again() {
 }
 
 #[test]
-fn slips_in_options_are_warnings() {
+fn mistakes_in_options_are_warnings() {
     let slot = Slot::new(&BRIEF);
     let text = "\u{feff}\u{2013}ffa_blok 2048 -unroll 10\r\n[cpu]\r\n-threads 3\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -52,6 +52,7 @@ pub struct Request {
 
 /// A format of input files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// A PRESTO time series: an `.inf` file and its `.dat`.
     Presto,
@@ -107,6 +108,7 @@ pub struct Preparation {
 
 /// Which IFs or polarisations make the total intensity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ifs {
     /// The first alone, as for Stokes I, Q, U, V.
     First,

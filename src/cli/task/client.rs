@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use boinc_api::{State, Task};
 
-use crate::cli::run_options::SaveOptions;
-use crate::supervisor::{Host, Request, signals};
+use crate::run_options::SaveOptions;
+use crate::runner::{Host, Request};
+use crate::supervisor::signals;
 
+/// Passes the BOINC client's wishes to the run, and the run's progress to the client.
 pub struct Client<'a> {
     task: &'a Task,
     checkpoint_period: Option<f64>,
@@ -51,7 +53,8 @@ impl Host for Client<'_> {
     }
 
     fn checkpointed(&mut self) {
-        // The file is written already: nothing but this thread could have stopped that.
+        // `Task::checkpoint` keeps a quit from cutting a write short. That is not needed here, since
+        // this thread both writes the file and obeys a quit, so the call only tells the client.
         let Ok(()) = self.task.checkpoint(|| Ok::<(), Infallible>(()));
     }
 }

@@ -3,29 +3,25 @@
 mod client;
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use boinc_api::{InitData, Message, Task};
-
-use super::logger;
-use super::memory::Memory;
-use super::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
-use super::terminal::Terminal;
-use crate::exit::Exit;
-use crate::supervisor::{self, Errand, Halt, Host, Ledger, Work, signals};
-use client::Client;
-use pulsefold_core::WorkUnit;
 use pulsefold_engine::Isa;
-use pulsefold_input::Data;
-use pulsefold_support::files;
-use pulsefold_support::text::{self, counted};
+use pulsefold_opencl::process::Launcher;
+use pulsefold_support::text::counted;
+
+use self::client::Client;
+use super::logger;
+use super::terminal::{RESUMABLE, Terminal};
+use crate::deploy::manifest::{DATA, RESULT, WORK_UNIT, read_work_unit};
+use crate::exit::Exit;
+use crate::pipeline::{Input, Pipeline, Processes};
+use crate::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
+use crate::runner::{Halt, Host, Watcher};
+use crate::supervisor::signals;
 
 const CHECKPOINT: &str = "checkpoint";
-const MAX_WORK_UNIT_BYTES: u64 = 256 << 20;
-/// Seconds to wait for what only the volunteer can put right. The client allows 100 such waits.
-const LONG_WAIT: f64 = 600.0;
 
 /// Run the work unit in this folder: read workunit.xml and data, write result
 ///
@@ -40,14 +36,20 @@ pub struct Args {
     save: SaveOptions,
 }
 
-/// Runs a task whose options come from a client, so that a slip in them must not fail it.
+/// Runs a task whose options come from a client, where a mistake in them must not fail it.
 pub fn run_leniently(options: &[String]) -> Result<()> {
     // A task without a log is better than no task.
     let _ = boinc_api::redirect_stderr();
-    run(words::read_leniently(options, "command line"))
+    run(words::read_leniently(
+        options,
+        "command line",
+        words::set_verbosity,
+    ))
 }
 
 pub fn run(args: Args) -> Result<()> {
+    // A client has *launched* the task if its init_data.xml is here. The task is *attached* if it also
+    // reaches that client's shared memory, and standalone if not.
     let launched = InitData::exists_in(".");
     let task = match boinc_api::Options::new().start() {
         Ok(task) => task,
@@ -58,14 +60,18 @@ pub fn run(args: Args) -> Result<()> {
         }
         Err(error) => return Err(error.into()),
     };
-    let outcome = match task.is_standalone() {
-        true => compute(&task, launched, args.run, &mut Terminal::new(&args.save)),
-        false => compute(
+    let outcome = if task.is_standalone() {
+        let mut terminal = Terminal::new(args.save.exit_after);
+        let mut watch = |status| terminal.update(status);
+        let mut host = Watcher::of_search(&mut watch, args.save.checkpoint_period);
+        compute(&task, launched, args.run, &mut host)
+    } else {
+        compute(
             &task,
             launched,
             args.run,
             &mut Client::new(&task, &args.save),
-        ),
+        )
     };
 
     let halt = match outcome {
@@ -95,11 +101,12 @@ pub fn run(args: Args) -> Result<()> {
             boinc_api::Halt::retry(Duration::from_secs_f64(seconds), message)
         }
         Halt::Asked if task.is_standalone() => {
-            return Err(Exit::Interrupted.error(super::RESUMABLE));
+            return Err(Exit::Interrupted.error(RESUMABLE));
         }
         Halt::Asked => match task.state() {
             boinc_api::State::Stopping(stop) => stop.into(),
-            // Our own exit code for a signal would fail the task for good.
+            // A signal stopped the run. The client restarts a task that dies of a signal, but would
+            // fail it for good if it left with our exit code for an interruption.
             _ => {
                 drop(task);
                 signals::yield_to_caught();
@@ -110,15 +117,16 @@ pub fn run(args: Args) -> Result<()> {
     task.end(Err(ending)).now()
 }
 
+/// Runs the work unit in the current folder, and writes its result.
 fn compute(
     task: &Task,
     launched: bool,
-    mut run: RunOptions,
+    options: RunOptions,
     host: &mut dyn Host,
 ) -> Result<(), Halt> {
     let start = Instant::now();
     let attached = !task.is_standalone();
-    // Projects publish the report. Standalone, a good run is quiet.
+    // Projects publish a task's log, so it says what ran where. A standalone run that goes well is quiet.
     let report = |line: String| match launched {
         true => logger::line(&line),
         false => log::debug!("{line}"),
@@ -130,57 +138,30 @@ fn compute(
         "pulsefold {version} on {os} {processor} with {vectors}"
     ));
 
-    let place = place_of(task, launched);
-    supervisor::use_threads(run.threads(&place))?;
-    let unit = Arc::new(read_work_unit(&resolve("workunit.xml")?)?);
-    let (data_path, result_path) = (resolve("data")?, resolve("result")?);
-    let memory = Memory::of_this_computer();
-    run.fit_threads(&place, |threads| memory.is_free_for(&unit.job, threads));
-    memory.check(&unit.job, run.threads(&place))?;
-
-    // The data is checked while the devices are probed and opened.
-    let checking = {
-        let unit = Arc::clone(&unit);
-        Errand::start(move || Data::open_task(&unit.job, &data_path))
-    };
-    let choice = match Errand::start(move || run.choose(&place)).finish(host) {
-        Err(Halt::Failed(why)) if attached => return Err(wait_for_volunteer(&why)),
-        choice => choice?,
-    };
-    for target in &choice.targets {
-        report(format!(
-            "{} on {}",
-            counted(unit.trials.len(), "trial", "trials"),
-            target.description
-        ));
-    }
-    let mut crew = choice.into_crew(attached);
-    let mut ledger = Ledger::open(&unit, Some(Path::new(CHECKPOINT)));
-    crew.recall_failures(&ledger)?;
-    crew.start_workers()?;
-    let data = checking.finish(host)?;
-
-    let work = Work {
-        job: &unit.job,
-        data: &data,
+    let unit_path = resolve(WORK_UNIT)?;
+    check_present(&unit_path)?;
+    let unit = Box::new(read_work_unit(&unit_path)?);
+    let (data, result_path) = (resolve(DATA)?, resolve(RESULT)?);
+    let trials = counted(unit.trials.len(), "trial", "trials");
+    let pipeline = Pipeline {
+        processes: Processes::Workers(Launcher::ThisProgram),
+        options,
+        place: place_of(task, launched),
+        can_postpone: attached,
+        checkpoint: Some(CHECKPOINT.into()),
         periodogram: None,
+        announce: &|target| report(format!("{trials} on {}", target.description)),
     };
-    crew.run(work, &mut ledger, host)?;
+    let finished = pipeline.run(Input::Task { unit, data }, host)?;
 
-    let result = unit.result(ledger.results());
-    if let Err(error) = files::write_atomic(&result_path, &result.to_bytes()) {
-        ledger.save();
-        return Err(if attached {
-            wait_for_volunteer(&error)
-        } else {
-            error.into()
-        });
+    match finished.write_result(&result_path) {
+        Err(error) if attached => return Err(Halt::wait_for_volunteer(&error)),
+        Err(error) => return Err(error.into()),
+        // A client may yet restart the task, which then needs the checkpoint.
+        Ok(()) if attached => finished.leave_checkpoint(),
+        Ok(()) => finished.remove_checkpoint(),
     }
-    // A client may yet restart the task, and clears the slot itself.
-    if !attached {
-        ledger.close();
-    }
-    let peaks: usize = result.trials.iter().map(|trial| trial.peaks.len()).sum();
+    let peaks = finished.result.trials.iter().map(|t| t.peaks.len()).sum();
     let peaks = counted(peaks, "peak", "peaks");
     let seconds = start.elapsed().as_secs_f64();
     report(format!(
@@ -189,25 +170,13 @@ fn compute(
     Ok(())
 }
 
-fn wait_for_volunteer(why: &anyhow::Error) -> Halt {
-    Halt::Postponed {
-        seconds: LONG_WAIT,
-        reason: format!("{why:#}"),
-        notice: true,
-    }
-}
-
-fn read_work_unit(path: &Path) -> Result<WorkUnit> {
+fn check_present(work_unit: &Path) -> Result<()> {
     anyhow::ensure!(
-        path.exists(),
+        work_unit.exists(),
         "{} is missing; run `task` in one of the folders that `split` makes under tasks/",
-        path.display()
+        work_unit.display()
     );
-    let read = || -> Result<WorkUnit> {
-        let unit = WorkUnit::from_xml(&text::read_bounded(path, MAX_WORK_UNIT_BYTES)?)?;
-        Ok(unit)
-    };
-    read().context("workunit.xml")
+    Ok(())
 }
 
 fn place_of(task: &Task, launched: bool) -> Place {

@@ -11,6 +11,11 @@ pub use text::MAX_RESULT_BYTES;
 /// A score is an S/N times this.
 pub const SCORE_ONE: i32 = 1 << 14;
 
+/// The S/N that a score stands for.
+pub fn snr_of(score: i32) -> f64 {
+    f64::from(score) / f64::from(SCORE_ONE)
+}
+
 /// A local best of the periodogram at one width.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Peak {
@@ -29,7 +34,7 @@ pub struct Peak {
 
 impl Peak {
     pub fn snr(&self) -> f64 {
-        f64::from(self.score) / f64::from(SCORE_ONE)
+        snr_of(self.score)
     }
 }
 

@@ -4,10 +4,11 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-
-use super::{Tuning, words};
 use pulsefold_opencl::Device;
 use pulsefold_support::text;
+
+use super::options::Tuning;
+use super::words;
 
 const STEMS: [&str; 2] = ["ap_cmdline", "pulsefold_cmdline"];
 const MOST_BYTES: u64 = 64 << 10;
@@ -50,7 +51,8 @@ impl Scope {
             .map_or(Scope::All, Scope::of_heading)
     }
 
-    /// `device` is a number, and a vendor and name; `None` is the CPU engine.
+    /// Whether the scope includes a device, given as its number and its vendor and name. `None` is
+    /// the CPU engine.
     fn covers(&self, device: Option<(usize, &str)>) -> bool {
         match (self, device) {
             (Scope::All, _) | (Scope::Cpu, None) | (Scope::Gpu, Some(_)) => true,
@@ -64,7 +66,7 @@ impl Scope {
         }
     }
 
-    /// The narrower of two scopes has the last word.
+    /// Where two sections set one option, the narrower wins.
     fn narrowness(&self) -> u8 {
         match self {
             Scope::All => 0,
@@ -85,6 +87,7 @@ fn plain_words(text: &str) -> String {
     (words.filter(|word| !word.is_empty()).collect::<Vec<_>>()).join(" ")
 }
 
+/// The options under one heading. They apply where both the file's name and the heading say so.
 #[derive(Debug)]
 struct Section {
     file_scope: Scope,
@@ -99,6 +102,7 @@ pub struct OptionFiles {
 }
 
 impl OptionFiles {
+    /// Reads every option file in `folder`, and warns of any that it cannot use.
     pub fn read(folder: &Path) -> OptionFiles {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut found: Vec<_> = entries
@@ -139,10 +143,21 @@ impl OptionFiles {
             part.extend(words.filter(|word| !word.is_empty()));
         }
         for (scope, words) in parts.into_iter().filter(|(_, words)| !words.is_empty()) {
+            let (file_scope, mut verbosity) = (Scope::of_file(name), None);
+            let tuning = words::read_leniently(&words, name, |wanted| {
+                verbosity = Some(wanted);
+                // Any other section has to wait until the task's device is known.
+                if scope == Scope::All && file_scope == Scope::All {
+                    words::set_verbosity(wanted);
+                }
+            });
             self.sections.push(Section {
-                file_scope: Scope::of_file(name),
+                file_scope,
                 scope,
-                tuning: words::read_leniently(&words, name),
+                tuning: Tuning {
+                    verbosity,
+                    ..tuning
+                },
             });
         }
         (self.sections).sort_by_key(|s| (s.scope.narrowness(), s.file_scope.narrowness()));
@@ -157,7 +172,7 @@ impl OptionFiles {
         )
     }
 
-    /// A heading that fits none of this computer's `devices` may be misspelt.
+    /// Warns of headings that fit none of this computer's `devices`, since they may be misspelt.
     pub fn warn_of_idle_headings(&self, devices: &[&Device]) {
         let fits =
             |scope: &Scope| (devices.iter()).any(|d| scope.covers(Some((d.number, &full_name(d)))));
@@ -256,6 +271,16 @@ mod tests {
             ("pulsefold_cmdline.txt", b"-ffa_block 5"),
         ];
         assert_eq!(blocks(&files), [5, 3, 2, 5]);
+    }
+
+    #[test]
+    fn verbosity_under_a_heading_or_in_a_vendors_file_is_for_those_devices() {
+        let mut files = OptionFiles::default();
+        files.add("pulsefold_cmdline.txt", "[NVIDIA]\n-v\n[cpu]\n-v 1");
+        files.add("ap_cmdline_ATI.txt", "-q");
+        let verbosity = |device| files.tuning_of(&Tuning::default(), device).verbosity;
+        let expected = [Some(0), Some(1), Some(-1), None];
+        assert_eq!([None, NVIDIA, AMD, INTEL].map(verbosity), expected);
     }
 
     #[test]

@@ -5,40 +5,44 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-
-use super::checkpoint::Checkpoint;
-use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Hash;
-use pulsefold_core::plan;
 use pulsefold_core::result::TrialResult;
+use pulsefold_core::{Science, WorkUnit, plan};
 use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Earlier;
 use pulsefold_support::files;
 
-pub struct Ledger {
+use super::checkpoint::Checkpoint;
+use super::host::Host;
+
+/// The progress of one work unit. A trial is *open* until its outcome has been entered.
+pub struct Progress {
     state: Checkpoint,
     trials: Range<usize>,
-    /// The part of the whole cost that one trial of each series has.
+    /// For each series, the share of the work unit's operations that one of its trials takes.
     shares: Vec<f64>,
     trials_per_series: usize,
     finished_share: f64,
     /// The highest fraction told so far.
     fraction: f64,
-    science: pulsefold_core::Science,
+    science: Science,
+    /// The checkpoint's path, and the hash of the work unit that it belongs to.
     file: Option<(PathBuf, Hash)>,
     unsaved: bool,
     /// Whether the last attempt to save failed.
     blocked: bool,
+    /// The processor time that workers have used in this run, in seconds.
+    pub worker_seconds: f64,
 }
 
-impl Ledger {
-    /// The ledger of `unit`, resumed from the file `checkpoint` if that is sound.
-    pub fn open(unit: &WorkUnit, checkpoint: Option<&Path>) -> Ledger {
+impl Progress {
+    /// The progress of `unit`, resumed from the file `checkpoint` if that is sound.
+    pub fn open(unit: &WorkUnit, checkpoint: Option<&Path>) -> Progress {
         let costs = plan::trial_costs(&unit.job);
         let cost = |series: usize| costs[series].operations.max(1.0);
         let trials = unit.trials.clone();
         let total: f64 = trials.clone().map(|t| cost(unit.job.series_of(t))).sum();
-        let mut ledger = Ledger {
+        let mut progress = Progress {
             state: Checkpoint::default(),
             trials,
             shares: (0..costs.len()).map(|s| cost(s) / total).collect(),
@@ -49,11 +53,12 @@ impl Ledger {
             file: checkpoint.map(|path| (path.to_owned(), unit.hash())),
             unsaved: false,
             blocked: false,
+            worker_seconds: 0.0,
         };
-        if let Err(error) = ledger.resume() {
+        if let Err(error) = progress.resume() {
             log::warn!("the checkpoint {error:#}; starting from the beginning");
         }
-        ledger
+        progress
     }
 
     fn resume(&mut self) -> Result<()> {
@@ -93,11 +98,12 @@ impl Ledger {
         self.trials.clone().filter(|&trial| self.is_open(trial))
     }
 
+    /// The state from which an open trial carries on.
     pub fn state_of(&self, trial: usize) -> TrialState {
         self.state.begun.get(&trial).cloned().unwrap_or_default()
     }
 
-    /// If this is news, returns the trial's state until now.
+    /// Enters the new state of a trial, and returns its old one. Returns `None` if nothing changes.
     pub fn advance(&mut self, trial: usize, state: TrialState) -> Option<TrialState> {
         (self.is_open(trial) && state != self.state_of(trial)).then(|| {
             self.unsaved = true;
@@ -105,7 +111,7 @@ impl Ledger {
         })
     }
 
-    /// If this is news, returns the trial's state until now.
+    /// Enters the outcome of a trial, and returns its last state. Returns `None` if it was not open.
     pub fn finish(&mut self, trial: usize, result: TrialResult) -> Option<TrialState> {
         self.is_open(trial).then(|| {
             self.state.finished.insert(trial, result);
@@ -115,7 +121,7 @@ impl Ledger {
         })
     }
 
-    /// Puts trials back to earlier states, in the checkpoint too.
+    /// Puts trials back to earlier states after a wrong answer, and rewrites the checkpoint at once.
     pub fn withdraw(&mut self, earlier: Earlier) {
         for (trial, state) in earlier {
             if self.state.finished.remove(&trial).is_some() {
@@ -132,11 +138,11 @@ impl Ledger {
             log::warn!("removing the checkpoint, which may hold wrong answers");
             files::remove(path);
         }
-        // The host has yet to hear of whatever progress stands.
+        // The host has not been told of this checkpoint, so the next one that is due must be written.
         self.unsaved = true;
     }
 
-    /// The part of the cost that lies behind. It never falls.
+    /// The share of the operations that is done. It never falls, even when work is withdrawn.
     pub fn fraction_done(&mut self) -> f64 {
         let begun = self.state.begun.iter();
         let partial: f64 = begun.map(|(&t, s)| self.share(t) * s.fraction_done()).sum();
@@ -144,6 +150,7 @@ impl Ledger {
         self.fraction
     }
 
+    /// Device failures since the last progress, over all the runs of a BOINC task.
     pub fn failures(&self) -> u32 {
         self.state.failures
     }
@@ -174,13 +181,23 @@ impl Ledger {
         !self.blocked
     }
 
+    /// Writes the checkpoint, and tells the host if it holds new work. A BOINC client forgives a
+    /// task's earlier exits when it hears of a checkpoint, so it must not hear of one that only counts
+    /// a failure.
+    pub fn save_and_tell(&mut self, host: &mut dyn Host) {
+        let progressed = self.has_unsaved();
+        if self.save() && progressed {
+            host.checkpointed();
+        }
+    }
+
     /// The results of the finished trials, in order.
     pub fn results(&self) -> Vec<TrialResult> {
         self.state.finished.values().cloned().collect()
     }
 
     /// Removes the checkpoint, once the results are safe elsewhere.
-    pub fn close(self) {
+    pub fn remove_checkpoint(self) {
         if let Some((path, _)) = self.file {
             files::remove(&path);
         }
@@ -203,16 +220,16 @@ mod tests {
                 .unwrap(),
         );
         let folder = tempfile::tempdir().unwrap();
-        let open = || Ledger::open(&unit, Some(&folder.path().join("checkpoint")));
-        let mut ledger = open();
-        ledger.finish(0, TrialResult::default());
-        ledger.advance(1, TrialState::at(0, 5));
-        let earlier = [1, 2].map(|t| (t, ledger.finish(t, TrialResult::default()).unwrap()));
-        assert!(ledger.save());
-        ledger.withdraw(earlier.into());
-        for ledger in [ledger, open()] {
-            assert!(ledger.open_trials().eq([1, 2]));
-            assert_eq!(ledger.state.begun, [(1, TrialState::at(0, 5))].into());
+        let open = || Progress::open(&unit, Some(&folder.path().join("checkpoint")));
+        let mut progress = open();
+        progress.finish(0, TrialResult::default());
+        progress.advance(1, TrialState::at(0, 5));
+        let earlier = [1, 2].map(|t| (t, progress.finish(t, TrialResult::default()).unwrap()));
+        assert!(progress.save());
+        progress.withdraw(earlier.into());
+        for progress in [progress, open()] {
+            assert!(progress.open_trials().eq([1, 2]));
+            assert_eq!(progress.state.begun, [(1, TrialState::at(0, 5))].into());
         }
     }
 }

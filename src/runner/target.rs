@@ -1,30 +1,35 @@
-//! Where a worker computes, and how its process is set up for that.
+//! Where trials are computed, and how a process is set up for that.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_engine::{Backend, Isa, Overrides};
+use pulsefold_opencl::{DeviceId, Gpu, Settings};
+use pulsefold_support::text::counted;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
-use pulsefold_engine::Backend;
-use pulsefold_opencl::{DeviceId, Settings};
-use pulsefold_support::text::counted;
+use crate::error::ErrorKind;
 
 /// The CPU engine or one OpenCL device.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
-    /// For messages.
+    /// What messages call it.
     pub name: String,
-    /// The name, and what a report should say besides.
+    /// The name, with the size, driver and tuning that a task's published log should show.
     pub description: String,
     pub threads: usize,
     /// `None` is the CPU engine.
     pub device: Option<(DeviceId, Settings)>,
     /// The logical processor to stay on.
     pub pinned_to: Option<usize>,
+    /// Whether to leave the low priority at which BOINC starts a task.
     pub high_priority: bool,
 }
 
 impl Target {
+    /// The CPU engine on this many threads.
     pub fn cpu(threads: usize) -> Target {
         let name = format!("the CPU ({})", counted(threads, "thread", "threads"));
         Target {
@@ -44,7 +49,8 @@ impl Target {
         }
     }
 
-    /// Sets this process up and opens the engine. Only a child may call this: it loads the driver.
+    /// Pins this process and sets its priority, if asked, and opens the engine. For a device this
+    /// loads the driver, so a supervisor must leave the call to its worker.
     pub fn open(&self) -> Result<Backend> {
         if let Some(processor) = self.pinned_to.filter(|&processor| !os::pin(processor)) {
             log::warn!("cannot keep to processor {processor}; going on without");
@@ -52,25 +58,26 @@ impl Target {
         if self.high_priority && !os::raise_priority() {
             log::info!("-hp has no effect: this account may not raise its priority");
         }
-        use_threads(self.threads)?;
         Ok(match &self.device {
-            None => Backend::Cpu(pulsefold_engine::Isa::best()),
-            Some((id, settings)) => Backend::OpenCl(
-                pulsefold_opencl::Gpu::open(id, settings.clone())?.into(),
-                Default::default(),
-            ),
+            None => Backend::Cpu(Isa::best()),
+            Some((id, settings)) => {
+                let gpu = Gpu::open(id, settings.clone())?;
+                Backend::OpenCl(gpu.into(), Overrides::default())
+            }
         })
     }
 }
 
-/// Sizes this process's thread pool. Call it once, before any parallel work.
-pub fn use_threads(threads: usize) -> Result<()> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-    (pool.build_global())
-        .map_err(|error| anyhow::anyhow!("cannot start {threads} threads: {error}"))
+/// Starts `threads` threads for parallel work. rayon's global pool belongs to whatever program
+/// uses the library, so the pipeline never touches it.
+pub fn thread_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+    pool.map(Arc::new).map_err(|error| {
+        ErrorKind::Resources.error(format!("cannot start {threads} threads: {error}"))
+    })
 }
 
-/// Both settings pass to the threads that are started afterwards.
+/// Pinning and priority. Threads that are started afterwards inherit both.
 #[cfg(unix)]
 mod os {
     #[cfg(target_os = "linux")]

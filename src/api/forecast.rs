@@ -1,19 +1,22 @@
 //! What a search will cost.
 
 use indicatif::HumanBytes;
-
 use pulsefold_core::job::{Input, Job};
 use pulsefold_core::plan;
+use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_support::text::counted;
 
 /// The plan, for `--dry-run`.
-pub fn describe(job: &Job, threads: usize) -> String {
+pub fn describe(job: &Job, usage: Usage) -> String {
+    let threads = usage.threads;
     let mut text = String::new();
     let mut row = |name: &str, value: String| text += &format!("{name:<16}{value}\n");
     let series = job.series_count();
-    if let Input::Filterbank(bank) = &job.input {
-        let bits = bank.freqs.len() as u64 * bank.nsamples as u64 * u64::from(bank.nbits);
-        let (channels, spool) = (bank.freqs.len(), HumanBytes(bits / 8));
+    if let Input::Filterbank(filterbank) = &job.input {
+        let bits = filterbank.freqs.len() as u64
+            * filterbank.nsamples as u64
+            * u64::from(filterbank.nbits);
+        let (channels, spool) = (filterbank.freqs.len(), HumanBytes(bits / 8));
         row(
             "filterbank",
             format!("{channels} channels, {spool} on disk once prepared"),
@@ -80,18 +83,7 @@ pub fn describe(job: &Job, threads: usize) -> String {
     let on_threads = format!("on {}", counted(threads, "thread", "threads"));
     row(
         "memory",
-        format!(
-            "{} {on_threads}",
-            HumanBytes(pulsefold_engine::memory::host_memory(
-                job,
-                pulsefold_engine::memory::Usage {
-                    threads,
-                    gpus: 0,
-                    periodogram: false,
-                    sifting: false
-                }
-            ))
-        ),
+        format!("{} {on_threads}", HumanBytes(host_memory(job, usage))),
     );
     let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
     let gpu = duration(operations / plan::H100_SPEED);

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use pulsefold_opencl::{Device, Inventory, Settings, Sleep};
 
 use super::files::OptionFiles;
-use super::{Devices, Engine, RunOptions, Tuning};
-use crate::exit::Exit;
-use crate::supervisor::{Crew, Policy, Target};
-use pulsefold_opencl::{self as devices, Depth, Device, Inventory, Settings, Sleep};
+use super::options::{Devices, Engine, RunOptions, Tuning};
+use super::words;
+use crate::error::ErrorKind;
+use crate::runner::Target;
 
 const DEFAULT_RETRY_DELAY: f64 = 30.0;
 
@@ -21,6 +22,7 @@ pub struct Place {
     pub options_dir: Option<PathBuf>,
 }
 
+/// What a BOINC client gives one task.
 #[derive(Clone, Debug)]
 pub struct Allotment {
     pub project_dir: Option<PathBuf>,
@@ -30,25 +32,21 @@ pub struct Allotment {
     pub gpu: Option<boinc_api::GpuAssignment>,
 }
 
+/// Where a run computes.
 #[derive(Debug)]
 pub struct Choice {
+    /// The CPU engine, or one or more devices.
     pub targets: Vec<Target>,
     /// The CPU engine, if it may take over.
     pub fallback: Option<Target>,
+    /// Whether the user insisted on the number of threads, so that it may not be lowered.
+    pub threads_are_firm: bool,
+    /// Seconds of the first pause after a GPU failure.
     pub retry_delay: f64,
 }
 
-impl Choice {
-    pub fn into_crew(self, can_postpone: bool) -> Crew {
-        let policy = Policy {
-            delay: self.retry_delay,
-            can_postpone,
-        };
-        Crew::new(self.targets, self.fallback, policy)
-    }
-}
-
-fn processors() -> usize {
+/// The logical processors that this process may use.
+pub fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
@@ -69,11 +67,13 @@ impl Place {
         }
     }
 
+    /// The target for `device`, which is number `position` among those of this run.
     fn target(&self, device: &Device, tuning: &Tuning, position: usize) -> Target {
         let allotment = self.allotment.as_ref();
         let allotted_share = allotment.and_then(|a| Some(a.gpu.as_ref()?.usage));
         let share = tuning.instances_per_device.map(|n| 1.0 / f64::from(n));
-        let cache_dir = devices::cache_dir(allotment.and_then(|a| a.project_dir.as_deref()));
+        let cache_dir =
+            pulsefold_opencl::cache_dir(allotment.and_then(|a| a.project_dir.as_deref()));
         let settings = Settings {
             launch_cap: tuning.ffa_block,
             fetch_launch_cap: tuning.ffa_block_fetch,
@@ -86,7 +86,7 @@ impl Place {
                 Some(milliseconds) => Sleep::Fixed(milliseconds),
                 None => Sleep::Scaled,
             },
-            // The settings reach the worker as text.
+            // The settings reach the worker as JSON, which cannot hold a path that is not Unicode.
             cache_dir: cache_dir.filter(|folder| folder.to_str().is_some()),
             no_caching: tuning.no_caching,
             no_scaling: tuning.no_defaults_scaling,
@@ -120,32 +120,33 @@ impl Place {
 }
 
 impl RunOptions {
+    /// The threads that the command line asks for, or else the default.
     pub fn threads(&self, place: &Place) -> usize {
         place.threads(&self.tuning)
     }
 
-    /// Lowers a thread count that the user left open until it `fits`, or is 1.
-    pub fn fit_threads(&mut self, place: &Place, fits: impl Fn(usize) -> bool) {
-        let most = self.threads(place);
-        if self.tuning.threads.is_none() && most > 1 && !fits(most) {
-            let threads = (1..most).rev().find(|&threads| fits(threads));
-            self.tuning.threads = Some(threads.unwrap_or(1) as u32);
-            log::info!(
-                "using {} of {most} threads, for want of memory",
-                self.threads(place)
-            );
-        }
-    }
-
-    /// Probes the devices, unless the CPU engine is wanted. An error has [`Exit::Device`].
-    pub fn choose(&self, place: &Place) -> Result<Choice> {
+    /// Chooses the targets. `discover` finds the devices, and is not called if the CPU engine is
+    /// wanted. An error has the kind [`ErrorKind::Device`].
+    pub fn choose(&self, place: &Place, discover: impl FnOnce() -> Inventory) -> Result<Choice> {
         let files = place.options_dir.as_deref().map(OptionFiles::read);
         let files = files.unwrap_or_default();
-        let cpu = Target::cpu(place.threads(&files.tuning(&self.tuning, None)));
-        let on_cpu = || Choice {
-            targets: vec![cpu.clone()],
-            fallback: None,
-            retry_delay: self.tuning.retry_delay.unwrap_or(DEFAULT_RETRY_DELAY),
+        let cpu_tuning = files.tuning(&self.tuning, None);
+        let cpu = Target::cpu(place.threads(&cpu_tuning));
+        // Nothing that a volunteer has set may fail a task, so only a standalone command line is firm.
+        let is_firm = |tuning: &Tuning| {
+            let typed = self.tuning.threads.is_some() && tuning.threads == self.tuning.threads;
+            typed && place.allotment.is_none()
+        };
+        let on_cpu = || {
+            if let Some(verbosity) = cpu_tuning.verbosity {
+                words::set_verbosity(verbosity);
+            }
+            Choice {
+                targets: vec![cpu.clone()],
+                fallback: None,
+                threads_are_firm: is_firm(&cpu_tuning),
+                retry_delay: cpu_tuning.retry_delay.unwrap_or(DEFAULT_RETRY_DELAY),
+            }
         };
         let engine = self.backend.unwrap_or_default();
         let assigned = place.allotment.as_ref().map(|a| a.gpu.as_ref());
@@ -156,7 +157,7 @@ impl RunOptions {
             return Ok(on_cpu());
         }
 
-        let inventory = devices::discover(Depth::Quick, &devices::process::Launcher::ThisProgram);
+        let inventory = discover();
         files.warn_of_idle_headings(&inventory.devices());
         let picked = match assigned.flatten() {
             Some(gpu) => inventory.assigned(gpu).map(|device| vec![device]),
@@ -176,22 +177,28 @@ impl RunOptions {
                 log::log!(level, "using {}: {why}", cpu.name);
                 return Ok(on_cpu());
             }
-            Err(why) => return Err(Exit::Device.error(why)),
+            Err(why) => return Err(ErrorKind::Device.error(why)),
         };
 
-        let mut choice = Choice {
-            targets: Vec::new(),
-            ..on_cpu()
-        };
-        for (position, device) in picked.iter().enumerate() {
-            let tuning = files.tuning(&self.tuning, Some(device));
-            let mut target = place.target(device, &tuning, position);
-            target.threads = target.threads.div_ceil(picked.len());
-            choice.targets.push(target);
-            choice.fallback = may_fall_back(&tuning).then(|| cpu.clone());
-            choice.retry_delay = tuning.retry_delay.unwrap_or(DEFAULT_RETRY_DELAY);
+        let tunings: Vec<Tuning> = (picked.iter())
+            .map(|device| files.tuning(&self.tuning, Some(device)))
+            .collect();
+        if let Some(verbosity) = tunings.iter().filter_map(|tuning| tuning.verbosity).max() {
+            words::set_verbosity(verbosity);
         }
-        Ok(choice)
+        let targets = picked.iter().zip(&tunings).enumerate();
+        let targets = targets.map(|(position, (device, tuning))| {
+            let mut target = place.target(device, tuning, position);
+            target.threads = target.threads.div_ceil(picked.len());
+            target
+        });
+        let delays = tunings.iter().filter_map(|tuning| tuning.retry_delay);
+        Ok(Choice {
+            targets: targets.collect(),
+            fallback: tunings.iter().any(may_fall_back).then(|| cpu.clone()),
+            threads_are_firm: tunings.iter().all(is_firm),
+            retry_delay: delays.reduce(f64::max).unwrap_or(DEFAULT_RETRY_DELAY),
+        })
     }
 
     /// The devices of a run that was assigned none, or why there are none.

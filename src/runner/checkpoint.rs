@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-
 use pulsefold_core::Science;
 use pulsefold_core::job::Hash;
 use pulsefold_core::result::TrialResult;
 use pulsefold_engine::TrialState;
+use serde::{Deserialize, Serialize};
 
 const MAGIC: &str = "pulsefold-checkpoint ";
-/// Covers the fields of [`Checkpoint`] and of all that it holds, and what they mean.
+/// The version of the JSON: the fields of [`Checkpoint`], of all that it holds, and what they mean.
 const FORMAT_VERSION: u32 = 1;
 
 /// All that a run has achieved. Nothing in it depends on the device.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
+    /// The outcomes of the finished trials, by their numbers in the work unit.
     pub finished: BTreeMap<usize, TrialResult>,
+    /// How far each trial that has begun has come.
     pub begun: BTreeMap<usize, TrialState>,
-    /// Device failures since the last progress, counted across the episodes of a BOINC task.
+    /// Device failures since the last progress, counted over all the runs of a BOINC task.
     pub failures: u32,
 }
 
@@ -33,22 +34,28 @@ fn owner(work_unit: &Hash) -> String {
     format!("workunit {}", blake3::Hash::from(*work_unit))
 }
 
-fn seal(body: &str) -> String {
+fn with_checksum(body: &str) -> String {
     format!("{body}\nchecksum {}\n", blake3::hash(body.as_bytes()))
 }
 
 impl Checkpoint {
+    /// The text of the file, for the work unit with this hash.
     pub fn to_text(&self, science: Science, work_unit: &Hash) -> Result<String> {
         let state = serde_json::to_string(self)?;
         let heading = versions(science) + env!("CARGO_PKG_VERSION");
-        Ok(seal(&[heading, owner(work_unit), state].join("\n")))
+        Ok(with_checksum(
+            &[heading, owner(work_unit), state].join("\n"),
+        ))
     }
 
     /// Reads a checkpoint of `work_unit`. An error completes the sentence "The checkpoint ...".
     pub fn from_bytes(bytes: &[u8], science: Science, work_unit: &Hash) -> Result<Checkpoint> {
         let text = str::from_utf8(bytes).unwrap_or_default();
         let (body, _) = text.rsplit_once("\nchecksum ").unwrap_or_default();
-        ensure!(text.starts_with(MAGIC) && seal(body) == text, "is damaged");
+        ensure!(
+            text.starts_with(MAGIC) && with_checksum(body) == text,
+            "is damaged"
+        );
         let mut lines = body.splitn(3, '\n');
         ensure!(
             lines
@@ -106,7 +113,7 @@ mod tests {
         let (body, _) = text.rsplit_once("\nchecksum").unwrap();
         let read = |old: &str, new: &str, unit: &Hash| {
             assert!(body.contains(old));
-            let text = seal(&body.replacen(old, new, 1));
+            let text = with_checksum(&body.replacen(old, new, 1));
             Checkpoint::from_bytes(text.as_bytes(), Science::One, unit)
                 .map_err(|error| error.to_string())
         };

@@ -1,11 +1,11 @@
-//! Options as volunteers write them: in AstroPulse's spelling, and with slips.
+//! Options as volunteers write them: in AstroPulse's spelling, and with mistakes.
 
 use std::ffi::OsString;
 
 use clap::{Arg, Args, Command, FromArgMatches};
+use log::LevelFilter;
 
-use super::Tuning;
-use crate::cli::logger;
+use super::options::Tuning;
 
 /// AstroPulse's options that mean nothing here, and how many values each takes.
 const OBSOLETE: [(&str, usize); 13] = [
@@ -24,7 +24,7 @@ const OBSOLETE: [(&str, usize); 13] = [
     ("oclfft-tune-cw", 1),
 ];
 
-/// Keeps a file of something else entirely from flooding the task's report.
+/// The most mistakes that are logged, so that a file which holds no options cannot flood the log.
 const MOST_WARNINGS: usize = 8;
 
 /// A hyphen, or what a word processor or a web page makes of one.
@@ -98,6 +98,7 @@ fn is_level(word: &OsString) -> bool {
     matches!(word.as_encoded_bytes(), [b'0'..=b'9']) && !std::path::Path::new(word).exists()
 }
 
+/// Logs the AstroPulse options that were ignored.
 pub fn note_obsolete(options: &[String], origin: &str) {
     if !options.is_empty() {
         let options = options.join(" ");
@@ -105,42 +106,59 @@ pub fn note_obsolete(options: &[String], origin: &str) {
     }
 }
 
-/// Reads what it can of `words`, which come from `origin`, and warns of the rest.
-pub fn read_leniently<T: Args + FromArgMatches + Default>(words: &[String], origin: &str) -> T {
-    let sifted = sift(&command_of::<T>(), words);
-    if let Some(verbosity) = sifted.verbosity {
-        logger::set_verbosity(verbosity);
+/// Sets how much is logged. Verbosity 0 shows errors, warnings and notes.
+pub fn set_verbosity(verbosity: i32) {
+    log::set_max_level(match verbosity {
+        ..=-2 => LevelFilter::Error,
+        -1 => LevelFilter::Warn,
+        0 => LevelFilter::Info,
+        1 => LevelFilter::Debug,
+        2.. => LevelFilter::Trace,
+    });
+}
+
+/// Reads what it can of `words`, which come from `origin`, and warns of the rest. If they hold `-v`
+/// or `-q`, `on_verbosity` is told before anything is logged.
+pub fn read_leniently<T: Args + FromArgMatches + Default>(
+    words: &[String],
+    origin: &str,
+    on_verbosity: impl FnOnce(i32),
+) -> T {
+    let sorted = sort_out(&command_of::<T>(), words);
+    if let Some(verbosity) = sorted.verbosity {
+        on_verbosity(verbosity);
     }
-    note_obsolete(&sifted.obsolete, origin);
-    for slip in sifted.slips.iter().take(MOST_WARNINGS) {
-        log::warn!("{origin}: ignoring {slip}");
+    note_obsolete(&sorted.obsolete, origin);
+    for mistake in sorted.mistakes.iter().take(MOST_WARNINGS) {
+        log::warn!("{origin}: ignoring {mistake}");
     }
-    if let Some(more @ 1..) = sifted.slips.len().checked_sub(MOST_WARNINGS) {
+    if let Some(more @ 1..) = sorted.mistakes.len().checked_sub(MOST_WARNINGS) {
         log::warn!("{origin}: ignoring {more} more");
     }
-    let matches = command_of::<T>().try_get_matches_from(sifted.sound);
+    let matches = command_of::<T>().try_get_matches_from(sorted.sound);
     (matches.and_then(|matches| T::from_arg_matches(&matches))).unwrap_or_else(|error| {
         log::warn!("{origin}: ignoring it all: {}", error.kind());
         T::default()
     })
 }
 
+/// Some words, sorted into what can be used and what cannot.
 #[derive(Debug, Default, PartialEq)]
-struct Sifted {
+struct Sorted {
     /// Options in their declared spelling, each with a good value.
     sound: Vec<String>,
     obsolete: Vec<String>,
     /// What was left out, and why.
-    slips: Vec<String>,
+    mistakes: Vec<String>,
     verbosity: Option<i32>,
 }
 
-fn sift(command: &Command, words: &[String]) -> Sifted {
+fn sort_out(command: &Command, words: &[String]) -> Sorted {
     let is_number = |word: &str| {
         let digits = word.trim_start_matches(is_dash);
         digits.starts_with(|c: char| c.is_ascii_digit())
     };
-    let mut sifted = Sifted::default();
+    let mut sorted = Sorted::default();
     let mut words = words.iter().filter(|word| *word != "=").peekable();
     while let Some(word) = words.next() {
         let (name, joined) = split(word);
@@ -153,12 +171,12 @@ fn sift(command: &Command, words: &[String]) -> Sifted {
                 false => joined,
             };
             let spelt = value.map_or(format!("--{name}"), |value| format!("--{name}={value}"));
-            // Of "2 048", the first part alone would be a good value and a bad setting.
+            // Someone who writes "2 048" means 2048, so taking the 2 would be a silent misreading.
             let surplus = words.next_if(|next| is_number(next));
             match (command.clone().try_get_matches_from([&spelt]), surplus) {
-                (Ok(_), None) => sifted.sound.push(spelt),
-                (Ok(_), Some(_)) => sifted
-                    .slips
+                (Ok(_), None) => sorted.sound.push(spelt),
+                (Ok(_), Some(_)) => sorted
+                    .mistakes
                     .push(format!("{shown}: it has a value too many")),
                 (Err(error), _) => {
                     let why = match (std::error::Error::source(&error), value) {
@@ -166,27 +184,27 @@ fn sift(command: &Command, words: &[String]) -> Sifted {
                         (_, Some(value)) => format!("bad value {value:.40}"),
                         (_, None) => "it needs a value".to_owned(),
                     };
-                    sifted.slips.push(format!("{shown}: {why}"));
+                    sorted.mistakes.push(format!("{shown}: {why}"));
                 }
             }
         } else if let "v" | "vv" | "verbose" = name.as_str() {
             // AstroPulse's levels: 0 is nearly silent, and 1 the default.
             let level = joined.or_else(|| words.next_if(|n| is_number(n)).map(String::as_str));
             let level = level.and_then(|level| level.parse::<i32>().ok());
-            sifted.verbosity = Some(level.unwrap_or(2).clamp(0, 2) - 1);
+            sorted.verbosity = Some(level.unwrap_or(2).clamp(0, 2) - 1);
         } else if let "q" | "quiet" = name.as_str() {
-            sifted.verbosity = Some(-1);
+            sorted.verbosity = Some(-1);
         } else {
             while words.next_if(|next| is_number(next)).is_some() {}
             match obsolete_values(&name) {
-                Some(_) => sifted.obsolete.push(shown),
-                None => sifted
-                    .slips
+                Some(_) => sorted.obsolete.push(shown),
+                None => sorted
+                    .mistakes
                     .push(format!("{shown}: {}", unknown(command, &name))),
             }
         }
     }
-    sifted
+    sorted
 }
 
 fn unknown(command: &Command, name: &str) -> String {
@@ -209,9 +227,9 @@ fn unknown(command: &Command, name: &str) -> String {
 mod tests {
     use super::*;
 
-    fn sifted(line: &str) -> Sifted {
+    fn sorted(line: &str) -> Sorted {
         let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
-        sift(&command_of::<Tuning>(), &words)
+        sort_out(&command_of::<Tuning>(), &words)
     }
 
     #[test]
@@ -223,14 +241,14 @@ mod tests {
             "\u{2014}ffa\u{2011}block= 64",
             "ffa_block 64",
         ] {
-            let sifted = sifted(line);
-            assert_eq!(sifted.sound, ["--ffa-block=64"], "{line}");
-            assert!(sifted.slips.is_empty(), "{line}");
+            let sorted = sorted(line);
+            assert_eq!(sorted.sound, ["--ffa-block=64"], "{line}");
+            assert!(sorted.mistakes.is_empty(), "{line}");
         }
     }
 
     #[test]
-    fn a_slip_costs_only_its_own_option() {
+    fn a_mistake_costs_only_its_own_option() {
         for (line, why) in [
             ("-ffa_blok 64", "did you mean -ffa_block?"),
             ("-ffa_block", "needs a value"),
@@ -242,13 +260,13 @@ mod tests {
             ("-device 1", "[device N]"),
             ("--help", "no such option"),
         ] {
-            let sifted = sifted(&format!("-hp {line} -tune 1 64 4 1 -sbs 128 -v 0"));
-            assert_eq!(sifted.sound, ["--hp", "--sbs=128"], "{line}");
-            assert_eq!(sifted.obsolete, ["-tune"]);
-            assert_eq!(sifted.verbosity, Some(-1));
+            let sorted = sorted(&format!("-hp {line} -tune 1 64 4 1 -sbs 128 -v 0"));
+            assert_eq!(sorted.sound, ["--hp", "--sbs=128"], "{line}");
+            assert_eq!(sorted.obsolete, ["-tune"]);
+            assert_eq!(sorted.verbosity, Some(-1));
             assert!(
-                matches!(&sifted.slips[..], [slip] if slip.contains(why)),
-                "{sifted:?}"
+                matches!(&sorted.mistakes[..], [mistake] if mistake.contains(why)),
+                "{sorted:?}"
             );
         }
     }

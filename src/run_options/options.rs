@@ -1,33 +1,39 @@
-//! The run options: where and how a job is computed. None of them changes a result.
-
-mod choice;
-mod files;
-mod isolated;
-pub mod words;
+//! The run options as the command line declares them.
 
 use std::ops::RangeInclusive;
 
 use clap::value_parser;
 
-pub use choice::{Allotment, Place};
+/// The most threads that may be asked for.
+pub const MAX_THREADS: u32 = 4096;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Run options (never change a result)")]
 pub struct RunOptions {
     /// The engine to compute with [default: auto]
     #[arg(long, ignore_case = true)]
-    backend: Option<Engine>,
+    pub backend: Option<Engine>,
 
     /// OpenCL device as `pulsefold devices` numbers them, a list such as 0,2, or `all` GPUs
     #[arg(long, value_name = "N", value_parser = devices)]
-    device: Option<Devices>,
+    pub device: Option<Devices>,
 
     #[command(flatten)]
-    tuning: Tuning,
+    pub tuning: Tuning,
+}
+
+impl RunOptions {
+    /// The default options, with this engine.
+    pub fn of(engine: Engine) -> RunOptions {
+        RunOptions {
+            backend: Some(engine),
+            ..RunOptions::default()
+        }
+    }
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq)]
-enum Engine {
+pub enum Engine {
     /// Where BOINC put the task; otherwise the fastest GPU, or the CPU if there is none
     #[default]
     Auto,
@@ -37,67 +43,78 @@ enum Engine {
     Opencl,
 }
 
+/// The devices that `--device` names.
 #[derive(Clone, Debug, PartialEq)]
-enum Devices {
+pub enum Devices {
     All,
     Numbered(Vec<usize>),
+}
+
+impl Devices {
+    /// The devices with these numbers, each once.
+    pub fn numbered(numbers: impl IntoIterator<Item = usize>) -> Devices {
+        let mut numbers = Vec::from_iter(numbers);
+        numbers.sort_unstable();
+        numbers.dedup();
+        Devices::Numbered(numbers)
+    }
 }
 
 /// The options that a volunteer's files may set too, for all devices or for one.
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(about = None, long_about = None)]
-struct Tuning {
+pub struct Tuning {
     /// Threads [default: all processors, or as many as BOINC budgets]
-    #[arg(long, visible_alias = "nthreads", value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
-    threads: Option<u32>,
+    #[arg(long, visible_alias = "nthreads", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_THREADS)))]
+    pub threads: Option<u32>,
 
     /// Most trial periods in one GPU launch (also -ffa_block)
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    ffa_block: Option<u32>,
+    pub ffa_block: Option<u32>,
 
     /// The same for the launches that fetch rows (also -ffa_block_fetch)
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    ffa_block_fetch: Option<u32>,
+    pub ffa_block_fetch: Option<u32>,
 
     /// Most milliseconds of work queued on a GPU at once (also -tt)
     #[arg(long, alias = "tt", value_name = "MS", value_parser = within(0.1..=60_000.0))]
-    launch_ms: Option<f64>,
+    pub launch_ms: Option<f64>,
 
     /// Largest single GPU buffer (also -sbs)
     #[arg(long, alias = "sbs", value_name = "MIB", hide_short_help = true, value_parser = value_parser!(u64).range(1..=1 << 24))]
-    max_buffer: Option<u64>,
+    pub max_buffer: Option<u64>,
 
     /// Tasks that share the GPU; each takes that part of its memory and launch budget
     #[arg(long, value_name = "N", hide_short_help = true, value_parser = value_parser!(u32).range(1..=64))]
-    instances_per_device: Option<u32>,
+    pub instances_per_device: Option<u32>,
 
     /// Sleep while waiting for the GPU, which is the default
     #[arg(long, hide_short_help = true, overrides_with_all = ["use_sleep_ex", "no_use_sleep"])]
-    use_sleep: bool,
+    pub use_sleep: bool,
 
     /// Sleep this long between two looks at the GPU
     #[arg(long, value_name = "MS", hide_short_help = true, overrides_with = "no_use_sleep", value_parser = value_parser!(u32).range(0..=100))]
-    use_sleep_ex: Option<u32>,
+    pub use_sleep_ex: Option<u32>,
 
     /// Wait for the GPU without sleeping, at the cost of a processor
     #[arg(long, hide_short_help = true)]
-    no_use_sleep: bool,
+    pub no_use_sleep: bool,
 
     /// Keep no compiled kernels on disk
     #[arg(long, hide_short_help = true)]
-    no_caching: bool,
+    pub no_caching: bool,
 
     /// Size the first launches for the slowest GPU there is
     #[arg(long, hide_short_help = true)]
-    no_defaults_scaling: bool,
+    pub no_defaults_scaling: bool,
 
     /// Feed the GPU at normal priority, where the account may (also -hp)
     #[arg(long, alias = "hp", hide_short_help = true)]
-    high_priority: bool,
+    pub high_priority: bool,
 
     /// Keep a GPU's worker on one processor, chosen by the task's slot
     #[arg(long, hide_short_help = true, overrides_with_all = ["cpu_lock_fixed_cpu", "no_cpu_lock"])]
-    cpu_lock: bool,
+    pub cpu_lock: bool,
 
     /// Keep a GPU's worker on this processor, counted from 0
     #[arg(
@@ -106,24 +123,28 @@ struct Tuning {
         hide_short_help = true,
         overrides_with = "no_cpu_lock"
     )]
-    cpu_lock_fixed_cpu: Option<usize>,
+    pub cpu_lock_fixed_cpu: Option<usize>,
 
     /// Leave the choice of processor to the system, which is the default
     #[arg(long, hide_short_help = true)]
-    no_cpu_lock: bool,
+    pub no_cpu_lock: bool,
 
     /// Let the CPU engine take over from a GPU that is missing or keeps failing
     #[arg(long, hide_short_help = true)]
-    cpu_fallback: bool,
+    pub cpu_fallback: bool,
 
     /// Pause after a GPU failure under BOINC; all other such pauses are in proportion [default: 30]
     #[arg(long, value_name = "SECONDS", hide_short_help = true, value_parser = within(0.0..=3600.0))]
-    retry_delay: Option<f64>,
+    pub retry_delay: Option<f64>,
+
+    // What `-v` or `-q` in an option file asks for. The command line has flags of its own for that.
+    #[arg(skip)]
+    pub verbosity: Option<i32>,
 }
 
 impl Tuning {
     /// These options, with whatever `top` sets in their place.
-    fn under(&self, top: &Tuning) -> Tuning {
+    pub fn under(&self, top: &Tuning) -> Tuning {
         let sleeps = top.use_sleep || top.use_sleep_ex.is_some() || top.no_use_sleep;
         let sleep = if sleeps { top } else { self };
         let locks = top.cpu_lock || top.cpu_lock_fixed_cpu.is_some() || top.no_cpu_lock;
@@ -146,6 +167,7 @@ impl Tuning {
             no_cpu_lock: lock.no_cpu_lock,
             cpu_fallback: top.cpu_fallback || self.cpu_fallback,
             retry_delay: top.retry_delay.or(self.retry_delay),
+            verbosity: top.verbosity.or(self.verbosity),
         }
     }
 }
@@ -182,8 +204,6 @@ fn devices(text: &str) -> Result<Devices, &'static str> {
     }
     let numbers = text.split(',').map(|number| number.trim().parse());
     let numbers: Result<Vec<usize>, _> = numbers.collect();
-    let mut numbers = numbers.or(Err("expected a number, a list such as 0,2, or `all`"))?;
-    numbers.sort_unstable();
-    numbers.dedup();
-    Ok(Devices::Numbered(numbers))
+    let numbers = numbers.or(Err("expected a number, a list such as 0,2, or `all`"))?;
+    Ok(Devices::numbered(numbers))
 }

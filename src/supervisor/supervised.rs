@@ -4,18 +4,21 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::Result;
-
-use super::child::{Event, Worker};
-use super::protocol::{Assignment, Order};
-use super::{Ledger, Target, history};
 use pulsefold_engine::audit::Unconfirmed;
 use pulsefold_engine::{Timings, TrialState};
+use pulsefold_opencl::process::Launcher;
 use pulsefold_support::text::counted;
 
-pub struct Lane {
+use super::child::{Event, Worker};
+use super::history;
+use super::protocol::{Assignment, Order};
+use crate::runner::{Outcome, Progress, Target};
+
+/// A target, with its present worker and the record of those before it.
+pub struct Supervised {
     pub target: Target,
     pub worker: Option<Worker>,
-    /// Of the present worker. Reports from earlier ones are dropped.
+    /// The serial number of the present worker. Late reports from earlier ones are dropped.
     pub serial: u64,
     /// Whether the present worker has been sent the job.
     pub loaded: bool,
@@ -28,27 +31,18 @@ pub struct Lane {
     pub worked: f64,
     /// Failures since the last progress.
     pub failures: u32,
-    /// Of the present worker.
-    pub probation: Unconfirmed,
+    /// What the present worker has finished that no audit has confirmed yet. If it gives a wrong
+    /// answer, this work is computed again.
+    pub unconfirmed: Unconfirmed,
     pub given_up: bool,
     /// Processor time of the present worker, and of those before it.
     pub cpu_seconds: (f64, f64),
     pub outcome: Outcome,
 }
 
-/// What was done on one target.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    pub name: String,
-    pub trials: usize,
-    /// Seconds from the start of the last worker until its engine was open.
-    pub start_seconds: f64,
-    pub timings: Timings,
-}
-
-impl Lane {
-    pub fn new(target: Target) -> Lane {
-        Lane {
+impl Supervised {
+    pub fn new(target: Target) -> Supervised {
+        Supervised {
             outcome: Outcome {
                 name: target.name.clone(),
                 ..Outcome::default()
@@ -62,7 +56,7 @@ impl Lane {
             silence: 0.0,
             worked: 0.0,
             failures: 0,
-            probation: Unconfirmed::default(),
+            unconfirmed: Unconfirmed::default(),
             given_up: false,
             cpu_seconds: (0.0, 0.0),
         }
@@ -72,18 +66,19 @@ impl Lane {
         self.target.device.is_some()
     }
 
-    pub fn start(&mut self, serial: u64, events: Sender<Event>) -> Result<()> {
+    /// Starts a new worker, with as much caution as the failures so far call for.
+    pub fn start(&mut self, launcher: &Launcher, serial: u64, events: Sender<Event>) -> Result<()> {
         let mut target = self.target.clone();
-        // The count of failures stands in for a cache that cannot be written.
+        // If the cache cannot be written, this run's own count of failures still raises the caution.
         let caution = history::caution(&target).level.max(self.failures);
         if let Some((_, settings)) = &mut target.device {
             settings.caution = caution;
             settings.rebuild = self.failures > 0;
         }
         log::debug!("starting a worker on {}, caution {caution}", target.name);
-        self.worker = Some(Worker::start(&target, serial, events)?);
+        self.worker = Some(Worker::start(launcher, &target, serial, events)?);
         self.serial = serial;
-        self.probation = Unconfirmed::after(self.failures);
+        self.unconfirmed = Unconfirmed::after(self.failures);
         (self.loaded, self.silence, self.worked) = (false, 0.0, 0.0);
         self.cpu_seconds = (0.0, self.cpu_seconds.0 + self.cpu_seconds.1);
         Ok(())
@@ -93,19 +88,19 @@ impl Lane {
         (self.worker.as_ref()).map_or(Ok(()), |worker| worker.send(order))
     }
 
-    /// The worker has moved `trial` on from the state `before`.
-    pub fn progressed(&mut self, trial: usize, before: TrialState, ledger: &mut Ledger) {
+    /// Notes that the worker has moved `trial` on from the state `before`.
+    pub fn progressed(&mut self, trial: usize, before: TrialState, progress: &mut Progress) {
         self.failures = 0;
         if self.on_device() {
-            self.probation.note(trial, before);
-            ledger.set_failures(0);
+            self.unconfirmed.note(trial, before);
+            progress.set_failures(0);
         }
     }
 
-    /// Undoes the progress that no audit has settled, and returns the trials that lose some.
-    pub fn withdraw(&mut self, ledger: &mut Ledger) -> Vec<usize> {
+    /// Undoes the progress that no audit has confirmed, and returns the trials that lose some.
+    pub fn withdraw(&mut self, progress: &mut Progress) -> Vec<usize> {
         let earlier;
-        (earlier, self.failures) = std::mem::take(&mut self.probation).revoke();
+        (earlier, self.failures) = std::mem::take(&mut self.unconfirmed).revoke();
         let trials: Vec<usize> = earlier.keys().copied().collect();
         if !trials.is_empty() {
             log::info!(
@@ -113,8 +108,8 @@ impl Lane {
                 self.target.name,
                 counted(trials.len(), "trial", "trials")
             );
-            self.outcome.trials -= trials.iter().filter(|&&t| !ledger.is_open(t)).count();
-            ledger.withdraw(earlier);
+            self.outcome.trials -= trials.iter().filter(|&&t| !progress.is_open(t)).count();
+            progress.withdraw(earlier);
         }
         trials
     }

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tempfile::TempDir;
-
 use pulsefold_support::files;
+use tempfile::TempDir;
 
 const LOCK: &str = ".pulsefold-lock";
 const SPOOL: &str = ".pulsefold-spool";
 const TEMPORARY_PREFIX: &str = "pulsefold-search-";
 
-/// Locked against a second search. Dropping it removes the spool, and a temporary folder whole.
+/// A search's folder, locked against a second search. Dropping it removes the spool, and the whole
+/// folder if that is temporary.
 pub struct Workspace {
     folder: PathBuf,
     lock: Option<File>,
@@ -21,6 +21,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Makes and locks the folder `out`, or a temporary folder.
     pub fn open(out: Option<&Path>) -> Result<Workspace> {
         let (folder, temporary) = match out {
             Some(out) => {
@@ -48,12 +49,12 @@ impl Workspace {
             lock: Some(lock),
             temporary,
         };
-        // That of a search that was killed.
+        // A search that was killed may have left its spool.
         files::remove(&workspace.spool());
         Ok(workspace)
     }
 
-    pub fn out(&self) -> Option<&Path> {
+    fn out(&self) -> Option<&Path> {
         self.temporary.is_none().then_some(&self.folder)
     }
 
@@ -61,10 +62,12 @@ impl Workspace {
         self.folder.join(name)
     }
 
+    /// The file that holds a prepared filterbank while the search runs.
     pub fn spool(&self) -> PathBuf {
         self.path(SPOOL)
     }
 
+    /// The checkpoint's path. A temporary folder has none, since nothing could resume from it.
     pub fn checkpoint(&self) -> Option<PathBuf> {
         Some(self.out()?.join("checkpoint"))
     }

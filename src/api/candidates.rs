@@ -1,0 +1,157 @@
+//! Candidates as values, and the settings that choose them.
+
+use std::fmt;
+use std::ops::Deref;
+
+use pulsefold_candidates::Sifted;
+use pulsefold_core::job::{self, Job};
+
+use crate::error::ErrorKind;
+
+/// Which clusters of peaks become candidates. [`Findings::sifting`](crate::Findings::sifting) gives
+/// the search's own settings to start from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sifting {
+    /// The lowest S/N of a candidate.
+    pub snr_min: Option<f64>,
+    /// The lowest DM of a candidate, in pc/cm^3.
+    pub dm_min: Option<f64>,
+    /// The most candidates to keep, from 1 up.
+    pub max_candidates: Option<usize>,
+    /// Whether harmonics are listed as candidates of their own.
+    pub keep_harmonics: bool,
+}
+
+impl Sifting {
+    pub(super) fn of(settings: &job::Sifting) -> Sifting {
+        Sifting {
+            snr_min: settings.snr_min,
+            dm_min: settings.dm_min,
+            max_candidates: settings.max_number,
+            keep_harmonics: !settings.remove_harmonics,
+        }
+    }
+
+    /// These settings, with `rest` for the tolerances that they do not cover.
+    pub(super) fn over(&self, rest: job::Sifting) -> anyhow::Result<job::Sifting> {
+        if [self.snr_min, self.dm_min]
+            .iter()
+            .flatten()
+            .any(|least| least.is_nan())
+        {
+            return Err(ErrorKind::Options.error("snr_min and dm_min must be numbers"));
+        }
+        if self.max_candidates == Some(0) {
+            return Err(ErrorKind::Options.error("max_candidates must be at least 1"));
+        }
+        Ok(job::Sifting {
+            snr_min: self.snr_min,
+            dm_min: self.dm_min,
+            max_number: self.max_candidates,
+            remove_harmonics: !self.keep_harmonics,
+            ..rest
+        })
+    }
+}
+
+/// One possible pulsar: the best peak of a cluster, with the values of its row in `candidates.csv`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The period in seconds, at mid-observation.
+    pub period: f64,
+    /// The DM in pc/cm^3, if the time series has one.
+    pub dm: Option<f64>,
+    /// The acceleration in m/s^2.
+    pub acceleration: f64,
+    /// The signal-to-noise ratio, as riptide defines it.
+    pub snr: f64,
+    /// The boxcar's width in bins.
+    pub width: u32,
+    /// The bins in the profile that was searched.
+    pub bins: u32,
+    /// The boxcar's width as a fraction of the period.
+    pub duty_cycle: f64,
+    /// The number of clusters that are taken for its harmonics.
+    pub harmonics: usize,
+    /// What folding it tells. Only the strongest 50 candidates are folded.
+    pub fold: Option<Fold>,
+}
+
+/// What folding the samples at a candidate's period tells.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Fold {
+    /// The S/N with the noise measured off the pulse.
+    pub snr: f64,
+    /// The fitted period in seconds.
+    pub period: Estimate,
+    /// The fitted DM in pc/cm^3, where the data allow a fit.
+    pub dm: Option<Estimate>,
+    /// The fitted acceleration in m/s^2, where accelerations were searched.
+    pub acceleration: Option<Estimate>,
+    /// The pulse profile over one period.
+    pub profile: Vec<f32>,
+}
+
+/// A fitted value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The best value.
+    pub value: f64,
+    /// Its standard error.
+    pub error: f64,
+}
+
+/// The candidates of a search, best first, as a slice. `Display` gives the command line's table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidates {
+    all: Vec<Candidate>,
+    table: String,
+}
+
+impl Candidates {
+    pub(super) fn new(job: &Job, sifted: &Sifted) -> Candidates {
+        let estimate = |fit: pulsefold_candidates::Estimate| Estimate {
+            value: fit.value,
+            error: fit.error,
+        };
+        let all = sifted.candidates.iter().map(|candidate| Candidate {
+            period: candidate.period,
+            dm: candidate.dm,
+            acceleration: candidate.acceleration,
+            snr: candidate.snr,
+            width: candidate.width,
+            bins: candidate.bins,
+            duty_cycle: candidate.ducy,
+            harmonics: candidate.harmonics,
+            fold: candidate.folded.as_ref().map(|folded| Fold {
+                snr: folded.snr,
+                period: estimate(folded.period),
+                dm: folded.dm.map(estimate),
+                acceleration: folded.acceleration.map(estimate),
+                profile: folded.profile(),
+            }),
+        });
+        Candidates {
+            all: all.collect(),
+            table: pulsefold_candidates::table(job, sifted),
+        }
+    }
+}
+
+impl Deref for Candidates {
+    type Target = [Candidate];
+
+    fn deref(&self) -> &[Candidate] {
+        &self.all
+    }
+}
+
+impl fmt::Display for Candidates {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.table)
+    }
+}

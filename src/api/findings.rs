@@ -1,0 +1,125 @@
+//! What a search found.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use super::candidates::{Candidates, Sifting};
+use crate::error::{Error, Result};
+use crate::pipeline::{Finished, Workspace};
+use crate::runner::{Status, Watcher};
+
+/// A local best of one trial's periodogram at one boxcar width. A pulsar gives many.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Peak {
+    /// The number of its trial in the [`Plan`](crate::Plan).
+    pub trial: usize,
+    /// The trial's DM in pc/cm^3, if its time series has one.
+    pub dm: Option<f64>,
+    /// The trial's acceleration in m/s^2.
+    pub acceleration: f64,
+    /// The period in seconds, at mid-observation.
+    pub period: f64,
+    /// The boxcar's width in bins.
+    pub width: u32,
+    /// The bins in the folded profile.
+    pub bins: u32,
+    /// The signal-to-noise ratio, as riptide defines it.
+    pub snr: f64,
+}
+
+/// A finished search. Candidates are folded from the samples, so the input files must stay as they
+/// are, and the search's folder stays locked, until this is dropped.
+pub struct Findings {
+    // This is dropped first, so that it saves its checkpoint while the folder is still locked.
+    pub(crate) finished: Finished,
+    _workspace: Option<Workspace>,
+}
+
+impl Findings {
+    pub(crate) fn new(finished: Finished, workspace: Option<Workspace>) -> Findings {
+        Findings {
+            finished,
+            _workspace: workspace,
+        }
+    }
+
+    /// Every peak, ordered by trial, then range of periods, then width, then period.
+    pub fn peaks(&self) -> Vec<Peak> {
+        let job = &self.finished.unit.job;
+        let trials = self.finished.result.trials.iter().enumerate();
+        let peaks = trials.flat_map(|(trial, outcome)| {
+            outcome.peaks.iter().map(move |peak| Peak {
+                trial,
+                dm: job.dm(job.series_of(trial)),
+                acceleration: job.acceleration_of(trial),
+                period: peak.period,
+                width: peak.width,
+                bins: peak.bins,
+                snr: peak.snr(),
+            })
+        });
+        peaks.collect()
+    }
+
+    /// The bytes of the `result` file, which are the same on every machine.
+    pub fn result_file(&self) -> Vec<u8> {
+        self.finished.result.to_bytes()
+    }
+
+    /// The sifting settings of the search, to be changed and passed to [`Findings::sift`].
+    pub fn sifting(&self) -> Sifting {
+        Sifting::of(&self.finished.unit.job.sifting)
+    }
+
+    /// One candidate for each pulsar, best first, by the search's own settings.
+    pub fn candidates(&self) -> Result<Candidates> {
+        self.sift(&self.sifting(), |_| ControlFlow::Continue(()))
+    }
+
+    /// The candidates by any settings, with no need to search again. `watch` is called as in
+    /// [`Plan::search_with`](crate::Plan::search_with).
+    pub fn sift(
+        &self,
+        settings: &Sifting,
+        watch: impl FnMut(Status) -> ControlFlow<()>,
+    ) -> Result<Candidates> {
+        self.sift_into(None, settings, watch)
+    }
+
+    /// As [`Findings::sift`], and writes into `folder` what `--out` holds: the result file, the
+    /// tables, the plots and the report. Then it removes the search's checkpoint.
+    pub fn write(
+        &self,
+        folder: impl AsRef<Path>,
+        settings: &Sifting,
+        watch: impl FnMut(Status) -> ControlFlow<()>,
+    ) -> Result<Candidates> {
+        self.sift_into(Some(folder.as_ref()), settings, watch)
+    }
+
+    fn sift_into(
+        &self,
+        folder: Option<&Path>,
+        settings: &Sifting,
+        mut watch: impl FnMut(Status) -> ControlFlow<()>,
+    ) -> Result<Candidates> {
+        let job = &self.finished.unit.job;
+        let settings = settings.over(job.sifting).map_err(Error::of)?;
+        let host = &mut Watcher::of_sifting(&mut watch);
+        let sifted = match folder {
+            Some(folder) => self.finished.write(folder, settings, host),
+            None => self.finished.sift(settings, host),
+        };
+        let sifted = sifted.map_err(|halt| Error::of(halt.into_error()))?;
+        Ok(Candidates::new(job, &sifted))
+    }
+}
+
+impl fmt::Debug for Findings {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let trials = self.finished.result.trials.len();
+        (out.debug_struct("Findings").field("trials", &trials)).finish_non_exhaustive()
+    }
+}

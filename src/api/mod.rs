@@ -1,0 +1,21 @@
+//! The library's interface, whose names `lib.rs` exports.
+//!
+//! It has types of its own, so that the inner crates can change without breaking a caller. A struct
+//! or enum that may grow is `non_exhaustive`.
+
+mod candidates;
+mod findings;
+mod forecast;
+mod options;
+mod periodogram;
+mod plan;
+mod runner;
+mod source;
+
+pub use candidates::{Candidate, Candidates, Estimate, Fold, Sifting};
+pub use findings::{Findings, Peak};
+pub use options::Options;
+pub use periodogram::Periodogram;
+pub use plan::Plan;
+pub use runner::Runner;
+pub use source::Source;

@@ -1,0 +1,107 @@
+//! What to search for.
+
+use std::path::PathBuf;
+
+use pulsefold_input::{Flags, Format, Ifs, Preparation, Request, Span};
+
+/// The options that define a search. Each is the flag of `pulsefold search` that is named beside
+/// it, and `None` leaves that flag's default. Start from `Options::default()`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The format that the files must have (`--format`).
+    pub format: Option<Format>,
+    /// Whether integer samples are signed, whatever the header says (`--signed`, `--unsigned`).
+    pub signed: Option<bool>,
+    /// The IFs or polarisations of a filterbank that make its total intensity (`--ifs`).
+    pub ifs: Option<Ifs>,
+
+    /// A configuration in the YAML of riptide's `rffa` (`--config`). It takes the place of the
+    /// options from `period_min` to `clrad`.
+    pub config: Option<PathBuf>,
+    /// The shortest period in seconds (`--Pmin`).
+    pub period_min: Option<f64>,
+    /// The longest period in seconds (`--Pmax`).
+    pub period_max: Option<f64>,
+    /// The fewest bins in a folded profile (`--bmin`).
+    pub bins_min: Option<usize>,
+    /// The most bins in a folded profile (`--bmax`).
+    pub bins_max: Option<usize>,
+    /// The lowest S/N of a peak (`--smin`).
+    pub smin: Option<f64>,
+    /// The ratio between successive boxcar widths (`--wtsp`).
+    pub wtsp: Option<f64>,
+    /// The width in seconds of the running median that is subtracted (`--rmed_width`).
+    pub rmed_width: Option<f64>,
+    /// The fewest points in the running median (`--rmed_minpts`).
+    pub rmed_minpts: Option<usize>,
+    /// Peaks closer in frequency than this over the duration are one peak (`--clrad`).
+    pub clrad: Option<f64>,
+    /// The most peaks that a trial keeps (`--max-peaks`).
+    pub max_peaks: Option<usize>,
+    /// Whether harmonics are listed as candidates of their own (`--keep-harmonics`).
+    pub keep_harmonics: bool,
+
+    /// DMs in pc/cm^3: the trials of a filterbank, or the time series to keep (`--dm`).
+    pub dm: Option<Span>,
+    /// Accelerations in m/s^2, positive away from us (`--acc`).
+    pub acceleration: Option<Span>,
+
+    /// PRESTO `.birds` or `.zaplist` files of frequencies to remove (`--zap`).
+    pub zap: Vec<PathBuf>,
+    /// An rfifind mask for a filterbank (`--mask`).
+    pub mask: Option<PathBuf>,
+    /// Channels to drop, counted from 0 in the file's order (`--mask-channels`).
+    pub mask_channels: Vec<Span>,
+    /// Ranges in MHz whose channels are dropped (`--mask-freqs`).
+    pub mask_freqs: Vec<Span>,
+    /// Whether each spectrum's mean is subtracted from it (`--zero-dm`).
+    pub zero_dm: bool,
+    /// Blanks spectra or samples that lie this many standard deviations out (`--clip`).
+    pub clip: Option<f64>,
+
+    /// The number of spectra that are summed into each stored sample (`--downsample`).
+    pub downsample: Option<usize>,
+    /// The most channels to store, by summing neighbours (`--subbands`).
+    pub subbands: Option<usize>,
+    /// Bits in a stored sample: 1, 2, 4 or 8 (`--data-bits`).
+    pub data_bits: Option<u32>,
+}
+
+impl Options {
+    pub(super) fn request(&self, files: Vec<PathBuf>) -> Request {
+        Request {
+            files,
+            format: self.format,
+            signed: self.signed,
+            config: self.config.clone(),
+            flags: Flags {
+                period_min: self.period_min,
+                period_max: self.period_max,
+                bins_min: self.bins_min,
+                bins_max: self.bins_max,
+                smin: self.smin,
+                wtsp: self.wtsp,
+                rmed_width: self.rmed_width,
+                rmed_minpts: self.rmed_minpts,
+                clrad: self.clrad,
+            },
+            dm: self.dm,
+            acc: self.acceleration,
+            zap: self.zap.clone(),
+            clip: self.clip,
+            max_peaks: self.max_peaks,
+            keep_harmonics: self.keep_harmonics,
+            preparation: Preparation {
+                ifs: self.ifs,
+                mask: self.mask.clone(),
+                mask_channels: self.mask_channels.clone(),
+                mask_freqs: self.mask_freqs.clone(),
+                zero_dm: self.zero_dm,
+                downsample: self.downsample,
+                subbands: self.subbands,
+                bits: self.data_bits,
+            },
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A search that has been checked and not yet run.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pulsefold_core::job;
+use pulsefold_engine::{Backend, Isa, Search};
+use pulsefold_input::Outline;
+use pulsefold_support::cancel::CancelFlag;
+
+use super::findings::Findings;
+use super::forecast;
+use super::periodogram::Periodogram;
+use super::runner::Runner;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::{Input, Pipeline, Processes, Workspace};
+use crate::run_options::{Extras, Memory, Place};
+use crate::runner::{Halt, Status, Watcher, thread_pool};
+
+/// A search that has been checked against the headers. It can be run any number of times.
+///
+/// A *trial* is one time series, or one DM of a filterbank, at one acceleration. Trial `i` has DM
+/// number `i / n` and acceleration number `i % n`, where there are `n` accelerations.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) outline: Arc<Outline>,
+    in_memory: bool,
+}
+
+impl Plan {
+    pub(super) fn new(outline: Outline, in_memory: bool) -> Plan {
+        Plan {
+            outline: Arc::new(outline),
+            in_memory,
+        }
+    }
+
+    /// The number of trials.
+    pub fn trials(&self) -> usize {
+        self.outline.job.trial_count()
+    }
+
+    /// The DM of each time series in pc/cm^3, in increasing order. A lone series may have none.
+    pub fn dms(&self) -> Vec<Option<f64>> {
+        let job = &self.outline.job;
+        (0..job.series_count()).map(|s| job.dm(s)).collect()
+    }
+
+    /// The accelerations in m/s^2 at which each time series is searched.
+    pub fn accelerations(&self) -> Vec<f64> {
+        let grid = self.outline.job.accelerations;
+        (0..grid.count).map(|index| grid.value(index)).collect()
+    }
+
+    /// The plan, its memory and its estimated time, as `--dry-run` prints them for people.
+    pub fn forecast(&self, runner: &Runner) -> String {
+        let (job, extras) = (&self.outline.job, extras(runner));
+        let threads = Memory::of_this_computer().threads_for(&runner.options, job, extras);
+        forecast::describe(job, extras.on_cpu(threads))
+    }
+
+    /// Searches every trial.
+    pub fn search(&self, runner: &Runner) -> Result<Findings> {
+        self.search_with(runner, |_| ControlFlow::Continue(()))
+    }
+
+    /// Searches every trial, and shows the status to `watch` many times a second, on this thread.
+    /// If that returns `Break`, the search ends with [`ErrorKind::Cancelled`].
+    pub fn search_with(
+        &self,
+        runner: &Runner,
+        mut watch: impl FnMut(Status) -> ControlFlow<()>,
+    ) -> Result<Findings> {
+        let mut attempt = || {
+            runner.check()?;
+            self.check_memory(runner)?;
+            let workspace = self.workspace(runner)?;
+            let pipeline = Pipeline {
+                processes: runner.processes.clone(),
+                options: runner.options.clone(),
+                place: Place::default(),
+                can_postpone: false,
+                checkpoint: workspace.as_ref().and_then(Workspace::checkpoint),
+                periodogram: runner.periodogram.clone(),
+                announce: &|target| log::debug!("searching on {}", target.description),
+            };
+            let input = Input::Observation {
+                outline: Arc::clone(&self.outline),
+                spool: spool(&workspace),
+            };
+            let host = &mut Watcher::of_search(&mut watch, runner.checkpoint_period);
+            let finished = pipeline.run(input, host).map_err(Halt::into_error)?;
+            Ok(Findings::new(finished, workspace))
+        };
+        attempt().map_err(Error::of)
+    }
+
+    /// Every S/N of one trial in one range of periods. Only a configuration file makes more ranges
+    /// than one.
+    ///
+    /// Every engine gives the same values, so these are computed on the CPU in this process.
+    /// `runner` gives only the threads and the folder.
+    pub fn periodogram(&self, trial: usize, range: usize, runner: &Runner) -> Result<Periodogram> {
+        let attempt = || {
+            let job = &self.outline.job;
+            for (what, number, count) in [
+                ("trial", trial, job.trial_count()),
+                ("range", range, job.ranges.len()),
+            ] {
+                if number >= count {
+                    let message = format!("there is no {what} {number}; the last is {}", count - 1);
+                    return Err(ErrorKind::Options.error(message));
+                }
+            }
+            let mut runner = Runner {
+                processes: Processes::This,
+                ..runner.clone()
+            };
+            runner.options.device = None;
+            runner.check()?;
+            let extras = Extras {
+                periodogram: true,
+                sifting: false,
+            };
+            let memory = Memory::of_this_computer();
+            let count = memory.threads_for(&runner.options, job, extras);
+            memory.check(job, extras.on_cpu(count))?;
+            let (workspace, threads) = (self.workspace(&runner)?, &thread_pool(count)?);
+            let (job, data) = threads
+                .install(|| (self.outline).load(&spool(&workspace), &CancelFlag::default()))?;
+            let search = Search {
+                backend: &Backend::Cpu(Isa::best()),
+                job: &job,
+                samples: &data,
+                threads,
+            };
+            search.periodogram(trial, range).map(Periodogram::new)
+        };
+        attempt().map_err(Error::of)
+    }
+
+    /// Refuses a search that is too large for this computer, before any device is probed.
+    pub(crate) fn check_memory(&self, runner: &Runner) -> anyhow::Result<()> {
+        let (job, extras) = (&self.outline.job, extras(runner));
+        let memory = Memory::of_this_computer();
+        let threads = memory.threads_for(&runner.options, job, extras);
+        memory.check(job, extras.on_cpu(threads))
+    }
+
+    /// The folder for the working files. A search that writes none needs no folder.
+    fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Workspace>> {
+        let needs_spool = matches!(self.outline.job.input, job::Input::Filterbank(_))
+            || self.in_memory && matches!(runner.processes, Processes::Workers(_));
+        (needs_spool || runner.folder.is_some())
+            .then(|| Workspace::open(runner.folder.as_deref()))
+            .transpose()
+            .map_err(|error| ErrorKind::Output.error(error))
+    }
+}
+
+fn extras(runner: &Runner) -> Extras {
+    Extras {
+        periodogram: runner.periodogram.is_some(),
+        sifting: true,
+    }
+}
+
+/// Without a workspace no spool is written, and its path does not matter.
+fn spool(workspace: &Option<Workspace>) -> PathBuf {
+    workspace.as_ref().map(Workspace::spool).unwrap_or_default()
+}

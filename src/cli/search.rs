@@ -1,0 +1,161 @@
+//! `pulsefold search`.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use pulsefold_core::job::Job;
+use pulsefold_opencl::process::Launcher;
+use pulsefold_support::text::counted;
+
+use super::logger;
+use super::output::print;
+use super::search_options::SearchOptions;
+use super::terminal::{RESUMABLE, Terminal};
+use crate::api::{Candidates, Findings, Plan, Runner};
+use crate::error::ErrorKind;
+use crate::exit::Exit;
+use crate::pipeline::Processes;
+use crate::run_options::{RunOptions, SaveOptions};
+
+/// Search time series or a filterbank for pulsars, and print the candidates, best first
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// Write the result, tables, plots and report here; an interrupted search resumes from here
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// Save every score as riptide's Periodogram holds them (one series and one range)
+    #[arg(long, value_name = "FILE.npz")]
+    periodogram: Option<PathBuf>,
+
+    /// Print the plan, its memory and its estimated time, and search nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Print how long each stage took
+    #[arg(long)]
+    timings: bool,
+
+    #[command(flatten)]
+    options: SearchOptions,
+
+    #[command(flatten)]
+    run: RunOptions,
+
+    #[command(flatten)]
+    save: SaveOptions,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    if args.save.exit_after.is_some() && args.out.is_none() {
+        return Err(Exit::Usage.error("--exit-after needs --out, where the checkpoint is kept"));
+    }
+    let start = Instant::now();
+    let plan = args.options.plan()?;
+    if let Some(path) = &args.periodogram {
+        check_periodogram(&plan.outline.job, path, args.out.as_deref())?;
+    }
+    let runner = Runner {
+        checkpoint_period: args.save.checkpoint_period,
+        periodogram: args.periodogram,
+        ..runner(args.run, args.out)
+    };
+    if args.dry_run {
+        print(&plan.forecast(&runner))?;
+        return plan.check_memory(&runner);
+    }
+
+    let headers = start.elapsed().as_secs_f64();
+    let (findings, candidates) = search(&plan, &runner, args.save.exit_after)?;
+    print(&candidates.to_string())?;
+    if args.timings {
+        show_timings(headers, &findings, start);
+    }
+    Ok(())
+}
+
+/// The command line's runner: workers that are this program again, with `out` as their folder.
+pub fn runner(options: RunOptions, out: Option<PathBuf>) -> Runner {
+    Runner {
+        folder: out,
+        ..Runner::new(Processes::Workers(Launcher::ThisProgram), options)
+    }
+}
+
+/// Searches and sifts under a progress bar, and writes the files if `runner` has a folder.
+pub fn search(
+    plan: &Plan,
+    runner: &Runner,
+    exit_after: Option<f64>,
+) -> Result<(Findings, Candidates)> {
+    let mut terminal = Terminal::new(exit_after);
+    let mut watch = |status| terminal.update(status);
+    let mut attempt = || -> crate::error::Result<(Findings, Candidates)> {
+        let mut findings = plan.search_with(runner, &mut watch)?;
+        let start = Instant::now();
+        let candidates = match &runner.folder {
+            Some(out) => findings.write(out, &findings.sifting(), &mut watch)?,
+            None => findings.sift(&findings.sifting(), &mut watch)?,
+        };
+        let sifting = start.elapsed().as_secs_f64();
+        findings.finished.close_runner();
+        let closing = start.elapsed().as_secs_f64() - sifting;
+        let laps = [("candidates", sifting), ("closing the device", closing)];
+        findings.finished.record.laps.extend(laps);
+        Ok((findings, candidates))
+    };
+    attempt().map_err(|error| match (error.kind(), &runner.folder) {
+        (ErrorKind::Cancelled, Some(_)) => Exit::Interrupted.error(RESUMABLE),
+        (ErrorKind::Cancelled, None) => {
+            Exit::Interrupted.error("interrupted; only a search with --out can be resumed")
+        }
+        _ => error.into(),
+    })
+}
+
+/// Refuses, before the search, a `--periodogram` that could not be written after it.
+fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
+    let (trials, ranges) = (job.trial_count(), job.ranges.len());
+    if (trials, ranges) != (1, 1) {
+        return Err(Exit::Usage.error(format!(
+            "--periodogram is for one series and one range, but this search has {} and {}",
+            counted(trials, "trial", "trials"),
+            counted(ranges, "range", "ranges")
+        )));
+    }
+    anyhow::ensure!(
+        !path.is_dir(),
+        "cannot write {}: it is a folder",
+        path.display()
+    );
+    let folder = path
+        .parent()
+        .filter(|folder| *folder != "" && Some(*folder) != out);
+    anyhow::ensure!(
+        folder.is_none_or(Path::is_dir),
+        "cannot write {}: there is no such folder",
+        path.display()
+    );
+    Ok(())
+}
+
+fn show_timings(headers: f64, findings: &Findings, start: Instant) {
+    let row = |name: &str, seconds: f64| logger::line(&format!("{seconds:10.3} s  {name}"));
+    row("reading the headers", headers);
+    for (name, seconds) in &findings.finished.record.laps {
+        row(name, *seconds);
+    }
+    row("total", start.elapsed().as_secs_f64());
+    for outcome in &findings.finished.record.outcomes {
+        logger::line(&format!(
+            "{} on {}:",
+            counted(outcome.trials, "trial", "trials"),
+            outcome.name
+        ));
+        row("worker start", outcome.start_seconds);
+        for (name, seconds) in &outcome.timings {
+            row(name, *seconds);
+        }
+    }
+}

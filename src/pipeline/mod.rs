@@ -1,0 +1,13 @@
+//! The one way from a checked job to its result and candidates.
+//!
+//! [`Pipeline::run`] loads the samples, chooses where to compute, resumes from the checkpoint and
+//! runs the trials. It gives a [`Finished`] search, which can be sifted and written. `search` and the
+//! library take both halves, `task` takes the first, and `merge` takes the second.
+
+mod finished;
+mod run;
+mod workspace;
+
+pub use finished::Finished;
+pub use run::{Input, Pipeline, Processes};
+pub use workspace::Workspace;

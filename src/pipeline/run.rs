@@ -1,0 +1,174 @@
+//! From a checked job to the outcome of every trial.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use pulsefold_core::{CheckedJob, WorkUnit};
+use pulsefold_input::{Data, Outline};
+use pulsefold_opencl::process::Launcher;
+use pulsefold_opencl::{Depth, discover, discover_in_this_process};
+use rayon::ThreadPool;
+
+use super::finished::{Finished, RunRecord};
+use crate::error::ErrorKind;
+use crate::run_options::{Choice, Extras, Memory, Place, RunOptions};
+use crate::runner::{
+    Background, Halt, Host, InProcess, Progress, Request, Target, TrialRunner, Work, thread_pool,
+};
+use crate::supervisor::{Policy, WorkerPool};
+
+/// A checked job, and where its samples are.
+pub enum Input {
+    /// A whole search, whose samples are in the user's files or in memory. `spool` is a file that
+    /// may be made, to hold a prepared filterbank or samples that workers must read.
+    Observation {
+        outline: Arc<Outline>,
+        spool: PathBuf,
+    },
+    /// One task of a split, with the path of its data file.
+    Task { unit: Box<WorkUnit>, data: PathBuf },
+}
+
+/// Which processes compute the trials.
+#[derive(Clone, Debug)]
+pub enum Processes {
+    /// This one, which then also loads any OpenCL driver.
+    This,
+    /// Supervised workers, one for each device, started by this launcher.
+    Workers(Launcher),
+}
+
+/// How a job is run. Nothing here changes a result.
+pub struct Pipeline<'a> {
+    pub processes: Processes,
+    pub options: RunOptions,
+    pub place: Place,
+    /// Whether a BOINC client is there to start the program again after a wait.
+    pub can_postpone: bool,
+    /// The file to resume from and save to, if any.
+    pub checkpoint: Option<PathBuf>,
+    /// Where to write the first trial's periodogram, if anywhere.
+    pub periodogram: Option<PathBuf>,
+    /// Told of each target once it has been chosen.
+    pub announce: &'a dyn Fn(&Target),
+}
+
+impl Pipeline<'_> {
+    /// Computes every trial of `input`. If it stops short, it has saved what it could.
+    pub fn run(self, input: Input, host: &mut dyn Host) -> Result<Finished, Halt> {
+        let mut record = RunRecord::default();
+        let mut clock = Instant::now();
+        let mut lap = |name| {
+            record.laps.push((name, clock.elapsed().as_secs_f64()));
+            clock = Instant::now();
+        };
+
+        // The samples are read while the devices are probed and opened.
+        let threads = thread_pool(self.options.threads(&self.place))?;
+        let loading = self.start_loading(&input, &threads);
+        let mut runner = self.choose_runner(&input, host)?;
+        let resume = |unit: &WorkUnit| Progress::open(unit, self.checkpoint.as_deref());
+        let resumed = match &input {
+            Input::Task { unit, .. } => Some(resume(unit)),
+            // The work unit holds the hashes of the samples, so it is not known until they are read.
+            Input::Observation { .. } => None,
+        };
+        runner.prepare(resumed.as_ref())?;
+        lap("choosing the device, while loading");
+        let (unit, data) = loading.finish(host)?;
+        let mut progress = resumed.unwrap_or_else(|| resume(&unit));
+        lap("rest of loading");
+
+        let work = Work {
+            job: &unit.job,
+            data: &data,
+            periodogram: self.periodogram.as_deref(),
+        };
+        let ending = runner.run(work, &mut progress, host);
+        host.progress(progress.fraction_done(), progress.worker_seconds);
+        match &ending {
+            Ok(_) => {}
+            Err(Halt::Asked) if host.request() == Request::Abort => {}
+            Err(Halt::Failed(_)) if !progress.has_unsaved() => {}
+            Err(_) => progress.save_and_tell(host),
+        }
+        lap("searching");
+        record.outcomes = ending?;
+        let finished = Finished::new(unit, data, progress.results(), threads);
+        Ok(finished.after_run(record, progress, runner))
+    }
+
+    fn start_loading(
+        &self,
+        input: &Input,
+        threads: &Arc<ThreadPool>,
+    ) -> Background<(WorkUnit, Data)> {
+        match input {
+            Input::Task { unit, data } => {
+                let (unit, path, threads) = (unit.clone(), data.clone(), Arc::clone(threads));
+                Background::start(move || {
+                    let data = threads.install(|| Data::open_task(&unit.job, &path))?;
+                    Ok((*unit, data))
+                })
+            }
+            Input::Observation { outline, spool } => {
+                let (outline, spool) = (Arc::clone(outline), spool.clone());
+                let for_workers = matches!(self.processes, Processes::Workers(_));
+                Background::cancellable(threads, move |cancel| {
+                    let (job, mut data) = outline.load(&spool, cancel)?;
+                    if for_workers && data.is_in_memory() {
+                        (data.write_task(&job, 0..job.series_count(), &spool))
+                            .map_err(|error| ErrorKind::Output.error(error))?;
+                        data = Data::open_task(&job, &spool)?;
+                    }
+                    Ok((WorkUnit::whole(job), data))
+                })
+            }
+        }
+    }
+
+    /// Chooses the targets, fits them to this computer's memory, and makes their runner.
+    fn choose_runner(
+        &self,
+        input: &Input,
+        host: &mut dyn Host,
+    ) -> Result<Box<dyn TrialRunner>, Halt> {
+        let (options, place) = (self.options.clone(), self.place.clone());
+        let processes = self.processes.clone();
+        let choosing = Background::start(move || {
+            options.choose(&place, || match &processes {
+                Processes::This => discover_in_this_process(),
+                Processes::Workers(launcher) => discover(Depth::Quick, launcher),
+            })
+        });
+        let mut choice: Choice = match choosing.finish(host) {
+            Err(Halt::Failed(why)) if self.can_postpone => Err(Halt::wait_for_volunteer(&why)),
+            choice => choice,
+        }?;
+
+        let (job, sifting): (&CheckedJob, bool) = match input {
+            Input::Observation { outline, .. } => (&outline.job, true),
+            Input::Task { unit, .. } => (&unit.job, false),
+        };
+        let extras = Extras {
+            periodogram: self.periodogram.is_some(),
+            sifting,
+        };
+        Memory::of_this_computer().fit(&mut choice, job, extras)?;
+        choice.targets.iter().for_each(self.announce);
+
+        Ok(match &self.processes {
+            Processes::This => Box::new(InProcess(choice.targets.remove(0))),
+            Processes::Workers(launcher) => {
+                let policy = Policy {
+                    delay: choice.retry_delay,
+                    can_postpone: self.can_postpone,
+                };
+                let (targets, launcher) = (choice.targets, launcher.clone());
+                Box::new(WorkerPool::new(launcher, targets, choice.fallback, policy))
+            }
+        })
+    }
+}
