@@ -1,33 +1,40 @@
 //! The best boxcar sums of as many rows as a vector has lanes.
 //!
-//! A vector holds one bin of each row. So a running sum is one addition a bin, a boxcar of any
-//! width is an aligned load, and no lane ever needs another.
+//! A vector holds one bin of each row. The running sum along the rows then costs one addition for
+//! each bin. A boxcar of any width is the difference of two running sums, which needs only an
+//! aligned load, and no lane ever needs a value from another.
 
 use fearless_simd::prelude::*;
 
 use crate::hint::unindexed;
 use crate::rows::{LINE, Shape};
 
-/// Takes `BLOCK` bins at a time, whose sums stay in registers while every width is tried.
+/// The search of one vector's worth of rows. It is fed `BLOCK` bins at a time, whose running sums
+/// stay in registers while every width is tried.
 pub struct Boxcars<'a, S: Simd, const BLOCK: usize> {
     simd: S,
     shape: Shape,
-    /// All but the first, which is 1.
+    /// The widths after the first. The first is 1, and its best sum is `highest`.
     widths: &'a [u32],
-    /// Boxcars that end before this bin wait for the rows' next turn.
+    /// A boxcar that ends before this bin may wrap round the start of the row. Those are tried in
+    /// `finish`, which goes on into a second turn of the rows.
     start: usize,
-    /// The sums through the bins before `start`, and a block more.
+    /// The running sums of the bins before `start` and of one block more, kept for that second
+    /// turn.
     earliest: &'a mut [i32],
-    /// The sums through the latest bins, each at its bin `& mask`, and the first block again.
+    /// A ring of the latest running sums, each at the index `bin & mask`. Its first block is
+    /// repeated at its end, so that a block can be read from any index without wrapping.
     ring: &'a mut [i32],
     mask: usize,
+    /// The sum of all the bins that have been fed.
     running: S::i32s,
+    /// The highest single bin so far.
     highest: S::i32s,
     /// The best sums so far, for each of `widths`.
     best: &'a mut [i32],
 }
 
-/// The values that `Boxcars::new` needs room for.
+/// How many values of scratch memory `Boxcars::new` needs.
 pub fn room(widths: &[u32]) -> usize {
     let start = widest(widths).next_multiple_of(LINE);
     (widths.len() + start + ring_len(start, LINE) + 2 * LINE) * LINE
@@ -37,7 +44,8 @@ fn widest(widths: &[u32]) -> usize {
     widths.iter().max().map_or(1, |&width| width as usize)
 }
 
-/// The ring reaches back over the widest boxcar, and from the last bin fed to the last of a row.
+/// The ring's length in bins. It must reach back over the widest boxcar, and from the last bin that
+/// is fed to the last bin of a row.
 fn ring_len(start: usize, block: usize) -> usize {
     (start + block).next_power_of_two().max(2 * LINE)
 }
@@ -69,14 +77,16 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
         }
     }
 
-    /// The bins that must be fed: a period, and the rest of its last block.
+    /// How many bins must be fed: a period, rounded up to whole blocks.
     #[inline(always)]
     pub fn bins(&self) -> usize {
         self.shape.period.next_multiple_of(BLOCK)
     }
 
-    /// Takes the block at `bin`. The search leaves the memory ports half idle, so it calls
-    /// `meanwhile` beside each width.
+    /// Takes the block of bins that starts at `bin`.
+    ///
+    /// The search leaves the processor's memory ports half idle, so it calls `meanwhile` once for
+    /// each width, in which the caller can load the next block.
     #[inline(always)]
     pub fn feed(&mut self, mut block: [S::i32s; BLOCK], bin: usize, meanwhile: impl FnMut()) {
         for values in &mut block {
@@ -87,8 +97,8 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
         self.search(&block, bin, meanwhile);
     }
 
-    /// Calls `put` with each width's number and best sums. Gets ready for new rows, and returns
-    /// their totals.
+    /// Tries the boxcars that wrap round the end of the rows, and calls `put` with each width's
+    /// index and best sums. Returns the rows' totals, and is then ready for new rows.
     #[inline(always)]
     pub fn finish(&mut self, mut put: impl FnMut(usize, S::i32s)) -> S::i32s {
         let Shape { bins, period, .. } = self.shape;
@@ -115,11 +125,13 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
         totals
     }
 
+    /// The vector at `index` in `values`.
     #[inline(always)]
     fn vector(&self, values: &[i32], index: usize) -> S::i32s {
         S::i32s::from_slice(self.simd, &values[index * Self::LANES..][..Self::LANES])
     }
 
+    /// Stores `block` in `sums`, from the vector at `first` on.
     #[inline(always)]
     fn keep(block: &[S::i32s; BLOCK], sums: &mut [i32], first: usize) {
         let sums = &mut sums[first * Self::LANES..][..BLOCK * Self::LANES];
@@ -128,7 +140,7 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
         }
     }
 
-    /// Keeps the sums of the block at `bin`, and tries the boxcars that end in it.
+    /// Stores the running sums of the block at `bin`, and tries the boxcars that end in that block.
     #[inline(always)]
     fn search(&mut self, block: &[S::i32s; BLOCK], bin: usize, mut meanwhile: impl FnMut()) {
         let lanes = Self::LANES;
@@ -145,7 +157,8 @@ impl<'a, S: Simd, const BLOCK: usize> Boxcars<'a, S, BLOCK> {
         for (&width, place) in self.widths.iter().zip(self.best.chunks_exact_mut(lanes)) {
             meanwhile();
             let first = (bin.wrapping_sub(width as usize) & self.mask) * lanes;
-            // SAFETY: the ring goes on for a block after `mask`.
+            // SAFETY: `first` is at most the ring's vector number `mask`, and the ring goes on for
+            // a block after that.
             let before =
                 unindexed(unsafe { self.ring.get_unchecked(first..first + BLOCK * lanes) });
             let mut best = S::i32s::from_slice(self.simd, place);

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
 
-/// Asks for a line to be brought to the first-level cache. Any address will do.
+/// Asks for a cache line to be brought into the first-level cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const i32) {
     #[cfg(target_arch = "x86_64")]
@@ -14,19 +14,19 @@ pub fn prefetch(address: *const i32) {
     let _ = address;
 }
 
-/// As `prefetch`, to the second-level cache.
+/// Asks for a cache line to be brought into the second-level cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch_far(address: *const i32) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: as in `prefetch`.
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
     unsafe {
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     let _ = address;
 }
 
-/// `values`, with its address in a register of its own. The compiler would add a base and an index
-/// in each load, which costs Intel's processors an operation more.
+/// Returns `values`, but makes the compiler keep its address in a register of its own. Otherwise
+/// each load would add a base and an index, which costs an extra operation on Intel's processors.
 #[inline(always)]
 pub fn unindexed(values: &[i32]) -> &[i32] {
     #[cfg(target_arch = "x86_64")]

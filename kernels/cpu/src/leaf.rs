@@ -1,7 +1,8 @@
 //! The lowest levels: the whole transform of a few rows, in registers, straight from the samples.
 //!
-//! There is a loop for each number of rows, with that tree's additions unrolled. It runs from the
-//! end of the rows to their start, so a shift is a slide across this vector and the one before.
+//! There is one loop for each number of rows, with all the additions of that tree unrolled. It runs
+//! from the end of the rows to their start. A rotation to the left is then a slide across the
+//! current vector and the one from the iteration before.
 
 use fearless_simd::prelude::*;
 
@@ -9,17 +10,20 @@ use crate::hint::{prefetch, prefetch_far};
 use crate::rows::{LINE, Row, Shape};
 use crate::tree::{Term, levels};
 
+/// The most rows in a leaf with the widest vectors.
 const MOST: usize = 16;
-/// How many bins ahead of the loop its lines are asked for.
+/// How many bins ahead of the loop its cache lines are prefetched.
 const LEAD: usize = 2 * LINE;
 
-/// The most rows in a leaf. Its shifts, of up to half as many bins, must fit in a vector.
+/// The most rows in a leaf with these vectors. A leaf's shifts reach half its number of rows, and
+/// must fit in a vector.
 #[inline(always)]
 pub fn limit<S: Simd>() -> usize {
     MOST.min(2 * S::i32s::LEN)
 }
 
-/// Puts the transform of `out.len()` rows of `samples`, at most `limit`, in `out`.
+/// Puts the transform of the first `out.len()` rows of `samples` in `out`. There may be at most
+/// `limit` rows.
 #[inline(always)]
 pub fn fold<S: Simd>(simd: S, shape: Shape, samples: &[i32], out: &[Row]) {
     macro_rules! choose {
@@ -35,8 +39,9 @@ pub fn fold<S: Simd>(simd: S, shape: Shape, samples: &[i32], out: &[Row]) {
     choose!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
 }
 
-/// How `place` comes from the level below, `depth` levels under the top of `rows` rows: the
-/// places of its head and tail rows, and the tail's shift. A lone row has none.
+/// How the row at `place` is made from the level below, at `depth` levels under the top of a leaf
+/// of `rows` rows. Returns the places of its head row and its tail row, and the tail's shift. A
+/// block of one row is not a sum, and gives `None`.
 const fn sum(rows: usize, depth: u32, place: usize) -> Option<(usize, usize, usize)> {
     if place >= rows || depth >= levels(rows) {
         return None;
@@ -55,8 +60,11 @@ const fn sum(rows: usize, depth: u32, place: usize) -> Option<(usize, usize, usi
     }
 }
 
-/// One place of a level, from the level below at these bins and at the next vector's. For the
-/// samples, which are loaded again to spare registers, `next` is only one bin on.
+/// Computes one vector of the row at `PLACE`. `below` is the level below at these bins, and `next`
+/// is that level at the following vector's bins.
+///
+/// At the lowest level, where `below` is the samples, `next` is only one bin further on. It is
+/// loaded from memory again, which saves registers.
 #[inline(always)]
 fn add<S: Simd, const ROWS: usize, const DEPTH: u32, const PLACE: usize>(
     below: &[S::i32s; MOST],
@@ -79,6 +87,8 @@ fn add<S: Simd, const ROWS: usize, const DEPTH: u32, const PLACE: usize>(
     below[head] + below[tail]
 }
 
+/// Replaces `values` with the level above them, and keeps them in `next` for the following
+/// iteration.
 #[inline(always)]
 fn level<S: Simd, const ROWS: usize, const DEPTH: u32>(
     values: &mut [S::i32s; MOST],
@@ -98,11 +108,12 @@ fn level<S: Simd, const ROWS: usize, const DEPTH: u32>(
     places!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
-/// Aligning one local aligns the frame, and so the vectors that are spilled to it.
+/// Aligns a local to a cache line. That aligns the whole stack frame, and so also the vectors that
+/// the compiler spills to it.
 #[repr(align(64))]
 struct Aligned<T>(T);
 
-/// `out` are places one after the other.
+/// The loop for a leaf of `ROWS` rows. The rows of `out` must be consecutive places in the store.
 fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], out: &[Row]) {
     simd.vectorize(
         #[inline(always)]
@@ -110,7 +121,8 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
             let (lanes, bins, stride, pitch) =
                 (S::i32s::LEN, shape.bins, shape.stride, shape.pitch());
             let (samples, out) = (&samples[..ROWS * bins], &out[..ROWS]);
-            // Each row from `corner` on, round its end, for the loads that would cross it.
+            // A load from `corner` on would run off the end of its row. Those loads use the row's
+            // seam, which is a copy of its last bins followed by its first.
             let corner = bins.saturating_sub(lanes);
             let mut seams = Aligned([[0; 2 * LINE]; ROWS]);
             for (index, seam) in seams.0.iter_mut().enumerate() {
@@ -125,7 +137,8 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
 
             let zeros = [S::i32s::splat(simd, 0); MOST];
             let mut next = [zeros; 4];
-            // A bin is right once the loop has seen as many after it as the last row drifts.
+            // A bin's sum needs the bins after it, as far as the last row drifts. So the loop
+            // starts that far beyond the end, and its first results are overwritten.
             let mut bin = stride.max((shape.period + LINE + ROWS - 1).next_multiple_of(lanes));
             let (mut source, step) = (bin % bins, lanes % bins);
             while bin > 0 {
@@ -140,7 +153,8 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
                 let mut values = zeros;
                 let bottom = &mut next[const { levels(ROWS).saturating_sub(1) as usize }];
                 for index in 0..ROWS {
-                    // SAFETY: the assertion covers the last row.
+                    // SAFETY: the assertion above checks this range for the last row, which lies
+                    // furthest in.
                     let row =
                         unsafe { rows.get_unchecked(index * apart..index * apart + lanes + 1) };
                     values[index] = S::i32s::from_slice(simd, &row[..lanes]);
@@ -152,11 +166,12 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
                 level::<S, ROWS, 0>(&mut values, &mut next[0]);
                 let place = bin.min(stride - lanes);
                 for index in 0..ROWS {
-                    // SAFETY: `place` is a vector or more from the end of a row.
+                    // SAFETY: `place` is at least a vector before the end of a row.
                     unsafe { out[index].store::<S>(place, values[index]) };
                 }
 
-                // No processor foresees so many streams. After these rows come the next leaf's.
+                // No processor's prefetcher follows this many streams, so prefetch once for each
+                // line. Beyond these rows, the prefetches go on into the next leaf's.
                 if !bin.is_multiple_of(LINE) || bin >= stride {
                     continue;
                 }
@@ -180,6 +195,7 @@ fn unrolled<S: Simd, const ROWS: usize>(simd: S, shape: Shape, samples: &[i32], 
     );
 }
 
+/// The seam of a row that is shorter than a vector: the row over and over.
 #[cold]
 fn repeat(row: &[i32]) -> [i32; 2 * LINE] {
     std::array::from_fn(|bin| row[bin % row.len()])

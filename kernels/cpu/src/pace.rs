@@ -1,6 +1,6 @@
 //! Giving the caller a chance to pause at regular steps of work.
 
-/// Calls `pause` at even steps of work.
+/// Counts the values that have been processed, and calls `pause` after every 2^18 of them.
 pub struct Pace<'a> {
     pub pause: &'a dyn Fn(),
     pub work: usize,

@@ -1,7 +1,8 @@
 //! Two levels at a step, for two rows at a time.
 //!
-//! A row is the sum of a shifted row from each quarter of its block. Neighbours mostly have the
-//! same head, so two rows take six loads where they would take eight.
+//! A row is the sum of one rotated row from each quarter of its block. Two neighbouring rows
+//! usually share their head, which is the first two of those four. Making such a *pair* together
+//! takes six loads and not eight.
 
 use fearless_simd::i32x16;
 use fearless_simd::prelude::*;
@@ -9,31 +10,35 @@ use fearless_simd::prelude::*;
 use crate::rows::{LINE, Row, Shape};
 use crate::tree::Term;
 
-/// Pairs that are worked out at a time.
+/// How many pairs have their recipes worked out at once.
 pub const BATCH: usize = 16;
 
-/// The number of the pair that has `row` of a block of `rows` rows.
+/// The number of the pair that contains `row`, in a block of `rows` rows.
 ///
-/// In the middle of an odd block three rows have one head. They make two pairs, which overlap.
+/// In the middle of a block with an odd number of rows, three rows share one head. They make two
+/// pairs, which overlap.
 #[inline(always)]
 pub fn number(rows: usize, row: usize) -> usize {
     (row + (rows & usize::from(row > rows / 2))) / 2
 }
 
-/// What `BATCH` pairs in a row are made of. Those past the block's end are nonsense.
+/// Which parts and shifts make each of `BATCH` consecutive pairs. Entries past the end of the block
+/// are meaningless.
 #[repr(align(64))]
 pub struct Recipes {
     /// The first row of each pair.
     pub rows: [i32; BATCH],
-    /// The places in the block of the two head rows and of each row's two tail rows.
+    /// The indices among the block's parts of the two that make the shared head, the two that make
+    /// the first row's tail, and the two that make the second row's.
     places: [[i32; BATCH]; 6],
-    /// The first row's shifts of the last three quarters, wrapped.
+    /// How far the first row shifts each of the last three quarters, modulo the period.
     shifts: [[i32; BATCH]; 3],
-    /// How much further the second row shifts the last two: 0 or 1.
+    /// How much further the second row shifts each of the last two quarters: 0 or 1 bin.
     skips: [[i32; BATCH]; 2],
 }
 
-/// `Term::split`, for a row in each lane.
+/// The rows of the head and the tail, as `Term::split` gives them, for a different row in each
+/// lane.
 #[inline(always)]
 fn split<S: Simd>(rows: usize, row: i32x16<S>) -> [i32x16<S>; 2] {
     let odd = rows as i32 & 1;
@@ -42,7 +47,7 @@ fn split<S: Simd>(rows: usize, row: i32x16<S>) -> [i32x16<S>; 2] {
 }
 
 impl Recipes {
-    /// The pairs from number `first` on in a block of `rows` rows.
+    /// The recipes of the pairs from number `first` on, in a block of `rows` rows.
     #[inline(always)]
     pub fn new<S: Simd>(simd: S, shape: Shape, rows: usize, first: usize) -> Recipes {
         let even = (i32x16::from_fn(simd, |lane| lane as i32) + first as i32) << 1;
@@ -74,11 +79,11 @@ impl Recipes {
         }
     }
 
-    /// `parts` has the rows of the block's quarters.
+    /// The pair at `index` in these recipes. `parts` holds the rows of the block's quarters.
     #[inline(always)]
     pub fn pair<'a>(&self, index: usize, parts: &[Row<'a>]) -> Pair<'a> {
         let part = |term: usize| parts[self.places[term][index] as u32 as usize];
-        // SAFETY: a skip is at most one bin, of a row of many.
+        // SAFETY: a skip is at most one bin, and a stored row is at least two lines long.
         let next =
             |term: usize| unsafe { part(4 + term).skip(self.skips[term][index] as u32 as usize) };
         let shift = |term: usize| self.shifts[term][index] as u32 as usize;
@@ -89,7 +94,8 @@ impl Recipes {
         }
     }
 
-    /// The row of `parts` that is `lead` after the one that a pair takes from a quarter, or the last.
+    /// The address of a part to prefetch: the one `lead` rows after the part that the pair at
+    /// `index` takes from `quarter`, or the last part if there is none so far on.
     #[inline(always)]
     pub fn ahead(&self, index: usize, quarter: usize, lead: usize, parts: &[Row]) -> *const i32 {
         let place = self.places[quarter][index] as u32 as usize + lead;
@@ -97,8 +103,8 @@ impl Recipes {
     }
 }
 
-/// The remainders of shifts that rise by at most two from lane to lane, which is under two periods
-/// in all.
+/// Reduces `shifts` modulo the period. They rise by at most two from lane to lane, and so by less
+/// than two periods in all. One remainder and two conditional subtractions are therefore enough.
 #[inline(always)]
 fn wrap<S: Simd>(shape: Shape, shifts: i32x16<S>) -> [i32; BATCH] {
     let (first, period) = (shifts[0], shape.period as i32);
@@ -110,18 +116,20 @@ fn wrap<S: Simd>(shape: Shape, shifts: i32x16<S>) -> [i32; BATCH] {
     shifts.to_array()
 }
 
-/// The parts of two rows, and the bins that they have come to.
+/// The parts that make two neighbouring rows, and how far each has been read.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     head: [Row<'a>; 2],
-    /// The second row's may start a bin in, which leaves them a bin short.
+    /// The two parts of each row's tail. The second row's may start one bin in, which leaves them
+    /// one bin shorter.
     tails: [[Row<'a>; 2]; 2],
-    /// For the last three quarters, and under the period. The first has no shift.
+    /// The bin that is read next in each of the last three quarters, always less than the period.
+    /// The first quarter is not shifted, so it needs none.
     bins: [usize; 3],
 }
 
 impl<'a> Pair<'a> {
-    /// Puts `zeros` for the quarters that a block of under four rows lacks.
+    /// Uses the row of `zeros` for the empty quarters of a block of fewer than four rows.
     #[inline(always)]
     pub fn fill_gaps(&mut self, rows: usize, zeros: Row<'a>) {
         if rows < 4 {
@@ -137,15 +145,17 @@ impl<'a> Pair<'a> {
         self.bins
     }
 
+    /// The same pair, reading from other bins.
     #[inline(always)]
     pub fn at(self, bins: [usize; 3]) -> Self {
         Pair { bins, ..self }
     }
 
-    /// Calls `put` with the offset and both rows' values for each vector of the line at `bin`.
+    /// Computes the line at `bin` of both rows. For each vector in it, calls `put` with the
+    /// vector's offset in the line and the two rows' values.
     ///
     /// # Safety
-    /// The line must be within a row, and the pair's own bins under the period.
+    /// The line must lie within a row, and the pair's own bins must be less than the period.
     #[inline(always)]
     pub unsafe fn line<S: Simd>(
         &self,

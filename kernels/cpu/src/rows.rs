@@ -1,7 +1,7 @@
 //! Where the rows of a transform are kept while it is made.
 //!
-//! A row takes the place of a part that has just been read for the last time, and is still in
-//! cache. So a transform needs little more memory than its samples.
+//! A new row overwrites a part that has just been read for the last time, and so is still in cache.
+//! A transform therefore needs little more memory than its samples.
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -10,19 +10,22 @@ use fearless_simd::prelude::*;
 
 use crate::tree::Term;
 
-/// Values in a cache line. Every row starts on one.
+/// The number of values in a cache line. Every stored row starts on one.
 pub const LINE: usize = 16;
-/// Places beyond one for each row: a step makes rows a little before it frees their parts.
+/// How many places there are beyond one for each row. A step needs them because it makes rows a
+/// little before it has finished with their parts.
 const SPARE: usize = 4;
 
 /// The sizes of a transform's rows.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub bins: usize,
-    /// The first multiple of `bins` that fills a line.
+    /// The length after which a stored row repeats: `bins`, or for a row shorter than a line, the
+    /// first multiple of `bins` that fills one.
     pub period: usize,
-    /// Values in a stored row: whole lines. It goes on round for a line after `period`, and any
-    /// values after that mean nothing.
+    /// The number of values in a stored row, which is a whole number of lines. After `period` the
+    /// row starts again for one line, so that a load from any bin need not wrap. Any values after
+    /// that are meaningless.
     pub stride: usize,
     /// `2^64 / period` rounded up, for remainders without a division.
     inverse: u64,
@@ -40,19 +43,21 @@ impl Shape {
         }
     }
 
-    /// Whether a few rows fill much of the first-level cache, and so need asking for ahead.
+    /// Whether a few rows fill much of the first-level cache, so that they need prefetching.
     #[inline(always)]
     pub fn is_long(self) -> bool {
         self.stride >= 8 * LINE
     }
 
-    /// The distance between places. Rows a large power of two apart would evict each other.
+    /// The distance from one stored row to the next. It avoids multiples of a large power of two,
+    /// at which rows would evict each other from the cache.
     #[inline(always)]
     pub fn pitch(self) -> usize {
         self.stride + LINE * usize::from(self.stride.is_multiple_of(8 * LINE))
     }
 
-    /// `bin % period` for any bin under 2^32, and less than `period` for all.
+    /// `bin % period`, for any `bin` under 2^32. For a larger one the result is still less than
+    /// `period`.
     #[inline(always)]
     pub fn wrap(self, bin: usize) -> usize {
         let fraction = self.inverse.wrapping_mul(bin as u64);
@@ -60,11 +65,13 @@ impl Shape {
     }
 }
 
-/// The start of `Shape::stride` values in a `Store`.
+/// A stored row: a pointer to `Shape::stride` values in a `Store`.
 #[derive(Clone, Copy)]
 pub struct Row<'a>(NonNull<i32>, PhantomData<&'a mut [i32]>);
 
 impl Row<'_> {
+    /// The vector that starts at `bin`.
+    ///
     /// # Safety
     /// The vector must end within the row.
     #[inline(always)]
@@ -75,11 +82,14 @@ impl Row<'_> {
         S::i32s::from_slice(simd, values)
     }
 
+    /// Stores `vector` from `bin` on.
+    ///
     /// # Safety
     /// The vector must end within the row.
     #[inline(always)]
     pub unsafe fn store<S: Simd>(self, bin: usize, vector: S::i32s) {
-        // SAFETY: as in `load`; no other reference to the row outlasts a call.
+        // SAFETY: the store lends the row for as long as `self` lives, the caller keeps within it,
+        // and no other reference to the row outlasts a call.
         let values =
             unsafe { std::slice::from_raw_parts_mut(self.0.add(bin).as_ptr(), S::i32s::LEN) };
         vector.store_slice(values);
@@ -88,10 +98,10 @@ impl Row<'_> {
     /// The row from `bins` on, which is that much shorter.
     ///
     /// # Safety
-    /// That must be within the store.
+    /// The new start must be within the store.
     #[inline(always)]
     pub unsafe fn skip(self, bins: usize) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller promises that the result is within the store's memory.
         Row(unsafe { self.0.add(bins) }, PhantomData)
     }
 
@@ -101,7 +111,7 @@ impl Row<'_> {
     }
 }
 
-/// Places for rows: one for each row of the transform, in order, and a few more.
+/// Memory for the rows of a transform: a place for each row, `SPARE` more, and a row of zeros.
 pub struct Store<'a> {
     first: Row<'a>,
     pitch: usize,
@@ -111,6 +121,7 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
+    /// How many values of scratch memory `Store::new` needs.
     pub fn room(shape: Shape, rows: usize) -> usize {
         (1 + SPARE + rows) * shape.pitch()
     }
@@ -130,7 +141,8 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// Gives the rows of a leaf, from number `first` on, places that nothing has used yet.
+    /// Chooses the places for a leaf whose first row is number `first`. They are consecutive, and
+    /// nothing has used them yet.
     #[inline(always)]
     pub fn place_leaf(&self, first: usize, out: &mut [Row<'a>]) {
         assert!(first + out.len() <= self.rows);
@@ -140,7 +152,8 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// Gives the rows of a block of four or more the places of `parts`, its quarters' rows.
+    /// Chooses the places for the rows of a block of four or more rows. They reuse the places of
+    /// `parts`, the rows of its quarters.
     ///
     /// Row `s` of the block reads row `(s + c) / 4` of a quarter, where `c` is at least -3, -1, -2
     /// and 0 for the four in order. So by the time its pair is made, row `s / 4 - 1` of the quarter
@@ -155,7 +168,8 @@ impl<'a> Store<'a> {
         for (row, group) in groups.iter_mut().enumerate() {
             *group = std::mem::replace(&mut next, [d[row], b[row], c[row], a[row]]);
         }
-        // The quarters that have a row more are the first of that order, too.
+        // The rows left over take their places in the same order, because the quarters that have
+        // one row more come first in it.
         for ((row, next), quarter) in rest.iter_mut().zip(&mut next).zip([d, b, c]) {
             *row = std::mem::replace(next, quarter[groups.len()]);
         }

@@ -16,23 +16,27 @@ use crate::transpose::{transpose, unzip};
 /// The most pairs that are searched together.
 const PAIRS: usize = LINE / 2;
 
-/// Best sums that may wait to be weighed.
+/// How many best sums may gather before they are passed to `Task::weigh`. Few enough that they are
+/// still in cache.
 const UNWEIGHED: usize = 1 << 13;
 
-/// One line of each of a vector's worth of rows.
+/// The current line of each of the rows that are searched together, one row for each lane.
 #[repr(align(64))]
 struct Lines<'a> {
     /// Each pair's two rows, a vector of each at a time, after the first round of `transpose`.
     values: [[i32; 2 * LINE]; PAIRS],
-    /// Where the next line comes from. These move together, in vectors; those of `pairs` do not.
+    /// The bins that each pair reads next from the last three quarters. They are kept here and not
+    /// in `pairs`, so that vector instructions can advance them all together.
     bins: [[i32; PAIRS]; 3],
+    /// The first bin of the current line.
     bin: usize,
     pairs: [Pair<'a>; PAIRS],
-    /// The parts that the next rows will need.
+    /// The parts to prefetch, which the next rows will need.
     ahead: [[*const i32; 2]; PAIRS],
 }
 
 impl Lines<'_> {
+    /// Computes the current line of the pair at `index`.
     #[inline(always)]
     fn make<S: Simd>(&mut self, simd: S, index: usize) {
         let (lanes, values) = (S::i32s::LEN, &mut self.values[index]);
@@ -57,6 +61,7 @@ impl Lines<'_> {
         }
     }
 
+    /// Moves every pair on by a line.
     #[inline(always)]
     fn advance<S: Simd>(&mut self, simd: S, shape: Shape) {
         self.bin += LINE;
@@ -66,7 +71,8 @@ impl Lines<'_> {
         }
     }
 
-    /// A vector for each bin of the block that starts `first` bins into the line.
+    /// Finishes the transposition of the `BLOCK` bins that start `first` bins into the line.
+    /// Returns a vector for each bin, with one row in each lane.
     #[inline(always)]
     fn block<S: Simd, const BLOCK: usize>(&self, simd: S, first: usize) -> [S::i32s; BLOCK] {
         let lanes = S::i32s::LEN;
@@ -85,8 +91,9 @@ impl Lines<'_> {
     }
 }
 
-/// Searches the wanted rows of the transform whose quarters' rows are `parts`.
-/// `BLOCK` is a multiple of the lanes, and a line or half of one.
+/// Searches the wanted rows of the transform whose quarters' rows are `parts`. `sums` is the
+/// boxcars' scratch memory. `BLOCK` must be a line or half a line, and a multiple of the number of
+/// lanes.
 #[inline(always)]
 pub fn search<S: Simd, const BLOCK: usize>(
     simd: S,
@@ -174,7 +181,7 @@ pub fn search<S: Simd, const BLOCK: usize>(
                 }
             },
         );
-        // The next pair may make the last row again.
+        // The last row is not done until the end, because an overlapping pair may make it again.
         let done = if number + count == numbers.end {
             end
         } else {

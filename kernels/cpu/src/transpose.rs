@@ -1,4 +1,4 @@
-//! Turning a square of vectors over.
+//! Transposing a square of vectors.
 
 use fearless_simd::prelude::*;
 
@@ -6,8 +6,8 @@ use crate::rows::LINE;
 
 /// One round of a transposition: the even elements of two vectors, and the odd ones.
 ///
-/// Wide vectors shuffle cheaply either within four lanes or by whole fours. So rounds 0 and 1 work
-/// on each four alone, and in later rounds a four is an element.
+/// Wide vectors can be shuffled cheaply either within each group of four lanes, or by moving whole
+/// groups. So rounds 0 and 1 work within the groups, and later rounds treat a group as one element.
 #[inline(always)]
 pub fn unzip<S: Simd, const ROUND: u32>(one: S::i32s, two: S::i32s) -> (S::i32s, S::i32s) {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
@@ -107,8 +107,11 @@ mod x86 {
     );
 }
 
-/// Transposes the first vectors of `square`, as many as one has lanes, but for the first `DONE`
-/// rounds. A round unzips each two neighbours into the first and second half of the square.
+/// Transposes the first vectors of `square`, as many as a vector has lanes. The first `DONE` rounds
+/// are skipped, because the caller has already done them.
+///
+/// A round unzips each two neighbouring vectors, and puts the results in the first and the second
+/// half of the square.
 #[inline(always)]
 pub fn transpose<S: Simd, const DONE: u32>(square: &mut [S::i32s; LINE]) {
     let half = S::i32s::LEN / 2;

@@ -5,9 +5,12 @@
 pub struct Term {
     /// The block's first row, counted from the start of the whole transform.
     pub first: usize,
-    /// Rows in the block. The head of a single row is empty, and so is its term.
+    /// The number of rows in the block. A block of one row has an empty head, whose term has 0 here
+    /// and adds nothing.
     pub rows: usize,
+    /// The row of the block's transform.
     pub row: usize,
+    /// How many bins the row is rotated to the left.
     pub shift: usize,
 }
 
@@ -25,8 +28,9 @@ impl Term {
 
     /// The head and tail terms that add up to this one.
     ///
-    /// The definition rounds `row (mh - 1) / (m - 1)` and `row (mt - 1) / (m - 1)`. Since `mh`
-    /// and `mt` are `m / 2` give or take a half, both come down to halving.
+    /// For a block of `m` rows, with `mh` in its head and `mt` in its tail, the FFA's definition
+    /// takes the rows nearest to `row (mh - 1) / (m - 1)` and `row (mt - 1) / (m - 1)`. Since `mh`
+    /// and `mt` are within a half of `m / 2`, both come down to halving `row`.
     #[inline(always)]
     pub const fn split(self) -> [Term; 2] {
         let head_rows = self.rows / 2;
@@ -57,7 +61,7 @@ impl Term {
     }
 }
 
-/// Levels of additions in a transform of `rows` rows.
+/// The number of levels of additions in a transform of `rows` rows.
 pub const fn levels(rows: usize) -> u32 {
     rows.next_power_of_two().trailing_zeros()
 }

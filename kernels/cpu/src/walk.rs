@@ -11,6 +11,7 @@ use crate::pair::{BATCH, Recipes};
 use crate::rows::{LINE, Row, Shape, Store};
 use crate::tree::Term;
 
+/// Folds blocks of `samples` into the rows of its store.
 pub struct Walk<'a, S: Simd> {
     simd: S,
     shape: Shape,
@@ -19,7 +20,7 @@ pub struct Walk<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Walk<'a, S> {
-    /// `room` must have `Store::room` for `rows`, which `samples` must have too.
+    /// `samples` must hold `rows` rows, and `room` must hold `Store::room` values for that many.
     pub fn new(
         simd: S,
         shape: Shape,
@@ -35,7 +36,8 @@ impl<'a, S: Simd> Walk<'a, S> {
         }
     }
 
-    /// Puts the transform of each quarter of the block at row `start` in its rows of `parts`.
+    /// Transforms each quarter of the block that starts at row `start`, and puts the rows'
+    /// addresses in `parts`. `spare` is scratch memory of the same length.
     pub fn quarters(
         &mut self,
         start: usize,
@@ -49,7 +51,8 @@ impl<'a, S: Simd> Walk<'a, S> {
         }
     }
 
-    /// Puts the transform of the block at row `start` in `out`.
+    /// Transforms the block that starts at row `start`, and puts the rows' addresses in `out`.
+    /// `spare` is scratch memory of the same length.
     pub fn block(
         &mut self,
         start: usize,
@@ -84,7 +87,8 @@ fn step<S: Simd, const PREFETCH: bool>(
     simd.vectorize(
         #[inline(always)]
         move || {
-            // The loops' stores could alias the closure's own fields, but not these copies.
+            // The compiler must assume that the loops' stores can change the closure's captured
+            // values, and would reload them. It knows that they cannot change these copies.
             let (shape, parts, out) = (shape, parts, out);
             let pairs = parts.len().div_ceil(2);
             let mut unfinished = [out[0]; 2];
@@ -94,7 +98,8 @@ fn step<S: Simd, const PREFETCH: bool>(
                     let mut pair = recipes.pair(index, parts);
                     let row = recipes.rows[index] as u32 as usize;
                     let (one, two) = (out[row], out[row + 1]);
-                    // Two pairs move each quarter on by a row.
+                    // Every two pairs use up one row of each quarter, so each pair prefetches the
+                    // next row of two quarters.
                     let mut ahead = [one.address(); 2];
                     if PREFETCH {
                         for (quarter, ahead) in (index % 2 * 2..).zip(&mut ahead) {
@@ -121,7 +126,8 @@ fn step<S: Simd, const PREFETCH: bool>(
                         }
                         pair.advance(shape);
                     }
-                    // These rows' own stores are too fresh to be loaded across.
+                    // The wrap-around is added one pair late. An unaligned load from stores that
+                    // were only just made would stall.
                     go_round(simd, shape, std::mem::replace(&mut unfinished, [one, two]));
                 }
                 pace.count(2 * BATCH * shape.stride);
@@ -131,7 +137,8 @@ fn step<S: Simd, const PREFETCH: bool>(
     );
 }
 
-/// Copies the last line of each row from a period before.
+/// Fills the last line of each row with the values from one period before, so that the row wraps
+/// round.
 #[inline(always)]
 fn go_round<S: Simd>(simd: S, shape: Shape, rows: [Row; 2]) {
     for row in rows {

@@ -5,20 +5,22 @@ use std::ops::Range;
 use crate::rows::{LINE, Shape};
 use crate::tree::Term;
 
-/// Rows before and after a block's own that may be read and written: a line of groups of four.
+/// How many rows before and after a block's own may be read and written. It is one line of groups
+/// of four, so that a whole vector of groups can overhang either end.
 pub const MARGIN: usize = 4 * LINE;
 
-/// Four blocks, one after the other in each column.
+/// How four blocks lie in memory: each column holds one bin of all four, one block after the other.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// The room for each, with its margins.
+    /// The values that each block takes in a column, margins included.
     pub extent: usize,
-    /// From column to column: an odd number of lines, which spreads them over the cache.
+    /// The distance from one column to the next. It is an odd number of lines, which spreads the
+    /// columns over the cache's sets.
     pub pitch: usize,
 }
 
 impl Layout {
-    /// For blocks of up to `rows` rows.
+    /// The layout for blocks of up to `rows` rows.
     #[inline(always)]
     pub fn new(rows: usize) -> Layout {
         let extent = MARGIN + rows.next_multiple_of(MARGIN) + MARGIN;
@@ -29,17 +31,20 @@ impl Layout {
     }
 }
 
+/// `rows` consecutive rows of the samples, from row `first` on.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub first: usize,
     pub rows: usize,
-    /// The most rows in any block as deep in the tree.
+    /// The most rows in any block at this depth of the tree. Layouts are sized by it, so that all
+    /// those blocks share one.
     pub most: usize,
-    /// Under the number of bins.
+    /// Row `s` is stored rotated left by `shear * s` bins. It is less than the number of bins.
     pub shear: usize,
 }
 
 impl Block {
+    /// The block of a whole transform.
     pub fn whole(rows: usize) -> Block {
         Block {
             first: 0,
@@ -49,6 +54,7 @@ impl Block {
         }
     }
 
+    /// Its quarter number `index`, from 0 to 3.
     pub fn quarter(self, index: usize, shape: Shape) -> Block {
         let term = Term::root(self.rows, 0).quarters()[index];
         Block {
@@ -65,9 +71,11 @@ impl Block {
         Layout::new(self.most.div_ceil(4))
     }
 
-    /// The runs of groups of four rows that follow one pattern, from the last to the first; some
-    /// are empty. The pattern changes only just past the middle, where odd sizes round otherwise:
-    /// all within one group, which has a pattern of its own.
+    /// The ranges of groups that share a *pattern*, which is the columns and relative rows that a
+    /// group reads from the quarters. They are listed from last to first, and some may be empty.
+    ///
+    /// The pattern changes only just past the middle of the block, where odd sizes start to round
+    /// the other way. All of that change falls within one group, which has a pattern of its own.
     #[inline(always)]
     pub fn patterns(self) -> [Range<usize>; 3] {
         let first = self.rows / 2 + 1;

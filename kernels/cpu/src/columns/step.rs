@@ -1,4 +1,5 @@
-//! Two levels at a step, for a vector of groups of four rows at a time.
+//! One step of two levels in the column layout, for as many groups of four rows as a vector has
+//! lanes.
 
 use std::ops::Range;
 
@@ -12,7 +13,8 @@ use crate::pace::Pace;
 use crate::rows::{LINE, Shape};
 use crate::tree::Term;
 
-/// Which side of a step is likely to be out of the second-level cache.
+/// Which side of a step is likely to be out of the second-level cache, and so needs prefetching:
+/// neither, the parts that it reads, or the rows that it writes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {
     Cached,
@@ -20,13 +22,16 @@ pub enum Traffic {
     Out,
 }
 
-/// For each bin, each row of a group and each quarter: where the value lies in a block's parts,
-/// less the group's number and `LINE`. So groups count from the start of the margin.
+/// The table of where a step reads, for one pattern.
+///
+/// For each bin, each of a group's four rows and each quarter, it holds the offset of the value in
+/// the block's parts, minus the group's number and minus `LINE`. A caller adds both back by slicing
+/// the parts, which lets a vector start up to `LINE` groups early, in the margin.
 #[repr(align(64))]
 pub struct Sources {
     places: [[i32; 16]; LONG],
     shape: Shape,
-    /// The last of the places.
+    /// The largest offset in `places`.
     reach: usize,
 }
 
@@ -39,8 +44,10 @@ impl Sources {
         }
     }
 
-    /// Makes `rows` of a block, from a multiple of `MARGIN` on, and spoils those around them. The
-    /// first goes after the margin in each column of `out`, which are `pitch` apart.
+    /// Makes `rows` of a block from its parts. The range must start at a multiple of `MARGIN`, and
+    /// the rows just outside it are overwritten with meaningless values.
+    ///
+    /// In each column of `out`, which are `pitch` apart, the first row goes just after the margin.
     #[inline(never)]
     pub fn step<S: Simd>(
         &mut self,
@@ -62,8 +69,9 @@ impl Sources {
                         continue;
                     }
                     self.find(simd, block, block.layout(), groups.start);
-                    // A pattern's first vector starts early, and the next pattern's last one ends
-                    // just where it has put that right.
+                    // A pattern's first vector may start before the pattern does, and so gets those
+                    // earlier groups wrong. The patterns are made from last to first, and the next
+                    // one's last vector is placed to overwrite exactly those groups.
                     for first in (groups.start / lanes * lanes..groups.end).step_by(lanes) {
                         let first = last.min(first + LINE);
                         let (parts, out) = (&parts[first..], &mut out[4 * first - rows.start..]);
@@ -80,7 +88,7 @@ impl Sources {
         );
     }
 
-    /// Works out the places for the pattern of `group`.
+    /// Fills the table for the pattern that `group` follows.
     #[inline(always)]
     pub fn find<S: Simd>(&mut self, simd: S, block: Block, layout: Layout, group: usize) {
         let (shape, Layout { extent, pitch }) = (self.shape, layout);
@@ -108,7 +116,7 @@ impl Sources {
         self.reach = highest.reduce_max() as usize;
     }
 
-    /// Makes a vector of groups at the start of every column of `out`.
+    /// Makes one vector of groups, and stores their rows at the start of every column of `out`.
     #[inline(always)]
     pub fn add<S: Simd>(
         &self,
@@ -124,10 +132,12 @@ impl Sources {
             let mut rows = [S::i32s::splat(simd, 0); 4];
             for (index, &place) in places.iter().enumerate() {
                 let place = place as u32 as usize;
-                // SAFETY: no place is negative or beyond `reach`.
+                // SAFETY: `find` has checked that no place is negative and has set `reach` to the
+                // largest, and `parts` goes on for a vector after that.
                 let values = unsafe { parts.get_unchecked(place..place + lanes) };
                 rows[index / 4] += S::i32s::from_slice(simd, values);
-                // One row of the group comes to every column of every quarter.
+                // Over all the bins, any one row of a group reads every column of every quarter. So
+                // prefetching for the last row is enough.
                 if traffic == Traffic::In && index >= 12 {
                     prefetch_far(values.as_ptr().wrapping_add(3 * LINE - 1));
                 }

@@ -13,16 +13,17 @@ use crate::pace::Pace;
 use crate::rows::{LINE, Shape};
 use crate::task::Task;
 
-/// Bins that the boxcars take at a time.
+/// How many bins the boxcars are fed at a time.
 const BLOCK: usize = 8;
 
-/// How far the window on the quarters' rows moves at a time. It is `MARGIN` rows longer.
+/// The rows of the whole transform's quarters are made in a window that slides along them. This is
+/// how many rows it moves at a time. The window is `MARGIN` rows longer than that.
 fn stride(bins: usize) -> usize {
     ((1 << 14) / bins).next_multiple_of(MARGIN)
 }
 
-/// The room for the boxcars, a tile of the top step, the window, all four quarters' parts, and the
-/// walk below those.
+/// The sizes of the five areas of scratch memory: the boxcars' sums, a tile of the top step's rows,
+/// the window, the parts of all four quarters, and what the walk needs to make those parts.
 fn sizes(bins: usize, rows: usize, widths: &[u32]) -> [usize; 5] {
     let shape = Shape::new(bins);
     let quarter = Block::whole(rows).quarter(0, shape);
@@ -35,6 +36,7 @@ fn sizes(bins: usize, rows: usize, widths: &[u32]) -> [usize; 5] {
     ]
 }
 
+/// How many values of scratch memory `fold` needs.
 pub fn room(bins: usize, rows: usize, widths: &[u32]) -> usize {
     sizes(bins, rows, widths).iter().sum()
 }
@@ -65,7 +67,8 @@ pub fn fold<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut Pace
     let mut boxcars = Boxcars::<S, BLOCK>::new(simd, shape, task.widths, sums);
     let (mut row, mut total) = (start, 0);
     while row < end {
-        // A group reads the quarters' rows next to its own number, so it keeps off the edges.
+        // Group `g` reads the quarters' rows on either side of row `g`, so the groups keep away
+        // from the window's edges.
         let origin = (row / 4).saturating_sub(LINE) / MARGIN * MARGIN;
         let stop = end.min(4 * (origin + LINE + stride));
         for (index, parts) in parts.chunks_exact(each).enumerate() {
@@ -103,8 +106,8 @@ pub fn fold<S: Simd>(simd: S, task: &mut Task, room: &mut [i32], pace: &mut Pace
     }
 }
 
-/// Searches those of `rows` that are in a tile, whose columns are four vectors from row `first` on.
-/// Returns a row's total.
+/// Searches those of `rows` that are in a tile. Each column of the tile is four vectors, which hold
+/// the rows from `first` on. Returns the total of a row's bins.
 #[inline(always)]
 fn search<S: Simd>(
     simd: S,

@@ -9,9 +9,10 @@ use crate::pace::Pace;
 use crate::rows::{LINE, Row, Shape, Store};
 use crate::transpose::transpose;
 
-/// Four blocks of this many values can be trusted to stay in the second-level cache.
+/// The most values in a block for which four such blocks stay in the second-level cache.
 const CACHED: usize = 1 << 15;
 
+/// Folds blocks of `samples` into columns.
 pub struct Walk<'a, S: Simd> {
     pub simd: S,
     pub shape: Shape,
@@ -19,7 +20,8 @@ pub struct Walk<'a, S: Simd> {
     pub sources: Sources,
 }
 
-/// The room that `Walk::quarters` needs for a block of up to `most` rows, besides its parts.
+/// How many values of scratch memory `Walk::quarters` needs for a block of up to `most` rows,
+/// besides the block's parts.
 pub fn room(shape: Shape, most: usize) -> usize {
     let quarter = most.div_ceil(4);
     match quarter <= SMALL {
@@ -65,7 +67,7 @@ impl<S: Simd> Walk<'_, S> {
     }
 }
 
-/// Turns the rows of a small block into the columns of `out`.
+/// Rotates the rows of a small block by its shear, and transposes them into the columns of `out`.
 #[inline(never)]
 fn shear<S: Simd>(
     simd: S,
