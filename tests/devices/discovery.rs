@@ -67,12 +67,9 @@ fn a_probe_that_hangs() {
     let Some(mut computer) = Computer::new() else {
         return;
     };
-    computer.set("PULSEFOLD_PROBE_SECONDS", "15");
+    computer.set("PULSEFOLD_PROBE_SECONDS", "8");
     computer.vendors.add("broken", broken("hang"));
-    healthy_card_works(
-        &computer,
-        "did not return from clGetPlatformIDs within 15 s",
-    );
+    healthy_card_works(&computer, "did not return from clGetPlatformIDs within 8 s");
 }
 
 #[test]
