@@ -1,4 +1,4 @@
-//! What `--out` holds.
+//! The files that a search writes into its `--out` folder.
 
 use std::collections::BTreeMap;
 
@@ -100,13 +100,13 @@ fn a_source_name_stays_text() {
     let rows = csv_rows(&scratch.text("run/candidates.csv"));
     assert_eq!(rows[0].0["source"], format!("'{name}"));
     let page = scratch.text("run/report.html");
-    let shown = "<h1>=1+1,&quot;&lt;/title&gt;&lt;script&gt;alert(&#39;é&#39;)&lt;/script&gt;&amp;amp;</h1>";
+    let shown = "<h1>=1+1,&#34;&#60;/title&#62;&#60;script&#62;alert(&#39;é&#39;)&#60;/script&#62;&#38;amp;</h1>";
     assert!(page.contains(shown) && !page.contains("<script"));
     assert_eq!(
         page.matches("</title>").count(),
         page.matches("<title>").count()
     );
-    // Self-contained: nothing is fetched, and every link stays on the page.
+    // The page is self-contained: it fetches nothing, and every hyperlink stays within it.
     for attribute in ["src=\"", "href=\""] {
         let mut targets = page.split(attribute).skip(1);
         assert!(targets.all(|target| target.starts_with("data:") || target.starts_with('#')));

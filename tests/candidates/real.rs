@@ -1,8 +1,9 @@
-//! Telescope data.
+//! Known pulsars in telescope data.
 
 use crate::common::{Scratch, data};
 use crate::{Row, csv_rows, table};
 
+/// The table from searching a file of the test data, or `None` if that file is missing.
 fn search(scratch: &Scratch, file: &str, options: &str) -> Option<Vec<Row>> {
     let file = data(&format!("pulsar/{file}"))?;
     Some(table(
@@ -92,7 +93,7 @@ fn b1508_is_kept_beside_the_mains_and_is_first_without_them() {
 }
 
 #[test]
-fn the_ghosts_of_b1929_in_a_coarse_search_are_tied_to_it() {
+fn the_false_peaks_of_b1929_in_a_coarse_search_count_as_its_harmonics() {
     let options = "--Pmin 0.2 --Pmax 5 --bmin 20 --bmax 22";
     let Some(found) = search(&Scratch::new(), "real/lovell_B1929+10.tim", options) else {
         return;

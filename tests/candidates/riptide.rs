@@ -1,9 +1,10 @@
-//! Against riptide itself.
+//! Checks the candidates against riptide itself.
 
 use std::process::Command;
 
 use crate::common::{PROGRAM, Ran, Scratch, installed};
 
+/// Runs the function `check` of `with_riptide.py` in a scratch folder.
 fn run(check: &str) {
     let Some(python) = installed("venv/bin/python") else {
         return;

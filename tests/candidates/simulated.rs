@@ -1,4 +1,4 @@
-//! Pulsars whose parameters are known.
+//! Simulated pulsars, whose parameters are known.
 
 use std::process::Command;
 
@@ -34,7 +34,8 @@ fn seeded_injections_come_first() {
 
 #[test]
 fn two_unrelated_pulsars_are_both_kept() {
-    // The second is faint beside a bright one; the third pair is near 3:2, and the last near 1:1.
+    // Each entry has two periods and two S/Ns. In the second pair one pulsar is much fainter. The
+    // periods of the third are nearly as 3:2, and those of the last nearly equal.
     let pairs = [
         (0.7131, 1.913, 20, 15),
         (0.4513, 1.237, 150, 18),
@@ -158,7 +159,7 @@ fn two_accelerated_pulsars_are_both_kept() {
 }
 
 #[test]
-fn a_pulsar_under_an_echo_of_a_bright_one_is_kept() {
+fn a_pulsar_under_a_harmonic_of_a_bright_one_is_kept() {
     // 1.931 s is within a fifth of a Fourier bin of 19/7 of 0.7123 s.
     for snrs in ["400,30", "150,14"] {
         let scratch = Scratch::new();

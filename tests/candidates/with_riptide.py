@@ -118,7 +118,7 @@ def example():
     assert np.allclose(ours.period, periods, rtol=1e-3) and np.array_equal(ours.dm, dms)
     assert np.allclose(theirs.period[:1], periods[:1], rtol=1e-3)
     for fundamental in theirs.itertuples():
-        # Each is one of our candidates, or an echo of one that rffa failed to flag.
+        # Each is one of our candidates, or a harmonic of one that rffa failed to flag.
         same = clusters[(clusters.freq - fundamental.freq).abs() < radius].iloc[0]
         assert abs(same.snr / fundamental.snr - 1) < 0.02, fundamental
         assert same.fundamental_rank in set(ours.cluster_rank), fundamental

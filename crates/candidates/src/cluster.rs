@@ -1,26 +1,30 @@
-//! Groups the peaks that are one signal seen at several widths, DMs and accelerations.
+//! Peaks and clusters of peaks: the values that sifting, folding and output share.
 
-/// A peak, with what its trial says about it.
+/// A peak of the search, together with the series and the acceleration of the trial that found it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
-    /// Seconds, at mid-observation.
+    /// The period in seconds, at the middle of the observation.
     pub period: f64,
     pub snr: f64,
-    /// m/s^2.
+    /// The acceleration in m/s^2.
     pub acc: f64,
+    /// The index of the time series, or of the DM, in the job.
     pub series: usize,
+    /// The index of the period range in the job.
     pub range: usize,
-    /// Boxcar width in bins.
+    /// The width of the boxcar in phase bins.
     pub width: u32,
+    /// The number of phase bins in the profile.
     pub bins: u32,
 }
 
 impl Detection {
-    /// Hz.
+    /// The frequency in Hz.
     pub fn freq(&self) -> f64 {
         1.0 / self.period
     }
 
+    /// The duty cycle: the boxcar's width as a fraction of the period.
     pub fn ducy(&self) -> f64 {
         f64::from(self.width) / f64::from(self.bins)
     }
@@ -31,22 +35,33 @@ impl Detection {
     }
 }
 
-/// Says that a cluster is the echo of a stronger one.
+/// Records that a cluster is a harmonic, a sub-harmonic or a side lobe of a stronger one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HarmonicRelation {
-    /// The rank of the fundamental, which has no tie itself.
+    /// The rank of the stronger cluster. Once sifting is done, that cluster is not a harmonic
+    /// itself.
     pub fundamental: usize,
-    /// This cluster's frequency over the fundamental's; 1/1 is a side lobe.
+    /// This cluster's frequency divided by the fundamental's, as numerator and denominator. A side
+    /// lobe of the fundamental has 1/1.
     pub ratio: (u32, u32),
 }
 
+/// The peaks that are one signal, seen at several widths, DMs and accelerations.
+///
+/// Clusters are kept in a list with the strongest first, and an index in that list is called a
+/// rank.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
+    /// The strongest member.
     pub best: Detection,
-    /// By series, and in each series the strongest first.
+    /// All the peaks, of which there is at least one. They are sorted by series, and within a
+    /// series by decreasing S/N.
     pub members: Vec<Detection>,
+    /// The stronger cluster that explains this one, if there is any.
     pub harmonic_of: Option<HarmonicRelation>,
-    /// The best peak of a fundamental whose subtraction this cluster has outlived.
+    /// The best peak of a stronger cluster that this one must not be made a harmonic of, because
+    /// this signal remained when that one was subtracted from the data. It is a peak and not a rank
+    /// because ranks change when clusters are split.
     pub independent_of: Option<Detection>,
 }
 
@@ -57,15 +72,17 @@ impl Cluster {
         runs.map(|run| &run[0])
     }
 
-    /// The strongest member in `series`, or else in a series as near to it as any.
+    /// The strongest member in `series`. If that series has none, the next series that has a member
+    /// is used, or else the last.
     pub fn best_near(&self, series: usize) -> &Detection {
         let first_of = |series| self.members.partition_point(|peak| peak.series < series);
         let found = self.members.get(first_of(series));
         found.unwrap_or_else(|| &self.members[first_of(self.series_span().1)])
     }
 
-    /// Moves the members that are nearer in period to `other` than to the best, and no stronger
-    /// than `other`, into a cluster of their own. `other` is a member with another period.
+    /// Splits off a new cluster around `other`, which is a member with a different period from the
+    /// best. It takes the members that are no stronger than `other` and nearer in period to it than
+    /// to the best.
     pub fn split_off(&mut self, other: Detection) -> Cluster {
         let goes = |peak: &Detection| {
             peak.snr <= other.snr

@@ -23,6 +23,8 @@ mod output;
 mod sifting;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use folding::{Estimate, Folded};
 pub use output::{table, write_files};

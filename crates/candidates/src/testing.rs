@@ -1,9 +1,10 @@
 //! What the tests of several modules share.
 
-/// A seeded stream of numbers.
+/// A small random number generator that gives the same numbers for a seed on every machine.
 pub struct Random(pub u64);
 
 impl Random {
+    /// A number from 0 up to 1.
     pub fn uniform(&mut self) -> f64 {
         self.0 = self
             .0
@@ -12,6 +13,7 @@ impl Random {
         (self.0 >> 11) as f64 / (1u64 << 53) as f64
     }
 
+    /// A nearly Gaussian number with mean 0 and variance 1.
     pub fn normal(&mut self) -> f64 {
         (0..12).map(|_| self.uniform()).sum::<f64>() - 6.0
     }

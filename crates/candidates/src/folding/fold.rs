@@ -1,4 +1,4 @@
-//! Folding at one period, and the rows of phase bins that come of it.
+//! Folds a time series at one period and acceleration into rows of phase bins.
 
 use pulsefold_core::job::SPEED_OF_LIGHT;
 
@@ -7,15 +7,16 @@ use crate::cluster::Detection;
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spin {
-    /// Seconds, at mid-observation.
+    /// The period in seconds, at the middle of the observation.
     pub period: f64,
-    /// m/s^2, positive away from us.
+    /// The acceleration in m/s^2, positive away from the observer.
     pub acc: f64,
-    /// Seconds.
+    /// The length of the observation in seconds.
     pub tobs: f64,
 }
 
 impl Spin {
+    /// The rotation that the search found for `peak`, in an observation of `tobs` seconds.
     pub fn of(peak: &Detection, tobs: f64) -> Spin {
         Spin {
             period: peak.period,
@@ -24,12 +25,13 @@ impl Spin {
         }
     }
 
-    /// Whole turns; the rest of the observation is not folded.
+    /// The number of whole turns in the observation, and at least 1. The part of a turn that is
+    /// left over is not folded.
     pub fn turns(&self) -> usize {
         ((self.tobs / self.period) as usize).max(1)
     }
 
-    /// The phase in turns at `time` seconds from the start, where it is 0.
+    /// The phase in turns, `time` seconds after the start of the observation. It is 0 at the start.
     pub fn phase(&self, time: f64) -> f64 {
         let curve = self.acc / (2.0 * SPEED_OF_LIGHT);
         time * (1.0 - curve * (time - self.tobs)) / self.period
@@ -45,19 +47,24 @@ impl Spin {
 /// Profiles of equal length: sub-integrations or sub-bands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rows {
+    /// The number of phase bins in each row.
     pub bins: usize,
+    /// The rows, one after another.
     pub cells: Vec<f64>,
 }
 
 impl Rows {
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.cells.len() / self.bins
     }
 
+    /// The rows in order.
     pub fn iter(&self) -> std::slice::ChunksExact<'_, f64> {
         self.cells.chunks_exact(self.bins)
     }
 
+    /// The profile that all the rows add up to.
     pub fn sum(&self) -> Vec<f64> {
         let mut total = vec![0.0; self.bins];
         for row in self.iter() {
@@ -66,7 +73,7 @@ impl Rows {
         total
     }
 
-    /// Each row as `change` makes it from its number and its cells.
+    /// Replaces each row by what `change` returns for the row's index and cells.
     pub fn map(&self, change: impl Fn(usize, &[f64]) -> Vec<f64>) -> Rows {
         let rows = self.iter().enumerate();
         Rows {
@@ -76,26 +83,32 @@ impl Rows {
     }
 }
 
-/// The first turn of sub-integration `row` of `rows`.
+/// The first turn in sub-integration `row`, when `turns` turns are divided among `rows`
+/// sub-integrations.
 pub fn first_turn(row: usize, rows: usize, turns: usize) -> usize {
     (row as u64 * turns as u64).div_ceil(rows as u64) as usize
 }
 
-/// Folds a series that arrives in pieces. A sample is shared by weight between the bins it covers.
+/// Folds a series that arrives in pieces. A sample that overlaps several phase bins is shared among
+/// them in proportion to the overlap.
 pub struct Folder {
     spin: Spin,
+    /// The number of samples in a second.
     per_second: f64,
     rows: Rows,
+    /// The turn that is being filled.
     turn: usize,
+    /// The phase bin that is being filled.
     bin: usize,
-    /// Samples taken so far.
+    /// The number of samples in the pieces so far.
     taken: usize,
-    /// What the current cell holds from earlier pieces.
+    /// The sum of the samples from earlier pieces that belong to the bin being filled.
     carried: f64,
 }
 
 impl Folder {
-    /// Makes `rows` sub-integrations of whole turns, or one for each turn if there are fewer.
+    /// Starts a fold into `rows` sub-integrations of whole turns, or into one for each turn if
+    /// there are fewer turns than that.
     pub fn new(spin: Spin, tsamp: f64, rows: usize, bins: usize) -> Folder {
         Folder {
             spin,
@@ -111,7 +124,7 @@ impl Folder {
         }
     }
 
-    /// Takes the next piece as its running sum, which starts with 0.
+    /// Folds the next piece, which is given as its [`running_sum`].
     pub fn take(&mut self, running: &[f64]) {
         let len = running.len() - 1;
         let (rows, bins, turns) = (self.rows.len(), self.rows.bins, self.spin.turns());
@@ -141,6 +154,7 @@ impl Folder {
         self.taken += len;
     }
 
+    /// The folded rows. If the samples ended within a bin, that bin gets what there was.
     pub fn finish(mut self) -> Rows {
         if self.turn < self.spin.turns() {
             let last_row = self.rows.cells.len() - self.rows.bins;
@@ -153,16 +167,17 @@ impl Folder {
 /// A whole series, ready to be folded many times.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
-    /// Sums of the first 0, 1, 2... samples.
+    /// The [`running_sum`] of the samples, from which any phase bin is one subtraction.
     pub running: Vec<f64>,
-    /// Seconds.
+    /// The sampling time in seconds.
     pub tsamp: f64,
-    /// The variance of a sum over one second, were the series white noise.
+    /// The variance that the sum over one second would have if the series were white noise.
     pub variance_rate: f64,
 }
 
 impl Series {
-    /// Adds `samples`, which have unit variance, `factor` at a time.
+    /// Downsamples `samples` by adding each `factor` of them. They must have a variance of 1, and
+    /// be `tsamp` seconds apart.
     pub fn new(samples: &[f32], tsamp: f64, factor: usize) -> Series {
         let sums = samples
             .chunks(factor)
@@ -174,6 +189,7 @@ impl Series {
         }
     }
 
+    /// Folds the series into at most `rows` sub-integrations of `bins` phase bins.
     pub fn fold(&self, spin: Spin, rows: usize, bins: usize) -> Rows {
         let mut folder = Folder::new(spin, self.tsamp, rows, bins);
         folder.take(&self.running);
@@ -181,7 +197,7 @@ impl Series {
     }
 }
 
-/// The sums of the first 0, 1, 2... of `values`.
+/// The cumulative sums of `values`, starting with 0: element i is the sum of the first i values.
 pub fn running_sum(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut total = 0.0;
     let mut sums = Vec::with_capacity(values.size_hint().0 + 1);
@@ -208,7 +224,7 @@ mod tests {
         for time in [0.0, 77.7, 300.0, 600.0] {
             assert!((spin.time(spin.phase(time)) - time).abs() < 1e-5);
         }
-        // Moving away ever faster, the pulsar turns less in the second half.
+        // A pulsar that accelerates away from the observer makes fewer turns in the second half.
         assert!(spin.phase(300.0) > spin.phase(600.0) / 2.0 + 1.0);
     }
 

@@ -1,4 +1,8 @@
-//! Measurements on folded rows: where the pulse is, its S/N, and the shift that lines the rows up.
+//! Measurements on folded rows: the position of the pulse, its S/N, and the shift that lines the
+//! rows up.
+//!
+//! A fit of period, acceleration or DM shifts each row in proportion to the change in that
+//! parameter. A row's *lever* is its shift in bins for a change of 1.
 
 use super::estimate::Estimate;
 use super::fold::{Rows, running_sum};
@@ -6,14 +10,16 @@ use super::fold::{Rows, running_sum};
 /// The boxcar that fits a profile best.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pulse {
+    /// The first bin of the boxcar, which may wrap around the end of the profile.
     pub start: usize,
+    /// The width in bins.
     pub width: usize,
-    /// Its S/N, were the noise of a bin 1.
+    /// The S/N that the pulse would have if the noise of each bin were 1.
     pub strength: f64,
 }
 
 impl Pulse {
-    /// Tries widths up to half of the profile.
+    /// Finds the best boxcar of any width up to half of the profile.
     pub fn find(profile: &[f64]) -> Pulse {
         let widths = std::iter::successors(Some(1), |width| Some(width + 1 + width / 8));
         Pulse::among(
@@ -22,7 +28,8 @@ impl Pulse {
         )
     }
 
-    /// Tries `widths`, which are shorter than the profile.
+    /// Finds the best boxcar with one of `widths`, which must all be less than the length of the
+    /// profile.
     pub fn among(profile: &[f64], widths: impl Iterator<Item = usize>) -> Pulse {
         let bins = profile.len();
         let running = running_sum(profile.iter().chain(profile).copied());
@@ -48,7 +55,7 @@ impl Pulse {
         best
     }
 
-    /// The first and the number of the bins that are well clear of the pulse.
+    /// The bins that are well clear of the pulse, as the first of them and their number.
     fn off(&self, bins: usize) -> (usize, usize) {
         let guard = self.width.min((bins - self.width) / 4);
         (
@@ -58,8 +65,11 @@ impl Pulse {
     }
 }
 
-/// The number, from 2 to 64, by which to divide the period for the best S/N, and the factor by
-/// which that changes the S/N: about its square root if the profile has so many equal pulses.
+/// Tests whether the profile holds several equal pulses.
+///
+/// Returns the number from 2 to 64 by which to divide the period for the best S/N, and the factor
+/// by which that changes the S/N. If there really are that many pulses, the factor is about the
+/// square root of the number. It is `None` if the profile is flat or too short.
 pub fn repeats(profile: &[f64]) -> Option<(usize, f64)> {
     let (bins, whole) = (profile.len(), Pulse::find(profile).strength);
     let gain = |count: usize| {
@@ -74,7 +84,7 @@ pub fn repeats(profile: &[f64]) -> Option<(usize, f64)> {
     gain.is_finite().then_some((index + 2, gain))
 }
 
-/// The sums of `row` over `bins` equal parts.
+/// Divides `row` into `bins` equal parts, and returns the sum of each.
 pub fn rebinned(row: &[f64], bins: usize) -> Vec<f64> {
     let running = running_sum(row.iter().copied());
     let upto = |edge: usize| {
@@ -85,26 +95,30 @@ pub fn rebinned(row: &[f64], bins: usize) -> Vec<f64> {
     (0..bins).map(|bin| upto(bin + 1) - upto(bin)).collect()
 }
 
-/// The place and value of the first of the highest.
+/// The index and the value of the maximum. Of equal values, the first is chosen.
 pub fn highest(values: impl Iterator<Item = f64>) -> (usize, f64) {
     let higher = |best: (usize, f64), next: (usize, f64)| if next.1 > best.1 { next } else { best };
     values.enumerate().fold((0, f64::NEG_INFINITY), higher)
 }
 
-/// A pulse against the bins off it.
+/// A pulse, measured against the baseline and the noise of the bins away from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OffPulse {
     pub pulse: Pulse,
     /// The mean of the summed profile off the pulse.
     pub level: f64,
-    /// The noise of one of its bins.
+    /// The standard deviation of one bin of the summed profile.
     pub noise: f64,
+    /// The S/N of the pulse, allowing for the uncertainty of `level`.
     pub snr: f64,
 }
 
 impl OffPulse {
-    /// The noise is that of boxcars about as wide as the pulse, so correlated noise counts in full.
-    /// Given enough rows it is taken from their differences, so that an interpulse is not noise.
+    /// Finds the pulse in the sum of `rows`, and measures it.
+    ///
+    /// The noise is measured with boxcars about as wide as the pulse, so that correlated noise
+    /// counts in full. With four rows or more, the mean profile is first subtracted from each row,
+    /// so that an interpulse does not count as noise.
     pub fn measure(rows: &Rows) -> OffPulse {
         let (profile, bins, count) = (rows.sum(), rows.bins, rows.len() as f64);
         let pulse = Pulse::find(&profile);
@@ -128,7 +142,7 @@ impl OffPulse {
             squares += sums.map(|sum| sum * sum).sum::<f64>() / (off - span + 1) as f64;
         }
         let weight = span as f64 * (1.0 - span as f64 / off as f64).max(0.5);
-        // The floor keeps a pulse with no noise at all finite.
+        // The lower limits keep the S/N finite for data with no noise at all.
         let noise = (squares * count / freedom / weight)
             .sqrt()
             .max(1e-6 * pulse.strength)
@@ -162,6 +176,7 @@ fn add_shifted(total: &mut [f64], row: &[f64], shift: f64) {
     }
 }
 
+/// Adds `weight` times `row`, rotated `by` whole bins earlier, to `total`.
 fn add_rotated(total: &mut [f64], row: &[f64], by: usize, weight: f64) {
     let (head, tail) = total.split_at_mut(row.len() - by);
     head.iter_mut()
@@ -172,14 +187,14 @@ fn add_rotated(total: &mut [f64], row: &[f64], by: usize, weight: f64) {
         .for_each(|(sum, x)| *sum += weight * x);
 }
 
-/// `row` moved `shift` bins earlier.
+/// Returns `row` moved `shift` bins earlier, wrapping around in phase.
 pub fn shifted(row: &[f64], shift: f64) -> Vec<f64> {
     let mut moved = vec![0.0; row.len()];
     add_shifted(&mut moved, row, shift);
     moved
 }
 
-/// The sum of the rows, each moved `amount` times its lever earlier.
+/// The sum of the rows, after each is moved earlier by `amount` times its lever.
 pub fn sheared_sum(rows: &Rows, levers: &[f64], amount: f64) -> Vec<f64> {
     let mut total = vec![0.0; rows.bins];
     for (row, lever) in rows.iter().zip(levers) {
@@ -188,7 +203,7 @@ pub fn sheared_sum(rows: &Rows, levers: &[f64], amount: f64) -> Vec<f64> {
     total
 }
 
-/// `row` convolved with a Gaussian of height 1 and standard deviation `sigma` bins.
+/// Convolves `row` with a Gaussian that has a height of 1 and a standard deviation of `sigma` bins.
 pub fn smoothed(row: &[f64], sigma: f64) -> Vec<f64> {
     let bins = row.len() as i64;
     let reach = (4.0 * sigma).ceil() as i64;
@@ -205,12 +220,13 @@ pub fn smoothed(row: &[f64], sigma: f64) -> Vec<f64> {
     out
 }
 
-/// The standard deviation of the Gaussian that the boxcar of `width` bins suits best.
+/// The standard deviation, in bins, of the Gaussian pulse whose best boxcar is `width` bins wide.
 pub fn sigma_for(width: usize) -> f64 {
     (width as f64 / 2.8).max(0.8)
 }
 
-/// The place and height of the top of a smooth profile, between bins.
+/// The position in bins and the height of the maximum of a smooth profile, from a parabola through
+/// the highest bin and its neighbours.
 fn top(profile: &[f64]) -> (f64, f64) {
     let bins = profile.len();
     let (bin, height) = highest(profile.iter().copied());
@@ -224,11 +240,13 @@ fn top(profile: &[f64]) -> (f64, f64) {
     (bin as f64 + offset, height + offset * (right - left) / 4.0)
 }
 
-/// Finds the amount in `bounds` at which row i lags by that amount times `levers[i]` bins, by
-/// the best match of the sum with a Gaussian pulse. `None` if the levers do not differ.
+/// Fits the amount, within `bounds`, such that row i lags by that amount times `levers[i]` bins.
+/// The best amount is the one at which the sum of the shifted rows best matches a Gaussian pulse.
+/// It is `None` if all levers are equal or the bounds are empty.
 ///
-/// The error is the larger of two: what the noise off the pulse allows, and what the scatter of
-/// the rows' arrival times shows, which takes in the jitter of bright pulses.
+/// The error is the larger of two estimates. One follows from the noise off the pulse. The other
+/// follows from the scatter of the rows' arrival times, and so includes the pulse jitter of a
+/// bright pulsar.
 pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate> {
     let centre = levers.iter().sum::<f64>() / levers.len() as f64;
     let levers: Vec<f64> = levers.iter().map(|lever| lever - centre).collect();
@@ -243,6 +261,8 @@ pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate
         amounts[highest(amounts.iter().map(|&amount| merit(amount))).0]
     };
     let pulse_at = |amount| Pulse::find(&sheared_sum(rows, &levers, amount));
+    // A coarse grid with boxcars finds the pulse, and ever finer grids with a Gaussian then place
+    // it.
     let mut value = best_of(grid(bounds.0, bounds.1, 40).collect(), &|x| {
         pulse_at(x).strength
     });
@@ -264,6 +284,8 @@ pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate
     let aligned = rows.map(|index, row| shifted(row, value * levers[index]));
     let noise = OffPulse::measure(&aligned).noise;
     let phase = top(&sheared_sum(&smooth, &levers, value)).0;
+    // For the error, `bend` is the curvature of the match at its maximum, and `scatter` is the
+    // variance of its slope there.
     let (mut bend, mut scatter) = (0.0, 0.0);
     for (row, lever) in smooth.iter().zip(&levers) {
         let near = shifted(row, phase + value * lever - 1.0);
@@ -271,7 +293,7 @@ pub fn align(rows: &Rows, levers: &[f64], bounds: (f64, f64)) -> Option<Estimate
         bend += lever * lever * (2.0 * near[1] - near[0] - near[2 % near.len()]);
         scatter += lever * lever * slope * slope;
     }
-    // The variance of the slope of smoothed white noise, summed over the rows as `scatter` is.
+    // This is what `scatter` would be if the rows held only white noise besides a steady pulse.
     let formal = spread * noise * noise * std::f64::consts::PI.sqrt() / (2.0 * sigma);
     let widest = bounds.1 - bounds.0;
     let error = if bend > 0.0 {

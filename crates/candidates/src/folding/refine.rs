@@ -13,16 +13,21 @@ use super::samples::Samples;
 use crate::cluster::{Cluster, Detection};
 use crate::dispersion::delay_per_dm;
 
+/// The fits and the plot use this many sub-integrations, or one for each turn if there are fewer
+/// turns.
 const SUBINTS: usize = 32;
-/// The fitted DM smears the pulse by no more than this many of the best peak's widths.
+/// The DM is fitted only over the range that smears the pulse by up to this many times the width of
+/// the best peak's boxcar.
 const DM_REACH: f64 = 5.0;
 
-/// Whether the pulsar makes up over 1% of its series' variance, which the search takes for noise.
-/// The search S/N then no longer says which DM is best.
+/// Whether the pulsar makes up over 1% of the variance of its series. The search counts that
+/// variance as noise, so for such a pulsar the search S/N no longer shows which DM is best.
 pub fn is_bright(job: &Job, peak: &Detection) -> bool {
     peak.snr * peak.snr > 0.01 * job.shape(peak.series).nsamples as f64
 }
 
+/// Folds the cluster's signal, and fits its period, acceleration and DM, starting from its best
+/// peak.
 pub fn refine(samples: &Samples, cluster: &Cluster) -> Result<Folded> {
     let (job, peak) = (samples.job, &cluster.best);
     let spin = Spin::of(peak, job.shape(peak.series).duration());
@@ -33,7 +38,8 @@ pub fn refine(samples: &Samples, cluster: &Cluster) -> Result<Folded> {
     }
 }
 
-/// Enough bins to resolve a pulse that is several times narrower than the peak's boxcar.
+/// The number of phase bins to fold `peak` with: enough to resolve a pulse several times narrower
+/// than its boxcar, as far as the sampling allows.
 pub fn bins_for(job: &Job, peak: &Detection) -> usize {
     let samples = (peak.period / job.shape(peak.series).tsamp) as usize;
     let finest = (peak.bins as usize).max(samples.min(128));
@@ -51,7 +57,8 @@ fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> 
     };
     let mut acc = None;
     if job.accelerations.count > 1 {
-        // First the period, or its drift would pass for scatter and swell the error.
+        // The period is fitted first. Otherwise the drift from a wrong period would count as
+        // scatter and inflate the acceleration's error.
         spin.period = fit_period(&series, peak, spin, bins).value;
         acc = fit_acceleration(&series, peak, spin, bins);
         spin.acc = acc.map_or(spin.acc, |fit| fit.value);
@@ -80,17 +87,18 @@ fn row_times(spin: Spin, rows: usize) -> impl Iterator<Item = f64> {
     (0..rows).map(move |row| spin.time((start(row) + start(row + 1)) / 2.0) - spin.tobs / 2.0)
 }
 
-/// The bins by which each row lags if the period is a second longer than that of `spin`.
+/// For each row, the number of bins by which its pulse lags for each second that the true period
+/// exceeds that of `spin`.
 fn period_levers(spin: Spin, rows: &Rows) -> Vec<f64> {
     let lever = |time: f64| time / (spin.period * spin.period) * rows.bins as f64;
     row_times(spin, rows.len()).map(lever).collect()
 }
 
-/// The period near that of `spin` that lines the sub-integrations up best.
+/// Fits the period that lines the sub-integrations up best, near the period of `spin`.
 pub fn fit_period(series: &Series, peak: &Detection, spin: Spin, bins: usize) -> Estimate {
     let rows = series.fold(spin, SUBINTS, bins);
     let levers = period_levers(spin, &rows);
-    // The change of period that moves the last pulse by the boxcar's width.
+    // This change of period moves the last pulse by the width of the boxcar.
     let resolution = peak.duration() * spin.period / spin.tobs;
     let reach = (1.5 * resolution).min(spin.period / 4.0);
     let fit = profile::align(&rows, &levers, (-reach, reach));
@@ -100,6 +108,8 @@ pub fn fit_period(series: &Series, peak: &Detection, spin: Spin, bins: usize) ->
     }
 }
 
+/// Fits the acceleration that lines the sub-integrations up best, near that of `spin`. It is `None`
+/// if the data do not constrain it.
 fn fit_acceleration(
     series: &Series,
     peak: &Detection,
@@ -110,7 +120,8 @@ fn fit_acceleration(
     let delay = |time: f64| time * time / (2.0 * SPEED_OF_LIGHT);
     let lever = |time| delay(time) / spin.period * bins as f64;
     let levers: Vec<f64> = row_times(spin, rows.len()).map(lever).collect();
-    // Past a thousandth of the speed of light, the phase model would not hold.
+    // The change in velocity is limited to a thousandth of the speed of light, because the phase
+    // model is only of first order in v / c.
     let reach = (peak.duration() / delay(spin.tobs / 2.0)).min(1e-3 * SPEED_OF_LIGHT / spin.tobs);
     let fit = profile::align(&rows, &levers, (-reach, reach)).filter(|_| rows.len() > 2)?;
     // A fit that the data do not constrain would only add its noise to the fold.
@@ -120,24 +131,26 @@ fn fit_acceleration(
     })
 }
 
-/// Fits the DM by shifting sub-bands, then the period again in the series nearest to that DM.
+/// Fits the DM by shifting the sub-bands against each other, and then fits the period again in the
+/// series nearest to that DM.
 fn fit_filterbank(
     samples: &Samples,
     filterbank: &Filterbank,
     cluster: &Cluster,
     mut folded: Folded,
 ) -> Result<Folded> {
-    let Some(sweep) = delay_per_dm(samples.job) else {
+    let Some(band_delay) = delay_per_dm(samples.job) else {
         return Ok(folded);
     };
     let highest_dm = 2.0 * filterbank.dms[filterbank.dms.len() - 1] + 100.0;
     let around = |dm: f64, width: f64| {
-        let reach = DM_REACH * width / sweep;
+        let reach = DM_REACH * width / band_delay;
         ((dm - reach).max(0.0), (dm + reach).min(highest_dm))
     };
-    // Where the cluster ends short of the searched DMs, what lies beyond may be another pulsar.
+    // The fit stays near the DMs at which the cluster was found, because a signal at the other
+    // searched DMs may be a different pulsar.
     let (peak, (first, last)) = (&cluster.best, cluster.series_span());
-    let margin = peak.duration() / sweep;
+    let margin = peak.duration() / band_delay;
     let floor = first
         .checked_sub(1)
         .map_or(0.0, |below| filterbank.dms[below] - margin);
@@ -170,9 +183,11 @@ fn fit_filterbank(
         if nearest != folded.series {
             folded = fit_series(samples, peak, nearest, spin)?;
         }
-        // Fold again only if the first DM or period was wrong enough to have blurred the pulse.
+        // The filterbank is folded a second time only if the first DM or period was wrong enough to
+        // blur the pulse.
         let width = folded.off_pulse.pulse.width as f64 / per_second;
-        let within_band = (filterbank.dms[nearest] - bands.dm).abs() * sweep / levers.len() as f64;
+        let within_band =
+            (filterbank.dms[nearest] - bands.dm).abs() * band_delay / levers.len() as f64;
         let drift = (folded.spin.period / spin.period - 1.0).abs() * spin.tobs;
         passes += 1;
         if passes == 2 || within_band.max(drift) < width / 2.0 {
@@ -180,6 +195,8 @@ fn fit_filterbank(
         }
     };
 
+    // The curve for the plot comes from the same sub-bands. It is scaled to agree with the
+    // off-pulse S/N at the DM of the folded series.
     let strength = |trial: f64| {
         Pulse::find(&profile::sheared_sum(
             &bands.rows,
@@ -205,7 +222,8 @@ fn fit_filterbank(
     Ok(folded)
 }
 
-/// Chooses among a set of series by off-pulse S/N, and fits the DM to the S/N of the neighbours.
+/// Fits the DM when the input is a set of time series, from the S/N in each. For a bright pulsar it
+/// also moves to the series with the best off-pulse S/N.
 fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> Result<Folded> {
     let (job, peak) = (samples.job, &cluster.best);
     if job.series_count() == 1 {
@@ -213,7 +231,8 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
     }
     let mut snrs = BTreeMap::new();
     if is_bright(job, peak) {
-        // From coarse to fine, since each series has to be read and conditioned.
+        // Each series has to be read and conditioned, so a few spread over the cluster are tried
+        // first, and then ever closer neighbours of the best.
         snrs.insert(peak.series, folded.snr);
         let (first, last) = cluster.series_span();
         let mut stride = (last - first).div_ceil(6).max(1);
@@ -240,7 +259,8 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
             .filter_map(|(&series, &snr)| Some((job.dm(series)?, snr)));
         folded.dm_curve = points.collect();
     } else {
-        // The two S/Ns are in proportion, and the search has measured its own everywhere.
+        // For a faint pulsar the search S/N is proportional to the off-pulse S/N, and the search
+        // has already measured it in every series.
         snrs.extend(cluster.best_by_series().map(|peak| (peak.series, peak.snr)));
     }
     let curve = snrs
@@ -251,7 +271,8 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
     Ok(folded)
 }
 
-/// The centre of the top of S/N against DM. `curve` may lack the DMs where the S/N is low.
+/// Estimates the DM as the centre of the peak in `curve`, which holds pairs of DM and S/N. The
+/// curve may lack the DMs at which the S/N is low.
 fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimate> {
     let series = folded.series;
     let dm = job.dm(series)?;
@@ -261,8 +282,9 @@ fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimat
     if step <= 0.0 {
         return None;
     }
-    // The log-likelihood is S/N^2 / 2. Its spread is the error; tempered, its mean uses enough
-    // of the curve to average out the jitter that boxcars and the period grid add.
+    // The log-likelihood of a DM is S/N^2 / 2, and the spread of that likelihood gives the error.
+    // For the mean, the likelihood is broadened by a temperature, so that enough points take part
+    // to average out the jitter from the discrete boxcar widths and trial periods.
     let top = profile::highest(curve.iter().map(|point| point.1)).1;
     let temperature = (0.1 * top * top).max(2.0);
     let weight = |snr: f64| libm::exp((snr * snr - top * top) / temperature);
@@ -279,13 +301,14 @@ fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimat
     let value = mean(&|dm| dm);
     let variance = mean(&|dm| (dm - value) * (dm - value));
     let from_noise = variance * (2.0 / temperature).max(0.1);
-    // What a grid too coarse for the pulse leaves unknown.
+    // If the DM grid is too coarse for the pulse, the DM may lie anywhere within one step.
     let from_grid = (step * step / 12.0 - variance).max(0.0);
     let error = (from_noise + from_grid).sqrt();
     (value.is_finite() && error.is_finite()).then_some(Estimate { value, error })
 }
 
-/// Off-pulse S/N against the change of period in seconds, four pulse widths of drift each way.
+/// Pairs of an offset from the fitted period, in seconds, and the off-pulse S/N at that offset. The
+/// offsets go as far each way as makes the pulse drift by four times its width.
 pub fn period_curve(folded: &Folded) -> Vec<(f64, f64)> {
     let (rows, spin, pulse) = (&folded.subints, folded.spin, folded.off_pulse.pulse);
     let levers = period_levers(spin, rows);

@@ -1,4 +1,4 @@
-//! The samples that candidates are folded from, in bounded memory.
+//! Supplies the time series and sub-bands that candidates are folded from, in bounded memory.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,13 +11,15 @@ use rayon::prelude::*;
 
 use super::fold::{Folder, Rows, Series, Spin, running_sum};
 
-/// Series are kept for further use up to this many bytes.
+/// The cache of series holds at most this many bytes. A series that does not fit is made again each
+/// time it is needed.
 const CACHE_BYTES: usize = 192 << 20;
-/// Series are worked on side by side up to this many samples in all.
+/// The series that are worked on in parallel have at most this many samples together, unless a
+/// single one has more.
 const SAMPLES_AT_ONCE: usize = 1 << 25;
-/// A filterbank is folded in this many sub-bands at most.
+/// A filterbank is folded in at most this many sub-bands.
 const SUBBANDS: usize = 32;
-/// Samples of a channel that are read at a time.
+/// This many samples of a channel are read at a time.
 const PIECE: usize = 1 << 16;
 
 /// Time series that are ready to fold, by their index in the job.
@@ -32,16 +34,17 @@ pub struct Samples<'a> {
     cache: Mutex<SeriesCache>,
 }
 
-/// A filterbank folded in sub-bands, the highest first.
+/// A filterbank folded in sub-bands, with the highest frequency first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subbands {
     /// The DM at which the channels were aligned.
     pub dm: f64,
-    /// Each has mean 0.
+    /// One profile for each sub-band, with its mean subtracted.
     pub rows: Rows,
-    /// Each row's mean delay in seconds for a unit of DM, behind the band's mean.
+    /// For each row, its mean dispersion delay less that of the whole band, in seconds at a DM of
+    /// 1.
     pub delays: Vec<f64>,
-    /// Each channel's centre in MHz, highest first, and its row.
+    /// For each channel, from the highest down, its centre in MHz and the row that it was added to.
     pub channels: Vec<(f64, usize)>,
 }
 
@@ -68,7 +71,8 @@ impl<'a> Samples<'a> {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Maps `items` in order, as many at a time as may each hold a series.
+    /// Runs `work` on each of `items`, and returns the results in order. Each call may hold a
+    /// series in memory, so the longer the series are, the fewer calls run in parallel.
     pub fn map<T: Sync, U: Send>(
         &self,
         items: &[T],
@@ -86,8 +90,9 @@ impl<'a> Samples<'a> {
             .collect()
     }
 
-    /// A series as the search saw it, without acceleration, and with no more than about two
-    /// samples to the shortest bin.
+    /// The job's series `index` as the search saw it, before resampling for any acceleration. To
+    /// make folding quick, it is downsampled as far as leaves at least two samples in the shortest
+    /// phase bin that the job uses.
     pub fn series(&self, index: usize) -> Result<Arc<Series>> {
         self.cancel.check()?;
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
@@ -108,7 +113,7 @@ impl<'a> Samples<'a> {
         Ok(series)
     }
 
-    /// Folds the job's filterbank `filterbank` at the DM of `series`, in one pass.
+    /// Folds the job's `filterbank` in sub-bands, at the DM of `series`. It reads the data once.
     pub fn subbands(
         &self,
         filterbank: &Filterbank,
@@ -138,7 +143,8 @@ impl<'a> Samples<'a> {
                         .zip(&*bytes)
                         .for_each(|(sum, &x)| *sum += u32::from(x));
                 }
-                // Without its level, a last bin that the data do not fill leaves no notch.
+                // The mean level is subtracted, or a last bin that the data only partly fill would
+                // show as a dip in the profile.
                 let values = || sums.iter().map(|&sum| f64::from(sum));
                 let level = *level.get_or_insert_with(|| values().sum::<f64>() / len as f64);
                 folder.take(&running_sum(values().map(|x| x - level)));

@@ -14,6 +14,7 @@ use crate::sifting::Candidate;
 /// The columns of `peaks.csv`, with which `candidates.csv` also begins.
 const PEAK_COLUMNS: &str = "period,freq,dm,width,ducy,snr,acc";
 
+/// Writes `peaks.csv`, with a row for every peak of the search.
 pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFlag) -> Result<()> {
     let rows = peaks.iter().map(|peak| {
         vec![
@@ -29,6 +30,8 @@ pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFl
     write_csv(&out.join("peaks.csv"), PEAK_COLUMNS, rows, cancel)
 }
 
+/// Writes `clusters.csv`. As in `rffa`, a cluster that is not a harmonic has the ratio 0/0 and is
+/// its own fundamental.
 pub fn write_clusters(
     out: &Path,
     job: &Job,
@@ -58,6 +61,7 @@ pub fn write_clusters(
     write_csv(&out.join("clusters.csv"), header, rows, cancel)
 }
 
+/// Writes `candidates.csv`. A value that was not measured leaves its cell empty.
 pub fn write_candidates(
     out: &Path,
     job: &Job,
@@ -68,7 +72,7 @@ pub fn write_candidates(
         "{PEAK_COLUMNS},snr_off,period_fit,period_err,dm_fit,dm_err,acc_fit,acc_err,\
          dm_peak,cluster_rank,nrelated,source"
     );
-    let source = inert(job.observation.source_name.as_deref().unwrap_or(""));
+    let source = without_formulas(job.observation.source_name.as_deref().unwrap_or(""));
     let rows = candidates.iter().map(|candidate| {
         let folded = candidate.folded.as_ref();
         let mut row = vec![
@@ -81,7 +85,8 @@ pub fn write_candidates(
             number(candidate.acceleration),
         ];
         row.push(optional(folded.map(|folded| folded.snr)));
-        // A short period in a long observation is known to better than a nanosecond.
+        // The fitted period gets 12 decimals, because a short period in a long observation is known
+        // to better than a nanosecond.
         let period = folded.map(|folded| [folded.period.value, folded.period.error]);
         row.extend(period.map_or_else(Default::default, |pair| pair.map(|x| format!("{x:.12}"))));
         for estimate in [
@@ -108,8 +113,10 @@ fn optional(value: Option<f64>) -> String {
     value.map(number).unwrap_or_default()
 }
 
-/// `text` as a cell that no spreadsheet takes for a formula, even one that splits at semicolons.
-fn inert(text: &str) -> String {
+/// Makes `text` safe as a cell, by putting an apostrophe before anything that a spreadsheet would
+/// run as a formula. That includes text after a comma or semicolon, where some spreadsheets start a
+/// new cell.
+fn without_formulas(text: &str) -> String {
     let mut cell = String::new();
     let mut at_start = true;
     for c in describe::printable(text).chars() {
@@ -141,15 +148,15 @@ fn write_csv(
 
 #[cfg(test)]
 mod tests {
-    use super::inert;
+    use super::without_formulas;
 
     #[test]
     fn formulas_become_text_and_names_stay() {
         for name in ["B0329+54", "J1807-0847", "<b>M 31</b>", ""] {
-            assert_eq!(inert(name), name);
+            assert_eq!(without_formulas(name), name);
         }
-        assert_eq!(inert("=1+1"), "'=1+1");
-        assert_eq!(inert("\t@SUM(A1)"), "'@SUM(A1)");
-        assert_eq!(inert("x; -2+3\r\n=4"), "x; '-2+3  =4");
+        assert_eq!(without_formulas("=1+1"), "'=1+1");
+        assert_eq!(without_formulas("\t@SUM(A1)"), "'@SUM(A1)");
+        assert_eq!(without_formulas("x; -2+3\r\n=4"), "x; '-2+3  =4");
     }
 }

@@ -1,19 +1,23 @@
-//! The observation and a candidate's parameters in words, for the plots and the report.
+//! Puts the observation, the search and a candidate into words, for the plots and the report.
 
 use pulsefold_core::job::Job;
+use pulsefold_support::text::counted;
 
 use crate::cluster::Cluster;
 use crate::folding::{Estimate, Folded};
 use crate::sifting::Candidate;
 
-/// Text from a file's header, on one line.
+/// Makes text from a file's header safe to show on one line, by replacing control characters with
+/// spaces.
 pub fn printable(text: &str) -> String {
-    // Besides the control characters, those that reorder the text around them.
+    // The two ranges hold the Unicode line separators and the marks that change the direction of
+    // the text around them.
     let hidden =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace(hidden, " ").trim().to_owned()
 }
 
+/// The name of the source, or a placeholder if the input gave none.
 pub fn source(job: &Job) -> String {
     let name = printable(job.observation.source_name.as_deref().unwrap_or(""));
     if name.is_empty() {
@@ -23,9 +27,9 @@ pub fn source(job: &Job) -> String {
     }
 }
 
-/// Whatever is known of where, when and how the data were taken.
+/// What is known of where, when and how the data were taken, as a list of phrases.
 pub fn observation(job: &Job) -> Vec<String> {
-    let (seen, shape) = (&job.observation, job.shape(0));
+    let (observed, shape) = (&job.observation, job.shape(0));
     let position = |(ra, dec): (f64, f64)| {
         let sign = if dec < 0.0 { '−' } else { '+' };
         format!(
@@ -35,13 +39,15 @@ pub fn observation(job: &Job) -> Vec<String> {
         )
     };
     let facts = [
-        seen.telescope
+        observed
+            .telescope
             .as_deref()
             .map(printable)
             .filter(|name| !name.is_empty()),
-        seen.position.map(position),
-        seen.mjd.map(|mjd| format!("MJD {mjd:.6}")),
-        seen.band
+        observed.position.map(position),
+        observed.mjd.map(|mjd| format!("MJD {mjd:.6}")),
+        observed
+            .band
             .map(|(low, high)| format!("{low:.1} to {high:.1} MHz")),
         Some(format!(
             "{:.1} s in samples of {} ms",
@@ -52,6 +58,57 @@ pub fn observation(job: &Job) -> Vec<String> {
     facts.into_iter().flatten().collect()
 }
 
+/// The shortest and the longest period that the job searches, in seconds.
+pub fn period_range(job: &Job) -> (f64, f64) {
+    job.ranges
+        .iter()
+        .fold((f64::MAX, 0.0), |(shortest, longest), range| {
+            (
+                shortest.min(range.ffa.period_min),
+                longest.max(range.ffa.period_max),
+            )
+        })
+}
+
+/// The DMs of the job's first and last series, if both are known.
+pub fn dm_range(job: &Job) -> Option<(f64, f64)> {
+    job.dm(0).zip(job.dm(job.series_count() - 1))
+}
+
+/// What was searched and how much was found, as a list of phrases.
+pub fn search(job: &Job, clusters: &[Cluster]) -> Vec<String> {
+    let (shortest, longest) = period_range(job);
+    let dms = dm_range(job).map(|(first, last)| match job.series_count() {
+        1 => format!("DM {first:.2}"),
+        count => format!("{count} DMs from {first:.2} to {last:.2}"),
+    });
+    let (count, first) = (job.accelerations.count, job.accelerations.first);
+    let last = job.accelerations.value(count - 1);
+    let peaks = clusters.iter().map(|cluster| cluster.members.len()).sum();
+    let harmonics = clusters.iter().filter(|c| c.harmonic_of.is_some()).count();
+    let facts = [
+        Some(format!("Periods from {shortest} to {longest} s")),
+        dms,
+        (count > 1).then(|| format!("{count} accelerations from {first:.2} to {last:.2} m/s²")),
+        Some(format!(
+            "{} in {}, {harmonics} of them harmonics or side lobes",
+            counted(peaks, "peak", "peaks"),
+            counted(clusters.len(), "cluster", "clusters")
+        )),
+    ];
+    facts.into_iter().flatten().collect()
+}
+
+/// Candidate `number` in one line.
+pub fn summary(number: usize, candidate: &Candidate) -> String {
+    let (period, snr) = (candidate.period, candidate.snr);
+    let dm = candidate
+        .dm
+        .map_or(String::new(), |dm| format!(", DM {dm:.2}"));
+    format!("Candidate {number}: period {period:.6} s{dm}, S/N {snr:.1}")
+}
+
+/// Hours or degrees as `08:47:43.7`.
 fn sexagesimal(value: f64) -> String {
     let tenths = (value * 36000.0).round() as u64;
     format!(
@@ -63,13 +120,14 @@ fn sexagesimal(value: f64) -> String {
     )
 }
 
-/// The value to as many places as show two digits of its error.
-fn with_error(estimate: Estimate, scale: f64, unit: &str) -> String {
+/// Formats `estimate` times `scale`, with enough decimals to show two digits of the error.
+fn with_error(estimate: Estimate, scale: f64, symbol: &str) -> String {
     let (value, error) = (estimate.value * scale, estimate.error * scale);
     let places = (1.0 - libm::floor(libm::log10(error))).clamp(0.0, 9.0) as usize;
-    format!("{value:.places$} ± {error:.places$} {unit}")
+    format!("{value:.places$} ± {error:.places$} {symbol}")
 }
 
+/// The names and values that are listed beside a candidate's plot.
 pub fn parameters(
     job: &Job,
     candidate: &Candidate,

@@ -1,4 +1,4 @@
-//! A candidate in the form that riptide's `load_json` opens.
+//! A candidate's JSON file, in the format that riptide's `load_json` opens.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,13 +9,16 @@ use crate::folding::Folded;
 use crate::folding::samples::Samples;
 use crate::sifting::Candidate;
 
-/// The riptide release whose form this is.
+/// The riptide release whose format is written.
 const RIPTIDE_VERSION: &str = "0.3.1";
-/// Of the keys that riptide does not have.
+/// The version of the keys that pulsefold adds to riptide's.
 const FORMAT_VERSION: u32 = 1;
-/// Sub-integrations are merged to stay within this many bins in all.
+/// The most bins that all sub-integrations together may have. Above it, sub-integrations are
+/// merged.
 const MAX_CELLS: usize = 1 << 22;
 
+/// The contents of the file. The series is folded again, with the numbers of bins and
+/// sub-integrations that the job asks for in the candidate's period range.
 pub fn candidate(
     samples: &Samples,
     candidate: &Candidate,
@@ -23,7 +26,7 @@ pub fn candidate(
     folded: &Folded,
 ) -> Result<Vec<u8>> {
     let job = samples.job;
-    let (dm, shape, seen) = (candidate.dm, job.shape(folded.series), &job.observation);
+    let (dm, shape, observed) = (candidate.dm, job.shape(folded.series), &job.observation);
 
     let wanted = job.ranges[candidate.range].fold;
     let bins = wanted.bins.clamp(1, MAX_CELLS);
@@ -49,7 +52,14 @@ pub fn candidate(
             peak.snr,
         ]
     });
-    let position = |(ra, dec)| json!({"__type__": "astropy.SkyCoord", "rajd": ra, "decjd": dec, "frame": "icrs"});
+    let position = |(ra, dec)| {
+        json!({
+            "__type__": "astropy.SkyCoord",
+            "rajd": ra,
+            "decjd": dec,
+            "frame": "icrs",
+        })
+    };
     let on_sky = |&(ra, dec): &(f64, f64)| ra.is_finite() && dec.abs() <= 90.0;
     let all = json!({
         "__type__": "Candidate",
@@ -73,15 +83,15 @@ pub fn candidate(
         },
         "tsmeta": {
             // riptide's plot formats the name as a string, and fails on null.
-            "source_name": seen.source_name.as_deref().unwrap_or(""),
-            "skycoord": seen.position.filter(on_sky).map(position),
+            "source_name": observed.source_name.as_deref().unwrap_or(""),
+            "skycoord": observed.position.filter(on_sky).map(position),
             "dm": dm,
-            "mjd": seen.mjd,
+            "mjd": observed.mjd,
             "tobs": shape.duration(),
             "fname": null,
             "tsamp": shape.tsamp,
             "nsamp": shape.nsamples,
-            "telescope": seen.telescope,
+            "telescope": observed.telescope,
         },
         "peaks": {
             "__type__": "pandas.DataFrame",
@@ -93,12 +103,14 @@ pub fn candidate(
     Ok(ascii(&serde_json::to_string_pretty(&all)?))
 }
 
+/// A NumPy array as riptide stores one: its little-endian bytes in base64.
 fn array(bytes: impl Iterator<Item = u8>, dtype: &str, shape: [usize; 2]) -> Value {
     let data = BASE64_STANDARD.encode(bytes.collect::<Vec<u8>>());
     json!({"__type__": "numpy.ndarray", "data": data, "dtype": dtype, "shape": shape})
 }
 
-/// `json` with escapes for all but ASCII, because riptide reads it in the locale's encoding.
+/// Escapes every character of `json` that is not ASCII, because riptide reads the file in the
+/// locale's encoding. It also adds a final newline.
 fn ascii(json: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(json.len() + 1);
     for code in json.encode_utf16() {

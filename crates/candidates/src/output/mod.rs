@@ -1,5 +1,6 @@
 //! Presents sifted candidates: as a table for the terminal, and as a folder of files.
 
+mod chart;
 mod csv_files;
 mod describe;
 mod json;

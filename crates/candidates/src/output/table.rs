@@ -1,18 +1,19 @@
-//! The table for the terminal, and the CSV files.
+//! The table of candidates that the terminal and the report show.
 
 use pulsefold_core::job::{Job, Sifting};
 
 use crate::sifting::{Candidate, Sifted};
 
-/// One column of the table that the terminal and the report show.
+/// One column of the table, with a cell for each candidate.
 pub struct Column {
     pub name: &'static str,
-    /// What the report prints under the name.
-    pub unit: &'static str,
+    /// The units or a short explanation, which the report prints under the name.
+    pub caption: &'static str,
     pub cells: Vec<String>,
 }
 
-/// rseek's columns in its formats, then those of ours that some candidate has a value for.
+/// The columns of riptide's `rseek`, in its formats, followed by pulsefold's own. A column is left
+/// out if no candidate has a value for it, except for `dm`, which `rseek` always prints.
 pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
     type Cell<'a> = &'a dyn Fn(&Candidate) -> Option<String>;
     let fixed = |value: f64, decimals: usize| Some(format!("{value:.decimals$}"));
@@ -43,18 +44,22 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
         }),
     ];
     let mut shown = Vec::new();
-    for (name, unit, cell) in all {
+    for (name, caption, cell) in all {
         let cells: Vec<Option<String>> = candidates.iter().map(cell).collect();
         if name == "dm" || cells.iter().any(Option::is_some) {
             let or_none = |cell: Option<String>| cell.unwrap_or_else(|| "None".into());
             let cells = cells.into_iter().map(or_none).collect();
-            shown.push(Column { name, unit, cells });
+            shown.push(Column {
+                name,
+                caption,
+                cells,
+            });
         }
     }
     shown
 }
 
-/// What is said in place of an empty table.
+/// The sentence that replaces an empty table.
 pub fn nothing_found(job: &Job, settings: &Sifting) -> String {
     let thresholds = job.ranges.iter().map(|range| range.peaks.smin);
     let smin = thresholds.fold(f64::INFINITY, f64::min);
@@ -62,7 +67,8 @@ pub fn nothing_found(job: &Job, settings: &Sifting) -> String {
     format!("No peaks found above S/N = {smin:.2}")
 }
 
-/// The right-aligned table; every line of it ends in a newline.
+/// The table for the terminal, with one right-aligned line for each candidate under a header, or a
+/// sentence that says there are none. Every line ends in a newline.
 pub fn table(job: &Job, sifted: &Sifted) -> String {
     let candidates = &sifted.candidates;
     if candidates.is_empty() {

@@ -8,7 +8,7 @@ use pulsefold_support::cancel::{CancelFlag, Cancelled};
 
 use crate::cluster::{Cluster, Detection};
 
-/// A cluster reaches over this many series in which its signal fell short of the threshold.
+/// A cluster may skip this many consecutive series in which its signal was below the threshold.
 const SERIES_GAP: usize = 2;
 
 /// Every peak of the job, by increasing period.
@@ -31,9 +31,10 @@ pub fn detections(job: &Job, trials: &[TrialResult]) -> Vec<Detection> {
 
 /// Clusters `peaks`, which are sorted by period, and returns the strongest cluster first.
 ///
-/// The strongest free peak takes the free peaks within the clustering radius of its own frequency,
-/// as far in DM as they are one signal. Friends of friends would be simpler, but in a flood
-/// of interference they join the whole frequency axis, pulsars included, into one cluster.
+/// The strongest peak that is in no cluster yet starts a new one. It takes the remaining peaks
+/// within the clustering radius of its own frequency, over the range of DMs in which they look like
+/// one signal. A friends-of-friends algorithm would be simpler, but in strong RFI it chains the
+/// whole frequency axis, pulsars included, into one cluster.
 pub fn clusters(
     job: &Job,
     settings: &Sifting,
@@ -68,7 +69,7 @@ pub fn clusters(
         let curve = runs.map(|run| &peaks[run[0]]);
         let below = curve.clone().rev().filter(|peak| peak.series < best.series);
         let above = curve.filter(|peak| peak.series > best.series);
-        let span = reach(&best, below)..=reach(&best, above);
+        let span = furthest_series(&best, below)..=furthest_series(&best, above);
         near.retain(|&index| span.contains(&peaks[index].series));
         near.iter().for_each(|&index| free.take(index));
         let members = near.iter().map(|&index| peaks[index]).collect();
@@ -82,15 +83,21 @@ pub fn clusters(
     Ok(found)
 }
 
-/// Of equal peaks the least accelerated leads: small accelerations may move no sample at all.
+/// Orders peaks by decreasing S/N. A small acceleration may shift no sample at all and so give
+/// exactly the same S/N as none, so among equal peaks the least accelerated comes first.
 fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
     (b.snr.total_cmp(&a.snr)).then(a.acc.abs().total_cmp(&b.acc.abs()))
 }
 
-/// The last series that belongs with `best`, given the best peak of each series going outwards.
-/// Another signal begins after a gap, or where the S/N climbs again out of a valley: steeply, or
-/// with a pulse that grows sharp again.
-fn reach<'a>(best: &'a Detection, outwards: impl Iterator<Item = &'a Detection>) -> usize {
+/// The furthest series that belongs to the same signal as `best`. `outwards` gives the strongest
+/// peak of each series, going away from `best` in one direction.
+///
+/// The signal ends at a gap of more than `SERIES_GAP` series. It also ends at a minimum of the S/N,
+/// if beyond it the S/N rises steeply, or rises while the pulse becomes much narrower.
+fn furthest_series<'a>(
+    best: &'a Detection,
+    outwards: impl Iterator<Item = &'a Detection>,
+) -> usize {
     let (mut last, mut valley) = (best, best);
     for peak in outwards {
         if peak.series.abs_diff(last.series) > SERIES_GAP + 1 {
@@ -108,7 +115,10 @@ fn reach<'a>(best: &'a Detection, outwards: impl Iterator<Item = &'a Detection>)
     last.series
 }
 
-/// The indices not yet taken. Skipping those that are taken costs next to nothing.
+/// The indices of the peaks that are in no cluster yet.
+///
+/// A free index holds itself, and a taken one holds a later index at which to go on looking. Each
+/// search shortens the chain that it follows, so skipping taken peaks costs almost nothing.
 struct FreeList(Vec<usize>);
 
 impl FreeList {

@@ -1,7 +1,10 @@
-//! Ties harmonics, sub-harmonics and side lobes to their fundamental, from the peaks alone.
+//! Finds the clusters that are harmonics, sub-harmonics or side lobes of a stronger one, from the
+//! peaks alone.
 //!
-//! Some fraction is close to any ratio of frequencies, so closeness proves nothing. A cluster is
-//! tied only if the fundamental alone would have given about its S/N at its frequency.
+//! Any ratio of two frequencies is close to some fraction, so being close proves nothing. A cluster
+//! counts as a harmonic only if the fundamental alone would have produced about its S/N at its
+//! frequency. In this file `parent` is the possible fundamental and `child` the weaker cluster's
+//! peak.
 
 use std::f64::consts::PI;
 
@@ -11,16 +14,18 @@ use pulsefold_support::cancel::{CancelFlag, Cancelled};
 use crate::cluster::{Cluster, Detection, HarmonicRelation};
 use crate::dispersion::delay_per_dm;
 
-/// Only this many fundamentals, the strongest, have their echoes looked for.
+/// Harmonics are looked for only for this many fundamentals, the strongest.
 const MAX_FUNDAMENTALS: usize = 1000;
-/// Neither term of a ratio is larger.
+/// The largest numerator or denominator of a frequency ratio.
 const MAX_TERM: u32 = 2000;
-/// The allowance for pulses that are not the shape that `echo` assumes.
+/// The predicted S/N is raised by this factor, because real pulses are not the Gaussians that
+/// `predicted_snr` assumes.
 const SHAPE_ALLOWANCE: f64 = 1.1;
-/// Whatever the settings, a fundamental must account for this share of an echo's S/N.
+/// Whatever the settings, the predicted S/N must be at least this share of a harmonic's S/N.
 const MIN_SHARE: f64 = 0.4;
 
-/// Sets the ties of `clusters`, which are sorted by decreasing S/N.
+/// Sets `harmonic_of` in each cluster that a stronger one explains. `clusters` are sorted by
+/// decreasing S/N.
 pub fn mark(
     job: &Job,
     settings: &Sifting,
@@ -59,7 +64,8 @@ pub fn mark(
                 }
             }
         }
-        // Where several ratios would do, the one that gives the most is written last.
+        // If several ratios explain a cluster, the one that predicts the highest S/N is written
+        // last and so is kept.
         matches.sort_by(|a, b| a.0.total_cmp(&b.0));
         for &(_, other, ratio) in &matches {
             clusters[other].harmonic_of = Some(HarmonicRelation {
@@ -78,14 +84,15 @@ pub fn mark(
     Ok(())
 }
 
-/// The frequencies at which one harmonic and its side lobes can be seen.
+/// The range of frequencies, in Hz, in which one harmonic and its side lobes can be seen.
 struct Window {
     ratio: (u32, u32),
     low: f64,
     high: f64,
 }
 
-/// Where, between the frequencies `freqs`, `parent` can have an echo of S/N `faintest` or more.
+/// The windows in which `parent` can cause a peak with an S/N of `faintest` or more. Only windows
+/// that overlap the frequency range `freqs` are returned.
 fn windows(
     job: &Job,
     settings: &Sifting,
@@ -97,12 +104,16 @@ fn windows(
     let grid = job.accelerations;
     let acc_span = (grid.value(grid.count - 1) - grid.first).abs();
     let mut found = Vec::new();
-    // Harmonics above 1 / ducy hold next to no power.
+    // The ratio is a / b. A pulse has almost no power in harmonics far above 1 / ducy, which limits
+    // a.
     for a in 1..=((1.5 / parent.ducy()) as u32).clamp(2, MAX_TERM) {
         for b in 1..=MAX_TERM {
             let strength = 1.5 * parent.snr / f64::from(a * b).sqrt() / faintest;
             let ratio = f64::from(a) / f64::from(b);
             let centre = parent.freq() * ratio;
+            // The window's half width has three parts, in Fourier bins: the drift that the settings
+            // tolerate, the side lobes that are strong enough, and the effect of a wrong
+            // acceleration.
             let in_step = settings.phase_distance_max * parent.ducy() * ratio;
             let lobes = strength / (PI * f64::from(b));
             let half = (in_step + lobes + chirp(centre, acc_span, tobs) / 2.0) / tobs;
@@ -121,13 +132,17 @@ fn windows(
     found
 }
 
-/// The Fourier bins through which an error of `acc` moves a signal at `freq`.
+/// The number of Fourier bins through which a signal at `freq` Hz drifts in `tobs` seconds, if its
+/// acceleration is wrong by `acc` m/s^2.
 fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
     freq * acc.abs() * tobs * tobs / SPEED_OF_LIGHT
 }
 
-/// Whether `child` is near enough in DM to `parent`. Far from a pulsar's DM its echoes are smeared
-/// as it is, so a sharp pulse there is another source's.
+/// Whether `child` is near enough to `parent` in DM to be its harmonic.
+///
+/// Far from a pulsar's DM its harmonics are as smeared as the pulsar is, so a narrow pulse there
+/// comes from another source. If the band or the DMs are unknown, distance is counted in series and
+/// compared with the number of series that `parent` spans.
 pub fn same_dm(job: &Job, settings: &Sifting, parent: &Cluster, child: &Detection) -> bool {
     match (
         delay_per_dm(job),
@@ -145,11 +160,12 @@ pub fn same_dm(job: &Job, settings: &Sifting, parent: &Cluster, child: &Detectio
     }
 }
 
-/// About the highest S/N that `parent` alone gives with the trial and boxcar of `child`, whose
-/// frequency is near a / b of its own.
+/// Estimates the highest S/N that `parent` alone would give with the trial and the boxcar of
+/// `child`, whose frequency is near a / b times its own.
 ///
-/// Harmonic j a of the pulsar falls on harmonic j b of the fold. The S/N is the sum over j of the
-/// two amplitudes, the pulse's and the boxcar's, times what drifting leaves of them.
+/// For each whole j, Fourier harmonic j * a of the pulsar falls on Fourier harmonic j * b of the
+/// folded profile. The S/N is the sum over j of the pulse's amplitude times the boxcar's, each term
+/// reduced by the drift in phase that an error in frequency or acceleration causes.
 fn predicted_snr(
     job: &Job,
     settings: &Sifting,
@@ -173,7 +189,8 @@ fn predicted_snr(
     source.snr * sum
 }
 
-/// Harmonic `k` of a smooth pulse of duty cycle `ducy` and unit power.
+/// The amplitude of Fourier harmonic `k` of a Gaussian pulse that has duty cycle `ducy` and a total
+/// power of 1.
 fn amplitude(ducy: f64, k: f64) -> f64 {
     let x = k * ducy;
     (2.0 * ducy / (1.0 - ducy.min(0.5))).sqrt() * libm::exp(-PI / 2.0 * x * x)

@@ -1,7 +1,8 @@
-//! Finds the pulsars that lie under another's harmonics.
+//! Finds pulsars that are hidden under another pulsar's harmonics.
 //!
-//! A strong pulsar has so many harmonics that a second pulsar often shares a cluster with one of them.
-//! Its peaks are those that are still there when the first is subtracted.
+//! A strong pulsar has so many harmonics that a second pulsar often shares a cluster with one of
+//! them. The second pulsar's peaks are those that remain when the first is subtracted from the
+//! data.
 
 use std::collections::BTreeMap;
 
@@ -14,16 +15,21 @@ use crate::cluster::{Cluster, Detection};
 use crate::folding::fold::Series;
 use crate::folding::samples::Samples;
 
-/// A weaker fundamental has too few harmonics to be worth the work.
+/// A fundamental with a lower S/N has too few harmonics to be worth the work.
 const MIN_SNR: f64 = 40.0;
-/// The most fundamentals, harmonics of each, series for each, and peaks of an harmonic that are looked at.
+/// At most this many fundamentals are subtracted.
 const MAX_FUNDAMENTALS: usize = 4;
+/// At most this many harmonics of each fundamental are examined.
 const MAX_HARMONICS: usize = 400;
+/// Each fundamental is subtracted from at most this many series.
 const MAX_SERIES: usize = 4;
+/// At most this many peaks of each harmonic are measured again.
 const MAX_PEAKS: usize = 6;
 
-/// Gives each hidden pulsar a cluster of its own. If there was any, returns true and leaves
-/// `clusters` sorted by decreasing S/N, with no ties.
+/// Gives each hidden pulsar a cluster of its own, and returns whether there was any.
+///
+/// If there was, ranks have changed: `clusters` are sorted again and every `harmonic_of` is
+/// cleared, so the caller must mark the harmonics again.
 pub fn uncover(samples: &Samples, clusters: &mut Vec<Cluster>) -> Result<bool> {
     let strong =
         |&rank: &usize| clusters[rank].harmonic_of.is_none() && clusters[rank].best.snr >= MIN_SNR;
@@ -55,7 +61,8 @@ pub fn uncover(samples: &Samples, clusters: &mut Vec<Cluster>) -> Result<bool> {
     Ok(!found.is_empty())
 }
 
-/// The harmonics of cluster `rank` that have a peak which outlives it, each with that peak.
+/// Finds the harmonics of cluster `rank` in which a peak remains after that cluster's signal is
+/// subtracted. Returns the rank of each, with the peak.
 fn under_harmonics(
     samples: &Samples,
     clusters: &[Cluster],
@@ -73,6 +80,8 @@ fn under_harmonics(
             &clusters[harmonic].best,
             clusters[harmonic].best_near(fundamental.best.series),
         );
+        // The fundamental's own series is used wherever the harmonic is nearly as strong there, so
+        // that few series have to be read.
         let shared = near.series == fundamental.best.series && near.snr >= 0.8 * best.snr;
         let series = if shared { near.series } else { best.series };
         if by_series.len() < MAX_SERIES || by_series.contains_key(&series) {
@@ -93,8 +102,9 @@ fn under_harmonics(
     Ok(found.into_iter().flatten().flatten().collect())
 }
 
-/// Of the best peaks of each width that `harmonic` has in series `index`, the strongest without the
-/// fundamental, if it keeps most of its S/N and would have been found alone.
+/// The peak of `harmonic` in series `index` that is strongest once the fundamental is subtracted.
+/// It must keep most of its S/N, and be strong enough to have been found alone. Only the best peak
+/// of each boxcar width is tried.
 fn survivor(
     job: &Job,
     [with, without]: [&Series; 2],

@@ -1,5 +1,6 @@
-//! Ties the echoes that the peaks alone do not give away, by taking the fundamental out of the
-//! series and looking again. An unrelated pulsar is still there afterwards.
+//! Finds the harmonics that cannot be recognised from the peaks alone. It subtracts the fundamental
+//! from the time series and measures the weaker clusters again: a harmonic has then gone, while an
+//! unrelated pulsar is still there.
 
 use std::collections::BTreeMap;
 
@@ -15,16 +16,19 @@ use crate::folding::profile::Pulse;
 use crate::folding::refine;
 use crate::folding::samples::Samples;
 
-/// This many fundamentals are subtracted at most, the strongest.
+/// At most this many fundamentals, the strongest, are subtracted.
 const MAX_SUBTRACTED: usize = 8;
-/// The echoes of a weaker fundamental are few and plain, and are tied already.
+/// A fundamental with a lower S/N has only a few simple harmonics, which `harmonics` has already
+/// found.
 const MIN_SNR: f64 = 10.0;
-/// For each fundamental this many clusters are looked at again, the strongest.
+/// For each fundamental, at most this many weaker clusters are measured again.
 const MAX_SUSPECTS: usize = 400;
-/// The fundamental's strength and phase are fitted in this many stretches of time at most.
+/// The fundamental's strength and phase are fitted separately in at most this many stretches of
+/// time.
 const STRETCHES: usize = 64;
 
-/// Adds to the ties of `clusters`, which are sorted by decreasing S/N.
+/// Sets `harmonic_of` in the clusters that vanish when a stronger one is subtracted. `clusters` are
+/// sorted by decreasing S/N, and `harmonics::mark` has been run on them.
 pub fn mark(samples: &Samples, settings: &Sifting, clusters: &mut [Cluster]) -> Result<()> {
     let job = samples.job;
     let mut next = 0;
@@ -51,7 +55,8 @@ pub fn mark(samples: &Samples, settings: &Sifting, clusters: &mut [Cluster]) -> 
                 Some(best_relation(job, settings, clusters, rank, harmonic));
         }
     }
-    // What was tied to an harmonic belongs to the harmonic's fundamental.
+    // A cluster that has just become a harmonic may have had harmonics of its own. They now belong
+    // to its fundamental.
     for rank in 0..clusters.len() {
         samples.cancel.check()?;
         if let Some(relation) = clusters[rank]
@@ -70,8 +75,12 @@ pub fn mark(samples: &Samples, settings: &Sifting, clusters: &mut [Cluster]) -> 
     Ok(())
 }
 
-/// The fundamental is fitted to the suspect's own series, so it would take with it a pulsar of
-/// much the same period at another DM. There it must at least be seen, and be about as strong.
+/// Whether subtracting `fundamental` is a fair test of `suspect`.
+///
+/// The fundamental's profile is fitted to the suspect's own series, so the subtraction would also
+/// remove a different pulsar of nearly the same period at that DM. The two must therefore be close
+/// in DM, or the fundamental must have been found in that series with about the suspect's S/N or
+/// more.
 fn may_be_harmonic(
     job: &Job,
     settings: &Sifting,
@@ -84,7 +93,7 @@ fn may_be_harmonic(
         && (seen || harmonics::same_dm(job, settings, fundamental, peak))
 }
 
-/// Those of `suspects` that go when `fundamental` is subtracted.
+/// The ranks among `suspects` whose signal vanishes when `fundamental` is subtracted.
 fn vanishing(
     samples: &Samples,
     fundamental: &Cluster,
@@ -107,7 +116,8 @@ fn vanishing(
         };
         ranks.par_iter().map(judge).collect()
     };
-    // Most echoes show in the fundamental's own series, which saves reading theirs.
+    // Most harmonics can be judged in the fundamental's own series. Another series is read only for
+    // the strongest suspects that are too weak there.
     let mut verdicts = look(parent.series, suspects)?;
     let mut elsewhere: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     let open = verdicts
@@ -129,16 +139,19 @@ fn vanishing(
     Ok(verdicts.into_iter().map(|(rank, _)| rank).collect())
 }
 
+/// What subtracting the fundamental from one series shows about a weaker peak.
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
+    /// The fundamental caused the peak.
     Harmonic,
+    /// The peak is a separate signal.
     Independent,
-    /// Too weak in this series to tell.
+    /// The peak is too weak in this series to tell.
     Unseen,
 }
 
-/// Judges `peak` in a series with and without the fundamental. `found_here` says that the search
-/// found them both in this very series.
+/// Judges `peak` by its S/N in a series with and without the fundamental. `found_here` says that
+/// the search found both the peak and the fundamental in this series.
 fn verdict(
     job: &Job,
     [with, without]: [&Series; 2],
@@ -147,7 +160,7 @@ fn verdict(
     found_here: bool,
 ) -> Verdict {
     let before = snr(with, tobs, peak);
-    // The FFA rounds its shifts in a regular pattern, which gives a strong signal ghosts at
+    // The FFA rounds its shifts in a regular pattern, so a strong signal causes false peaks at
     // periods where an exact fold shows nothing.
     if found_here && before < 0.5 * peak.snr {
         return Verdict::Harmonic;
@@ -155,7 +168,8 @@ fn verdict(
     if !found_here && before < 0.75 * peak.snr {
         return Verdict::Unseen;
     }
-    // What is left must not be worth a candidate of its own, unless it is a mere trace.
+    // The peak is a harmonic if only a small share of its S/N is left, or if it has dropped clearly
+    // and is now below the threshold of the search.
     let left = snr(without, tobs, peak) / before;
     let smin = job.ranges[peak.range].peaks.smin;
     if left < 0.4 || (left < 0.8 && left * before.max(peak.snr) < smin) {
@@ -167,10 +181,12 @@ fn verdict(
     }
 }
 
-/// The search's S/N with the period, acceleration and boxcar of `peak`.
+/// Measures the S/N in `series` as the search defines it, at the period, acceleration and duty
+/// cycle of `peak`. `tobs` is the length of the observation in seconds.
 pub fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
     let spin = Spin::of(peak, tobs);
-    // The boxcar is tried at this many phases within its own width.
+    // The bins are sized so that the boxcar covers this many, which tries it at as many phases
+    // within its own width.
     let width = 6u32;
     let bins = ((f64::from(width) / peak.ducy()).round() as usize).max(width as usize + 1);
     let profile = series.fold(spin, 1, bins).cells;
@@ -178,8 +194,11 @@ pub fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
     Pulse::among(&profile, std::iter::once(width as usize)).strength / variance.sqrt()
 }
 
-/// `series`, the job's number `index`, less a pulsar: in each stretch of time, the best fit of its
-/// mean profile and of that profile's slope, which follows changes of strength and of phase.
+/// Returns `series`, which is the job's series `index`, with `pulsar` subtracted.
+///
+/// The model in each stretch of time is the best-fitting sum of the pulsar's mean profile and that
+/// profile's derivative. The first follows changes of strength, and the second small changes of
+/// phase.
 pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Series {
     let local = pulsar.best_near(index);
     let peak = if local.snr >= 0.7 * pulsar.best.snr {
@@ -193,7 +212,8 @@ pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Se
     let bins = bins
         .min((spin.period / series.tsamp) as usize)
         .clamp(4, 4096);
-    // A wide pulse fitted turn by turn would take other signals with it.
+    // A wide pulse needs several turns in each stretch. Fitted turn by turn, it would absorb other
+    // signals too.
     let stretches = (spin.turns() / (16.0 * peak.ducy()).ceil() as usize).min(STRETCHES);
     let rows = series.fold(spin, stretches, bins);
     let mut shape = rows.sum();
@@ -214,7 +234,8 @@ pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Se
             .collect()
     });
 
-    // The model's integral over a turn is 0, so its running sum depends on the phase alone.
+    // A series is held as its running sum, so the model's running sum is what is subtracted. The
+    // model sums to 0 over a turn, so within a stretch its running sum depends only on the phase.
     let integrals: Vec<Vec<f64>> = model
         .iter()
         .map(|row| running_sum(row.iter().copied()))
@@ -239,7 +260,8 @@ pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Se
     }
 }
 
-/// Ties `harmonic` to `fundamental` with the ratio that would give it the most S/N.
+/// The relation of cluster `harmonic` to cluster `fundamental`, with the frequency ratio that would
+/// give it the highest S/N.
 fn best_relation(
     job: &Job,
     settings: &Sifting,
@@ -256,7 +278,7 @@ fn best_relation(
     let options = (1..=settings.denom_max.clamp(1, 1000)).map(|small| {
         let large = (fast / slow * f64::from(small)).round();
         let bins_off = (fast * f64::from(small) - slow * large).abs() * tobs;
-        // In proportion to the S/N that this ratio would give.
+        // The merit is proportional to the S/N that this ratio would give.
         let merit = 1.0 / ((large * f64::from(small)).sqrt() * (3.0 * bins_off).max(1.0));
         (merit, large as u32, small)
     });

@@ -8,7 +8,7 @@ use super::*;
 use crate::cluster::HarmonicRelation;
 use crate::testing::Random;
 
-/// 100 s of noise at `count` DMs.
+/// A job of `count` series, each with the same 100 s of noise, at DMs 0, 1, 2 and so on.
 fn noise_job(count: usize) -> (Job, Data) {
     let mut random = Random(1);
     let samples: Vec<f32> = (0..10_000).map(|_| random.normal() as f32).collect();
@@ -48,7 +48,7 @@ fn clusters_of(job: &Job, peaks: Vec<Detection>) -> Vec<Cluster> {
 }
 
 #[test]
-fn a_chain_of_interference_does_not_swallow_a_pulsar() {
+fn a_chain_of_rfi_peaks_does_not_swallow_a_pulsar() {
     let (job, _) = noise_job(1);
     let mut peaks: Vec<_> = (0..1000)
         .map(|i| peak(1.0 + 0.001 * f64::from(i), 7.0, 0))
@@ -141,6 +141,9 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
     let table = crate::table(&job, &sifted);
     let folded = table.lines().skip(1).filter(|line| !line.ends_with("None"));
     assert!(table.lines().count() > 1000 && folded.count() <= select::MAX_FOLDED);
+    let (folded, candidates) = (select::MAX_FOLDED, sifted.candidates.len());
+    assert_eq!(sifted.notes[1], Note::NotAllFolded { folded, candidates });
+    assert_eq!(sifted.notes[1].level(), log::Level::Warn);
     let note = sifted.notes[0].to_string();
     assert!(
         note.starts_with("100 of 100 trials") && note.contains("300 weaker"),
@@ -161,16 +164,21 @@ proptest! {
         raw in prop::collection::vec((100..1000u32, 6.0..200.0f64, 0..12usize), 0..200),
     ) {
         let (job, _) = noise_job(12);
-        let peaks = raw.iter().map(|&(freq, snr, series)| peak(f64::from(freq) / 1000.0, snr, series));
+        let peaks = raw.iter().map(|&(millihertz, snr, series)| {
+            peak(f64::from(millihertz) / 1000.0, snr, series)
+        });
         let clusters = clusters_of(&job, peaks.collect());
         prop_assert_eq!(clusters.iter().map(|c| c.members.len()).sum::<usize>(), raw.len());
         prop_assert!(clusters.is_sorted_by(|a, b| a.best.snr >= b.best.snr));
         for (rank, cluster) in clusters.iter().enumerate() {
             let belongs = |member: &Detection| {
-                member.snr <= cluster.best.snr && (member.freq() - cluster.best.freq()).abs() < 0.00201
+                let distance = (member.freq() - cluster.best.freq()).abs();
+                member.snr <= cluster.best.snr && distance < 0.00201
             };
             prop_assert!(cluster.members.iter().all(belongs));
-            let sound = |relation: HarmonicRelation| relation.fundamental < rank && clusters[relation.fundamental].harmonic_of.is_none();
+            let sound = |relation: HarmonicRelation| {
+                relation.fundamental < rank && clusters[relation.fundamental].harmonic_of.is_none()
+            };
             prop_assert!(cluster.harmonic_of.is_none_or(sound));
         }
     }

@@ -8,12 +8,13 @@ use super::ticks::ticks;
 
 const FONT: &[u8] = include_bytes!("font/DejaVuSans-subset.ttf");
 
+/// A colour as red, green and blue.
 pub type Rgb = [u8; 3];
 pub const INK: Rgb = [28, 33, 40];
 pub const MUTED: Rgb = [96, 106, 118];
 const GRID: Rgb = [228, 231, 235];
 
-/// Pixels from the top left.
+/// A rectangle, with its edges in pixels from the top left corner of the canvas.
 #[derive(Clone, Copy, Debug)]
 pub struct Area {
     pub left: f64,
@@ -22,7 +23,8 @@ pub struct Area {
     pub bottom: f64,
 }
 
-/// An area with the values at its left and right, and at its bottom and top.
+/// An area that shows data. `x` holds the values at its left and right edges, and `y` those at its
+/// bottom and top.
 #[derive(Clone, Copy, Debug)]
 pub struct Axes {
     pub area: Area,
@@ -31,6 +33,7 @@ pub struct Axes {
 }
 
 impl Axes {
+    /// The pixel position of a data point. A point outside the axes is moved to their edge.
     pub fn place(&self, (x, y): (f64, f64)) -> (f64, f64) {
         let share =
             |value: f64, (from, to): (f64, f64)| ((value - from) / (to - from)).clamp(0.0, 1.0);
@@ -42,22 +45,24 @@ impl Axes {
     }
 }
 
-/// Which point of a text lies at the place given.
+/// Which point of a text is put at the position that is given for it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Anchor {
     Start,
     Middle,
     End,
-    /// The middle, of a text that runs upwards.
+    /// The middle of a text that is turned to run upwards.
     Upright,
 }
 
+/// A bitmap to draw on. The font is built in, so that a plot is the same on every machine.
 pub struct Canvas {
     pixmap: Pixmap,
     font: FontRef<'static>,
 }
 
 impl Canvas {
+    /// A white canvas of the given size in pixels.
     pub fn new(width: u32, height: u32) -> Result<Canvas> {
         let mut pixmap = Pixmap::new(width, height).context("a plot has no size")?;
         pixmap.fill(Color::WHITE);
@@ -65,6 +70,7 @@ impl Canvas {
         Ok(Canvas { pixmap, font })
     }
 
+    /// Mixes the share `cover` of `colour` into a pixel. A pixel outside the canvas is ignored.
     fn blend(&mut self, x: i64, y: i64, colour: Rgb, cover: f32) {
         let (width, height) = (
             i64::from(self.pixmap.width()),
@@ -78,7 +84,8 @@ impl Canvas {
         }
     }
 
-    /// Colours each whole pixel of `area` by its place, from 0 to 1 rightwards and downwards.
+    /// Fills `area`. `colour` is given the position of each pixel within the area, from 0 to 1
+    /// rightwards and from 0 to 1 downwards.
     pub fn paint(&mut self, area: Area, colour: impl Fn(f64, f64) -> Rgb) {
         let [left, top, right, bottom] =
             [area.left, area.top, area.right, area.bottom].map(|edge| edge as i64);
@@ -95,7 +102,7 @@ impl Canvas {
         }
     }
 
-    /// A line one pixel wide, along a row or a column.
+    /// Draws a sharp horizontal or vertical line, one pixel wide.
     pub fn rule(&mut self, (left, top): (f64, f64), (right, bottom): (f64, f64), colour: Rgb) {
         let area = Area {
             left,
@@ -106,6 +113,7 @@ impl Canvas {
         self.paint(area, |_, _| colour);
     }
 
+    /// Draws a smooth-edged line through `points`, which are in pixels.
     pub fn line(&mut self, points: impl IntoIterator<Item = (f64, f64)>, width: f32, colour: Rgb) {
         let mut path = PathBuilder::new();
         for (x, y) in points {
@@ -126,6 +134,7 @@ impl Canvas {
         }
     }
 
+    /// Draws a filled circle.
     pub fn dot(&mut self, (x, y): (f64, f64), radius: f32, colour: Rgb) {
         if let Some(path) = PathBuilder::from_circle(x as f32, y as f32, radius) {
             let rule = tiny_skia::FillRule::Winding;
@@ -134,7 +143,7 @@ impl Canvas {
         }
     }
 
-    /// In pixels.
+    /// The width of `text` in pixels, at font size `size`.
     pub fn text_width(&self, text: &str, size: f32) -> f64 {
         let font = self.font.as_scaled(size);
         text.chars()
@@ -216,6 +225,7 @@ impl Canvas {
         );
     }
 
+    /// Encodes the canvas as a PNG file, without transparency.
     pub fn png(&self) -> Result<Vec<u8>> {
         let mut rgb = vec![0; self.pixmap.data().len() / 4 * 3];
         for (to, from) in rgb

@@ -1,4 +1,5 @@
-//! A candidate's diagnostic plot.
+//! A candidate's diagnostic plot: its profile, sub-integrations and sub-bands, its S/N against DM
+//! and period, and a list of its parameters.
 
 mod canvas;
 mod ticks;
@@ -15,7 +16,9 @@ use crate::folding::samples::Subbands;
 use crate::folding::{Folded, profile, refine};
 use crate::sifting::Candidate;
 
+/// The width of a plot in pixels.
 pub const WIDTH: u32 = 1280;
+/// The height of a plot in pixels.
 pub const HEIGHT: u32 = 800;
 
 const BLUE: Rgb = [24, 82, 160];
@@ -31,7 +34,7 @@ fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
     }
 }
 
-/// The PNG of candidate `number`.
+/// Draws candidate `number`, and returns the contents of the PNG file.
 pub fn png(
     job: &Job,
     number: usize,
@@ -125,10 +128,11 @@ pub fn png(
     canvas.png()
 }
 
-/// How phase is shown: the pulse in the middle of the turn, in bins that suit its width and S/N.
+/// The phase axis that the panels share. It puts the pulse in the middle of the turn, and has fewer
+/// bins for a wide or faint pulse.
 struct View {
     bins: usize,
-    /// The folded bin at phase 0.
+    /// The bin of the folded rows that is shown at phase 0.
     origin: f64,
 }
 
@@ -143,7 +147,7 @@ impl View {
         }
     }
 
-    /// The row's mean in each shown bin.
+    /// The mean of `row` in each of the view's bins.
     fn resample(&self, row: &[f64]) -> Vec<f64> {
         let sums = profile::rebinned(&profile::shifted(row, self.origin), self.bins);
         sums.iter()
@@ -152,7 +156,7 @@ impl View {
     }
 }
 
-/// Ends for an axis that shows all of `values` with room to spare.
+/// The ends of an axis that shows all of `values` with a margin.
 fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
     let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), x| {
         (low.min(x), high.max(x))
@@ -161,6 +165,7 @@ fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
     (low - margin, high + margin)
 }
 
+/// Draws two turns of the profile, with the bins of the pulse shaded.
 fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
     let off = folded.off_pulse;
     let noise = off.noise * (view.bins as f64 / folded.subints.bins as f64).sqrt();
@@ -191,7 +196,8 @@ fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
     canvas.line(steps, 1.3, INK);
 }
 
-/// Two turns of `rows`, the first row at the bottom, darker where stronger.
+/// Draws two turns of `rows` as an image that is darker where the signal is stronger. The first row
+/// is at the bottom. `y` and `name` describe the vertical axis.
 fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
     let quantile = |values: &[f64], share: f64| {
         let mut sorted = values.to_vec();
@@ -232,8 +238,10 @@ fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &
     });
 }
 
+/// Draws the folded sub-bands as an image of phase against frequency.
 fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands, folded: &Folded) {
-    // The sub-bands are timed from the middle of the band and the series from its top.
+    // The sub-bands' phase refers to the middle of the band and the series' phase to its top, so
+    // the pulse has to be found and centred again.
     let (shown, bins) = (folded.off_pulse.pulse, bands.rows.bins);
     let found = profile::Pulse::among(&bands.rows.sum(), std::iter::once(shown.width));
     let view = View {
@@ -241,7 +249,8 @@ fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands,
         ..*view
     };
     let profiles: Vec<Vec<f64>> = bands.rows.iter().map(|row| view.resample(row)).collect();
-    // Rows go by frequency, not by number, so that a masked part of the band shows as a gap.
+    // Each line of pixels shows the sub-band at its frequency, so that a masked part of the band
+    // appears as a gap.
     let channels = &bands.channels;
     let mut steps: Vec<f64> = channels
         .windows(2)
@@ -273,6 +282,8 @@ fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands,
     );
 }
 
+/// Draws S/N against DM: the search's as dots, the off-pulse S/N as a line, and a mark at the
+/// fitted DM.
 fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, folded: &Folded) {
     let searched = cluster
         .best_by_series()
@@ -326,10 +337,11 @@ fn draw_dm_curve(canvas: &mut Canvas, area: Area, job: &Job, cluster: &Cluster, 
     }
 }
 
+/// Draws S/N against the offset from the fitted period.
 fn draw_period_curve(canvas: &mut Canvas, area: Area, folded: &Folded) {
     let curve = refine::period_curve(folded);
     let reach = curve[curve.len() - 1].0;
-    let (scale, unit) = if reach < 1e-3 {
+    let (scale, symbol) = if reach < 1e-3 {
         (1e6, "µs")
     } else {
         (1e3, "ms")
@@ -342,7 +354,7 @@ fn draw_period_curve(canvas: &mut Canvas, area: Area, folded: &Folded) {
             padded(curve.iter().map(|point| point.1).chain([0.0])).1,
         ),
     };
-    canvas.frame(&axes, &format!("Period − fitted period ({unit})"), "S/N");
+    canvas.frame(&axes, &format!("Period − fitted period ({symbol})"), "S/N");
     let x = axes.place((0.0, 0.0)).0;
     canvas.rule((x, area.top), (x, area.bottom - 1.0), RED);
     canvas.line(

@@ -1,6 +1,7 @@
 //! Round numbers along an axis.
 
-/// At most about `most` round values between `ends`, with their labels.
+/// Round values between `ends`, with their labels. There are about `most` of them or fewer, and
+/// none if the ends are equal or not finite.
 pub fn ticks(ends: (f64, f64), most: f64) -> Vec<(f64, String)> {
     let (low, high) = (ends.0.min(ends.1), ends.0.max(ends.1));
     let least = (high - low) / most.max(2.5);
