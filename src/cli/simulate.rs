@@ -101,7 +101,7 @@ impl Args {
             pulsars: (0..self.period.len())
                 .map(|index| self.pulsar(index))
                 .collect::<Result<_>>()?,
-            hum: self
+            birdies: self
                 .hum
                 .iter()
                 .map(|&frequency| (frequency, self.hum_snr))

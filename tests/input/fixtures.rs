@@ -1,4 +1,5 @@
-//! Writers of the input formats that share no code with the readers. The unit tests use them too.
+//! Writers of the input formats. They share no code with the readers, so that a mistake in one is
+//! not repeated in the other. The tests of `pulsefold_input` use them too.
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 /// A xorshift generator.
@@ -12,7 +13,7 @@ impl Dice {
         (self.0.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 32) as usize % bound
     }
 
-    /// Nearly normal.
+    /// A nearly normal value, with a mean of 0 and a standard deviation of 1.
     pub fn noise(&mut self) -> f32 {
         (0..12)
             .map(|_| self.below(4097) as f32 / 4096.0)
@@ -47,7 +48,8 @@ impl Sigproc {
             .real("refdm", 10.0)
     }
 
-    /// 8 bits, 1 ms, and channels from 1500 MHz down in steps of 8.
+    /// The header of a filterbank of 8 bits and 1 ms, with channels from 1500 MHz down in steps of
+    /// 8.
     pub fn fil(nchans: usize) -> Sigproc {
         let header = Sigproc::common(1e-3).int("data_type", 1).int("nbits", 8);
         header
@@ -61,7 +63,7 @@ impl Sigproc {
         self
     }
 
-    /// Puts the keyword first, so that whatever it upsets comes after it.
+    /// Sets a keyword and puts it first, so that misreading it would spoil all the others.
     pub fn raw(self, keyword: &'static str, value: &[u8]) -> Sigproc {
         let mut header = self.without(keyword);
         header.0.insert(0, (keyword, value.to_vec()));
@@ -195,7 +197,7 @@ fn fits_header(cards: &[(&str, &str)]) -> Vec<u8> {
 }
 
 impl Fits {
-    /// `data` in rows of 64 spectra.
+    /// A file that holds `data` in rows of 64 spectra.
     pub fn new(
         nchans: usize,
         (npol, pol_type): (usize, &'static str),

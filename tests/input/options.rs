@@ -146,26 +146,26 @@ fn the_search_finds_the_acceleration_that_was_simulated() {
 }
 
 #[test]
-fn zapping_the_hum_uncovers_the_pulsar() {
+fn zapping_a_birdie_uncovers_the_pulsar() {
     let scratch = Scratch::new();
     scratch.run("simulate a.tim --nsamples 40000 --tsamp 0.001 --period 0.371 --snr 15 --hum 10 --hum-snr 150").ok();
     assert!(
         (column(&scratch.run(&format!("{SEARCH} a.tim")).ok(), "period")[0] - PERIOD).abs() > 0.01
     );
-    scratch.write("hum.birds", "10 0.2 2\n");
+    scratch.write("rfi.birds", "10 0.2 2\n");
     assert_first(
         &scratch
-            .run(&format!("{SEARCH} a.tim --zap hum.birds"))
+            .run(&format!("{SEARCH} a.tim --zap rfi.birds"))
             .ok()
             .says("zapping 2"),
         "period",
         PERIOD,
         3e-4,
     );
-    scratch.write("hum.birds", "10 0.2\n20,0 0,2\n");
+    scratch.write("rfi.birds", "10 0.2\n20,0 0,2\n");
     scratch
-        .run(&format!("{SEARCH} a.tim --zap hum.birds"))
-        .fails(1, "hum.birds: line 2");
+        .run(&format!("{SEARCH} a.tim --zap rfi.birds"))
+        .fails(1, "rfi.birds: line 2");
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn five_real_pulsars_have_riptides_period_and_snr() {
         let rows = crate::column(&ran, "period")
             .into_iter()
             .zip(crate::column(&ran, "snr"));
-        // Mains hum outranks B1508+55 unless it is zapped.
+        // A birdie from the mains outranks B1508+55 unless it is zapped.
         let mut leading = rows.take(if name.contains("1508") { 4 } else { 1 });
         let matches =
             |(p, s): (f64, f64)| (p / period - 1.0).abs() < 1e-8 && (s / snr - 1.0).abs() < 0.02;

@@ -1,4 +1,4 @@
-//! The traps in time series: each gives the right search, or a message that names the cause.
+//! Awkward and faulty time series. Each gives the right search, or a message that names the cause.
 
 use crate::common::{Ran, Scratch};
 use crate::fixtures::{Sigproc, floats, inf};

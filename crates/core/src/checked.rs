@@ -27,10 +27,10 @@ impl CheckedJob {
     pub(crate) fn keeping(&self, series: Range<usize>) -> CheckedJob {
         let input = match &self.input {
             Input::Series(all) => Input::Series(all[series].to_vec()),
-            Input::Filterbank(bank) => Input::Filterbank(Filterbank {
-                freqs: bank.freqs.clone(),
-                dms: bank.dms[series].to_vec(),
-                ..*bank
+            Input::Filterbank(filterbank) => Input::Filterbank(Filterbank {
+                freqs: filterbank.freqs.clone(),
+                dms: filterbank.dms[series].to_vec(),
+                ..*filterbank
             }),
         };
         CheckedJob(Job {

@@ -3,35 +3,37 @@
 use std::io::{Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result, bail, ensure};
-
 use pulsefold_support::text;
 
+/// Headers and data both take whole blocks of this many bytes.
 const BLOCK: usize = 2880;
 const MAX_HEADER_BLOCKS: usize = 200;
 
-/// The header of one unit.
+/// The header of one HDU, which is FITS's name for a header with its data.
 pub struct Header {
+    /// Each keyword and its value, without quotes or comment.
     cards: Vec<(String, String)>,
-    /// The byte at which the unit's data start.
+    /// The offset in the file at which the data start.
     pub data_start: u64,
 }
 
 /// A column of a binary table.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Column {
-    /// Bytes into a row.
+    /// The offset of the column within a row, in bytes.
     pub offset: u64,
-    /// Bytes in a row.
+    /// The number of bytes that the column takes in each row.
     pub length: u64,
-    /// The letter of its type.
+    /// The letter by which TFORM gives its type.
     letter: char,
 }
 
+/// The value in the part of a card after `=`, without its quotes or its comment.
 fn card_value(field: &str) -> &str {
     let field = field.trim_start();
     match field.strip_prefix('\'') {
         Some(quoted) => {
-            // A quote inside a string is doubled.
+            // A quote inside a string is written twice, and does not end the string.
             let end = quoted.replace("''", "  ").find('\'');
             quoted[..end.unwrap_or(quoted.len())].trim()
         }
@@ -40,6 +42,7 @@ fn card_value(field: &str) -> &str {
 }
 
 impl Header {
+    /// Reads the header that starts at byte `at`.
     pub fn read(file: &mut (impl Read + Seek), at: u64) -> Result<Header> {
         file.seek(SeekFrom::Start(at))?;
         let (mut cards, mut block) = (Vec::new(), [0; BLOCK]);
@@ -48,7 +51,7 @@ impl Header {
                 .ok()
                 .context("the file is cut short inside a header")?;
             for card in block.chunks_exact(80) {
-                let keyword = String::from_utf8_lossy(&card[..8]).trim().to_owned();
+                let keyword = text::decode(&card[..8]).trim().to_owned();
                 if keyword == "END" {
                     return Ok(Header {
                         cards,
@@ -56,7 +59,7 @@ impl Header {
                     });
                 }
                 if card[8] == b'=' {
-                    let field = String::from_utf8_lossy(&card[9..]);
+                    let field = text::decode(&card[9..]);
                     cards.push((keyword, card_value(&field).replace("''", "'")));
                 }
             }
@@ -70,6 +73,7 @@ impl Header {
         Some(value.as_str()).filter(|value| !["", "*"].contains(value))
     }
 
+    /// The numeric value of `keyword` as `read` parses it, or `None` if it is unset.
     pub fn get<T>(&self, keyword: &str, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         // Fortran writes an exponent with D.
         let value = self
@@ -80,13 +84,14 @@ impl Header {
             .with_context(|| format!("the keyword {keyword}"))
     }
 
+    /// Like [`Header::get`], but the keyword must be set.
     pub fn need<T>(&self, keyword: &str, read: impl Fn(&str) -> Result<T>) -> Result<T> {
         self.get(keyword, read)?
             .with_context(|| format!("the header has no {keyword}"))
     }
 
-    /// The byte at which the next unit starts.
-    pub fn next_unit(&self) -> Result<u64> {
+    /// The offset in the file at which the next HDU starts.
+    pub fn next_hdu(&self) -> Result<u64> {
         let axes = self.need("NAXIS", text::count)?;
         let mut values = if axes == 0 { 0.0 } else { 1.0 };
         for axis in 1..=axes {
@@ -151,7 +156,7 @@ impl Header {
 }
 
 impl Column {
-    /// The number of values in a row, if they are floats.
+    /// The number of values in each row, or `None` if they are not floats.
     pub fn floats(self) -> Option<u64> {
         match self.letter {
             'E' => Some(self.length / 4),

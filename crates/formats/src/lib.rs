@@ -1,5 +1,8 @@
 //! Readers and writers of the file formats of other programs.
 //!
+//! Each reader returns plain values in its format's own terms and knows nothing of a search.
+//! `pulsefold_input` turns those values into a job.
+//!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
 
@@ -12,4 +15,6 @@ pub mod rfifind;
 pub mod sigproc;
 pub mod sky;
 pub mod spectra;
+#[cfg(test)]
+mod tests;
 pub mod zaplist;

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-/// Writes the arrays of riptide's `Periodogram`, with its types. `snrs` is periods by widths.
+/// Writes the arrays of riptide's `Periodogram`, with the names and types that it gives them.
+/// `snrs` has a row for each period and a column for each width.
 pub fn write_periodogram(
     out: impl Write + Seek,
     periods: &[f64],
@@ -29,6 +30,7 @@ pub fn write_periodogram(
     Ok(())
 }
 
+/// Adds the array `name` to the archive. `dtype` is NumPy's name for `T`.
 fn add<T: bytemuck::Pod>(
     zip: &mut ZipWriter<impl Write + Seek>,
     name: &str,
@@ -44,7 +46,7 @@ fn add<T: bytemuck::Pod>(
         .last_modified_time(DateTime::default())
         .large_file(true);
     zip.start_file(format!("{name}.npy"), options)?;
-    // Version 1.0, then 118 bytes of text, so that the values start at byte 128.
+    // This says format 1.0 and 118 bytes of description, so that the values start at byte 128.
     zip.write_all(b"\x93NUMPY\x01\x00\x76\x00")?;
     writeln!(zip, "{layout:117}")?;
     Ok(zip.write_all(bytemuck::cast_slice(values))?)

@@ -3,28 +3,33 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-
-use super::sky;
 use pulsefold_support::text;
 
-/// What a search needs of an `.inf`.
+use super::sky;
+
+/// The parts of an `.inf` that a search uses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inf {
     pub source_name: Option<String>,
     pub telescope: Option<String>,
-    /// Degrees.
+    /// J2000 right ascension and declination, in degrees.
     pub position: Option<(f64, f64)>,
+    /// The MJD of the first sample.
     pub mjd: Option<f64>,
+    /// The number of samples in the `.dat`, padding included.
     pub nsamples: usize,
+    /// The time between samples, in seconds.
     pub tsamp: f64,
     /// The stretches of real samples, in order; the rest is padding.
     pub real: Vec<Range<usize>>,
+    /// The DM at which the series was dedispersed. Only radio data have one.
     pub dm: Option<f64>,
     /// The edges of the band in MHz.
     pub band: Option<(f64, f64)>,
 }
 
-/// The lines before the notes: number, label in lower case, value.
+/// The `label = value` lines that come before the free notes. Each has its line number, its label
+/// in lower case, and its value.
 struct Lines<'a>(Vec<(usize, String, &'a str)>);
 
 impl<'a> Lines<'a> {
@@ -37,9 +42,9 @@ impl<'a> Lines<'a> {
                 bracketed = letter == '(' || (bracketed && letter != ')');
                 letter == '=' && !bracketed
             });
-            let words: Vec<&str> = line[..sign.unwrap_or(line.len())]
-                .split_whitespace()
-                .collect();
+            // No label has a letter outside ASCII, so a stray byte in one is a no-break space.
+            let label = line[..sign.unwrap_or(line.len())].replace(text::STRAY, " ");
+            let words: Vec<&str> = label.split_whitespace().collect();
             let label = words.join(" ").to_lowercase();
             if label.starts_with("any additional notes") {
                 break;
@@ -51,6 +56,7 @@ impl<'a> Lines<'a> {
         Lines(lines)
     }
 
+    /// The number and the value of each line whose label begins with `start`.
     fn all(&self, start: &str) -> impl Iterator<Item = (usize, &'a str)> {
         let matching = self
             .0
@@ -72,6 +78,7 @@ impl<'a> Lines<'a> {
         value.with_context(|| format!("line {number} ({start})"))
     }
 
+    /// Like [`Lines::get`], but the value must be there.
     fn need<T>(&self, start: &str, read: impl Fn(&str) -> Result<T>) -> Result<T> {
         self.get(start, read)?.with_context(|| {
             format!("no line gives the \"{start}\": the file is cut short, or is not a PRESTO .inf")
@@ -88,10 +95,11 @@ pub fn parse(inf: &str) -> Result<Inf> {
             .get(start, |value| Ok(text::label(value)))
             .map(Option::flatten)
     };
+    // A position that makes no sense counts as absent, but not one that may have lost its sign.
     let angle = |start| {
-        lines
-            .get(start, |value| Ok(sky::from_sexagesimal(value)))
-            .map(Option::flatten)
+        let read =
+            |value: &str| text::refuse_stray_bytes(value).map(|()| sky::from_sexagesimal(value));
+        lines.get(start, read).map(Option::flatten)
     };
     let number = |start| lines.get(start, text::number);
 
@@ -101,7 +109,8 @@ pub fn parse(inf: &str) -> Result<Inf> {
         0 => std::iter::once(0..nsamples).collect(),
         _ => real_stretches(&lines, nsamples)?,
     };
-    // Every layout ends with this line, so without it a number above may have lost digits.
+    // Every version of the format ends with this line. A file without it was cut short, perhaps in
+    // the middle of a number that would otherwise be accepted.
     ensure!(
         lines.all("data analy").next().is_some(),
         "the file ends before its \"Data analyzed by\" line: it is cut short"
@@ -125,6 +134,7 @@ pub fn parse(inf: &str) -> Result<Inf> {
     })
 }
 
+/// Reads the on/off pairs, each of which gives the first and the last sample of some real data.
 fn real_stretches(lines: &Lines, nsamples: usize) -> Result<Vec<Range<usize>>> {
     let mut real: Vec<Range<usize>> = Vec::new();
     for (number, pair) in lines.all("on/off bin pair") {
@@ -138,7 +148,7 @@ fn real_stretches(lines: &Lines, nsamples: usize) -> Result<Vec<Range<usize>>> {
             Ok(first..nsamples.min(last + 1))
         })()
         .with_context(|| format!("line {number} (on/off bin pair)"))?;
-        // A pair that holds the last sample alone only marks the end of a padded tail.
+        // PRESTO marks the end of a padded tail with a pair that holds only the last sample.
         if stretch.start + 1 < nsamples {
             real.push(stretch);
         }
@@ -150,7 +160,7 @@ fn real_stretches(lines: &Lines, nsamples: usize) -> Result<Vec<Range<usize>>> {
     Ok(real)
 }
 
-/// The `.inf` of a simulated radio series without breaks.
+/// Writes the `.inf` of a simulated radio series without breaks. `band` has its edges in MHz.
 pub fn simulated_inf(
     name: &str,
     nsamples: usize,

@@ -1,49 +1,59 @@
-//! Search-mode PSRFITS.
+//! Search-mode PSRFITS: its headers, and where in the file and in time each spectrum lies.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use pulsefold_support::text;
 
 use super::fits::{Column, Header};
 use super::sky;
 use super::spectra::{Layout, Packing};
-use pulsefold_core::job::{Observation, check_tsamp};
-use pulsefold_support::text;
 
-/// The headers of a file, and where its spectra lie in time.
+/// What the headers and the time stamps of a file say.
 #[derive(Debug)]
 pub struct Psrfits {
-    /// Without the date and the band.
-    pub observation: Observation,
+    pub source_name: Option<String>,
+    pub telescope: Option<String>,
+    /// J2000 right ascension and declination, in degrees.
+    pub position: Option<(f64, f64)>,
     /// The time of the first spectrum: an MJD and seconds after it.
     pub start: Option<(f64, f64)>,
+    /// The time between spectra, in seconds.
     pub tsamp: f64,
+    /// The centre of each channel in MHz, in the file's order.
     pub freqs: Vec<f64>,
     pub layout: Layout,
+    /// The value of POL_TYPE in upper case, such as `AABB` or `IQUV`.
     pub pol_type: String,
     pub table: Table,
-    /// Each run of rows without a break: its first row, and its spectra as counted in time.
+    /// The stretches of rows that have no gap in time. Each has its first row, and the numbers of
+    /// its spectra in a count that includes the lost ones.
     pub runs: Vec<(usize, Range<usize>)>,
+    /// What was odd about the file, for the user to see.
     pub warnings: Vec<String>,
 }
 
-/// The SUBINT table.
+/// Where the parts of the SUBINT table lie. Each row holds a block of consecutive spectra.
 #[derive(Clone, Debug)]
 pub struct Table {
-    /// The byte at which it starts.
+    /// The offset of the first row in the file.
     pub start: u64,
+    /// The size of a row in bytes.
     pub row_bytes: u64,
+    /// The number of spectra in a row (NSBLK).
     pub row_spectra: usize,
-    /// Bytes into a row.
+    /// The offset of the spectra within a row.
     pub data_offset: u64,
+    /// The stored value that stands for zero (ZERO_OFF).
     zero_off: f64,
     weights: Option<Column>,
     scales: Option<Column>,
     offsets: Option<Column>,
 }
 
-/// One row's map from stored samples to values: `raw * gain + bias`, NaN where the weight is 0.
+/// How one row's stored samples become values: `raw * gain + bias`, for each channel of each
+/// polarisation. Both are NaN for a channel whose weight is 0.
 #[derive(Default)]
 pub struct Calibration {
     pub gain: Vec<f32>,
@@ -68,7 +78,7 @@ impl Table {
         let weights = values(self.weights, nchans, 1.0)?;
         let scales = values(self.scales, nchans * npol, 1.0)?;
         let offsets = values(self.offsets, nchans * npol, 0.0)?;
-        // A column with one value for each channel serves every polarisation.
+        // A column may have only one value for each channel, which then serves every polarisation.
         let cells = weights
             .iter()
             .cycle()
@@ -93,19 +103,21 @@ fn read_at(file: &mut (impl Read + Seek), at: u64, out: &mut [u8]) -> Result<()>
     file.read_exact(out).context("the file is cut short")
 }
 
+/// Steps over the extensions of a file of `size` bytes until it finds the SUBINT table's header.
 fn find_subint(file: &mut (impl Read + Seek), size: u64, primary: &Header) -> Result<Header> {
-    let mut at = primary.next_unit()?;
+    let mut at = primary.next_hdu()?;
     while at < size {
         let header = Header::read(file, at)?;
         if header.text("EXTNAME") == Some("SUBINT") {
             return Ok(header);
         }
-        at = header.next_unit()?;
+        at = header.next_hdu()?;
     }
     bail!("there is no SUBINT table: the file is cut short, or is FITS but not PSRFITS")
 }
 
-/// Reads the headers of a file of `size` bytes. `signed` overrides its word on integer samples.
+/// Reads the headers of a file of `size` bytes. `signed`, if given, overrides what they say about
+/// the sign of integer samples.
 pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> Result<Psrfits> {
     let primary = Header::read(file, 0)?;
     if let Some(mode) = primary
@@ -120,7 +132,10 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
     let subint = find_subint(file, size, &primary)?;
     let count = |keyword| subint.need(keyword, text::count);
     let tsamp = subint.need("TBIN", text::number)?;
-    check_tsamp(tsamp)?;
+    ensure!(
+        tsamp > 0.0,
+        "the sample time TBIN is {tsamp:?}, but must be above 0"
+    );
     let marked_signed = subint.get("SIGNINT", text::number)? == Some(1.0);
     let packing = match count("NBITS")? {
         bits @ (1 | 2 | 4) => Packing::Packed {
@@ -198,6 +213,7 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
     let (mut runs, first_centre) =
         find_runs(file, &table, rows, floats("OFFS_SUB", &[1])?, row_seconds)?;
     let stored = rows * table.row_spectra;
+    // The last row is often padded. NSTOT counts the real spectra, if the writer set it sensibly.
     let unused = match subint.get("NSTOT", text::count)? {
         Some(valid) if valid > stored - table.row_spectra && valid < stored => stored - valid,
         _ => trailing_zeros(file, &table, rows - 1, layout)?,
@@ -209,6 +225,7 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
         ));
     }
 
+    // A later file of an observation has the same STT_* start time as the first, and an offset.
     let lead_in = match first_centre {
         Some(centre) => centre - row_seconds / 2.0,
         None => subint.get("NSUBOFFS", text::number)?.unwrap_or(0.0) * row_seconds,
@@ -217,12 +234,9 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
     let seconds = time("STT_SMJD")?.unwrap_or(0.0) + time("STT_OFFS")?.unwrap_or(0.0) + lead_in;
     let angle = |keyword| primary.text(keyword).and_then(sky::from_sexagesimal);
     Ok(Psrfits {
-        observation: Observation {
-            source_name: primary.text("SRC_NAME").and_then(text::label),
-            telescope: primary.text("TELESCOP").and_then(text::label),
-            position: sky::position(angle("RA"), angle("DEC")),
-            ..Observation::default()
-        },
+        source_name: primary.text("SRC_NAME").and_then(text::label),
+        telescope: primary.text("TELESCOP").and_then(text::label),
+        position: sky::position(angle("RA"), angle("DEC")),
         start: time("STT_IMJD")?.map(|day| (day, seconds)),
         tsamp,
         freqs,
@@ -236,7 +250,9 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64, signed: Option<bool>) -> 
 
 type Runs = Vec<(usize, Range<usize>)>;
 
-/// Places the rows in time by OFFS_SUB. Also returns the first row's, if the column is in use.
+/// Places the rows in time by their OFFS_SUB, the time of each row's centre, and so finds the gaps
+/// where rows were lost. Also returns the first row's OFFS_SUB, unless the writer left the column
+/// at zero.
 fn find_runs(
     file: &mut (impl Read + Seek),
     table: &Table,
@@ -266,7 +282,7 @@ fn find_runs(
         let slot = slot_of(centre(row)?);
         ensure!(
             slot >= expected && slot <= 4.0 * rows as f64,
-            "OFFS_SUB runs backwards or leaps at row {}, so the rows cannot be placed in time",
+            "OFFS_SUB runs backwards or leaps at row {}, so the rows cannot be placed in time; it, or TBIN, is wrong",
             row + 1
         );
         let start = slot as usize * table.row_spectra;

@@ -1,20 +1,59 @@
 //! The YAML configuration of riptide's `rffa`.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use pulsefold_support::text;
 use serde_json::{Map, Value};
 
-use pulsefold_core::job::{Dereddening, FfaSearch, FindPeaks, Folding, SearchRange, Sifting};
-use pulsefold_support::text;
-
-/// The settings of a search, from a configuration or from flags.
+/// The settings in a configuration, under `rffa`'s names and with its defaults filled in. Their
+/// types are checked here, but not their bounds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
-    /// Lowest and highest frequency in MHz, for files that do not say.
+    /// `data.fmin` and `data.fmax`: the edges of the band in MHz, for files that do not give them.
     pub band: Option<(f64, f64)>,
     pub dmselect: DmSelect,
-    pub dereddening: Dereddening,
-    pub ranges: Vec<SearchRange>,
-    pub sifting: Sifting,
+    /// `dereddening.rmed_width`, in seconds.
+    pub rmed_width: f64,
+    /// `dereddening.rmed_minpts`.
+    pub rmed_minpts: usize,
+    /// At least one range of periods.
+    pub ranges: Vec<PeriodRange>,
+    pub selection: Selection,
+}
+
+/// One entry of `ranges`, with the keys of its `ffa_search`, `find_peaks` and `candidates`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PeriodRange {
+    pub name: String,
+    pub period_min: f64,
+    pub period_max: f64,
+    pub bins_min: usize,
+    pub bins_max: usize,
+    pub wtsp: f64,
+    pub ducy_max: f64,
+    pub smin: f64,
+    pub segwidth: f64,
+    pub nstd: f64,
+    pub minseg: usize,
+    pub polydeg: usize,
+    pub clrad: f64,
+    pub bins: usize,
+    /// `None` if the key is there but blank, which asks for one sub-integration for each period.
+    pub subints: Option<usize>,
+}
+
+/// The keys of `clustering`, `harmonic_flagging` and `candidate_filters`, which together decide
+/// which peaks become candidates.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Selection {
+    pub radius: f64,
+    pub denom_max: usize,
+    pub phase_distance_max: f64,
+    pub dm_distance_max: f64,
+    pub snr_distance_max: f64,
+    pub dm_min: Option<f64>,
+    pub snr_min: Option<f64>,
+    pub max_number: Option<usize>,
+    pub remove_harmonics: bool,
 }
 
 /// Bounds on the DMs that are searched.
@@ -22,17 +61,19 @@ pub struct Config {
 pub struct DmSelect {
     pub min: Option<f64>,
     pub max: Option<f64>,
-    /// Caps the DM times the sine of the Galactic latitude.
+    /// The highest value of the DM times the sine of the Galactic latitude.
     pub dmsinb_max: Option<f64>,
 }
 
-/// A mapping whose keys are all known. A blank value counts as an absent key.
+/// A YAML mapping that has been checked for unknown keys. A blank value counts as an absent key.
 struct Section<'a> {
+    /// The keys that lead here, for messages, such as `ranges[0].ffa_search.`.
     path: String,
     entries: Option<&'a Map<String, Value>>,
 }
 
 impl<'a> Section<'a> {
+    /// Refuses a `value` that is not a mapping, or that has a key outside `keys`.
     fn new(path: String, value: Option<&'a Value>, keys: &[&str]) -> Result<Section<'a>> {
         let entries = match value {
             None | Some(Value::Null) => None,
@@ -61,6 +102,7 @@ impl<'a> Section<'a> {
         Section::new(format!("{}{key}.", self.path), self.raw(key), keys)
     }
 
+    /// The single value of `key` as `read` parses it, or `None` if it is absent.
     fn get<T>(&self, key: &str, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
         let value = match self.raw(key) {
             None | Some(Value::Null) => return Ok(None),
@@ -73,6 +115,7 @@ impl<'a> Section<'a> {
             .with_context(|| format!("`{}{key}`", self.path))
     }
 
+    /// Like [`Section::get`], but the key must have a value.
     fn need<T>(&self, key: &str, read: impl Fn(&str) -> Result<T>) -> Result<T> {
         self.get(key, read)?
             .with_context(|| format!("`{}{key}` is missing", self.path))
@@ -87,6 +130,7 @@ impl<'a> Section<'a> {
     }
 }
 
+/// Parses YAML's spellings of true and false.
 fn truth(word: &str) -> Result<bool> {
     match word.to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
@@ -95,11 +139,38 @@ fn truth(word: &str) -> Result<bool> {
     }
 }
 
-/// Reads the [`text::plain`] text of a configuration. Defaults are `rffa`'s.
+/// `name` without the typographic quotes around it, which Windows-1252 stores as stray bytes.
+fn unquoted(name: &str) -> &str {
+    let inner = name.strip_prefix(text::STRAY);
+    inner
+        .and_then(|inner| inner.strip_suffix(text::STRAY))
+        .unwrap_or(name)
+}
+
+/// Refuses a stray byte anywhere on `line` but in its comment or in the name of a range. This is
+/// done before parsing, because parsed values no longer know their lines.
+fn refuse_stray_bytes(line: &str) -> Result<()> {
+    let line = format!(" {line}");
+    let settings = line.split(" #").next().unwrap_or_default();
+    let (before, name) = settings.split_once("name: ").unwrap_or((settings, ""));
+    text::refuse_stray_bytes(before.trim())?;
+    // Between braces, a comma ends the name and other keys follow it.
+    match name.split_once(',') {
+        Some((_, after)) if before.contains('{') => text::refuse_stray_bytes(after.trim()),
+        _ => Ok(()),
+    }
+}
+
+/// Reads the [`text::plain`] text of a configuration. An error names the key or the line at fault.
 pub fn parse(yaml: &str) -> Result<Config> {
-    // YAML forbids tabs as indentation, but editors insert them. Two columns line up under `- `.
-    let root: Value = serde_saphyr::from_str(&yaml.replace('\t', "  "))
-        .map_err(|error| anyhow!("not valid YAML: {error}"))?;
+    // YAML forbids tabs as indentation, but editors insert them. A tab becomes two spaces, which
+    // line a key up with the one after a list's `- `.
+    let yaml = yaml.replace('\t', "  ");
+    for (number, line) in (1..).zip(yaml.lines()) {
+        refuse_stray_bytes(line).with_context(|| format!("line {number}"))?;
+    }
+    let root: Value =
+        serde_saphyr::from_str(&yaml).map_err(|error| anyhow!("not valid YAML: {error}"))?;
     let top = Section::new(
         String::new(),
         Some(&root),
@@ -115,6 +186,7 @@ pub fn parse(yaml: &str) -> Result<Config> {
             "candidate_filters",
         ],
     )?;
+    // Keys that mean nothing to pulsefold are still checked, as `rffa` would check them.
     top.get("processes", text::count)?;
     top.get("plot_candidates", truth)?;
     let data = top.section("data", &["format", "fmin", "fmax", "nchans"])?;
@@ -143,20 +215,18 @@ pub fn parse(yaml: &str) -> Result<Config> {
             max: dmselect.get("max", text::number)?,
             dmsinb_max: dmselect.get("dmsinb_max", text::number)?,
         },
-        dereddening: Dereddening {
-            rmed_width: dereddening.number("rmed_width", 5.0)?,
-            rmed_minpts: dereddening.count("rmed_minpts", 101)?,
-        },
+        rmed_width: dereddening.number("rmed_width", 5.0)?,
+        rmed_minpts: dereddening.count("rmed_minpts", 101)?,
         ranges: ranges
             .iter()
             .enumerate()
             .map(range)
             .collect::<Result<_>>()?,
-        sifting: sifting(&top)?,
+        selection: selection(&top)?,
     })
 }
 
-fn range((index, value): (usize, &Value)) -> Result<SearchRange> {
+fn range((index, value): (usize, &Value)) -> Result<PeriodRange> {
     let keys = ["name", "ffa_search", "find_peaks", "candidates"];
     let range = Section::new(format!("ranges[{index}]."), Some(value), &keys)?;
     let ffa = range.section(
@@ -178,36 +248,32 @@ fn range((index, value): (usize, &Value)) -> Result<SearchRange> {
     let fold = range.section("candidates", &["bins", "subints"])?;
     ffa.get("fpmin", text::count)?;
     let bins_min = ffa.need("bins_min", text::count)?;
-    let name = range.get("name", |name| Ok(text::label(name)))?.flatten();
-    Ok(SearchRange {
+    let name = range
+        .get("name", |name| Ok(text::label(unquoted(name))))?
+        .flatten();
+    Ok(PeriodRange {
         name: name.unwrap_or_else(|| format!("range {}", index + 1)),
-        ffa: FfaSearch {
-            period_min: ffa.need("period_min", text::number)?,
-            period_max: ffa.need("period_max", text::number)?,
-            bins_min,
-            bins_max: ffa.need("bins_max", text::count)?,
-            wtsp: ffa.number("wtsp", 1.5)?,
-            ducy_max: ffa.number("ducy_max", 0.2)?,
-        },
-        peaks: FindPeaks {
-            smin: peaks.number("smin", 6.0)?,
-            segwidth: peaks.number("segwidth", 5.0)?,
-            nstd: peaks.number("nstd", 6.0)?,
-            minseg: peaks.count("minseg", 10)?,
-            polydeg: peaks.count("polydeg", 2)?,
-            clrad: peaks.number("clrad", 0.1)?,
-        },
-        fold: Folding {
-            bins: fold.count("bins", bins_min)?,
-            subints: match fold.raw("subints") {
-                None => Some(32),
-                Some(_) => fold.get("subints", text::count)?,
-            },
+        period_min: ffa.need("period_min", text::number)?,
+        period_max: ffa.need("period_max", text::number)?,
+        bins_min,
+        bins_max: ffa.need("bins_max", text::count)?,
+        wtsp: ffa.number("wtsp", 1.5)?,
+        ducy_max: ffa.number("ducy_max", 0.2)?,
+        smin: peaks.number("smin", 6.0)?,
+        segwidth: peaks.number("segwidth", 5.0)?,
+        nstd: peaks.number("nstd", 6.0)?,
+        minseg: peaks.count("minseg", 10)?,
+        polydeg: peaks.count("polydeg", 2)?,
+        clrad: peaks.number("clrad", 0.1)?,
+        bins: fold.count("bins", bins_min)?,
+        subints: match fold.raw("subints") {
+            None => Some(32),
+            Some(_) => fold.get("subints", text::count)?,
         },
     })
 }
 
-fn sifting(top: &Section) -> Result<Sifting> {
+fn selection(top: &Section) -> Result<Selection> {
     let clustering = top.section("clustering", &["radius"])?;
     let harmonics = top.section(
         "harmonic_flagging",
@@ -222,14 +288,12 @@ fn sifting(top: &Section) -> Result<Sifting> {
         "candidate_filters",
         &["dm_min", "snr_min", "max_number", "remove_harmonics"],
     )?;
-    let default = Sifting::default();
-    let denom_max = harmonics.count("denom_max", default.denom_max as usize)?;
-    Ok(Sifting {
-        radius: clustering.number("radius", default.radius)?,
-        denom_max: u32::try_from(denom_max).unwrap_or(u32::MAX),
-        phase_distance_max: harmonics.number("phase_distance_max", default.phase_distance_max)?,
-        dm_distance_max: harmonics.number("dm_distance_max", default.dm_distance_max)?,
-        snr_distance_max: harmonics.number("snr_distance_max", default.snr_distance_max)?,
+    Ok(Selection {
+        radius: clustering.number("radius", 0.2)?,
+        denom_max: harmonics.count("denom_max", 100)?,
+        phase_distance_max: harmonics.number("phase_distance_max", 1.0)?,
+        dm_distance_max: harmonics.number("dm_distance_max", 3.0)?,
+        snr_distance_max: harmonics.number("snr_distance_max", 3.0)?,
         dm_min: filters.get("dm_min", text::number)?,
         snr_min: filters.get("snr_min", text::number)?,
         max_number: filters.get("max_number", text::count)?,

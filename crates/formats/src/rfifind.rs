@@ -1,35 +1,43 @@
 //! The `.mask` file of PRESTO's `rfifind`.
 
 use anyhow::{Context, Result, ensure};
-
-use pulsefold_core::job::MAX_CHANNELS;
 use pulsefold_support::bounds::within;
 
+use crate::spectra::MAX_CHANNELS;
+
+/// No larger file is read as a mask.
 pub const MAX_MASK_BYTES: u64 = 256 << 20;
 
 const CUT: &str = "the mask is cut short, or this is not an rfifind .mask";
 
-/// Channels are counted from the lowest frequency.
+/// The channels to leave out during each interval of an observation. Channels are counted from the
+/// lowest frequency, whatever their order in the data.
 #[derive(Clone, Debug)]
 pub struct Mask {
+    /// The MJD at which the first interval starts.
     pub mjd: f64,
+    /// The length of each interval.
     pub interval_seconds: f64,
     /// The centre of channel 0 in MHz.
     pub lowest: f64,
+    /// The number of channels in the data for which the mask was made.
     pub nchans: usize,
     /// Channels that are masked throughout.
     pub channels: Vec<u16>,
-    /// For each interval, whether all of it is masked, and where its list ends in `listed`.
+    /// For each interval: whether every channel is masked, and where its own list ends in `listed`.
     intervals: Vec<(bool, u32)>,
+    /// The intervals' lists of masked channels, one after another.
     listed: Vec<u16>,
 }
 
 impl Mask {
+    /// The number of intervals, which is at least 1.
     pub fn interval_count(&self) -> usize {
         self.intervals.len()
     }
 
-    /// The further channels that are masked at `seconds` from the start; `None` is all of them.
+    /// The channels that are masked at `seconds` from the start, besides [`Mask::channels`]. `None`
+    /// means every channel. The last interval also applies to all later times.
     pub fn at(&self, seconds: f64) -> Option<&[u16]> {
         let index = ((seconds / self.interval_seconds) as usize).min(self.intervals.len() - 1);
         let start = index
@@ -40,9 +48,11 @@ impl Mask {
     }
 }
 
+/// The bytes of the file that have not been read yet.
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
+    /// Takes `count` fields of `N` bytes each.
     fn take<const N: usize>(&mut self, count: usize) -> Result<&'a [[u8; N]]> {
         let (taken, rest) = self.0.split_at_checked(count * N).context(CUT)?;
         self.0 = rest;
@@ -53,7 +63,7 @@ impl<'a> Fields<'a> {
         Ok(u32::from_le_bytes(self.take(1)?[0]) as usize)
     }
 
-    /// `count` numbers, each of which must be below `bound`.
+    /// Takes `count` integers, each of which must be below `bound`.
     fn list(
         &mut self,
         count: usize,
@@ -71,6 +81,7 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// Reads a whole `.mask` file.
 pub fn parse(bytes: &[u8]) -> Result<Mask> {
     let mut fields = Fields(bytes);
     let reals = fields.take(6)?;
@@ -93,7 +104,7 @@ pub fn parse(bytes: &[u8]) -> Result<Mask> {
     let whole = fields.list(count, nint)?;
     let (mut intervals, mut listed) = (Vec::new(), Vec::new());
     for count in fields.list(nint, nchans + 1)? {
-        // A count of every channel has no list.
+        // The file stores no list for an interval in which every channel is masked.
         if count < nchans {
             listed.extend(fields.list(count, nchans)?.map(|channel| channel as u16));
         }

@@ -1,36 +1,44 @@
 //! The header of a SIGPROC filterbank or time series.
 
 use anyhow::{Context, Result, bail, ensure};
-
-use super::sky;
 use pulsefold_support::text;
 
-/// No header is longer: this holds a frequency table for the most channels that can be searched.
+use super::sky;
+
+/// The longest header that is read. It has room for a frequency table of the most channels that can
+/// be searched.
 pub const MAX_HEADER_BYTES: usize = 2 << 20;
 
-/// The keywords that a search has a use for. Any can be absent.
+/// The keywords that a search uses, under SIGPROC's names. Any can be absent, and none is checked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Header {
-    /// Bytes before the first sample.
+    /// The size of the header in bytes, and so the offset of the first sample.
     pub length: usize,
     pub source_name: Option<String>,
     pub telescope: Option<String>,
-    /// Degrees.
+    /// J2000 right ascension and declination, in degrees.
     pub position: Option<(f64, f64)>,
+    /// 1 is a filterbank, 2 a time series, 3 folded profiles and 6 dedispersed sub-bands.
     pub data_type: Option<i32>,
     pub nbits: Option<i32>,
     pub nchans: Option<i32>,
     pub nifs: Option<i32>,
     pub nsamples: Option<i32>,
+    /// Whether 8-bit samples are signed. Programs disagree about what the value 1 means.
     pub signed: Option<i8>,
+    /// The MJD of the first sample.
     pub tstart: Option<f64>,
+    /// The time between samples, in seconds.
     pub tsamp: Option<f64>,
+    /// The centre of the first channel, in MHz.
     pub fch1: Option<f64>,
+    /// The step from one channel to the next, in MHz.
     pub foff: Option<f64>,
+    /// The DM at which a time series was dedispersed.
     pub refdm: Option<f64>,
-    /// The frequency table, if there is one.
+    /// The centre of each channel in MHz, if the header lists them in place of `fch1` and `foff`.
     pub fchannel: Vec<f64>,
-    /// Private keywords that were stepped over.
+    /// The keywords that this reader does not know, and stepped over.
     pub unknown: Vec<String>,
 }
 
@@ -44,7 +52,7 @@ pub enum Value {
     None,
 }
 
-/// The type of a keyword's value, as a value of that type.
+/// An empty value of the type that `keyword` takes, or `None` for an unknown keyword.
 fn type_of(keyword: &[u8]) -> Option<Value> {
     Some(match keyword {
         b"source_name" | b"rawdatafile" | b"filename" | b"telescope" | b"obs_date"
@@ -88,12 +96,13 @@ pub fn recognises(bytes: &[u8]) -> bool {
     bytes.get(4..16) == Some(b"HEADER_START")
 }
 
-/// The string at the start of `bytes`, and what follows it.
+/// Splits off the string at the start of `bytes`, which is stored as its length and its letters.
 fn split_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     rest.split_at_checked(u32::from_le_bytes(*length) as usize)
 }
 
+/// Splits off a value of the same type as `kind`.
 fn split_value<'a>(kind: &Value, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
     Some(match kind {
         Value::Text(_) => {
@@ -112,8 +121,8 @@ fn split_value<'a>(kind: &Value, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
     })
 }
 
-/// `bytes` from the next known keyword on. A value's size is not stored, so there is no other way
-/// past a private keyword.
+/// Skips to the next known keyword. The header does not store the size of a value, so there is no
+/// other way past a keyword whose type is unknown.
 fn next_known(bytes: &[u8]) -> Option<&[u8]> {
     (0..bytes.len())
         .map(|skip| &bytes[skip..])
@@ -149,7 +158,7 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
         (value, rest) = split_value(&kind, after).context(CUT)?;
         match (keyword, value) {
             (b"HEADER_END", _) => break,
-            // A C `long`, of 4 or 8 bytes.
+            // This is a C `long`, which has 4 or 8 bytes depending on the computer that wrote it.
             (b"npuls", _) => rest = next_known(rest).context(CUT)?,
             (b"source_name", Value::Text(name)) => header.source_name = text::label(&name),
             (b"telescope", Value::Text(name)) => header.telescope = text::label(&name),
@@ -180,7 +189,7 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
     Ok(header)
 }
 
-/// A header with these keywords.
+/// Writes a header with these keywords, in this order.
 pub fn header_bytes(keywords: &[(&str, Value)]) -> Vec<u8> {
     let string = |word: &str| [&(word.len() as u32).to_le_bytes(), word.as_bytes()].concat();
     let mut bytes = string("HEADER_START");

@@ -2,22 +2,22 @@
 
 use pulsefold_support::text;
 
-/// Hours or degrees from SIGPROC's `ddmmss.s`.
+/// Converts SIGPROC's `ddmmss.s` or `hhmmss.s`, written as one number, to degrees or hours.
 pub fn from_packed(packed: f64) -> f64 {
     let size = packed.abs();
     let (degrees, minutes) = ((size / 1e4).floor(), (size % 1e4 / 100.0).floor());
     (degrees + minutes / 60.0 + size % 100.0 / 3600.0).copysign(packed)
 }
 
-/// Hours or degrees from `dd:mm:ss.s`.
+/// Converts `dd:mm:ss.s` or `hh:mm:ss.s` to degrees or hours. The seconds may be left out.
 pub fn from_sexagesimal(angle: &str) -> Option<f64> {
     let parts: Vec<&str> = angle.split(':').collect();
     if !(2..=3).contains(&parts.len()) {
         return None;
     }
     let mut size = 0.0;
-    for (part, unit) in parts.iter().zip([1.0, 60.0, 3600.0]) {
-        size += text::number(part).ok()?.abs() / unit;
+    for (part, divisor) in parts.iter().zip([1.0, 60.0, 3600.0]) {
+        size += text::number(part).ok()?.abs() / divisor;
     }
     Some(if angle.trim_start().starts_with('-') {
         -size

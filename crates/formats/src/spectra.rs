@@ -1,13 +1,16 @@
 //! The ways in which SIGPROC and PSRFITS store a spectrum.
 
 use anyhow::{Result, ensure};
-
-use pulsefold_core::job::MAX_CHANNELS;
 use pulsefold_support::bounds::within;
 
+/// The most channels that a file may have.
+pub const MAX_CHANNELS: usize = 1 << 16;
+
+/// How one sample is stored: its type and, where that matters, its byte order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Packing {
-    /// 1, 2 or 4 bits. SIGPROC puts the first sample in the lowest bits, PSRFITS in the highest.
+    /// Several samples of 1, 2 or 4 bits to a byte. SIGPROC puts the first sample in the lowest
+    /// bits, and PSRFITS in the highest.
     Packed {
         bits: usize,
         high_first: bool,
@@ -34,15 +37,18 @@ impl Packing {
     }
 }
 
-/// One spectrum: every channel of the first IF or polarisation, then of the next.
+/// The layout of one stored spectrum: every channel of the first IF or polarisation, then every
+/// channel of the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout {
     pub packing: Packing,
     pub nchans: usize,
+    /// The number of IFs or polarisations.
     pub nifs: usize,
 }
 
 impl Layout {
+    /// Refuses counts that are out of bounds, and a spectrum that does not fill whole bytes.
     pub fn new(packing: Packing, nchans: usize, nifs: usize) -> Result<Layout> {
         within("the number of channels", nchans, 1..=MAX_CHANNELS)?;
         within("the number of IFs or polarisations", nifs, 1..=8)?;
@@ -58,6 +64,7 @@ impl Layout {
         })
     }
 
+    /// The size of one spectrum in bytes.
     pub fn bytes(self) -> usize {
         self.nchans * self.nifs * self.packing.bits() / 8
     }
@@ -67,11 +74,12 @@ impl Layout {
 #[derive(Clone, Debug)]
 pub struct Unpacker {
     packing: Packing,
-    /// The samples in each possible byte, if they are packed.
+    /// For packed samples, the values that each of the 256 possible bytes holds.
     table: Box<[[f32; 8]; 256]>,
 }
 
 impl Unpacker {
+    /// An unpacker for samples that are stored as `packing` says.
     pub fn new(packing: Packing) -> Unpacker {
         let mut table = Box::new([[0.0; 8]; 256]);
         if let Packing::Packed {
@@ -98,7 +106,7 @@ impl Unpacker {
         Unpacker { packing, table }
     }
 
-    /// Unpacks as many whole bytes as `out` has room for.
+    /// Fills `out` with the samples in `bytes`. A byte is unpacked only if all its samples fit.
     #[inline(always)]
     pub fn unpack(&self, bytes: &[u8], out: &mut [f32]) {
         match self.packing {

@@ -1,16 +1,30 @@
 //! PRESTO's lists of interfering frequencies: `.zaplist` and `.birds`.
 //!
-//! A zap list's `frequency width` is a birdie without harmonics, so one reader serves both.
+//! A line of a `.zaplist`, `frequency width`, is also a valid line of a `.birds` file for a birdie
+//! without harmonics, so one reader serves both.
 
 use anyhow::{Context, Result, bail, ensure};
-
-use pulsefold_core::job::{MAX_ZAP_BANDS, ZapBand};
 use pulsefold_support::text;
 
+/// The most bands that a list may expand to, which bounds the memory that one line can ask for.
+pub const MAX_BANDS: usize = 100_000;
+
+/// A range of fluctuation frequencies to remove.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Band {
+    /// The lower edge in Hz.
+    pub low: f64,
+    /// The upper edge in Hz.
+    pub high: f64,
+}
+
+/// The contents of a list.
 #[derive(Debug, Default, PartialEq)]
 pub struct ZapList {
-    pub bands: Vec<ZapBand>,
-    /// Catalogue pulsars, which are named without a frequency and so cannot be removed.
+    /// One band for each harmonic of each birdie, in the order of the file.
+    pub bands: Vec<Band>,
+    /// The quoted names of catalogue pulsars. The list gives no frequency for them, so they cannot
+    /// be removed.
     pub pulsars: Vec<String>,
 }
 
@@ -24,6 +38,8 @@ pub fn parse(list: &str) -> Result<ZapList> {
     Ok(found)
 }
 
+/// Adds one line, without its comment, to `found`. A leading `B` marks a barycentric frequency, and
+/// is ignored like the `bary` column.
 fn add(entry: &str, found: &mut ZapList) -> Result<()> {
     let words: Vec<&str> = entry
         .trim_start_matches(['B', 'b'])
@@ -35,6 +51,7 @@ fn add(entry: &str, found: &mut ZapList) -> Result<()> {
             found.pulsars.push(text::quoted(name));
             return Ok(());
         }
+        _ if entry.contains(text::STRAY) => return text::refuse_stray_bytes(entry),
         [frequency, width, ref rest @ ..] if rest.len() <= 3 => (frequency, width, rest),
         _ => bail!(
             "expected `frequency width [harmonics [grow [bary]]]`, separated by spaces, but found {}",
@@ -61,8 +78,8 @@ fn add(entry: &str, found: &mut ZapList) -> Result<()> {
         "`grow` and `bary` must be 0 or 1"
     );
     ensure!(
-        found.bands.len() + harmonics <= MAX_ZAP_BANDS,
-        "the list passes the limit of {MAX_ZAP_BANDS} frequencies, harmonics included"
+        found.bands.len() + harmonics <= MAX_BANDS,
+        "the list passes the limit of {MAX_BANDS} frequencies, harmonics included"
     );
     found.bands.extend((1..=harmonics).map(|harmonic| {
         let centre = frequency * harmonic as f64;
@@ -72,7 +89,7 @@ fn add(entry: &str, found: &mut ZapList) -> Result<()> {
             1.0
         };
         let half = width * growth / 2.0;
-        ZapBand {
+        Band {
             low: (centre - half).max(0.0),
             high: centre + half,
         }

@@ -1,38 +1,40 @@
-//! The samples of a job, and a task's `data` file.
+//! Where the samples of a job lie, and a task's `data` file, which carries them to a volunteer.
 
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
-
-use super::store::{Memory, PIECE, Place, Store};
-use super::{quantise, scan};
 use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
 use pulsefold_core::samples::{ChannelSource, SampleSource};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
+use serde::{Deserialize, Serialize};
 
-/// The start of a `data` file, with its version. The stored samples follow.
+use crate::channels::Channels;
+use crate::store::{Memory, PIECE, Place};
+use crate::{quantise, scan};
+
+/// The first bytes of a `data` file, which include its version. The stored samples follow.
 pub(super) const DATA_MAGIC: &[u8; 16] = b"pulsefold data1\n";
 
-/// Where a job's samples lie: the user's own files, a prepared filterbank, or a task's `data`.
+/// Where a job's samples lie: in the user's own files, a prepared filterbank, a task's `data` file,
+/// or memory. Its methods must be given the job that it was made for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Data {
-    /// One for each series, or one for the filterbank.
+    /// One place for each series, or a single one for a filterbank.
     pub(super) places: Vec<Place>,
 }
 
-/// The length and hash of what lies at place `index` of `job`.
+/// The size in bytes and the hash that `job` gives for the samples at place number `index`.
 fn extent(job: &Job, index: usize) -> (u64, Hash) {
     match &job.input {
         Input::Series(all) => (all[index].stored_bytes(), all[index].hash),
-        Input::Filterbank(bank) => (bank.stored_bytes(), bank.hash),
+        Input::Filterbank(filterbank) => (filterbank.stored_bytes(), filterbank.hash),
     }
 }
 
-/// The places that hold the series `series` of `job`.
+/// The numbers of the places that hold the series `series` of `job`.
 fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
     match job.input {
         Input::Series(_) => series,
@@ -47,7 +49,8 @@ impl Data {
         self.places.iter().any(|place| place.path().is_none())
     }
 
-    /// Series held in memory, for this process alone. Of several, number `i` has DM `i`.
+    /// Copies series into memory, for tests and benchmarks. If there are several, number `i` gets
+    /// the DM `i`.
     pub fn series_in_memory(all: &[&[f32]], tsamp: f64) -> Result<(Input, Data)> {
         let (mut series, mut places) = (Vec::new(), Vec::new());
         for (index, samples) in all.iter().enumerate() {
@@ -65,8 +68,8 @@ impl Data {
         Ok((Input::Series(series), Data { places }))
     }
 
-    /// A prepared filterbank held in memory, for this process alone. `samples` has one channel
-    /// after another, and `freqs` runs from the highest down.
+    /// Takes 8-bit channels that are already prepared, for tests and benchmarks. `samples` holds
+    /// one channel after another, and `freqs` runs from the highest frequency down.
     pub fn filterbank_in_memory(
         freqs: Vec<f64>,
         tsamp: f64,
@@ -81,7 +84,7 @@ impl Data {
         let (length, nsamples) = (samples.len() as u64, samples.len() / freqs.len());
         let place = Place::Memory(Memory::Bytes(samples.into()));
         let hash = place.open()?.hash(length, &CancelFlag::default())?;
-        let mut bank = Filterbank {
+        let mut filterbank = Filterbank {
             freqs,
             tsamp,
             nsamples,
@@ -90,12 +93,12 @@ impl Data {
             dms,
             series_len: 0,
         };
-        let delay = bank.delay(highest, bank.freqs.len() - 1);
-        bank.series_len = nsamples
+        let delay = filterbank.delay(highest, filterbank.freqs.len() - 1);
+        filterbank.series_len = nsamples
             .checked_sub(delay)
             .context("the delay is longer than the data")?;
         Ok((
-            Input::Filterbank(bank),
+            Input::Filterbank(filterbank),
             Data {
                 places: vec![place],
             },
@@ -121,6 +124,7 @@ impl Data {
         Ok(Data { places })
     }
 
+    /// Finds the series `series` in one `data` file, and checks its size, version and hashes.
     fn checked_places(job: &Job, series: Range<usize>, path: &Path) -> Result<Vec<Place>> {
         let name = path.display();
         let size = path
@@ -155,7 +159,8 @@ impl Data {
         Ok(places)
     }
 
-    /// Writes a task's `data` file for the series `series` of `job` (a filterbank is written whole).
+    /// Writes a task's `data` file for the series `series` of `job`. A filterbank is written whole.
+    /// Fails if the samples no longer have the job's hashes.
     pub fn write_task(&self, job: &Job, series: Range<usize>, path: &Path) -> Result<()> {
         write_atomic_with(path, |out| {
             out.write_all(DATA_MAGIC)?;
@@ -178,8 +183,8 @@ impl Data {
         })
     }
 
-    /// Reads a stored series into `out`, which has its length: quantised, with gaps filled.
-    /// Uses the current rayon pool.
+    /// Reads a stored series as integers, with its gaps filled in. `out` must have the series'
+    /// length. Uses the current rayon pool.
     pub fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
         let Input::Series(all) = &job.input else {
             bail!("a filterbank has no stored series");
@@ -190,15 +195,10 @@ impl Data {
 
     /// Opens the prepared filterbank.
     pub fn channels(&self, job: &Job) -> Result<Channels> {
-        let Input::Filterbank(bank) = &job.input else {
+        let Input::Filterbank(filterbank) = &job.input else {
             bail!("a time series has no channels");
         };
-        Ok(Channels {
-            store: self.places[0].open()?,
-            nsamples: bank.nsamples,
-            nbits: bank.nbits as usize,
-            stride: bank.channel_bytes(),
-        })
+        Ok(Channels::new(self.places[0].open()?, filterbank))
     }
 }
 
@@ -209,48 +209,5 @@ impl SampleSource for Data {
 
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>> {
         Ok(Box::new(self.channels(job)?))
-    }
-}
-
-impl ChannelSource for Channels {
-    fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
-        Channels::read(self, channel, first, out)
-    }
-}
-
-/// An open prepared filterbank, which threads can share.
-pub struct Channels {
-    store: Store,
-    nsamples: usize,
-    nbits: usize,
-    stride: u64,
-}
-
-impl Channels {
-    /// Fills `out` with the samples of `channel` from number `first` on, one to a byte.
-    pub fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
-        ensure!(
-            first + out.len() <= self.nsamples,
-            "a read reaches past the end of a channel"
-        );
-        let start = channel as u64 * self.stride;
-        match self.nbits {
-            1 => self.unpack::<8>(start, first, out),
-            2 => self.unpack::<4>(start, first, out),
-            4 => self.unpack::<2>(start, first, out),
-            _ => self.store.read(start + first as u64, out),
-        }
-    }
-
-    /// With `N` samples to a byte, the first in the lowest bits.
-    fn unpack<const N: usize>(&self, start: u64, first: usize, out: &mut [u8]) -> Result<()> {
-        let skipped = first % N;
-        let mut packed = vec![0; (skipped + out.len()).div_ceil(N)];
-        self.store.read(start + (first / N) as u64, &mut packed)?;
-        let spread =
-            |byte: &u8| std::array::from_fn(|i| (byte >> (i * 8 / N)) & ((1 << (8 / N)) - 1));
-        let samples: Vec<[u8; N]> = packed.iter().map(spread).collect();
-        out.copy_from_slice(&samples.as_flattened()[skipped..skipped + out.len()]);
-        Ok(())
     }
 }

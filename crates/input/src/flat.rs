@@ -1,26 +1,29 @@
-//! Long runs of one value in a noisy series: padding or a dropout that the header does not mark.
+//! Finding long runs of one value in a noisy series. They are padding or dropouts that the header
+//! does not mark.
 
 use std::ops::Range;
 
 use anyhow::Result;
-
-use super::quantise::with_values;
-use super::store::{PIECE, Store};
 use pulsefold_core::job::{Encoding, Series};
+
+use crate::quantise::with_values;
+use crate::store::{PIECE, Store};
 
 /// A run is noticed if it covers a whole block of this many samples.
 const BLOCK: usize = 128;
 /// More runs than this may be the flat parts of a pulse profile, so they are left alone.
 const MOST_RUNS: usize = 16;
 
-/// What one piece of a series shows.
+/// The evidence from one piece of a series.
 pub struct Piece {
-    /// The constant blocks, with their values.
+    /// The number within the piece, and the value, of each block whose samples are all equal.
     flat: Vec<(usize, f32)>,
-    /// In some of the other blocks: how many samples repeat the one before, less how many do not.
+    /// In the first few other blocks, the number of samples that equal the one before, less the
+    /// number that do not. It is negative for ordinary noise.
     repeats: isize,
 }
 
+/// Examines the stored bytes of one piece.
 pub fn look(encoding: Encoding, bytes: &[u8]) -> Piece {
     let size = encoding.size();
     let (mut piece, mut sampled) = (
@@ -45,8 +48,10 @@ pub fn look(encoding: Encoding, bytes: &[u8]) -> Piece {
     piece
 }
 
-/// The runs and their values, to whole blocks. Where repeats are common, as in photon counts,
-/// a run means nothing and there are none.
+/// Joins the constant blocks of all the pieces into runs of samples, each with its value.
+///
+/// In data that usually repeat their values, such as photon counts, a run is no sign of padding, so
+/// none is returned.
 pub fn runs(encoding: Encoding, pieces: &[Piece]) -> Vec<(Range<usize>, f32)> {
     let mut runs: Vec<(Range<usize>, f32)> = Vec::new();
     if pieces.iter().map(|piece| piece.repeats).sum::<isize>() >= 0 {
@@ -64,8 +69,9 @@ pub fn runs(encoding: Encoding, pieces: &[Piece]) -> Vec<(Range<usize>, f32)> {
     runs
 }
 
-/// Adds to the padding of `series` those `runs` that it lacks, and returns a warning. A run at the
-/// `highest` value may be a saturated pulse, so it is only reported.
+/// Adds to the padding of `series` the `runs` that it lacks, extended to their exact ends, and
+/// returns a warning. If a run has the series' `highest` value it may be a saturated pulse, so the
+/// runs are then only reported.
 pub fn mark(
     series: &mut Series,
     store: &Store,

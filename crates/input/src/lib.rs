@@ -1,33 +1,46 @@
-//! From the user's files to a job and the samples that it searches.
+//! From the user's files, or samples in memory, to a job and the samples that it searches.
 //!
-//! A [`Request`] becomes an [`Outline`] from the headers alone, and the outline becomes a job and
-//! its [`Data`] by reading the samples. `docs/input.md` says what is assumed on the way.
+//! A [`Request`] becomes an [`Outline`] from the headers alone. Loading the outline reads the
+//! samples, and gives the finished job and its [`Data`]. Time series are searched where they lie.
+//! A filterbank is first cleaned and reduced into a file that is called the spool.
+//!
+//! To add a format, write its reader in `pulsefold_formats`, recognise it in `detect`, and describe
+//! its samples as a `SeriesFile` or a `SpectraFile`.
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
 
+mod accelerations;
 pub mod allowed;
+mod channels;
 mod data;
+mod defaults;
 mod detect;
+mod dm_bounds;
 mod filterbank;
 mod flat;
 mod memory;
-mod notes;
 mod outline;
 mod quantise;
 mod request;
+mod rounding;
 mod scan;
 mod series;
+mod settings;
+mod sigproc_file;
 pub mod simulate;
 mod span;
-mod steps;
 mod store;
 #[cfg(test)]
 mod tests;
+mod warnings;
+mod zap;
 
-pub use data::{Channels, Data};
+pub use pulsefold_core::samples::SAMPLE_LIMIT;
+
+pub use channels::Channels;
+pub use data::Data;
 pub use memory::{InMemory, MemoryFilterbank, MemorySeries};
 pub use outline::Outline;
-pub use pulsefold_core::samples::SAMPLE_LIMIT;
 pub use request::{Flags, Format, Ifs, Preparation, Request, UsageError};
 pub use span::Span;

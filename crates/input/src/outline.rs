@@ -1,37 +1,42 @@
-//! The job as far as the options and the headers tell.
+//! The job as far as the options and the headers tell, and the reading that completes it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{DEFAULT_MAX_PEAKS, Input, Job, Observation};
+use pulsefold_formats::rffa::DmSelect;
+use pulsefold_support::cancel::{CancelFlag, Cancelled};
+use pulsefold_support::files;
 use rayon::prelude::*;
 
-use super::detect::{self, Opened};
-use super::filterbank::{Plan, Recording, SpectraFile};
-use super::notes::Warnings;
-use super::series::{self, SeriesFile};
-use super::{Data, Preparation, Request, steps};
+use crate::accelerations::accelerations;
+use crate::data::Data;
+use crate::detect::{self, Opened};
+use crate::dm_bounds::DmBounds;
+use crate::filterbank::{self, FilterbankPlan, Recording, SpectraFile};
 use crate::memory::{InMemory, MemorySeries};
-use crate::request::UsageError;
-use pulsefold_core::CheckedJob;
-use pulsefold_core::job::{DEFAULT_MAX_PEAKS, Input, Job, Observation, ZapBand, check_settings};
-use pulsefold_formats::rffa::{self, Config, DmSelect};
-use pulsefold_formats::{sky, zaplist};
-use pulsefold_support::cancel::{CancelFlag, Cancelled};
-use pulsefold_support::{files, text};
+use crate::request::{Preparation, Request, UsageError};
+use crate::series::{self, SeriesFile};
+use crate::settings::{Settings, narrowest_pulse};
+use crate::warnings::Warnings;
+use crate::{defaults, zap};
 
-/// A checked job whose samples have not been read, so that its hashes are zero.
+/// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
 pub struct Outline {
+    /// The job so far. Its hashes are zero, and a filterbank still has its dead channels.
     pub job: CheckedJob,
     source: Source,
     clip: Option<f64>,
 }
 
+/// Where the samples will be read from.
 #[derive(Debug)]
 enum Source {
     Series(Vec<SeriesFile>),
-    Filterbank(Box<Plan>),
+    Filterbank(Box<FilterbankPlan>),
 }
 
 impl Outline {
@@ -54,15 +59,16 @@ impl Outline {
         Outline::of_inputs(request, |_| open_memory(samples))
     }
 
+    /// Checks the request, reads its settings, and outlines the search of what `open` gives.
     fn of_inputs(
         request: &Request,
         open: impl FnOnce(&Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)>,
     ) -> Result<Outline> {
         let request = &request.checked()?;
-        let config = request.config.as_deref().map(read_config).transpose()?;
-        let zap = read_zap_lists(&request.zap)?;
+        let config = request.config.as_deref().map(Settings::read).transpose()?;
+        let zap = zap::read_lists(&request.zap)?;
         let (series, spectra) = open(request)?;
-        let (config, mut observation, input, source) = match (series.first(), spectra.first()) {
+        let (settings, mut observation, input, source) = match (series.first(), spectra.first()) {
             (_, None) => outline_series(request, config, series)?,
             (None, _) => outline_filterbank(request, config, spectra)?,
             (Some(series), Some(spectra)) => bail!(
@@ -71,22 +77,22 @@ impl Outline {
                 spectra.name
             ),
         };
-        observation.band = observation.band.or(config.band);
+        observation.band = observation.band.or(settings.band);
         let mut job = Job {
             observation,
-            dereddening: config.dereddening,
+            dereddening: settings.dereddening,
             zap,
             max_peaks: request.max_peaks.unwrap_or(DEFAULT_MAX_PEAKS),
-            sifting: config.sifting,
-            ..Job::new(input, config.ranges)
+            sifting: settings.sifting,
+            ..Job::new(input, settings.ranges)
         };
         job.sifting.remove_harmonics &= !request.keep_harmonics;
         let shapes = (0..job.series_count()).map(|series| job.shape(series));
         let longest = shapes
             .max_by(|a, b| a.duration().total_cmp(&b.duration()))
             .context("no series")?;
-        let width = steps::narrowest_pulse(&job.ranges);
-        job.accelerations = steps::accelerations(request.acc, longest, width)?;
+        let width = narrowest_pulse(&job.ranges);
+        job.accelerations = accelerations(request.acc, longest, width)?;
         Ok(Outline {
             job: CheckedJob::new(job)?,
             source,
@@ -99,7 +105,6 @@ impl Outline {
     ///
     /// Soon after `cancel` is raised this fails with [`Cancelled`]. No failure leaves a spool.
     pub fn load(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
-        cancel.check()?;
         self.read_samples(spool, cancel).map_err(|error| {
             if matches!(self.source, Source::Filterbank(_)) {
                 files::remove(spool);
@@ -120,72 +125,18 @@ impl Outline {
                 (Input::Series(series), data)
             }
             Source::Filterbank(plan) => {
-                let (bank, data) = plan.prepare(spool, cancel)?;
-                (Input::Filterbank(bank), data)
+                let (filterbank, data) = filterbank::prepare(plan, spool, cancel)?;
+                (Input::Filterbank(filterbank), data)
             }
         };
-        // Dead channels at the edge of the band make the series longer, so the job is checked again.
+        // Dropping dead channels at the edge of the band shortens the delay and so lengthens the
+        // series. The job must therefore be checked again.
         let job = CheckedJob::new(Job {
             input,
             ..Job::clone(&self.job)
         })?;
         Ok((job, data))
     }
-}
-
-fn read_config(path: &Path) -> Result<Config> {
-    let read = || -> Result<Config> {
-        let config = rffa::parse(&text::read(path)?)?;
-        check_settings(&config.dereddening, &config.ranges, &config.sifting)?;
-        Ok(config)
-    };
-    let config = read().with_context(|| path.display().to_string())?;
-    for pair in config.ranges.windows(2) {
-        let (end, start) = (pair[0].ffa.period_max, pair[1].ffa.period_min);
-        if end != start {
-            log::warn!(
-                "the range {:?} ends at {end} s, but the next starts at {start} s",
-                pair[0].name
-            );
-        }
-    }
-    Ok(config)
-}
-
-/// The bands of all the lists, in order.
-fn read_zap_lists(paths: &[PathBuf]) -> Result<Vec<ZapBand>> {
-    let mut bands = Vec::new();
-    for path in paths {
-        let name = path.display();
-        let list = text::read(path)
-            .and_then(|list| zaplist::parse(&list))
-            .with_context(|| name.to_string())?;
-        if let Some(first) = list.pulsars.first() {
-            log::warn!(
-                "{name}: skipped {} named without a frequency, such as {first}; PRESTO's makezaplist.py expands them",
-                text::counted(list.pulsars.len(), "pulsar", "pulsars")
-            );
-        } else if list.bands.is_empty() {
-            log::warn!("{name}: the list is empty");
-        }
-        bands.extend(list.bands);
-    }
-    bands.sort_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
-    bands.dedup();
-    if !bands.is_empty() {
-        let add = |(total, reached): (f64, f64), band: &ZapBand| {
-            (
-                total + (band.high - band.low.max(reached)).max(0.0),
-                reached.max(band.high),
-            )
-        };
-        let (total, _) = bands.iter().fold((0.0, 0.0), add);
-        log::info!(
-            "zapping {}, {total:.3} Hz in all",
-            text::counted(bands.len(), "frequency", "frequencies")
-        );
-    }
-    Ok(bands)
 }
 
 /// Reads every header. A file named twice, or by both its `.inf` and its `.dat`, counts once.
@@ -236,65 +187,40 @@ fn open_memory(samples: InMemory) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)>
     Ok((series.collect::<Result<_>>()?, Vec::new()))
 }
 
-/// The configuration if there is one, else the flags, fitted to the data.
+/// The configuration if there is one. Otherwise the flags, with their defaults fitted to data of
+/// this sample time and duration.
 fn settings(
     request: &Request,
-    config: Option<Config>,
+    config: Option<Settings>,
     tsamp: f64,
     duration: f64,
-) -> Result<Config> {
+) -> Result<Settings> {
     if let Some(config) = config {
         return Ok(config);
     }
-    let config = steps::from_flags(&request.flags, tsamp, duration)?;
-    check_settings(&config.dereddening, &config.ranges, &config.sifting)
-        .map_err(|error| UsageError::tag(error))?;
+    let config = defaults::from_flags(&request.flags, tsamp, duration)?;
+    config.check().map_err(UsageError::tag)?;
     Ok(config)
 }
 
-/// The lowest and highest DM to search. `--dm` overrides the configuration.
-fn dm_bounds(
-    request: &Request,
-    select: DmSelect,
-    observation: &Observation,
-) -> (Option<f64>, Option<f64>) {
-    if let Some(span) = request.dm {
-        return (Some(span.low), Some(span.high));
-    }
-    let cap = select.dmsinb_max.and_then(|most| {
-        let Some(position) = observation.position else {
-            log::warn!("the data have no sky position, so dmsinb_max is ignored");
-            return None;
-        };
-        let cap = most / sky::sin_galactic_latitude(position).abs();
-        let cap = if cap > 0.0 && cap < 1e9 {
-            steps::round_down(cap, 6)
-        } else {
-            cap
-        };
-        let binds = cap < select.max.unwrap_or(1e4);
-        binds.then(|| {
-            log::info!("dmsinb_max caps the DM at {cap:.2} in this direction");
-            cap
-        })
-    });
-    (select.min, cap.or(select.max))
+/// The bounds on the DM in the configuration, if there is one.
+fn dmselect(config: Option<&Settings>) -> DmSelect {
+    config.map(|config| config.dmselect).unwrap_or_default()
 }
 
+/// Joins the files of a filterbank, and plans how it is prepared and dedispersed.
 fn outline_filterbank(
     request: &Request,
-    config: Option<Config>,
+    config: Option<Settings>,
     files: Vec<SpectraFile>,
-) -> Result<(Config, Observation, Input, Source)> {
+) -> Result<(Settings, Observation, Input, Source)> {
     let recording = Recording::new(files)?;
     let observation = recording.observation();
-    let select = config
-        .as_ref()
-        .map(|config| config.dmselect)
-        .unwrap_or_default();
-    let bounds = dm_bounds(request, select, &observation);
+    let select = dmselect(config.as_ref());
+    let usual_highest = filterbank::default_highest_dm(select.min);
+    let bounds = DmBounds::new(request.dm, select, observation.position, usual_highest);
     let settings = |tsamp, duration| settings(request, config, tsamp, duration);
-    let (plan, config) = Plan::new(request, recording, bounds, settings)?;
+    let (plan, config) = FilterbankPlan::new(request, recording, bounds, settings)?;
     let input = Input::Filterbank(plan.outline()?);
     Ok((
         config,
@@ -304,11 +230,13 @@ fn outline_filterbank(
     ))
 }
 
+/// Keeps the time series whose DM is wanted, and warns if they seem to be of different
+/// observations.
 fn outline_series(
     request: &Request,
-    config: Option<Config>,
+    config: Option<Settings>,
     mut files: Vec<SeriesFile>,
-) -> Result<(Config, Observation, Input, Source)> {
+) -> Result<(Settings, Observation, Input, Source)> {
     if request.preparation != Preparation::default() {
         return Err(UsageError::tag(
             "--mask, --mask-channels, --mask-freqs, --zero-dm, --ifs, --downsample, --subbands and --data-bits need a filterbank, but the input is a time series",
@@ -316,15 +244,10 @@ fn outline_series(
     }
     series::sort(&mut files);
     let first = files.first().context("no input file")?;
-    let select = config
-        .as_ref()
-        .map(|config| config.dmselect)
-        .unwrap_or_default();
-    let (low, high) = dm_bounds(request, select, &first.observation);
-    let (low, high) = (
-        low.unwrap_or(f64::NEG_INFINITY),
-        high.unwrap_or(f64::INFINITY),
-    );
+    let (select, position) = (dmselect(config.as_ref()), first.observation.position);
+    let bounds = DmBounds::new(request.dm, select, position, f64::INFINITY);
+    let low = bounds.low.unwrap_or(f64::NEG_INFINITY);
+    let high = bounds.high.unwrap_or(f64::INFINITY);
     if request.dm.is_some_and(|span| span.step.is_some()) {
         log::warn!("the DM step is ignored: every time series within the bounds is searched");
     }

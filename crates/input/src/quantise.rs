@@ -2,17 +2,17 @@
 
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
+use pulsefold_core::job::{Encoding, Series};
+use pulsefold_core::samples::SAMPLE_LIMIT;
 use rayon::prelude::*;
 
-use super::SAMPLE_LIMIT;
-use super::store::{PIECE, Store};
-use pulsefold_core::job::{Encoding, Series};
+use crate::store::{PIECE, Store};
 
-/// Stands for a sample that is yet to be filled in.
+/// Marks a hole: a sample that is padding, NaN or clipped, and has yet to be filled in.
 const HOLE: i32 = i32::MIN;
 
-/// Evaluates `$body` with `$values` iterating over the samples in `$bytes` as `f32`, in a loop of
-/// its own for each encoding.
+/// Evaluates `$body` with `$values` iterating over the samples in `$bytes` as `f32`. Each encoding
+/// gets its own copy of `$body`, so that its loops vectorise.
 macro_rules! with_values {
     ($encoding:expr, $bytes:expr, |$values:ident| $body:expr) => {
         match $encoding {
@@ -49,13 +49,14 @@ macro_rules! with_values {
 }
 pub(super) use with_values;
 
-/// Maps a series' levels onto half or more of the range up to [`SAMPLE_LIMIT`].
+/// A linear map that centres a series' levels on 0 and stretches them to between half and all of
+/// [`SAMPLE_LIMIT`].
 #[derive(Clone, Copy)]
 struct Scale {
     low: f32,
     high: f32,
     offset: f64,
-    /// A power of two.
+    /// A power of two, so that multiplying by it is exact.
     gain: f64,
 }
 
@@ -71,7 +72,8 @@ impl Scale {
         }
     }
 
-    /// Rounds to the nearest integer, ties to even. Returns whether any sample is a hole.
+    /// Scales `values` into `out` and rounds them, with halves going to the even integer. A value
+    /// outside the levels becomes a hole. Returns whether there was any.
     #[inline(always)]
     fn apply(self, values: impl Iterator<Item = f32>, out: &mut [i32]) -> bool {
         // Adding 1.5 x 2^52 leaves the rounded value in the low bits, and vectorises everywhere.
@@ -90,6 +92,7 @@ impl Scale {
     }
 }
 
+/// Fills `out` with the samples of `series` as integers, with every hole filled in.
 pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
     let (scale, size, level) = (
         Scale::new(series.levels),
@@ -130,7 +133,7 @@ fn fill_holes(samples: &mut [i32]) {
         let start = end + skip;
         let length = samples[start..].iter().take_while(|&&x| x == HOLE).count();
         end = start + length;
-        // The error of the level is repeated all along the run, so a long run needs a long mean.
+        // Any error in a mean is repeated all along the run, so a longer run averages more samples.
         let reach = (4 * length).max(32);
         let before = mean(&samples[start.saturating_sub(reach)..start]);
         let after = mean(&samples[end..samples.len().min(end + reach)]);

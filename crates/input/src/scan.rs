@@ -1,26 +1,27 @@
-//! The one pass over a series that finds its hash and its levels.
+//! The pass over a series that finds its hash, its lowest and highest values, and its faults.
 
 use anyhow::{Result, ensure};
 use fearless_simd::{Level, dispatch};
-
-use super::flat;
-use super::quantise::with_values;
-use super::store::Store;
-
 use pulsefold_core::job::{Encoding, Series};
 use pulsefold_support::cancel::CancelFlag;
 
-/// About this many evenly spread samples tell the typical level and scatter.
+use crate::flat;
+use crate::quantise::with_values;
+use crate::store::Store;
+
+/// About this many evenly spread samples are used to measure the typical level and scatter.
 const PROBES: usize = 4096;
 
-/// The finite extremes of some samples, as [`order`] gives them, and how many are not finite.
+/// The lowest and highest of some finite samples, as keys from [`order`], and the number of samples
+/// that are not finite.
 struct Extremes {
     low: i32,
     high: i32,
     missing: usize,
 }
 
-/// Maps a float's bits to an integer that sorts as the float does, and back.
+/// Maps a float's bits to an integer that sorts as the float does. Applied again, it maps them
+/// back. Unlike those of floats, the minimum and maximum of integers vectorise.
 #[inline(always)]
 fn order(bits: i32) -> i32 {
     bits ^ ((bits >> 31) & i32::MAX)
@@ -42,7 +43,8 @@ fn extremes(values: impl Iterator<Item = f32>) -> Extremes {
     }
 }
 
-/// The median of `probes`, and their scatter about it without the furthest hundredth.
+/// The median of `probes`, and their root-mean-square distance from it, leaving out the most
+/// extreme 1%. Returns `None` if there are too few, or if they do not vary.
 fn level_and_scatter(mut probes: Vec<f32>) -> Option<(f64, f64)> {
     probes.retain(|x| x.is_finite());
     if probes.len() < 200 {
@@ -59,8 +61,8 @@ fn level_and_scatter(mut probes: Vec<f32>) -> Option<(f64, f64)> {
     (scatter > 0.0).then_some((median, scatter))
 }
 
-/// Reads `series` to fill in its hash and levels, and returns warnings. With `clip`, the levels
-/// end that many standard deviations from the median.
+/// Reads `series` to fill in its hash, its levels and any unmarked padding, and returns warnings.
+/// With `clip`, the levels end that many standard deviations from the median.
 pub fn complete(
     series: &mut Series,
     store: &Store,
@@ -100,7 +102,7 @@ pub fn complete(
     }
     let runs = flat::runs(encoding, &flats);
     warnings.extend(flat::mark(series, store, &runs, high)?);
-    // The value of padding is neither noise nor an outlier.
+    // Padding must not count as noise, nor as an outlier.
     let is_flat = |x: f32| runs.iter().take(64).any(|&(_, value)| value == x);
     let noise = probes
         .into_iter()
@@ -126,7 +128,7 @@ pub fn complete(
                 let clipped: usize = store.survey(series.stored_bytes(), cancel, count)?.1.iter().sum();
                 warnings.push(format!("clipped {clipped} of the {nsamples} samples"));
             }
-            // This one sample then holds more of the variance than all the noise.
+            // Beyond this distance, one sample holds more of the variance than all the noise does.
             None if furthest * furthest > nsamples as f64 => warnings.push(format!(
                 "an outlier {furthest:.1e} standard deviations from the rest swamps the series and lowers every S/N; --clip 10 removes it"
             )),

@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
-
-use super::detect::Sigproc;
-use super::notes::Warnings;
-use super::store::{Memory, Place};
-use super::{Data, scan};
-use crate::memory::MemorySeries;
 use pulsefold_core::job::{Encoding, Observation, Series, Shape};
 use pulsefold_formats::presto;
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text;
+use rayon::prelude::*;
 
+use crate::data::Data;
+use crate::memory::MemorySeries;
+use crate::scan;
+use crate::sigproc_file::SigprocFile;
+use crate::store::{Memory, Place};
+use crate::warnings::Warnings;
+
+/// One time series and where its samples lie, whatever the format.
 #[derive(Clone, Debug)]
 pub struct SeriesFile {
     /// What messages call the series: usually the path of the file that holds the samples.
@@ -42,7 +44,8 @@ impl SeriesFile {
         })
     }
 
-    pub fn sigproc(file: &Sigproc, warnings: &mut Vec<String>) -> Result<SeriesFile> {
+    /// Describes a SIGPROC `.tim` file.
+    pub fn sigproc(file: &SigprocFile, warnings: &mut Vec<String>) -> Result<SeriesFile> {
         let header = &file.header;
         ensure!(
             header.nifs.unwrap_or(1) <= 1,
@@ -68,6 +71,8 @@ impl SeriesFile {
         })
     }
 
+    /// Describes a PRESTO pair of files. Padding at the end is left out, and padding inside is
+    /// marked to be filled in.
     pub fn presto(inf_path: &Path, dat: &Path, warnings: &mut Vec<String>) -> Result<SeriesFile> {
         ensure!(
             inf_path.exists(),
@@ -132,7 +137,8 @@ impl SeriesFile {
     }
 }
 
-/// Sorts by DM, and then by contents, so that neither names nor order matter.
+/// Sorts by DM, and then by contents, so that the job depends neither on the files' names nor on
+/// the order in which they were given.
 pub fn sort(files: &mut [SeriesFile]) {
     let dm = |file: &SeriesFile| file.series.dm.unwrap_or(f64::NEG_INFINITY);
     let contents = |file: &SeriesFile| format!("{:?}", (&file.observation, &file.series));
@@ -143,22 +149,22 @@ pub fn sort(files: &mut [SeriesFile]) {
     });
 }
 
-/// Reads each file once. Returns the series in the job's order.
+/// Reads each series to find its hash and its levels. Returns the series in the job's order.
 pub fn load(
     mut files: Vec<SeriesFile>,
     clip: Option<f64>,
     cancel: &CancelFlag,
 ) -> Result<(Vec<Series>, Data)> {
     let mut warnings = Warnings::default();
-    // In batches, because a thread that waits inside one file may start on another, and each
-    // holds a descriptor.
-    for batch in files.chunks_mut(64) {
+    // The files are taken in groups to bound how many are open. A rayon thread that waits inside
+    // one file may start on another, and so on without limit.
+    for group in files.chunks_mut(64) {
         let scan = |file: &mut SeriesFile| {
             let store = file.place.open()?;
             scan::complete(&mut file.series, &store, clip, cancel)
         };
-        let outcomes: Vec<_> = batch.par_iter_mut().map(scan).collect();
-        for (file, outcome) in batch.iter().zip(outcomes) {
+        let outcomes: Vec<_> = group.par_iter_mut().map(scan).collect();
+        for (file, outcome) in group.iter().zip(outcomes) {
             warnings.add(&file.name, outcome.with_context(|| file.name.clone())?);
         }
     }

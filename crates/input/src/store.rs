@@ -1,9 +1,9 @@
-//! Stretches of bytes, in a file or in memory, that threads read side by side.
+//! Stored samples, in a file or in memory, which several threads can read at once.
 
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,14 +13,17 @@ use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// Bytes that are read at a time, to stay in a core's cache. Part of the definition of a hash.
+/// The number of bytes that are read at a time, chosen to fit a core's cache. The hashes in a work
+/// unit are defined over pieces of this size, so it must never change.
 pub const PIECE: usize = 1 << 17;
 
 /// Where some samples start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
-    /// Unlike a `PathBuf`, an `OsString` can be sent to a worker whatever bytes it holds.
+    /// A position in a file. The path is an `OsString` because, unlike a `PathBuf`, that can be
+    /// serialised for a worker even if it is not UTF-8.
     File { path: OsString, offset: u64 },
+    /// Samples in this process, which cannot be sent to a worker.
     #[serde(skip)]
     Memory(Memory),
 }
@@ -56,6 +59,7 @@ impl fmt::Debug for Memory {
 }
 
 impl Place {
+    /// Byte `offset` of a file. The path is made absolute, so that it holds in any working folder.
     pub fn in_file(path: &Path, offset: u64) -> Place {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Place::File {
@@ -72,6 +76,7 @@ impl Place {
         }
     }
 
+    /// Opens the samples for reading.
     pub fn open(&self) -> Result<Store> {
         Ok(match self {
             Place::Memory(memory) => Store::Memory(memory.clone()),
@@ -100,6 +105,7 @@ pub enum Store {
 }
 
 impl Store {
+    /// Fills `out` with the bytes that start `at` bytes into the samples.
     pub fn read(&self, at: u64, out: &mut [u8]) -> Result<()> {
         match self {
             Store::File { file, path, offset } => {
@@ -119,8 +125,9 @@ impl Store {
         Ok(())
     }
 
-    /// Hashes the first `length` bytes, and shows each piece to `look` on the way.
-    /// The hash is BLAKE3 of the pieces' BLAKE3 hashes, so that threads can share the work.
+    /// Hashes the first `length` bytes, and also returns what `look` makes of each piece, in order.
+    /// The hash is the BLAKE3 hash of the pieces' BLAKE3 hashes, so that threads can share the
+    /// work.
     pub fn survey<T: Send>(
         &self,
         length: u64,
@@ -145,12 +152,24 @@ impl Store {
         Ok((blake3::hash(hashes.as_flattened()).into(), seen))
     }
 
+    /// The hash of the first `length` bytes, as [`Store::survey`] defines it.
     pub fn hash(&self, length: u64, cancel: &CancelFlag) -> Result<Hash> {
         Ok(self.survey(length, cancel, |_| ())?.0)
     }
 }
 
-/// Fills `out` from byte `at` of `file`. False if the file ends first.
+/// Reads up to `limit` bytes of a file, from byte `offset` on.
+pub fn peek(path: &Path, offset: u64, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(limit);
+    let mut file = File::open(path).context("cannot read the file")?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.take(limit as u64)
+        .read_to_end(&mut bytes)
+        .context("cannot read the file")?;
+    Ok(bytes)
+}
+
+/// Fills `out` from byte `at` of `file`. Returns false if the file ends first.
 fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
     while !out.is_empty() {
         #[cfg(unix)]
@@ -167,7 +186,7 @@ fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Writes `bytes` from byte `at` of `file`, which no other thread is writing.
+/// Writes `bytes` from byte `at` of `file`. No other thread may be writing to the file.
 pub fn write_at(mut file: &File, at: u64, bytes: &[u8]) -> io::Result<()> {
     file.seek(SeekFrom::Start(at))?;
     file.write_all(bytes)

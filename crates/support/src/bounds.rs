@@ -1,11 +1,11 @@
-//! Refusing a value that is out of bounds, by its name.
+//! Refusing a value that is out of bounds, with a message that names it.
 
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 
-/// Refuses a value outside `bounds`. A NaN is always outside.
+/// Fails if `value` is outside `bounds`, as a NaN always is. The message calls the value `name`.
 pub fn within<T: PartialOrd + Debug>(
     name: &str,
     value: T,

@@ -15,8 +15,9 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Replaces `path` with what `fill` writes. On any failure the old file stays as it was.
 ///
-/// A new file gets the usual modes, a replaced one keeps its own, and a symbolic link is followed.
-/// Several processes may write one path at once: the last to finish wins.
+/// A new file gets the usual permissions, and a replaced one keeps its own. A symbolic link is
+/// followed, even if its target does not exist yet. Several processes may write one path at once:
+/// the last to finish wins.
 pub fn write_atomic_with(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
@@ -33,16 +34,13 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) 
     let old = fs::metadata(path).ok();
     if let Some(old) = old.as_ref().filter(|old| !old.is_file()) {
         ensure!(!old.is_dir(), "it is a folder");
-        // A pipe or a device must stay what it is.
+        // Renaming a file over a pipe or a device would destroy it, so it is written directly.
         return write(&File::options().write(true).open(path)?);
     }
-    let target = match old {
-        Some(_) if path.is_symlink() => fs::canonicalize(path)?,
-        _ => path.to_owned(),
-    };
+    let target = destination(path)?;
     let mut draft = Draft::beside(&target)?;
     if let Some(old) = old.filter(|_| cfg!(unix)) {
-        // Some file systems have no modes.
+        // Some file systems have no permissions, which is no reason to fail.
         let _ = draft.file.set_permissions(old.permissions());
     }
     write(&draft.file)?;
@@ -53,14 +51,47 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) 
     Ok(())
 }
 
-/// Removes a file that was written here, and any draft of it that a killed process left.
-pub fn remove(path: &Path) {
-    drop(Draft::beside(path));
-    let _ = retry(|| fs::remove_file(path));
+/// The path at which a file written to `path` ends up: `path` itself, or the end of its chain of
+/// symbolic links, which need not exist yet. A loop of links is an error.
+pub fn destination(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    // The system refuses a loop, so this bound matters only if the links change meanwhile.
+    for _ in 0..64 {
+        if !path.is_symlink() {
+            return Ok(path);
+        }
+        // This also fails for a link that the system would not follow, such as another user's in a
+        // shared folder.
+        if path.try_exists()? {
+            return fs::canonicalize(path);
+        }
+        // A relative target starts from the link's own folder, and an absolute one replaces it.
+        let target = fs::read_link(&path)?;
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::other("too many levels of symbolic links"))
 }
 
-/// A file on its way to replacing another. Drafts have predictable names and are locked while in
-/// use, so the next writer takes over the one that a killed process left.
+/// Removes the file that was written to `path`, and any draft of it that a killed process left.
+///
+/// A symbolic link stays, so that the next write goes to the same place, and so does a pipe or a
+/// device. Failures are ignored.
+pub fn remove(path: &Path) {
+    let Ok(target) = destination(path) else {
+        return;
+    };
+    if fs::metadata(&target).is_ok_and(|found| !found.is_file()) {
+        return;
+    }
+    drop(Draft::beside(&target));
+    let _ = retry(|| fs::remove_file(&target));
+}
+
+/// A hidden file that is written first, and then renamed over the real one.
+///
+/// Drafts have predictable names and are locked while in use, so the next writer can clear away the
+/// one that a killed process left.
 struct Draft {
     file: File,
     path: PathBuf,
@@ -68,6 +99,7 @@ struct Draft {
 }
 
 impl Draft {
+    /// Creates an empty draft in the folder of `target`, under the first name that is not in use.
     fn beside(target: &Path) -> Result<Draft> {
         let name = target.file_name().context("it is not the name of a file")?;
         for number in 0..1000 {
@@ -95,7 +127,7 @@ impl Drop for Draft {
     }
 }
 
-/// An empty file at `path` for this writer alone, or `None` if another has it.
+/// Creates an empty file at `path` for this writer alone. Returns `None` if another writer has it.
 #[cfg(unix)]
 fn claim(path: &Path) -> io::Result<Option<File>> {
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -122,17 +154,18 @@ fn claim(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// An empty file at `path` for this writer alone, or `None` if another has it.
+/// Creates an empty file at `path` for this writer alone. Returns `None` if another writer has it.
 #[cfg(windows)]
 fn claim(path: &Path) -> io::Result<Option<File>> {
     use std::os::windows::fs::OpenOptionsExt;
 
     const SHARE_READ_AND_DELETE: u32 = 1 | 4;
+    const SHARING_VIOLATION: i32 = 32;
     let mut options = File::options();
     options.write(true).create(true).truncate(true);
     match options.share_mode(SHARE_READ_AND_DELETE).open(path) {
         Ok(file) => Ok(Some(file)),
-        Err(error) if error.raw_os_error() == Some(32) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => Ok(None),
         Err(error) if error.kind() == ErrorKind::PermissionDenied && path.exists() => Ok(None),
         Err(error) => Err(error),
     }
@@ -205,5 +238,45 @@ mod tests {
         assert!(link.is_symlink());
         assert_eq!(fs::read(&atomic).unwrap(), b"through");
         assert_eq!(mode(&atomic), 0o750);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_chain_of_links_to_nothing_is_followed_and_kept() {
+        use std::os::unix::fs::symlink;
+
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        fs::create_dir_all(path("deep/inner")).unwrap();
+        symlink("deep/inner", path("shortcut")).unwrap();
+        symlink(path("second"), path("first")).unwrap();
+        symlink("shortcut/third", path("second")).unwrap();
+        symlink("../real", path("deep/inner/third")).unwrap();
+        for _ in 0..2 {
+            write_atomic(&path("first"), b"through").unwrap();
+            assert_eq!(fs::read(path("deep/real")).unwrap(), b"through");
+
+            fs::write(path("deep/.real.0.tmp"), "half of something").unwrap();
+            remove(&path("first"));
+            assert_eq!(names(&path("deep")), ["inner"]);
+            for link in ["first", "second", "deep/inner/third"] {
+                assert!(path(link).is_symlink(), "{link}");
+            }
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_that_leads_to_no_place_for_a_file_is_refused_and_kept() {
+        for target in ["link", "missing/file", "."] {
+            let folder = tempfile::tempdir().unwrap();
+            let link = folder.path().join("link");
+            std::os::unix::fs::symlink(target, &link).unwrap();
+            let error = write_atomic(&link, b"new").unwrap_err();
+            assert!(error.to_string().starts_with("cannot write"), "{target}");
+            remove(&link);
+            assert!(link.is_symlink(), "{target}");
+            assert_eq!(names(folder.path()), ["link"]);
+        }
     }
 }

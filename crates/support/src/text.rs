@@ -1,24 +1,37 @@
-//! Text as people save and type it.
+//! Reading text as people save and type it, and wording the messages about it.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
-/// The text in `bytes`, with `\n` for every line end. A byte-order mark decides the encoding;
-/// without one it is UTF-8 or, failing that, Windows-1252.
+/// The text in `bytes`, with `\n` for every line end.
+///
+/// The bytes are UTF-8 unless a byte-order mark says UTF-16. A byte that fits neither, such as an
+/// accented letter of Windows-1252, becomes [`STRAY`].
 pub fn decode(bytes: &[u8]) -> String {
-    let encoding = match str::from_utf8(bytes) {
-        Ok(_) => UTF_8,
-        Err(_) => WINDOWS_1252,
-    };
-    let (text, ..) = encoding.decode(bytes);
+    let (text, ..) = UTF_8.decode(bytes);
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// Undoes what word processors and web pages do to dashes, quotes and spaces.
+/// What [`decode`] puts in place of a byte that it cannot read.
+pub const STRAY: char = char::REPLACEMENT_CHARACTER;
+
+/// Refuses text that holds a [`STRAY`]. That does no harm in a comment or a name, but in a value
+/// it may stand for a minus sign.
+pub fn refuse_stray_bytes(text: &str) -> Result<()> {
+    ensure!(
+        !text.contains(STRAY),
+        "{} holds a character that is not UTF-8, perhaps a typographic dash, quote or space; retype it, or save the file as UTF-8",
+        quoted(text)
+    );
+    Ok(())
+}
+
+/// Replaces the typographic dashes, quotes and spaces of word processors and web pages with their
+/// ASCII forms, and drops invisible characters.
 pub fn plain(text: &str) -> String {
     text.chars()
         .filter_map(|letter| match letter {
@@ -32,7 +45,7 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
-/// The whole of a file that has no reason to be longer than `limit` bytes.
+/// Reads a whole file, but refuses one of more than `limit` bytes without reading further.
 pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -46,7 +59,7 @@ pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The [`plain`] text of a settings file.
+/// Reads a settings file of at most 4 MiB, and returns its [`plain`] text.
 pub fn read(path: &Path) -> Result<String> {
     let text = decode(&read_bounded(path, 4 << 20)?);
     ensure!(
@@ -56,10 +69,11 @@ pub fn read(path: &Path) -> Result<String> {
     Ok(plain(&text))
 }
 
-/// A finite number.
+/// Parses a finite number. The error quotes the word and, where it can, says how to mend it.
 pub fn number(word: &str) -> Result<f64> {
     let word = plain(word);
     let word = word.trim();
+    refuse_stray_bytes(word)?;
     let value = word.parse().ok().filter(|value: &f64| value.is_finite());
     value.with_context(|| {
         let hint = match word.contains(',') {
@@ -73,7 +87,7 @@ pub fn number(word: &str) -> Result<f64> {
 /// The largest number that [`count`] accepts. Every whole number up to it is exact as an `f64`.
 pub const MAX_COUNT: usize = 8_999_999_999_999_999;
 
-/// A whole number from 0 up, which may be written as `16.0` or `1e3`.
+/// Parses a whole number from 0 up, which may also be written as `16.0` or `1e3`.
 pub fn count(word: &str) -> Result<usize> {
     let value = number(word)?;
     ensure!(
@@ -84,7 +98,8 @@ pub fn count(word: &str) -> Result<usize> {
     Ok(value as usize)
 }
 
-/// A name from a header, on one line and of bounded length; `None` if it is blank.
+/// Tidies a name from a header into one line of at most 200 characters. Returns `None` if it is
+/// blank.
 pub fn label(text: &str) -> Option<String> {
     let text = text.split('\0').next().unwrap_or_default();
     let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
@@ -93,18 +108,19 @@ pub fn label(text: &str) -> Option<String> {
     (!name.is_empty()).then(|| name.trim_end().to_owned())
 }
 
-/// The start of `text`, fit for a message.
+/// The first 60 characters of `text`, quoted and escaped so that they are safe in a message.
 pub fn quoted(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
     format!("{start:?}")
 }
 
-/// `count` with the noun that suits it.
+/// `count` followed by the singular or the plural noun, such as "3 channels".
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// The end of a message about the unknown name `name`.
+/// Advice about the unknown name `name`: the most similar of the `known` names, or all of them if
+/// none is close.
 pub fn suggestion(name: &str, known: &[&str]) -> String {
     let name: String = name.chars().take(60).collect::<String>().to_lowercase();
     let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&name, other);
@@ -114,5 +130,34 @@ pub fn suggestion(name: &str, known: &[&str]) -> String {
     {
         Some(best) if likeness(best) >= 0.5 => format!("did you mean `{best}`?"),
         _ => format!("the choices are {}", known.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_order_mark_decides_the_encoding() {
+        let units = || "\u{feff}é\r\n1\r".encode_utf16();
+        let little: Vec<u8> = units().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = units().flat_map(u16::to_be_bytes).collect();
+        for bytes in [
+            &little[..],
+            &big,
+            "\u{feff}é\n1\n".as_bytes(),
+            "é\n1\n".as_bytes(),
+        ] {
+            assert_eq!(decode(bytes), "é\n1\n");
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_spoils_only_itself_and_is_no_part_of_a_number() {
+        assert_eq!(decode(b"\xc3\xa9 \xe9\n5"), "é \u{fffd}\n5");
+        for word in [&b"\x965"[..], b"1e\x963", b"\xa05"] {
+            let error = number(&decode(word)).unwrap_err().to_string();
+            assert!(error.contains("save the file as UTF-8"), "{error}");
+        }
     }
 }

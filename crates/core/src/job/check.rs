@@ -11,15 +11,19 @@ use super::{
 
 /// The most time series or DMs in a job.
 pub const MAX_SERIES: usize = 1 << 18;
+/// The most trial accelerations in a job.
 pub const MAX_ACCELERATIONS: usize = 1 << 17;
+/// The most channels in a filterbank.
 pub const MAX_CHANNELS: usize = 1 << 16;
+/// The most zapped bands in a job.
 pub const MAX_ZAP_BANDS: usize = 100_000;
+/// The highest DM, in pc/cm^3.
 pub const MAX_DM: f64 = 1e6;
 /// The largest size of an acceleration, in m/s^2.
 pub const MAX_ACCELERATION: f64 = 1e6;
 /// The highest value of [`Job::max_peaks`].
 pub const MAX_PEAKS: usize = 1_000_000;
-/// Channel frequencies in MHz.
+/// The frequencies that a channel may have, in MHz.
 pub const FREQUENCIES: RangeInclusive<f64> = 1.0..=1e7;
 
 /// Like [`within`], but `low` itself is refused too.
@@ -37,7 +41,7 @@ pub fn check_tsamp(tsamp: f64) -> Result<()> {
 }
 
 impl Job {
-    /// Refuses a value that makes no sense, by name.
+    /// Refuses any value that is out of bounds, with a message that names it.
     pub(crate) fn check_values(&self) -> Result<()> {
         within(
             "the number of time series or DMs",
@@ -46,7 +50,7 @@ impl Job {
         )?;
         match &self.input {
             Input::Series(all) => all.iter().try_for_each(Series::check)?,
-            Input::Filterbank(bank) => bank.check()?,
+            Input::Filterbank(filterbank) => filterbank.check()?,
         }
         let grid = self.accelerations;
         within(
@@ -84,7 +88,8 @@ impl Job {
     }
 }
 
-/// The part of the checks that needs no data.
+/// Checks the settings that do not depend on the data, so that a fault in them can be reported
+/// before any sample is read.
 pub fn check_settings(
     dereddening: &Dereddening,
     ranges: &[SearchRange],
@@ -140,6 +145,7 @@ impl SearchRange {
 }
 
 impl Shape {
+    /// Refuses a length or a sample time that cannot be searched.
     pub fn check(self) -> Result<()> {
         check_tsamp(self.tsamp)?;
         within("the number of samples", self.nsamples, 2..=MAX_SAMPLES)
@@ -147,6 +153,7 @@ impl Shape {
 }
 
 impl Series {
+    /// Refuses a shape, DM, levels or padding that make no sense.
     pub fn check(&self) -> Result<()> {
         self.shape.check()?;
         within("the DM", self.dm.unwrap_or(0.0), -MAX_DM..=MAX_DM)?;

@@ -1,4 +1,5 @@
-//! A search as plain data: everything that decides the numbers, and no path or device.
+//! A search as plain data. It holds everything that decides the numbers, and names no path or
+//! device.
 
 mod check;
 mod settings;
@@ -13,35 +14,39 @@ use crate::science::Science;
 pub use check::*;
 pub use settings::*;
 
-/// The longest series that can be searched.
+/// The most samples that a searched series may have.
 pub const MAX_SAMPLES: usize = 1 << 28;
 
 /// Seconds of delay for DM 1 at 1 MHz, in the convention of pulsar timing.
 pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
 
-/// m/s.
+/// The speed of light in m/s.
 pub const SPEED_OF_LIGHT: f64 = 299_792_458.0;
 
-/// Peaks that a trial keeps unless the user says otherwise.
+/// The number of peaks that a trial keeps unless the user says otherwise.
 pub const DEFAULT_MAX_PEAKS: usize = 5000;
 
 /// A BLAKE3 hash.
 pub type Hash = [u8; 32];
 
-/// One search. Trial `i` is series `i / accelerations.count` at acceleration
-/// `i % accelerations.count`.
+/// One search, which is a list of trials. A trial is one time series at one acceleration.
+///
+/// Trial `i` is series `i / accelerations.count` at acceleration `i % accelerations.count`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
+    /// The version of the rules by which the search is computed.
     pub science: Science,
     pub observation: Observation,
+    /// A description of the samples, which are themselves stored elsewhere.
     pub input: Input,
-    /// In m/s^2, positive away from us.
+    /// The trial accelerations in m/s^2, positive away from us.
     pub accelerations: Grid,
     pub dereddening: Dereddening,
-    /// Frequencies removed from every series.
+    /// The frequencies that are removed from every series.
     pub zap: Vec<ZapBand>,
+    /// The ranges of periods over which every trial is searched.
     pub ranges: Vec<SearchRange>,
-    /// A trial keeps this many peaks at most, the strongest.
+    /// The most peaks that a trial keeps. They are its strongest.
     pub max_peaks: usize,
     pub sifting: Sifting,
 }
@@ -62,14 +67,15 @@ impl Job {
         }
     }
 
-    /// The number of time series: files, or DMs of a filterbank.
+    /// The number of time series: those that are stored, or one for each DM of a filterbank.
     pub fn series_count(&self) -> usize {
         match &self.input {
             Input::Series(all) => all.len(),
-            Input::Filterbank(bank) => bank.dms.len(),
+            Input::Filterbank(filterbank) => filterbank.dms.len(),
         }
     }
 
+    /// The number of trials: each series at each acceleration.
     pub fn trial_count(&self) -> usize {
         self.series_count() * self.accelerations.count
     }
@@ -84,14 +90,15 @@ impl Job {
         self.accelerations.value(trial % self.accelerations.count)
     }
 
+    /// The DM of `series` in pc/cm^3. A stored series may have none.
     pub fn dm(&self, series: usize) -> Option<f64> {
         match &self.input {
             Input::Series(all) => all[series].dm,
-            Input::Filterbank(bank) => Some(bank.dms[series]),
+            Input::Filterbank(filterbank) => Some(filterbank.dms[series]),
         }
     }
 
-    /// The shapes of the job's series, each once.
+    /// The distinct shapes of the job's series, in order of first appearance.
     pub fn shapes(&self) -> impl Iterator<Item = Shape> {
         let mut seen = HashSet::new();
         (0..self.series_count())
@@ -99,12 +106,13 @@ impl Job {
             .filter(move |shape| seen.insert(shape.key()))
     }
 
+    /// The shape of `series`. All the series of a filterbank have the same.
     pub fn shape(&self, series: usize) -> Shape {
         match &self.input {
             Input::Series(all) => all[series].shape,
-            Input::Filterbank(bank) => Shape {
-                nsamples: bank.series_len,
-                tsamp: bank.tsamp,
+            Input::Filterbank(filterbank) => Shape {
+                nsamples: filterbank.series_len,
+                tsamp: filterbank.tsamp,
             },
         }
     }
@@ -114,7 +122,7 @@ impl Job {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub nsamples: usize,
-    /// Seconds.
+    /// The time between samples, in seconds.
     pub tsamp: f64,
 }
 
@@ -124,49 +132,52 @@ impl Shape {
         (self.nsamples, self.tsamp.to_bits())
     }
 
-    /// Seconds.
+    /// The length of the series in seconds.
     pub fn duration(self) -> f64 {
         self.nsamples as f64 * self.tsamp
     }
 }
 
-/// What was observed. It labels and sifts the candidates, and changes no score.
+/// What was observed. It is used to label and sift the candidates, and changes no score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub source_name: Option<String>,
     pub telescope: Option<String>,
-    /// MJD of the first sample.
+    /// The MJD of the first sample.
     pub mjd: Option<f64>,
     /// J2000 right ascension and declination in degrees.
     pub position: Option<(f64, f64)>,
-    /// Lowest and highest frequency in MHz.
+    /// The lowest and the highest observing frequency, in MHz.
     pub band: Option<(f64, f64)>,
 }
 
+/// The kind of samples that a job searches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Input {
-    /// Dedispersed series, by increasing DM.
+    /// Series that are already dedispersed, by increasing DM.
     Series(Vec<Series>),
+    /// Channels that the engine dedisperses at each trial DM.
     Filterbank(Filterbank),
 }
 
 /// One stored time series.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
+    /// The DM at which the series was dedispersed, if its header says.
     pub dm: Option<f64>,
     pub shape: Shape,
     pub encoding: Encoding,
-    /// Of the stored samples.
+    /// The hash of the stored samples.
     pub hash: Hash,
-    /// The lowest and highest value that counts. They set the quantisation; any other sample,
-    /// such as a NaN, is filled in from its neighbours.
+    /// The lowest and the highest value that is searched. They set the scale on which samples
+    /// become integers. A sample outside them, or a NaN, is filled in from its neighbours.
     pub levels: (f32, f32),
-    /// Stretches that are filled in whatever they hold, in order.
+    /// Stretches of samples that are not real data, in order. They too are filled in.
     pub padding: Vec<Range<usize>>,
 }
 
 impl Series {
-    /// A series of which only the header is known.
+    /// A series of which only the header is known. Its hash and its levels are placeholders.
     pub fn unread(dm: Option<f64>, shape: Shape, encoding: Encoding) -> Series {
         Series {
             dm,
@@ -178,12 +189,13 @@ impl Series {
         }
     }
 
+    /// The size of the stored samples.
     pub fn stored_bytes(&self) -> u64 {
         self.shape.nsamples as u64 * self.encoding.size() as u64
     }
 }
 
-/// How a series' samples are stored; little-endian.
+/// The type of a series' stored samples, which are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Encoding {
     U8,
@@ -194,7 +206,7 @@ pub enum Encoding {
 }
 
 impl Encoding {
-    /// Bytes in a sample.
+    /// The size of a sample in bytes.
     pub fn size(self) -> usize {
         match self {
             Encoding::U8 | Encoding::I8 => 1,
@@ -204,36 +216,39 @@ impl Encoding {
     }
 }
 
-/// A prepared filterbank: levelled, cleaned, and stored channel after channel.
+/// A prepared filterbank. Each channel has been brought to a common mean and noise level, cleaned
+/// and requantised, and the channels are stored one after another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Filterbank {
-    /// Centres of the stored channels in MHz, highest first. Dead channels are not stored.
+    /// The centres of the stored channels in MHz, highest first. Dead channels are not stored.
     pub freqs: Vec<f64>,
-    /// Seconds.
+    /// The time between stored samples, in seconds.
     pub tsamp: f64,
-    /// Stored samples in each channel.
+    /// The number of stored samples in each channel.
     pub nsamples: usize,
-    /// Bits in a stored sample: 1, 2, 4 or 8.
+    /// The number of bits in a stored sample: 1, 2, 4 or 8.
     pub nbits: u32,
-    /// Of the stored samples.
+    /// The hash of the stored samples.
     pub hash: Hash,
-    /// Increasing, and none negative.
+    /// The trial DMs, which increase and are not negative.
     pub dms: Vec<f64>,
-    /// Samples in every dedispersed series: with the largest delay, at most `nsamples`.
+    /// The number of samples in every dedispersed series. It leaves room in `nsamples` for the
+    /// delay at the highest DM.
     pub series_len: usize,
 }
 
 impl Filterbank {
-    /// Bytes that one channel takes.
+    /// The size of one stored channel. Each starts on a whole byte.
     pub fn channel_bytes(&self) -> u64 {
         (self.nsamples as u64 * u64::from(self.nbits)).div_ceil(8)
     }
 
+    /// The size of all the stored channels.
     pub fn stored_bytes(&self) -> u64 {
         self.freqs.len() as u64 * self.channel_bytes()
     }
 
-    /// Samples by which `channel` lags the first at `dm`.
+    /// The number of samples by which a pulse at `dm` arrives later in `channel` than in the first.
     pub fn delay(&self, dm: f64, channel: usize) -> usize {
         let inverse_square = |mhz: f64| 1.0 / (mhz * mhz);
         let sweep = inverse_square(self.freqs[channel]) - inverse_square(self.freqs[0]);
@@ -257,12 +272,14 @@ impl Grid {
         count: 1,
     };
 
+    /// The value number `index`, counted from 0.
     pub fn value(self, index: usize) -> f64 {
         self.first + self.step * index as f64
     }
 }
 
-/// Fluctuation frequencies to remove, in Hz. The plan widens a band to one Fourier bin at least.
+/// A band of fluctuation frequencies to remove, in Hz. The plan widens it to at least one Fourier
+/// bin.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ZapBand {
     pub low: f64,

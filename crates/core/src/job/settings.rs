@@ -1,16 +1,19 @@
-//! The search settings, under the names that riptide gives them.
+//! The search settings, under the names that riptide gives them. T is the duration of a series.
 
 use serde::{Deserialize, Serialize};
 
+/// The running median that is subtracted from each series to remove red noise.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dereddening {
-    /// Width of the running median in seconds.
+    /// The width of the running median, in seconds.
     pub rmed_width: f64,
+    /// The fewest points in the median's window. A wider window is averaged down towards this many,
+    /// to save time.
     pub rmed_minpts: usize,
 }
 
 impl Default for Dereddening {
-    /// As in `rseek`.
+    /// The defaults of riptide's `rseek`.
     fn default() -> Dereddening {
         Dereddening {
             rmed_width: 4.0,
@@ -19,9 +22,10 @@ impl Default for Dereddening {
     }
 }
 
-/// One range of periods.
+/// One range of periods, with the settings that apply to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SearchRange {
+    /// What messages and tables call the range.
     pub name: String,
     pub ffa: FfaSearch,
     pub peaks: FindPeaks,
@@ -57,57 +61,75 @@ impl SearchRange {
     }
 }
 
+/// Which periods and pulse widths the Fast Folding Algorithm tries.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FfaSearch {
-    /// Seconds.
+    /// The shortest trial period, in seconds.
     pub period_min: f64,
-    /// Seconds.
+    /// The longest trial period, in seconds.
     pub period_max: f64,
+    /// The fewest bins in a folded profile.
     pub bins_min: usize,
+    /// The most bins in a folded profile. Beyond it the series is downsampled further.
     pub bins_max: usize,
-    /// Ratio between successive boxcar widths.
+    /// The ratio between successive boxcar widths.
     pub wtsp: f64,
     /// The widest boxcar, as a fraction of `bins_min`.
     pub ducy_max: f64,
 }
 
+/// How peaks are picked from a periodogram. A peak must pass both `smin` and a threshold that
+/// follows the periodogram's own level.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindPeaks {
+    /// The lowest S/N of a peak.
     pub smin: f64,
-    /// In units of 1 / T.
+    /// The width in frequency, times T, of the segments in which the level is measured.
     pub segwidth: f64,
+    /// The height of the threshold above a segment's median, in robust standard deviations.
     pub nstd: f64,
+    /// With fewer segments than this, `smin` is the only threshold.
     pub minseg: usize,
+    /// The degree of the polynomial in log frequency that is fitted to the segments' thresholds.
     pub polydeg: usize,
-    /// In units of 1 / T.
+    /// Points above the threshold that are closer in frequency than this over T form one peak.
     pub clrad: f64,
 }
 
 /// How a candidate in this range is folded for its plot and file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Folding {
+    /// The number of bins in the profile.
     pub bins: usize,
-    /// `None` is one for each period.
+    /// The number of sub-integrations. `None` asks for one for each period.
     pub subints: Option<usize>,
 }
 
 /// How peaks become candidates.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sifting {
-    /// Clustering radius in units of 1 / T.
+    /// Peaks closer in frequency than this over T form one cluster.
     pub radius: f64,
+    /// The largest denominator in the frequency ratio of a harmonic to its fundamental.
     pub denom_max: u32,
+    /// How far a harmonic may drift from that exact ratio during T, in pulse widths.
     pub phase_distance_max: f64,
+    /// How far a harmonic's DM may differ, as a delay across the band in pulse widths.
     pub dm_distance_max: f64,
+    /// How far a harmonic's S/N may differ from the one that its ratio predicts.
     pub snr_distance_max: f64,
+    /// Candidates of a lower DM are left out.
     pub dm_min: Option<f64>,
+    /// Candidates of a lower S/N are left out.
     pub snr_min: Option<f64>,
+    /// The most candidates that are kept.
     pub max_number: Option<usize>,
+    /// Whether harmonics are left out, or listed as candidates of their own.
     pub remove_harmonics: bool,
 }
 
 impl Default for Sifting {
-    /// One candidate for each pulsar, with `rffa`'s tolerances.
+    /// Removes harmonics, so that each pulsar gives one candidate. The tolerances are `rffa`'s.
     fn default() -> Sifting {
         Sifting {
             radius: 0.2,

@@ -8,7 +8,7 @@ use crate::job::Hash;
 
 pub use text::MAX_RESULT_BYTES;
 
-/// A score is an S/N times this.
+/// The score of an S/N of 1. Scores are S/N values in fixed point.
 pub const SCORE_ONE: i32 = 1 << 14;
 
 /// The S/N that a score stands for.
@@ -16,23 +16,25 @@ pub fn snr_of(score: i32) -> f64 {
     f64::from(score) / f64::from(SCORE_ONE)
 }
 
-/// A local best of the periodogram at one width.
+/// A trial period that stands out from its neighbours in the periodogram, at one boxcar width.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Peak {
-    /// Index into the job's ranges.
+    /// The index of its range of periods in the job.
     pub range: u32,
-    /// Index of the trial period in that range.
+    /// The index of the trial period in that range.
     pub row: u32,
-    /// Boxcar width in bins.
+    /// The boxcar's width, in bins.
     pub width: u32,
-    /// Bins in the folded profile.
+    /// The number of bins in the folded profile.
     pub bins: u32,
-    /// Seconds, at mid-observation.
+    /// The period in seconds, at the middle of the observation.
     pub period: f64,
+    /// The S/N times [`SCORE_ONE`].
     pub score: i32,
 }
 
 impl Peak {
+    /// The score as an S/N.
     pub fn snr(&self) -> f64 {
         snr_of(self.score)
     }
@@ -41,20 +43,24 @@ impl Peak {
 /// The outcome of one trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialResult {
-    /// Depends on every score of the trial.
+    /// A checksum of every score in the trial's periodograms, so that two results agree only if all
+    /// the work behind them does.
     pub digest: u64,
-    /// Ordered by range, then width, then row.
+    /// The peaks, ordered by range, then width, then row.
     pub peaks: Vec<Peak>,
-    /// Peaks left out because the trial had more than the job's `max_peaks`.
+    /// The number of peaks left out because the trial had more than the job's `max_peaks`.
     pub dropped: u64,
 }
 
 /// The outcome of a work unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SearchResult {
+    /// The number of the science version that computed it.
     pub science_version: u32,
+    /// The hash of the work unit.
     pub work_unit: Hash,
     /// The number of the first trial in the whole job; the rest follow in order.
     pub first_trial: usize,
+    /// The outcome of each trial.
     pub trials: Vec<TrialResult>,
 }

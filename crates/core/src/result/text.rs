@@ -1,4 +1,5 @@
-//! The `result` file, whose format `docs/stored-formats.md` gives. One outcome has exactly one spelling.
+//! The `result` file. Each outcome can be written in exactly one way, so that results from
+//! different computers can be compared byte for byte.
 
 use std::fmt::Write as _;
 use std::io::Read;
@@ -17,7 +18,7 @@ const CHECKSUM_LINE_BYTES: usize = CHECKSUM.len() + 64 + 1;
 pub const MAX_RESULT_BYTES: u64 = 1 << 30;
 
 impl SearchResult {
-    /// The canonical file.
+    /// The bytes of the `result` file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut text = format!(
             "{MAGIC}{FORMAT_VERSION}\nscience {}\nworkunit {}\ntrials {} {}\n",
@@ -49,7 +50,8 @@ impl SearchResult {
         text.into_bytes()
     }
 
-    /// Reads what a stranger sent, which says that it has `size` bytes but may be endless.
+    /// Reads an untrusted file that claims to have `size` bytes. A stream that goes on for longer
+    /// is read only up to [`MAX_RESULT_BYTES`].
     pub fn read(mut sent: impl Read, size: u64) -> Result<SearchResult> {
         check_size(size)?;
         let mut bytes = Vec::new();
@@ -60,8 +62,8 @@ impl SearchResult {
         SearchResult::from_bytes(&bytes)
     }
 
-    /// Reads a file from a stranger, in time and memory in proportion to its size. An error never
-    /// quotes the file.
+    /// Parses an untrusted file, with time and memory in proportion to its size. An error never
+    /// quotes the file, so it is safe to log.
     pub fn from_bytes(bytes: &[u8]) -> Result<SearchResult> {
         ensure!(!bytes.is_empty(), "the file is empty");
         ensure!(
@@ -112,6 +114,7 @@ fn check_size(bytes: u64) -> Result<()> {
     Ok(())
 }
 
+/// The lines that are still to be parsed, and the number of the last one taken.
 struct Lines<'a> {
     rest: &'a str,
     number: usize,
@@ -135,7 +138,8 @@ fn number<T: FromStr>(field: &str) -> Result<T> {
     field.parse().ok().context("expected a number in range")
 }
 
-/// Allocates as lines arrive, never by a count that the file states.
+/// Parses everything before the checksum. Memory is allocated as lines arrive, and never by a count
+/// that the file states, which could be forged.
 fn parse(lines: &mut Lines) -> Result<SearchResult> {
     let [_version] = lines.next(MAGIC.trim_end())?;
     let [science] = lines.next("science")?;
@@ -230,7 +234,7 @@ mod tests {
         text[..text.len() - CHECKSUM_LINE_BYTES].to_owned()
     }
 
-    fn sealed(body: &[u8]) -> Vec<u8> {
+    fn with_checksum(body: &[u8]) -> Vec<u8> {
         [
             body,
             format!("checksum {}\n", blake3::hash(body)).as_bytes(),
@@ -253,7 +257,7 @@ mod tests {
 
     #[test]
     fn every_flipped_bit_and_every_cut_is_refused() {
-        let good = sealed(body().as_bytes());
+        let good = with_checksum(body().as_bytes());
         assert!(SearchResult::from_bytes(&good).is_ok());
         for bit in 0..good.len() * 8 {
             let mut bad = good.clone();
@@ -264,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn a_good_checksum_excuses_nothing() {
+    fn a_malformed_result_is_refused_despite_a_good_checksum() {
         for (from, to, cause) in [
             ("result 1", "result 2", "format version 2"),
             (
@@ -286,7 +290,7 @@ mod tests {
             ("5.0000000000000000e-1", "NaN", "period"),
             ("5.0000000000000000e-1", "0.5", "canonical"),
         ] {
-            let bad = sealed(body().replace(from, to).as_bytes());
+            let bad = with_checksum(body().replace(from, to).as_bytes());
             let error = format!("{:#}", SearchResult::from_bytes(&bad).unwrap_err());
             assert!(error.contains(cause), "{to}: {error}");
         }
@@ -315,7 +319,7 @@ mod tests {
                 let at = at.index(body.len());
                 body.splice(at..body.len().min(at + removed), inserted.bytes());
             }
-            let forged = sealed(&body);
+            let forged = with_checksum(&body);
             match SearchResult::from_bytes(&forged) {
                 Ok(result) => prop_assert_eq!(result.to_bytes(), forged),
                 Err(error) => assert!(format!("{error:#}").len() < 200),

@@ -1,6 +1,8 @@
 //! A share of a job, and `workunit.xml`, which stores it.
 
 mod element;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use std::ops::Range;
@@ -62,7 +64,7 @@ impl WorkUnit {
         }
     }
 
-    /// The canonical `workunit.xml`.
+    /// The text of `workunit.xml`, which is the same for equal work units.
     pub fn to_xml(&self) -> String {
         xml::write(&self.job, &self.trials, self.first_series)
     }
@@ -93,7 +95,8 @@ impl WorkUnit {
         })
     }
 
-    /// The hash of the canonical text, so the layout of a stored copy does not matter.
+    /// The hash of [`WorkUnit::to_xml`]. It identifies the work unit, however a stored copy has
+    /// been laid out or encoded since.
     pub fn hash(&self) -> Hash {
         blake3::hash(self.to_xml().as_bytes()).into()
     }

@@ -1,8 +1,9 @@
-//! The layout of `workunit.xml`. Each part's reader follows its writer.
+//! The layout of `workunit.xml`. The reader of each element stands next to its writer.
 
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use pulsefold_support::text::{self, count, number};
 
 use super::element::Element;
 use crate::job::{
@@ -10,9 +11,9 @@ use crate::job::{
     Observation, SearchRange, Series, Shape, Sifting, ZapBand,
 };
 use crate::science::Science;
-use pulsefold_support::text::{self, count, number};
 
 const ROOT: &str = "pulsefold_workunit";
+/// The version of this layout, which is independent of the science version.
 const VERSION: usize = 1;
 const ENCODINGS: [(Encoding, &str); 5] = [
     (Encoding::U8, "u8"),
@@ -22,7 +23,8 @@ const ENCODINGS: [(Encoding, &str); 5] = [
     (Encoding::F32, "f32"),
 ];
 
-/// The canonical text of the work unit with these parts.
+/// The text of the work unit with these parts. Its hash identifies the work unit, so no byte of it
+/// may change.
 pub fn write(job: &Job, trials: &Range<usize>, first_series: usize) -> String {
     let (grid, dereddening) = (job.accelerations, job.dereddening);
     let zap = |band: &ZapBand| {
@@ -53,7 +55,7 @@ pub fn write(job: &Job, trials: &Range<usize>, first_series: usize) -> String {
         .holding(job.zap.iter().map(zap));
     let root = match &job.input {
         Input::Series(all) => root.holding(all.iter().map(write_series)),
-        Input::Filterbank(bank) => root.holding([write_filterbank(bank)]),
+        Input::Filterbank(filterbank) => root.holding([write_filterbank(filterbank)]),
     };
     let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
     root.write(0, &mut xml);
@@ -83,10 +85,10 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
         ))
     })?;
     let series = root.each("series", read_series)?;
-    let mut banks = root.each("filterbank", read_filterbank)?;
-    let input = match (series.len(), banks.len()) {
+    let mut filterbanks = root.each("filterbank", read_filterbank)?;
+    let input = match (series.len(), filterbanks.len()) {
         (1.., 0) => Input::Series(series),
-        (0, 1) => Input::Filterbank(banks.remove(0)),
+        (0, 1) => Input::Filterbank(filterbanks.remove(0)),
         _ => bail!("expected either <series> elements or one <filterbank>"),
     };
     let job = Job {
@@ -120,6 +122,7 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
     Ok((job, trials, first_series))
 }
 
+/// Reads a name, and refuses one that would be unsafe to show in a terminal or a table.
 fn name(value: &str) -> Result<String> {
     ensure!(value.len() <= 1000, "the name is too long");
     ensure!(
@@ -293,18 +296,21 @@ fn read_series(e: &mut Element) -> Result<Series> {
     })
 }
 
-fn write_filterbank(bank: &Filterbank) -> Element {
+fn write_filterbank(filterbank: &Filterbank) -> Element {
     let list = |name, values: &[f64]| {
         let words: Vec<String> = values.iter().map(|value| format!("{value:?}")).collect();
         Element::new(name).text("values", Some(words.join(" ")))
     };
     Element::new("filterbank")
-        .with("tsamp", bank.tsamp)
-        .with("nsamples", bank.nsamples)
-        .with("nbits", bank.nbits)
-        .with("series_len", bank.series_len)
-        .text("hash", hex(bank.hash))
-        .holding([list("dms", &bank.dms), list("frequencies", &bank.freqs)])
+        .with("tsamp", filterbank.tsamp)
+        .with("nsamples", filterbank.nsamples)
+        .with("nbits", filterbank.nbits)
+        .with("series_len", filterbank.series_len)
+        .text("hash", hex(filterbank.hash))
+        .holding([
+            list("dms", &filterbank.dms),
+            list("frequencies", &filterbank.freqs),
+        ])
 }
 
 fn read_filterbank(e: &mut Element) -> Result<Filterbank> {

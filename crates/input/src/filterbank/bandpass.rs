@@ -7,31 +7,37 @@ use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
-use super::Plan;
+use super::plan::FilterbankPlan;
 
+/// The most probes that are measured. A probe is one stretch of the observation.
 const MOST_PROBES: usize = 64;
-/// Stored samples in a probe.
+/// The number of stored samples in a probe.
 const PROBE_LEN: usize = 512;
 
+/// What is needed to bring every channel to a mean of 0 and a noise of 1.
 pub struct Bandpass {
-    /// The inverse of each channel's noise in a sum of spectra; 0 for one that is left out.
+    /// The inverse of each channel's noise in a stored sample. It is 0 for a channel that is masked
+    /// or dead.
     pub weights: Vec<f32>,
-    /// How far the brightest sample rises in a typical channel, in units of its noise.
+    /// How many standard deviations the brightest sample rises in a typical channel.
     pub brightest: f64,
-    /// The mean of one spectrum at each of some stored samples; NaN in a channel that is left out.
+    /// The points between which the levels are interpolated. Each has the number of a stored
+    /// sample, and every channel's mean in one spectrum at that time. A channel that is left out
+    /// has NaN.
     knots: Vec<(usize, Vec<f32>)>,
 }
 
-/// One channel during one probe.
+/// The statistics of one channel during one probe.
 #[derive(Clone, Copy)]
 struct Moments {
     mean: f32,
     deviation: f32,
-    /// Above the mean.
+    /// The height of the highest sample above the mean.
     peak: f32,
 }
 
-/// The stretches of stored samples that are measured. They cover a short observation.
+/// The ranges of stored samples that are measured. They are spread evenly over a long observation,
+/// and cover the whole of a short one.
 pub fn probes(nsamples: usize) -> Vec<Range<usize>> {
     let count = (nsamples / PROBE_LEN).clamp(1, MOST_PROBES);
     let stretch = |index: usize| {
@@ -54,14 +60,18 @@ pub fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
     Some(((f64::from(upper) + f64::from(values[(values.len() - 1) / 2])) / 2.0) as f32)
 }
 
-/// The moments of each channel's stored samples in `probe`, as means of their spectra. They are
-/// NaN for a channel that is missing throughout.
+/// The statistics of each channel during `probe`, with each stored sample taken as the mean of its
+/// spectra. They are NaN for a channel that is missing throughout.
 #[inline(always)]
-fn measure(plan: &Plan, probe: Range<usize>, cancel: &CancelFlag) -> Result<Vec<Moments>> {
+fn measure(
+    plan: &FilterbankPlan,
+    probe: Range<usize>,
+    cancel: &CancelFlag,
+) -> Result<Vec<Moments>> {
     let nchans = plan.wanted.len();
     let mut reader = plan.reader(probe.clone(), cancel);
     let (mut totals, mut counts) = (vec![0.0_f64; nchans], vec![0.0_f32; nchans]);
-    // Welford's method, since the mean may be far above the noise.
+    // Welford's method keeps the variance accurate even if the mean is far above the noise.
     let mut running = vec![[0.0, 0.0, 0.0, f64::NEG_INFINITY]; nchans];
     for _ in probe {
         for _ in 0..plan.factor {
@@ -93,14 +103,16 @@ fn measure(plan: &Plan, probe: Range<usize>, cancel: &CancelFlag) -> Result<Vec<
 }
 
 impl Bandpass {
-    pub fn measure(plan: &Plan, cancel: &CancelFlag) -> Result<Bandpass> {
+    /// Reads the probes and measures every channel, on the current rayon pool.
+    pub fn measure(plan: &FilterbankPlan, cancel: &CancelFlag) -> Result<Bandpass> {
         let (probes, level) = (probes(plan.nsamples()), Level::new());
         let measured: Vec<Vec<Moments>> = probes
             .par_iter()
             .map(|probe| dispatch!(level, _simd => measure(plan, probe.clone(), cancel)))
             .collect::<Result<_>>()?;
         let of = |channel: usize| measured.iter().map(move |probe| probe[channel]);
-        // The median ignores bursts, and a probe in which the channel is stuck says nothing.
+        // A channel's noise is the median over the probes, so that bursts do not raise it. Probes
+        // in which the channel is stuck at one value are left out.
         let weight = |(channel, &wanted): (usize, &bool)| {
             let noise = median(
                 of(channel)
@@ -120,7 +132,8 @@ impl Bandpass {
                 * plan.factor as f32
         };
 
-        // Knots are too far apart to follow anything that the running median would not remove.
+        // The knots are kept so far apart that they follow only drifts which the search's running
+        // median would remove anyway.
         let spans = plan.nsamples() as f64 * plan.tsamp() / plan.level_seconds;
         let count = (spans as usize).clamp(1, probes.len());
         let groups: Vec<Range<usize>> = (0..count)
@@ -149,7 +162,7 @@ impl Bandpass {
         })
     }
 
-    /// The mean of one spectrum during stored sample `sample`.
+    /// Fills `out` with each channel's mean in one spectrum, at the time of stored sample `sample`.
     #[inline(always)]
     pub fn levels(&self, sample: usize, out: &mut [f32]) {
         let next = self.knots.partition_point(|&(at, _)| at <= sample);
@@ -166,8 +179,11 @@ impl Bandpass {
     }
 }
 
-/// One channel's level in each group of probes, from the probes' `means`, of which one at least
-/// is finite. A median of three neighbours keeps a burst out and lets a drift through.
+/// One channel's level at each knot, from its `means` in the probes, of which at least one is
+/// finite. `groups` has the probes of each knot.
+///
+/// A knot with no finite mean takes the level of the nearest that has one. Each level is then the
+/// median of itself and its two neighbours, which removes a burst but keeps a drift.
 fn knot_levels(means: &[f32], groups: &[Range<usize>]) -> Vec<f32> {
     let own: Vec<Option<f32>> = groups
         .iter()

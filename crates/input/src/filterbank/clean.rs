@@ -1,4 +1,5 @@
-//! Sums of spectra, levelled and cleaned, in units of each channel's noise.
+//! Summing spectra in time, bringing each channel to a mean of 0 and a noise of 1, and removing
+//! undispersed RFI.
 
 use std::ops::Range;
 
@@ -6,11 +7,12 @@ use anyhow::Result;
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
-use super::Plan;
 use super::bandpass::{self, Bandpass};
+use super::plan::FilterbankPlan;
 use super::reader::Reader;
 
-/// Gives one sum of spectra after another. A sample that is missing adds exactly 0.
+/// Gives one levelled spectrum for each stored sample. A raw sample that is missing counts as its
+/// channel's level, so a value whose raw samples are all missing is exactly 0.
 pub struct Leveller<'a> {
     bandpass: &'a Bandpass,
     reader: Reader<'a>,
@@ -18,13 +20,14 @@ pub struct Leveller<'a> {
     sample: usize,
     levels: Vec<f32>,
     sums: Vec<f32>,
-    /// Raw samples that were missing, or in a channel that is left out.
+    /// The number of raw samples so far that were missing, or in a channel that is left out.
     pub missing: u64,
 }
 
 impl<'a> Leveller<'a> {
+    /// A leveller that starts at the first of the stored samples `samples`.
     pub fn new(
-        plan: &'a Plan,
+        plan: &'a FilterbankPlan,
         bandpass: &'a Bandpass,
         samples: Range<usize>,
         cancel: &'a CancelFlag,
@@ -40,6 +43,8 @@ impl<'a> Leveller<'a> {
         }
     }
 
+    /// The next levelled spectrum. This is inlined so that its loops use the vector instructions
+    /// that the caller chose.
     #[inline(always)]
     pub fn spectrum(&mut self) -> Result<&mut [f32]> {
         self.bandpass.levels(self.sample, &mut self.levels);
@@ -60,7 +65,8 @@ impl<'a> Leveller<'a> {
             self.missing += u64::from(missing);
         }
         for (sum, weight) in self.sums.iter_mut().zip(&self.bandpass.weights) {
-            // Bounded, so that no later sum overflows or makes a NaN, whose bits are not portable.
+            // The bound keeps later sums from overflowing into a NaN, whose bits differ between
+            // processors.
             *sum = (*sum * weight).clamp(-1e9, 1e9);
         }
         Ok(&mut self.sums)
@@ -81,15 +87,16 @@ fn band_mean(spectrum: &[f32]) -> f32 {
     lanes.iter().chain(rest).sum::<f32>() / present.max(1) as f32
 }
 
-/// The filters that look at the mean over the band.
+/// The filters that act on a spectrum's mean over the band: clipping, and the zero-DM filter.
 pub struct Filters {
     zero_dm: bool,
-    /// A spectrum is blanked if its mean lies further from the first than the second.
+    /// The usual mean, and the distance from it beyond which a spectrum is blanked.
     clip: Option<(f32, f32)>,
 }
 
 impl Filters {
-    pub fn new(plan: &Plan, bandpass: &Bandpass, cancel: &CancelFlag) -> Result<Filters> {
+    /// Sets up the filters that `plan` asks for. Clipping reads the probes to find its threshold.
+    pub fn new(plan: &FilterbankPlan, bandpass: &Bandpass, cancel: &CancelFlag) -> Result<Filters> {
         let clip = plan.clip.map(|sigmas| -> Result<_> {
             let probe_means = |probe: Range<usize>| {
                 let mut leveller = Leveller::new(plan, bandpass, probe.clone(), cancel);
@@ -117,7 +124,7 @@ impl Filters {
         })
     }
 
-    /// Returns whether the spectrum was clipped.
+    /// Filters a levelled spectrum in place. Returns whether clipping blanked it.
     #[inline(always)]
     pub fn apply(&self, spectrum: &mut [f32]) -> bool {
         if !self.zero_dm && self.clip.is_none() {

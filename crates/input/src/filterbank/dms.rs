@@ -1,25 +1,33 @@
 //! The trial DMs and the time resolution of a filterbank.
 
 use anyhow::{Result, ensure};
+use pulsefold_core::job::{DISPERSION_CONSTANT, MAX_DM, MAX_SERIES, SearchRange};
+use pulsefold_support::bounds::within;
 
+use crate::allowed::MAX_DOWNSAMPLE;
+use crate::dm_bounds::DmBounds;
 use crate::request::UsageError;
-use crate::steps::{count_steps, narrowest_pulse, round_down, samples_in};
-use pulsefold_core::job::{DISPERSION_CONSTANT, MAX_SERIES, SearchRange};
+use crate::rounding::{count_steps, round_down, samples_in};
+use crate::settings::narrowest_pulse;
 
-/// The highest DM that is searched unless the user gives one.
-pub const DEFAULT_DM_MAX: f64 = 1000.0;
+/// The highest DM that is searched unless the user gives one: 1000, or the `lowest` if that is
+/// more.
+pub fn default_highest_dm(lowest: Option<f64>) -> f64 {
+    lowest.unwrap_or(0.0).max(1000.0)
+}
 
-/// How a band disperses a pulse, in seconds for each unit of DM.
+/// How much a band disperses a pulse. Both values are in seconds for a DM of 1, and grow in
+/// proportion to the DM.
 #[derive(Clone, Copy, Debug)]
 pub struct Dispersion {
-    /// From the highest channel to the lowest.
+    /// The delay from the highest channel to the lowest.
     pub sweep: f64,
-    /// Within one channel in the middle of the band.
+    /// The smearing within one channel in the middle of the band, which dedispersion cannot undo.
     pub smear: f64,
 }
 
 impl Dispersion {
-    /// For channels `width` MHz wide at `freqs`, which run from the highest down.
+    /// The dispersion of channels `width` MHz wide at `freqs`, which run from the highest down.
     pub fn new(freqs: &[f64], width: f64) -> Dispersion {
         let (high, low) = (freqs[0], freqs[freqs.len() - 1]);
         let middle = (high + low) / 2.0;
@@ -29,8 +37,11 @@ impl Dispersion {
         }
     }
 
-    /// DMs from `low` to `high`. Without a `step`, neighbours differ across the band by the width
-    /// that a pulse of `width` seconds has at that DM, so the steps grow as the smearing does.
+    /// The trial DMs from `low` to `high`.
+    ///
+    /// Without a `step`, the delays across the band of two neighbouring trials differ by one pulse
+    /// width. That is the width of a pulse of `width` seconds once it is smeared at that DM, so the
+    /// steps grow with the DM.
     pub fn trials(self, low: f64, high: f64, step: Option<f64>, width: f64) -> Result<Vec<f64>> {
         const TOO_MANY: &str = "narrow the range or give a larger step";
         let tidy = |dm: f64| (dm * 1e9).round() / 1e9;
@@ -65,8 +76,10 @@ impl Dispersion {
         }
     }
 
-    /// The spectra of `tsamp` to sum into a sample: two samples to the narrowest pulse that can
-    /// arrive at `lowest_dm`, and never fewer than one to a profile bin.
+    /// The number of spectra of `tsamp` seconds to sum into a stored sample.
+    ///
+    /// It leaves two samples across the narrowest pulse that can arrive at `lowest_dm`, and at
+    /// least one sample for each bin of every profile.
     pub fn downsampling(self, ranges: &[SearchRange], tsamp: f64, lowest_dm: f64) -> usize {
         let pulse = narrowest_pulse(ranges).max(self.smear * lowest_dm);
         let fits = |factor: usize| {
@@ -76,9 +89,44 @@ impl Dispersion {
                 .iter()
                 .all(|range| samples(range) >= range.ffa.bins_min.max(range.fold.bins))
         };
-        let most = samples_in(pulse / 2.0, tsamp).min(1 << 16);
+        let most = samples_in(pulse / 2.0, tsamp).min(MAX_DOWNSAMPLE);
         (1..=most).rev().find(|&factor| fits(factor)).unwrap_or(1)
     }
+}
+
+/// The lowest and highest DM to search in `seconds` of data.
+///
+/// `exact` bounds come from `--dm` and are obeyed. Otherwise the range also ends where the delay
+/// across the band would take a quarter of the observation.
+pub fn dm_range(
+    DmBounds { low, high }: DmBounds,
+    exact: bool,
+    band: Dispersion,
+    seconds: f64,
+) -> Result<(f64, f64)> {
+    let low = low.unwrap_or(0.0).max(0.0);
+    let mut top = high.unwrap_or(default_highest_dm(Some(low)));
+    within("the lowest DM", low, 0.0..=MAX_DM)?;
+    within("the highest DM", top, low..=MAX_DM)?;
+    if !exact && band.sweep * top > seconds / 4.0 {
+        top = round_down(seconds / 4.0 / band.sweep, 2).max(low);
+        log::info!(
+            "the DMs end at {top}, whose delay takes up to a quarter of the observation; --dm sets another range"
+        );
+    } else if high.is_none() {
+        log::info!("no --dm was given, so the DMs end at {top}");
+    }
+    let delay = band.sweep * top;
+    ensure!(
+        delay < seconds,
+        "the delay across the band at DM {top} is {delay:.3} s, but the data last only {seconds:.3} s; lower --dm"
+    );
+    if delay > seconds / 2.0 {
+        log::warn!(
+            "the delay at DM {top} takes {delay:.3} s of the {seconds:.3} s from every trial; a lower --dm keeps more"
+        );
+    }
+    Ok((low, top))
 }
 
 #[cfg(test)]

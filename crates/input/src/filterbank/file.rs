@@ -5,16 +5,20 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::detect::Sigproc;
-use crate::memory::MemoryFilterbank;
-use crate::store::{Memory, Place};
-use crate::{Ifs, Request};
 use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Observation, check_tsamp};
 use pulsefold_formats::psrfits::{self, Table};
-use pulsefold_formats::spectra::{Layout, Packing, Unpacker};
+use pulsefold_formats::spectra::{self, Layout, Packing, Unpacker};
 use pulsefold_support::bounds::within;
 
+use crate::memory::MemoryFilterbank;
+use crate::request::{Ifs, Request};
+use crate::sigproc_file::SigprocFile;
+use crate::store::{Memory, Place};
+
+// The readers must refuse exactly the numbers of channels that a job cannot hold.
+const _: () = assert!(spectra::MAX_CHANNELS == MAX_CHANNELS);
+
+/// A file of spectra whose header has been read and checked.
 #[derive(Debug)]
 pub struct SpectraFile {
     /// What messages call the file.
@@ -24,26 +28,31 @@ pub struct SpectraFile {
     pub observation: Observation,
     /// The time of the first spectrum: an MJD and seconds after it.
     pub start: Option<(f64, f64)>,
+    /// The time between spectra, in seconds.
     pub tsamp: f64,
-    /// MHz, in the file's order.
+    /// The centre of each channel in MHz, in the file's order.
     pub freqs: Vec<f64>,
     pub layout: Layout,
     pub unpacker: Unpacker,
-    /// This many IFs, from the first on, make the total intensity.
+    /// The number of IFs, from the first on, that are summed into the total intensity.
     pub summed: usize,
     pub body: Body,
-    /// Each run of spectra without a break: its first row, and its place in time.
+    /// The stretches of spectra that have no gap in time. Each has its first row, and the numbers
+    /// of its spectra in a count that includes the lost ones.
     pub runs: Vec<(usize, Range<usize>)>,
 }
 
+/// How the spectra are arranged in the file.
 #[derive(Debug)]
 pub enum Body {
-    /// One spectrum after another, from this byte on.
+    /// One spectrum after another, from this offset on.
     Plain(u64),
+    /// The rows of a PSRFITS table, each with its own scales and weights.
     Table(Table),
 }
 
-/// The number of IFs to sum. `usual` is what the file itself implies.
+/// The number of IFs to sum. `usual` is the number that the header implies, if it says what they
+/// are.
 fn summed(nifs: usize, asked: Option<Ifs>, usual: Option<usize>) -> Result<usize> {
     Ok(match (asked, usual) {
         (Some(Ifs::First), _) => 1,
@@ -91,8 +100,9 @@ impl SpectraFile {
         .checked()
     }
 
+    /// Describes a SIGPROC `.fil` file.
     pub fn sigproc(
-        file: &Sigproc,
+        file: &SigprocFile,
         ifs: Option<Ifs>,
         warnings: &mut Vec<String>,
     ) -> Result<SpectraFile> {
@@ -156,6 +166,7 @@ impl SpectraFile {
         .checked()
     }
 
+    /// Reads the headers of a PSRFITS file of `size` bytes.
     pub fn psrfits(
         path: &Path,
         size: u64,
@@ -163,6 +174,7 @@ impl SpectraFile {
         warnings: &mut Vec<String>,
     ) -> Result<SpectraFile> {
         let fits = psrfits::parse(&mut File::open(path)?, size, request.signed)?;
+        check_tsamp(fits.tsamp)?;
         warnings.extend(fits.warnings);
         let usual = match fits.pol_type.as_str() {
             "IQUV" | "STOKE" | "STOKES" => Some(1),
@@ -174,7 +186,10 @@ impl SpectraFile {
             place: Place::in_file(path, 0),
             observation: Observation {
                 mjd: mjd.filter(|mjd| mjd.is_finite()),
-                ..fits.observation
+                source_name: fits.source_name,
+                telescope: fits.telescope,
+                position: fits.position,
+                band: None,
             },
             start: fits.start,
             tsamp: fits.tsamp,
@@ -188,6 +203,7 @@ impl SpectraFile {
         .checked()
     }
 
+    /// Refuses frequencies at which the data cannot be dedispersed.
     fn checked(self) -> Result<SpectraFile> {
         for &freq in &self.freqs {
             within("a channel's frequency in MHz", freq, FREQUENCIES)?;

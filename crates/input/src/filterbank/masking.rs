@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-
-use super::recording::Recording;
-use crate::Preparation;
-use crate::request::UsageError;
 use pulsefold_formats::rfifind::{self, MAX_MASK_BYTES, Mask};
 use pulsefold_support::text;
+
+use super::recording::Recording;
+use crate::request::{Preparation, UsageError};
 
 /// Reads an rfifind mask, which must have been made for `recording`.
 pub fn read_mask(path: &Path, recording: &Recording) -> Result<Mask> {
@@ -50,7 +49,7 @@ pub fn read_mask(path: &Path, recording: &Recording) -> Result<Mask> {
     Ok(mask)
 }
 
-/// For each channel in the files' order, whether no option drops it.
+/// For each channel in the files' order, whether the options and the mask leave it in.
 pub fn wanted_channels(
     options: &Preparation,
     mask: Option<&Mask>,

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use pulsefold_formats::psrfits::Calibration;
+use pulsefold_formats::rfifind::Mask;
+use pulsefold_support::cancel::CancelFlag;
 
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
 use crate::store::{PIECE, Store};
-use pulsefold_formats::psrfits::Calibration;
-use pulsefold_formats::rfifind::Mask;
-use pulsefold_support::cancel::CancelFlag;
 
 /// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
 /// masked or of zero weight is NaN.
@@ -17,12 +17,12 @@ pub struct Reader<'a> {
     recording: &'a Recording,
     mask: Option<&'a Mask>,
     cancel: &'a CancelFlag,
-    /// The spectra still to give.
+    /// The numbers of the spectra that have yet to be returned.
     wanted: Range<usize>,
-    /// The spectra that `raw` holds.
+    /// The numbers of the spectra whose bytes are in `raw`.
     held: Range<usize>,
     raw: Vec<u8>,
-    /// The open file and its number.
+    /// The index of the file that is open, and that file.
     open: Option<(usize, Store)>,
     /// The file and row that `calibration` is for.
     row: Option<(usize, usize)>,
@@ -31,6 +31,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    /// A reader of the spectra `wanted`. It looks at `cancel` before each read from a file.
     pub fn new(
         recording: &'a Recording,
         mask: Option<&'a Mask>,
@@ -48,12 +49,13 @@ impl<'a> Reader<'a> {
             open: None,
             row: None,
             calibration: Calibration::default(),
-            // Packed samples come out a whole byte at a time.
+            // Packed samples are unpacked a whole byte at a time, so there must be room for that.
             values: vec![0.0; (file.layout.nchans * file.summed).next_multiple_of(8)],
         }
     }
 
-    /// Inlined, so that its loops use the vector instructions that the caller chose.
+    /// The next spectrum. This is inlined so that its loops use the vector instructions that the
+    /// caller chose.
     #[inline(always)]
     pub fn spectrum(&mut self) -> Result<&[f32]> {
         let (recording, number) = (self.recording, self.wanted.start);
@@ -96,7 +98,8 @@ impl<'a> Reader<'a> {
         Ok(total)
     }
 
-    /// Reads a piece of the file from the next spectrum on, unless that one is lost.
+    /// Fills `raw` with a piece of the file that starts at the next spectrum, unless that one was
+    /// lost.
     #[inline(never)]
     fn fetch(&mut self) -> Result<()> {
         self.cancel.check()?;
@@ -123,8 +126,8 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The byte at which the next spectrum lies, and how many follow it in its row. Brings the
-    /// calibration up to date.
+    /// The offset of the next spectrum in its file, and the number of spectra from there to the end
+    /// of its row. Also loads that row's calibration.
     fn locate(&mut self, file: &SpectraFile, run: &Run, store: &Store) -> Result<(u64, usize)> {
         let (index, bytes) = (
             self.wanted.start - run.spectra.start,
@@ -150,8 +153,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Whether the data would give a spectrum of nothing but zero bytes under once in a thousand, so
-/// that one means dropped packets. Sparse photon counts give them all the time.
+/// Whether a spectrum of nothing but zero bytes means that packets were dropped.
+///
+/// It does if zero bytes are so rare in the other spectra that chance would give fewer than one
+/// such spectrum in a thousand. Sparse photon counts give them all the time.
 pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
     let never = CancelFlag::default();
     let bytes = recording.files[0].layout.bytes();

@@ -3,40 +3,47 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-
-use super::file::SpectraFile;
 use pulsefold_core::job::Observation;
 
-/// Spectra are numbered in time, so those that were lost have numbers too.
+use super::file::SpectraFile;
+
+/// The files of one observation as a single sequence of spectra. Spectra are numbered by their
+/// time, so those that were lost between files or rows have numbers too.
 #[derive(Debug)]
 pub struct Recording {
-    /// In order of time.
+    /// The files in order of time. There is at least one.
     pub files: Vec<SpectraFile>,
+    /// The stretches of spectra that were not lost, in order of time.
     pub runs: Vec<Run>,
+    /// The number of spectra, lost ones included.
     pub nspectra: usize,
     /// The channels, as the files number them, from the highest frequency down.
     pub descending: Vec<usize>,
-    /// MHz between neighbouring channels, typically.
+    /// The median distance between neighbouring channels, in MHz.
     pub channel_width: f64,
     /// Whether a spectrum of nothing but zero bytes stands for one that was dropped.
     pub zeros_are_lost: bool,
 }
 
-/// Spectra that follow each other in one file, from the start of a row.
+/// Spectra that follow each other without a gap in one file.
 #[derive(Debug)]
 pub struct Run {
+    /// The index of that file.
     pub file: usize,
+    /// The row of a PSRFITS table with which the run starts.
     pub first_row: usize,
+    /// The numbers of the spectra in the recording.
     pub spectra: Range<usize>,
 }
 
-/// Seconds from the start of `first` to the start of `file`.
+/// The time in seconds from the start of `first` to the start of `file`, if both are known.
 fn lag(first: &SpectraFile, file: &SpectraFile) -> Option<f64> {
     let ((first_day, first_seconds), (day, seconds)) = first.start.zip(file.start)?;
     Some((day - first_day) * 86400.0 + (seconds - first_seconds)).filter(|lag| lag.is_finite())
 }
 
-/// The number of the first spectrum of `file`, given that the files before it end at `reached`.
+/// The number of the first spectrum of `file`, given that the files before it end at spectrum
+/// `reached`. Fails unless `file` continues the observation that `first` began.
 fn place(first: &SpectraFile, file: &SpectraFile, reached: usize) -> Result<usize> {
     let same_band = file.freqs.len() == first.freqs.len()
         && file
@@ -61,7 +68,7 @@ fn place(first: &SpectraFile, file: &SpectraFile, reached: usize) -> Result<usiz
         -gap * first.tsamp
     );
     ensure!(gap < 1e15, "their start times are impossibly far apart");
-    // A header's MJD is rounded, which may put it out by a sample.
+    // A header's MJD is rounded, so a gap or an overlap of one sample is not real.
     Ok(if gap < 1.5 {
         reached
     } else {
@@ -133,11 +140,12 @@ impl Recording {
         })
     }
 
+    /// The time between spectra, in seconds.
     pub fn tsamp(&self) -> f64 {
         self.files[0].tsamp
     }
 
-    /// MHz, in the files' order.
+    /// The centre of each channel in MHz, in the files' order.
     pub fn freqs(&self) -> &[f64] {
         &self.files[0].freqs
     }
@@ -147,6 +155,7 @@ impl Recording {
         self.descending[self.descending.len() - 1 - rank]
     }
 
+    /// What the first file says was observed, with the outer edges of the band.
     pub fn observation(&self) -> Observation {
         let (low, high) = (
             self.freqs()[self.ascending(0)],

@@ -9,29 +9,31 @@ use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
-use super::Plan;
 use super::bandpass::Bandpass;
 use super::clean::{Filters, Leveller};
+use super::plan::FilterbankPlan;
 use crate::data::DATA_MAGIC;
 use crate::store::write_at;
 
-/// One thread's share of the work, which stays in its cache.
+/// The size of a tile: the samples of all channels that one thread makes at a time. It fits a
+/// core's cache.
 const TILE_BYTES: usize = 1 << 18;
-/// Two batches are in memory at once: one being made and one being written.
-const BATCH_BYTES: usize = 64 << 20;
+/// The size of the tiles that are made in one round. Two rounds are in memory at once, because one
+/// is written while the next is being made.
+const ROUND_BYTES: usize = 64 << 20;
 
-/// What became of the samples.
+/// Counts of the samples that could not be stored as they were.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
-    /// Raw samples that were missing, or in a channel that is left out.
+    /// The number of raw samples that were missing, or in a channel that is left out.
     pub missing: u64,
-    /// Sums of spectra that were blanked.
+    /// The number of summed spectra that clipping blanked.
     pub clipped: u64,
-    /// Stored samples at either end of their range.
+    /// The number of stored samples that were limited to their range.
     pub saturated: u64,
 }
 
-/// From units of the noise to stored samples.
+/// Turns a levelled value `x` into the stored sample `zero + gain * x`, limited to 0 to `top`.
 #[derive(Clone, Copy)]
 struct Digitiser {
     zero: f32,
@@ -40,23 +42,27 @@ struct Digitiser {
 }
 
 impl Digitiser {
+    /// A digitiser for `nbits` bits. With 8, it tries to leave room for a pulse of `brightest`
+    /// standard deviations.
     fn new(nbits: u32, brightest: f64) -> Digitiser {
         let top = ((1 << nbits) - 1) as f32;
         let (zero, gain) = match nbits {
-            // At 4 counts to the noise rounding costs 0.3% of the S/N, and at 2 it costs 1%.
+            // Rounding costs 0.3% of the S/N at 4 counts to a standard deviation, and 1% at 2.
             8 => (56.0, (199.0 / brightest as f32).clamp(2.0, 4.0)),
-            // The steps that lose least of normal noise.
+            // With fewer bits, these gains lose the least S/N in normal noise.
             4 => (top / 2.0, 3.0),
             _ => (top / 2.0, 1.0),
         };
         Digitiser { zero, gain, top }
     }
 
-    /// Returns the number of samples at either end of the range.
+    /// Digitises the spectrum of stored sample number `sample`, one value to a byte. Returns the
+    /// number of values that had to be limited.
     #[inline(always)]
     fn apply(self, sample: usize, values: &[f32], out: &mut [u8]) -> u32 {
-        // With fewer than 8 bits the mean lies between two counts. A blank then goes up or down
-        // at random, or else a mask would leave a step in every channel at once.
+        // With fewer than 8 bits the mean lies halfway between two counts. A blank must then round
+        // up or down at random, or a mask would leave the same step in every channel. The choice is
+        // a hash of the sample and the channel, so it is the same in every run.
         let mut coin = (sample as u32).wrapping_mul(0x9e37_79b9);
         coin = (coin ^ (coin >> 15)).wrapping_mul(0x85eb_ca6b);
         let mut saturated = 0;
@@ -65,15 +71,17 @@ impl Digitiser {
             let blank = if (toss as i32) < 0 { -0.01 } else { 0.01 };
             let counts = self.zero + self.gain * if x == 0.0 { blank } else { x };
             saturated += u32::from((counts < 0.0) | (counts > self.top));
-            // Adding 2^23 rounds to an integer in the low bits, and vectorises.
+            // Adding 2^23 leaves the rounded integer in the float's low bits, in a way that
+            // vectorises.
             *out = (counts.clamp(0.0, self.top) + 8_388_608.0).to_bits() as u8;
         }
         saturated
     }
 }
 
+/// Writes the spool: the prepared filterbank, in the form of a task's `data` file.
 pub struct Spooler<'a> {
-    plan: &'a Plan,
+    plan: &'a FilterbankPlan,
     bandpass: &'a Bandpass,
     filters: Filters,
     digitiser: Digitiser,
@@ -84,7 +92,7 @@ pub struct Spooler<'a> {
 
 impl<'a> Spooler<'a> {
     pub fn new(
-        plan: &'a Plan,
+        plan: &'a FilterbankPlan,
         bandpass: &'a Bandpass,
         groups: &'a [Vec<usize>],
         cancel: &'a CancelFlag,
@@ -100,11 +108,12 @@ impl<'a> Spooler<'a> {
         })
     }
 
+    /// The number of bytes that this many samples of one channel take.
     fn packed_len(&self, samples: usize) -> usize {
         (samples * self.plan.nbits as usize).div_ceil(8)
     }
 
-    /// The stored bytes of `samples`, one channel after another.
+    /// Makes the stored bytes of `samples`, one channel after another.
     #[inline(always)]
     fn tile(&self, samples: Range<usize>) -> Result<(Vec<u8>, Tally)> {
         let single = self.plan.group == 1;
@@ -113,7 +122,8 @@ impl<'a> Spooler<'a> {
         } else {
             self.groups.len()
         };
-        // An odd number of cache lines, so that a column does not crowd into one cache set.
+        // Rows are an odd number of cache lines apart, so that the bytes of a column do not all
+        // compete for one set of the cache.
         let stride = (width.div_ceil(64) | 1) * 64;
         let mut rows = vec![0; stride * samples.len()];
         let mut merged = vec![0.0; self.groups.len()];
@@ -143,7 +153,8 @@ impl<'a> Spooler<'a> {
         Ok((self.transpose(&rows, stride, columns), tally))
     }
 
-    /// Packs the first sample of a byte into its lowest bits.
+    /// Turns `rows`, one for each sample and `stride` bytes apart, into packed channels, one for
+    /// each of `columns`. The first sample of a byte goes into its lowest bits.
     fn transpose(
         &self,
         rows: &[u8],
@@ -171,7 +182,7 @@ impl<'a> Spooler<'a> {
         tile
     }
 
-    /// Writes the whole `data` file. The bytes do not depend on the number of threads.
+    /// Writes the whole spool. Its bytes do not depend on the number of threads.
     pub fn write(&self, path: &Path) -> Result<Tally> {
         let cannot_write = || format!("cannot write the prepared filterbank to {}", path.display());
         let file = File::create(path).with_context(cannot_write)?;
@@ -183,9 +194,9 @@ impl<'a> Spooler<'a> {
             .min(4096)
             .next_multiple_of(8)
             .max(16);
-        let batch_len = tile_len * (BATCH_BYTES / (tile_len * nchans)).max(1);
+        let round_len = tile_len * (ROUND_BYTES / (tile_len * nchans)).max(1);
         let make = |start: usize| -> Result<Vec<(Vec<u8>, Tally)>> {
-            let starts = (start.min(nsamples)..nsamples.min(start + batch_len))
+            let starts = (start.min(nsamples)..nsamples.min(start + round_len))
                 .into_par_iter()
                 .step_by(tile_len);
             starts.map(|first| dispatch!(level, _simd => self.tile(first..nsamples.min(first + tile_len)))).collect()
@@ -206,13 +217,13 @@ impl<'a> Spooler<'a> {
             })
         };
         let (mut ready, mut total) = (make(0)?, Tally::default());
-        for start in (0..nsamples).step_by(batch_len) {
+        for start in (0..nsamples).step_by(round_len) {
             for (_, tally) in &ready {
                 total.missing += tally.missing;
                 total.clipped += tally.clipped;
                 total.saturated += tally.saturated;
             }
-            let (written, next) = rayon::join(|| store(start, &ready), || make(start + batch_len));
+            let (written, next) = rayon::join(|| store(start, &ready), || make(start + round_len));
             written?;
             ready = next?;
         }

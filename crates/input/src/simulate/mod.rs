@@ -1,64 +1,48 @@
-//! Simulated observations: white noise and pulsars, the same bytes on every platform.
+//! Simulated observations of pulsars in white noise. A seed gives the same bytes on every platform.
 
 mod noise;
+mod pulsar;
 mod signal;
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use rayon::prelude::*;
-
-use noise::Quantiles;
-pub use noise::Random;
-use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, MAX_DM, Shape};
+use pulsefold_core::job::{FREQUENCIES, MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, Shape};
 use pulsefold_formats::presto;
 use pulsefold_formats::sigproc::{self, Value};
 use pulsefold_support::bounds::within;
 use pulsefold_support::files::{write_atomic, write_atomic_with};
+use rayon::prelude::*;
+
+use noise::Quantiles;
+pub use noise::Random;
+pub use pulsar::Pulsar;
 use signal::Signal;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pulsar {
-    /// Seconds, at mid-observation.
-    pub period: f64,
-    /// The pulse's full width at half maximum, as a fraction of the period.
-    pub ducy: f64,
-    /// What a perfectly matched filter would give. A boxcar recovers about 94% of it.
-    pub snr: f64,
-    pub dm: f64,
-    /// m/s^2, positive away from us.
-    pub acceleration: f64,
-}
-
-impl Default for Pulsar {
-    fn default() -> Pulsar {
-        Pulsar {
-            period: 1.2345,
-            ducy: 0.03,
-            snr: 25.0,
-            dm: 50.0,
-            acceleration: 0.0,
-        }
-    }
-}
-
+/// An observation to simulate, as a time series or as a filterbank.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Simulation {
+    /// The name in the header.
     pub source_name: String,
+    /// The number of samples, or of spectra.
     pub nsamples: usize,
-    /// Seconds.
+    /// The time between samples, in seconds.
     pub tsamp: f64,
+    /// Decides the noise and the pulsars' phases.
     pub seed: u64,
-    /// A time series is labelled with the DM of the first.
+    /// The pulsars to add. A time series is labelled with the DM of the first.
     pub pulsars: Vec<Pulsar>,
-    /// Undispersed sine waves: the frequency in Hz, and the S/N.
-    pub hum: Vec<(f64, f64)>,
+    /// Periodic interference to add, as undispersed sine waves. Each has its frequency in Hz and
+    /// its S/N.
+    pub birdies: Vec<(f64, f64)>,
+    /// The number of channels.
     pub nchans: usize,
-    /// The centre of the first channel, and the step to the next, in MHz.
+    /// The centre of the first channel, in MHz.
     pub fch1: f64,
+    /// The step from one channel to the next, in MHz.
     pub foff: f64,
-    /// `None` is 8 for a filterbank and 32 for a time series.
+    /// The number of bits in a sample. `None` is 8 for a filterbank and 32 for a time series.
     pub nbits: Option<u32>,
 }
 
@@ -70,7 +54,7 @@ impl Default for Simulation {
             tsamp: 250e-6,
             seed: 1,
             pulsars: vec![Pulsar::default()],
-            hum: Vec::new(),
+            birdies: Vec::new(),
             nchans: 64,
             fch1: 1500.0,
             foff: -4.0,
@@ -79,6 +63,7 @@ impl Default for Simulation {
     }
 }
 
+/// The formats that can be written.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Tim,
@@ -129,20 +114,25 @@ impl Simulation {
             )?;
             within("the S/N", pulsar.snr, 0.0..=1e9)?;
             within("the DM", pulsar.dm, 0.0..=MAX_DM)?;
-            within("the acceleration", pulsar.acceleration, -1e6..=1e6)?;
-        }
-        for &(frequency, snr) in &self.hum {
             within(
-                "the frequency of the hum in Hz",
+                "the acceleration",
+                pulsar.acceleration,
+                -MAX_ACCELERATION..=MAX_ACCELERATION,
+            )?;
+        }
+        for &(frequency, snr) in &self.birdies {
+            within(
+                "the frequency of a birdie in Hz",
                 frequency,
                 1e-9..=0.5 / self.tsamp,
             )?;
-            within("the S/N of the hum", snr, 0.0..=1e9)?;
+            within("the S/N of a birdie", snr, 0.0..=1e9)?;
         }
         Ok(())
     }
 
-    /// The format that `path` names and its bits, if the simulation can be written there.
+    /// Checks the simulation, and returns the format that the extension of `path` names and the
+    /// number of bits in its samples.
     fn format(&self, path: &Path) -> Result<(Kind, u32)> {
         self.check_values()?;
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
@@ -236,13 +226,14 @@ impl Simulation {
     }
 }
 
-/// Makes the samples in blocks, each with a random stream of its own.
+/// Makes the samples in blocks. Each block has a random stream of its own, so the result does not
+/// depend on the number of threads.
 struct Source<'a> {
     simulation: &'a Simulation,
     signals: Vec<Signal>,
-    /// For a filterbank.
+    /// For a filterbank, the channels' frequencies and the table that its noise is drawn from.
     band: Option<(Vec<f64>, Quantiles)>,
-    /// Samples or spectra in a block.
+    /// The number of samples or spectra in a block.
     block_len: usize,
 }
 
@@ -252,7 +243,7 @@ impl Source<'_> {
         let mut phases = Random::new(simulation.seed, u64::MAX);
         let pulses = simulation.pulsars.iter().filter(|pulsar| pulsar.snr > 0.0);
         let pulses = pulses.map(|&pulsar| Signal::pulse(pulsar, phases.uniform(), shape, nchans));
-        let hum = simulation.hum.iter().map(|&(frequency, snr)| {
+        let birdies = simulation.birdies.iter().map(|&(frequency, snr)| {
             let wave = Pulsar {
                 period: 1.0 / frequency,
                 snr,
@@ -263,7 +254,7 @@ impl Source<'_> {
         });
         Source {
             simulation,
-            signals: pulses.chain(hum).collect(),
+            signals: pulses.chain(birdies).collect(),
             band: freqs.map(|freqs| (freqs, Quantiles::new())),
             block_len: (1_usize << 16).div_ceil(nchans).max(64),
         }
@@ -273,6 +264,7 @@ impl Source<'_> {
         self.simulation.nsamples.div_ceil(self.block_len)
     }
 
+    /// The samples of block number `block`, one spectrum after another.
     fn values(&self, block: usize) -> Vec<f32> {
         let first = block * self.block_len;
         let length = self.block_len.min(self.simulation.nsamples - first);
@@ -301,9 +293,9 @@ impl Source<'_> {
         values
     }
 
-    /// Writes one batch of blocks while the next is being made.
+    /// Writes `header` and the samples. Some blocks are written while the next are being made.
     fn write(&self, path: &Path, header: &[u8], nbits: u32) -> Result<()> {
-        let batch = |first: usize| -> Vec<Vec<u8>> {
+        let make = |first: usize| -> Vec<Vec<u8>> {
             let blocks = first..self.blocks().min(first + 256);
             blocks
                 .into_par_iter()
@@ -314,7 +306,7 @@ impl Source<'_> {
             let mut ready = vec![header.to_vec()];
             for first in (0..).step_by(256) {
                 let write = || ready.iter().try_for_each(|bytes| out.write_all(bytes));
-                let (written, next) = rayon::join(write, || batch(first));
+                let (written, next) = rayon::join(write, || make(first));
                 written?;
                 if next.is_empty() {
                     break;
@@ -328,7 +320,7 @@ impl Source<'_> {
 
 /// Digitises values of unit variance as SIGPROC stores them.
 fn encode(values: &[f32], nbits: u32) -> Vec<u8> {
-    // Adding 2^23 rounds to an integer in the low bits, and vectorises.
+    // Adding 2^23 leaves the rounded integer in the float's low bits, in a way that vectorises.
     let digitise = |x: f32, mean: f32, sigma: f32, top: f32| {
         ((mean + sigma * x).clamp(0.0, top) + 8_388_608.0).to_bits()
     };

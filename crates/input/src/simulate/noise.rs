@@ -4,11 +4,12 @@
 pub struct Random(u64);
 
 impl Random {
-    /// One of many independent streams of a seed.
+    /// The generator for stream number `stream` of `seed`. Different streams are independent.
     pub fn new(seed: u64, stream: u64) -> Random {
         Random(Random(Random(seed).bits() ^ stream).bits())
     }
 
+    /// The next 64 random bits.
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -16,7 +17,7 @@ impl Random {
         z ^ (z >> 31)
     }
 
-    /// From 0 up to 1.
+    /// A uniform value that is at least 0 and less than 1.
     pub fn uniform(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
     }
@@ -34,15 +35,15 @@ impl Random {
     }
 }
 
-/// Normal noise by look-up, for filterbanks. Its tails end at 3.7 standard deviations, which the
-/// sum over channels hides.
+/// A table from which normal noise is drawn quickly, for filterbanks. Its tails end at 3.7 standard
+/// deviations, which no longer shows once the channels are summed.
 pub struct Quantiles(Box<[f32; 4096]>);
 
 impl Quantiles {
     pub fn new() -> Quantiles {
         let quantile = |index: usize| {
             let share = (index as f64 + 0.5) / 4096.0;
-            // Newton's method, which from 0 approaches the root from one side.
+            // Newton's method inverts the normal distribution. From 0 it never overshoots the root.
             (0..16).fold(0.0, |x: f64, _| {
                 let density = libm::exp(-x * x / 2.0) / std::f64::consts::TAU.sqrt();
                 x - (libm::erfc(-x / std::f64::consts::SQRT_2) / 2.0 - share) / density
@@ -51,6 +52,7 @@ impl Quantiles {
         Quantiles(Box::new(std::array::from_fn(quantile)))
     }
 
+    /// Fills `out` with standard normal values, four from each draw of `random`.
     pub fn fill(&self, random: &mut Random, out: &mut [f32]) {
         let mut draw = || {
             let bits = random.bits() as usize;

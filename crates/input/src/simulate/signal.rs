@@ -1,23 +1,25 @@
-//! A periodic signal as a table of one turn.
+//! A periodic signal, looked up by its phase in a table of one period.
 
 use std::f64::consts::TAU;
 
-use super::Pulsar;
-
 use pulsefold_core::job::{DISPERSION_CONSTANT, SPEED_OF_LIGHT, Shape};
 
+use super::pulsar::Pulsar;
+
+/// The number of entries in the table.
 const BINS: usize = 1 << 14;
 
+/// A pulsar or a birdie, ready to be added to noise.
 pub struct Signal {
-    /// One turn, with zero mean, in units of the noise.
+    /// The signal over one period, with zero mean, in standard deviations of the noise.
     profile: Box<[f32; BINS]>,
     pulsar: Pulsar,
-    /// Turns at mid-observation.
+    /// The phase in turns at the middle of the observation.
     phase: f64,
     shape: Shape,
 }
 
-/// The fraction of `turns`, in 32 bits.
+/// The fractional part of `turns` in fixed point, so that phases wrap as the integers do.
 fn fixed(turns: f64) -> u32 {
     ((turns - libm::floor(turns)) * 4_294_967_296.0) as u64 as u32
 }
@@ -37,6 +39,7 @@ impl Signal {
         Signal::new(pulsar, phase, shape, nchans, height)
     }
 
+    /// A sine wave with the period and the S/N of `pulsar`.
     pub fn sine(pulsar: Pulsar, shape: Shape, nchans: usize) -> Signal {
         Signal::new(pulsar, 0.0, shape, nchans, |turn| libm::sin(TAU * turn))
     }
@@ -66,12 +69,13 @@ impl Signal {
         }
     }
 
-    /// Seconds from mid-observation to the middle of `sample`.
+    /// The time in seconds from the middle of the observation to the middle of `sample`.
     fn time(&self, sample: usize) -> f64 {
         (sample as f64 + 0.5) * self.shape.tsamp - self.shape.duration() / 2.0
     }
 
-    /// Turns at `time`, for an apparent period of `period (1 + acceleration time / c)`.
+    /// The phase in turns at `time`, for an apparent period of `period (1 + acceleration time /
+    /// c)`.
     fn turns(&self, time: f64) -> f64 {
         let delay = self.pulsar.acceleration * time * time / (2.0 * SPEED_OF_LIGHT);
         self.phase + (time - delay) / self.pulsar.period
@@ -93,6 +97,7 @@ impl Signal {
         freqs.iter().map(lag).collect()
     }
 
+    /// The value of the signal at a fixed-point phase.
     #[inline]
     pub fn at(&self, phase: u32) -> f32 {
         self.profile[(phase >> (32 - BINS.ilog2())) as usize]

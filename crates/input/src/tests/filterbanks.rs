@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
-use super::fixtures::{Dice, Fits, Sigproc, floats, mask, packed};
-use super::{Folder, bank, mean_and_deviation, with_threads};
-use crate::{Ifs, Request};
 use pulsefold_core::job::Filterbank;
+
+use super::fixtures::{Dice, Fits, Sigproc, floats, mask, packed};
+use super::{Folder, filterbank_of, mean_and_deviation, with_threads};
+use crate::{Ifs, Request};
 
 const NCHANS: usize = 16;
 const SPECTRA: usize = 2048;
 /// The stored value of a blank.
 const ZERO: u8 = 56;
 
-/// The filterbank and its channels.
+/// Prepares files with these contents, once `change` has set the options. Returns the filterbank
+/// and the samples of its channels.
 fn prepare(
     files: &[Vec<u8>],
     change: impl FnOnce(&mut Request, &Folder),
@@ -21,16 +23,16 @@ fn prepare(
     let mut request = folder.request(files);
     change(&mut request, &folder);
     let (job, data) = folder.load(&request).unwrap();
-    let (bank, channels) = (bank(&job).clone(), data.channels(&job).unwrap());
+    let (filterbank, channels) = (filterbank_of(&job).clone(), data.channels(&job).unwrap());
     let read = |channel| {
         // In two reads, so that the second starts inside a byte.
-        let mut out = vec![0; bank.nsamples];
+        let mut out = vec![0; filterbank.nsamples];
         channels.read(channel, 0, &mut out[..5]).unwrap();
         channels.read(channel, 5, &mut out[5..]).unwrap();
         out
     };
-    let stored = (0..bank.freqs.len()).map(read).collect();
-    (bank, stored)
+    let stored = (0..filterbank.freqs.len()).map(read).collect();
+    (filterbank, stored)
 }
 
 fn plain(files: &[Vec<u8>]) -> (Filterbank, Vec<Vec<u8>>) {
@@ -187,7 +189,7 @@ fn every_way_of_storing_the_same_spectra_gives_the_same_channels() {
 
 #[test]
 fn channels_are_levelled_whatever_their_gain_and_dead_ones_are_dropped() {
-    let (bank, channels) = plain(&[of_floats(SPECTRA, |_, channel, noise| match channel {
+    let (filterbank, channels) = plain(&[of_floats(SPECTRA, |_, channel, noise| match channel {
         0 => 3.0,
         5 => f32::NAN,
         6 => noise * 1e-25,
@@ -195,10 +197,14 @@ fn channels_are_levelled_whatever_their_gain_and_dead_ones_are_dropped() {
         _ => (noise + 9.0) * channel as f32,
     })]);
     assert_eq!(
-        (bank.freqs.len(), bank.freqs[0], bank.freqs[4]),
+        (
+            filterbank.freqs.len(),
+            filterbank.freqs[0],
+            filterbank.freqs[4]
+        ),
         (14, 1492.0, 1452.0)
     );
-    assert_eq!(bank.series_len + bank.delay(20.0, 13), SPECTRA);
+    assert_eq!(filterbank.series_len + filterbank.delay(20.0, 13), SPECTRA);
     for channel in &channels {
         let (mean, deviation) = mean_and_deviation(channel);
         assert!(
@@ -236,7 +242,7 @@ fn masks_count_channels_as_their_formats_do() {
         vec![],
         vec![4],
     ];
-    let (bank, channels) = prepare(&file, |request, folder| {
+    let (filterbank, channels) = prepare(&file, |request, folder| {
         request.preparation.mask =
             Some(folder.write("a.mask", mask(NCHANS, 256, &[0], &[4], &intervals)));
         request.preparation.mask_channels = vec!["0:1".parse().unwrap()];
@@ -244,7 +250,7 @@ fn masks_count_channels_as_their_formats_do() {
     });
     let kept = [2, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14];
     assert_eq!(
-        bank.freqs,
+        filterbank.freqs,
         kept.map(|channel| 1500.0 - 8.0 * f64::from(channel))
     );
     for (number, channel) in kept.iter().zip(&channels) {
@@ -272,8 +278,8 @@ fn lost_rows_zero_weights_and_gaps_between_files_are_blank_and_keep_the_time() {
         Sigproc::fil(NCHANS).file(&values[..192 * NCHANS]),
         later.file(&values[320 * NCHANS..2038 * NCHANS]),
     ];
-    let ((bank, channels), (_, joined)) = (plain(&[fits.file()]), plain(&pair));
-    assert_eq!(bank.nsamples, 2038);
+    let ((filterbank, channels), (_, joined)) = (plain(&[fits.file()]), plain(&pair));
+    assert_eq!(filterbank.nsamples, 2038);
     assert!(
         channels
             .iter()
@@ -337,16 +343,16 @@ fn smaller_data_keeps_what_theory_says() {
     };
     let sums: Vec<f64> = (0..4095).map(cell).collect();
     for (bits, efficiency) in [(8, 0.995), (4, 0.99), (2, 0.937), (1, 0.796)] {
-        let (bank, channels) = prepare(&file, |request, _| {
+        let (filterbank, channels) = prepare(&file, |request, _| {
             let options = &mut request.preparation;
             (options.downsample, options.subbands, options.bits) = (Some(2), Some(5), Some(bits));
         });
         assert_eq!(
-            (&bank.freqs[..], bank.tsamp),
+            (&filterbank.freqs[..], filterbank.tsamp),
             (&[1488.0, 1456.0, 1424.0, 1392.0][..], 2e-3)
         );
         assert_eq!(
-            bank.stored_bytes(),
+            filterbank.stored_bytes(),
             4 * (4095 * u64::from(bits)).div_ceil(8)
         );
         let found = correlation(&sums, &channels[3]);
@@ -376,13 +382,13 @@ fn the_spool_is_the_same_on_every_machine_and_number_of_threads() {
         noise * (channel + 1) as f32 + (time % 977 / 970) as f32 * 40.0
     })];
     for threads in [1, 2, 5] {
-        let (bank, _) = with_threads(threads, || {
+        let (filterbank, _) = with_threads(threads, || {
             prepare(&file, |request, _| {
                 (request.preparation.zero_dm, request.clip) = (true, Some(5.0))
             })
         });
         assert_eq!(
-            &blake3::Hash::from(bank.hash).to_hex()[..16],
+            &blake3::Hash::from(filterbank.hash).to_hex()[..16],
             "0775abbbad419ad8"
         );
     }

@@ -5,17 +5,17 @@
 use std::process::Command;
 
 use anyhow::Result;
-
-use super::fixtures::{Dice, Fits, Sigproc, config, floats, inf, mask};
-use super::{Folder, samples, with_threads, workunits};
-use crate::Request;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Input;
+
+use super::fixtures::{Dice, Fits, Sigproc, config, floats, inf, mask};
+use super::{Folder, samples, with_threads};
+use crate::Request;
 
 const MEMORY_CAP: u64 = 256 << 20;
 const IN_CHILD: &str = "PULSEFOLD_FUZZ_CHILD";
 
-/// One to three changes within the first `reach` bytes, or a cut anywhere.
+/// A copy of `good` with one to three changes within its first `reach` bytes, or cut short.
 fn damage(good: &[u8], reach: usize, dice: &mut Dice) -> Vec<u8> {
     const INTS: [i32; 8] = [0, 1, -1, 3, 65536, 1 << 30, i32::MAX, i32::MIN];
     const REALS: [f64; 7] = [0.0, -1.0, 1e-300, 1e-7, 1e300, f64::NAN, f64::INFINITY];
@@ -85,15 +85,19 @@ fn damage(good: &[u8], reach: usize, dice: &mut Dice) -> Vec<u8> {
     bytes
 }
 
-/// Everything that a search does with its input.
+/// Does everything that a search does with its input.
 fn read_all(folder: &Folder, request: &Request) -> Result<()> {
     let (job, data) = folder.load(request)?;
     match &job.input {
         Input::Series(_) => drop(samples(&job, &data, 0)),
-        Input::Filterbank(bank) => data
+        Input::Filterbank(filterbank) => data
             .channels(&job)
             .unwrap()
-            .read(bank.freqs.len() - 1, 0, &mut vec![0; bank.nsamples])
+            .read(
+                filterbank.freqs.len() - 1,
+                0,
+                &mut vec![0; filterbank.nsamples],
+            )
             .unwrap(),
     }
     let unit = WorkUnit::whole(job);
@@ -101,6 +105,8 @@ fn read_all(folder: &Folder, request: &Request) -> Result<()> {
     Ok(())
 }
 
+/// Checks that `read` accepts `good`, and that each damaged copy is accepted or gets a readable
+/// error.
 fn fuzz(name: &str, good: &[u8], reach: usize, read: impl Fn(&[u8]) -> Result<()>) {
     read(good).unwrap();
     let rounds =
@@ -192,7 +198,7 @@ fn fuzz_every_format() {
     );
     fuzz(
         "zap",
-        b"# hum\n50.0 0.1 3 1 0\nB 7 0.5\nP 0531+21 2\n",
+        b"# RFI\n50.0 0.1 3 1 0\nB 7 0.5\nP 0531+21 2\n",
         usize::MAX,
         |file| {
             with(&tim, &|request| {
@@ -209,8 +215,18 @@ fn fuzz_every_format() {
             request.config = Some(folder.write("side", file))
         })
     });
-    for filterbank in [false, true] {
-        let xml = WorkUnit::whole(workunits::job(filterbank).try_into().unwrap()).to_xml();
+    let padded = inf(1024, 1e-3, &[(0, 99), (200, 1023)]).replace("x=y", "<&'\u{e9}\u{1f52d}");
+    for files in [
+        vec![folder.write("a.inf", padded), folder.write("b", &tim)],
+        vec![folder.write("c", &fil)],
+    ] {
+        let request = Request {
+            files,
+            acc: Some("-9:9:6".parse().unwrap()),
+            zap: vec![folder.write("side", "50 0.2")],
+            ..folder.request(&[])
+        };
+        let xml = WorkUnit::whole(folder.load(&request).unwrap().0).to_xml();
         fuzz("work unit", xml.as_bytes(), usize::MAX, |file| {
             WorkUnit::from_xml(file).map(drop)
         });
@@ -226,7 +242,12 @@ fn damaged_files_give_only_errors() {
         };
         // SAFETY: `cap` is a valid limit that outlives the call.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_DATA, &cap) }, 0);
-        return with_threads(1, fuzz_every_format);
+        with_threads(1, fuzz_every_format);
+        // This fails if any of that work left the caller's pool and started the global one.
+        return rayon::ThreadPoolBuilder::new()
+            .num_threads(1)
+            .build_global()
+            .unwrap();
     }
     let output = Command::new(std::env::current_exe().unwrap())
         .args([

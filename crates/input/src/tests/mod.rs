@@ -1,22 +1,26 @@
-//! Tests of the way from files to a job and its samples. `tests/input` has those of the messages.
+//! Tests of the way from files to a job and its samples. Those that run the program and read its
+//! messages are in the repository's `tests/input`.
 
 mod filterbanks;
 #[path = "../../../../tests/input/fixtures.rs"]
 mod fixtures;
 #[cfg(target_os = "linux")]
 mod fuzz;
+mod memory;
 mod published;
+mod requests;
 mod series;
-mod workunits;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-
-use super::{Data, Flags, Outline, Request};
+use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Filterbank, Input, Job};
 use pulsefold_support::cancel::CancelFlag;
 
+use crate::{Data, Flags, Outline, Request};
+
+/// A temporary folder for a test's files.
 struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -33,7 +37,8 @@ impl Folder {
         self.path(name)
     }
 
-    /// A search of files with these contents that keeps 1 ms samples as they are.
+    /// Writes files with these contents, and returns a search of them that does not downsample 1 ms
+    /// samples.
     fn request(&self, files: &[Vec<u8>]) -> Request {
         let write = |(index, bytes)| self.write(&format!("{index}.in"), bytes);
         Request {
@@ -50,14 +55,14 @@ impl Folder {
         }
     }
 
-    fn load(&self, request: &Request) -> Result<(pulsefold_core::CheckedJob, Data)> {
+    fn load(&self, request: &Request) -> Result<(CheckedJob, Data)> {
         Outline::new(request)?.load(&self.path("spool"), &CancelFlag::default())
     }
 }
 
-fn bank(job: &Job) -> &Filterbank {
+fn filterbank_of(job: &Job) -> &Filterbank {
     match &job.input {
-        Input::Filterbank(bank) => bank,
+        Input::Filterbank(filterbank) => filterbank,
         Input::Series(_) => panic!("not a filterbank"),
     }
 }

@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::{Folder, bank, samples};
+use pulsefold_core::job::Job;
+use pulsefold_formats::sigproc;
+use pulsefold_support::cancel::CancelFlag;
+
+use super::{Folder, filterbank_of, samples};
 use crate::Request;
 use crate::detect::{self, Opened};
 use crate::filterbank::{Reader, Recording};
-use pulsefold_core::job::Job;
-use pulsefold_formats::{presto, sigproc, zaplist};
-use pulsefold_support::cancel::CancelFlag;
-use pulsefold_support::text;
 
 /// The folder of pulsar data. Without it a test is skipped visibly, and fails in CI.
 fn data() -> Option<PathBuf> {
@@ -34,7 +34,7 @@ fn open(path: &Path) -> anyhow::Result<Opened> {
     detect::open(path, &Request::default(), &mut Vec::new())
 }
 
-/// Spectra, channels, and every value.
+/// The number of spectra and of channels in a file, and every value.
 fn spectra(path: &Path) -> (usize, usize, Vec<f32>) {
     let Opened::Spectra(file) = open(path).unwrap() else {
         panic!("{path:?} is not a filterbank")
@@ -187,11 +187,14 @@ fn the_two_copies_of_a_burst_agree_and_show_it_at_its_dm() {
     assert_eq!(from_fits.input, job.input);
     assert!((from_fits.observation.mjd.unwrap() - job.observation.mjd.unwrap()).abs() < 1e-8);
 
-    let (bank, channels) = (bank(&job), data.channels(&job).unwrap());
-    let (mut series, mut channel) = (vec![0; bank.series_len], vec![0; bank.series_len]);
-    for index in 0..bank.freqs.len() {
+    let (filterbank, channels) = (filterbank_of(&job), data.channels(&job).unwrap());
+    let (mut series, mut channel) = (
+        vec![0; filterbank.series_len],
+        vec![0; filterbank.series_len],
+    );
+    for index in 0..filterbank.freqs.len() {
         channels
-            .read(index, bank.delay(474.8, index), &mut channel)
+            .read(index, filterbank.delay(474.8, index), &mut channel)
             .unwrap();
         series
             .iter_mut()
@@ -232,26 +235,4 @@ fn each_layout_of_a_series_holds_0_to_15() {
         let expected: Vec<i32> = (0..length).map(|x| (2 * x + 1 - length) << 19).collect();
         assert_eq!(samples(&job, &data, 0), expected, "{name}");
     }
-}
-
-#[test]
-fn older_labels_and_real_zap_lists_are_read() {
-    let Some(data) = data() else { return };
-    let read = |name| text::read(&data.join(name)).unwrap();
-    let inf = presto::parse(&read("formats/1937_DM71.02_zerodm.inf")).unwrap();
-    assert_eq!(
-        (inf.nsamples, inf.tsamp, inf.dm),
-        (471040, 8.192e-5, Some(71.02))
-    );
-    assert_eq!(inf.band, Some((720.048828125, 920.048828125)));
-    let birds = zaplist::parse(&read("real/Lband.birds")).unwrap().bands;
-    assert_eq!(
-        (birds.len(), birds[3].low, birds[3].high),
-        (4, 119.95, 120.05)
-    );
-    let list = read("formats/47tuc.zaplist");
-    assert_eq!(
-        zaplist::parse(&list).unwrap().bands.len(),
-        list.split_whitespace().count() / 2
-    );
 }

@@ -2,13 +2,13 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use pulsefold_core::job::{Job, SPEED_OF_LIGHT, Shape};
 
 use super::fixtures::{Dice, Sigproc, floats, inf};
 use super::{Folder, mean_and_deviation, samples, with_threads};
+use crate::accelerations::accelerations;
 use crate::simulate::{Pulsar, Simulation};
-use crate::steps::accelerations;
 use crate::{Data, SAMPLE_LIMIT};
-use pulsefold_core::job::{Job, SPEED_OF_LIGHT, Shape};
 
 fn quantised(values: &[f32]) -> Vec<i32> {
     let (input, data) = Data::series_in_memory(&[values], 1e-3).unwrap();
@@ -227,7 +227,7 @@ fn simulated_files_are_the_same_everywhere() {
     let simulation = Simulation {
         nsamples: 70_001,
         nchans: 8,
-        hum: vec![(50.0, 9.0)],
+        birdies: vec![(50.0, 9.0)],
         ..Simulation::default()
     };
     let digest = |threads, name| {
@@ -239,5 +239,23 @@ fn simulated_files_are_the_same_everywhere() {
             [digest(threads, "a.tim"), digest(threads, "a.fil")],
             ["647f29783b3d66b4", "9939ad1a29aa6fa1"]
         );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn simulated_files_follow_links_to_nothing() {
+    let folder = Folder::new();
+    for name in ["a.tim", "a.inf", "a.dat"] {
+        std::os::unix::fs::symlink(format!("real-{name}"), folder.path(name)).unwrap();
+    }
+    let simulation = Simulation {
+        nsamples: 100,
+        ..Simulation::default()
+    };
+    simulation.write(&folder.path("a.tim")).unwrap();
+    simulation.write(&folder.path("a.inf")).unwrap();
+    for name in ["a.tim", "a.inf", "a.dat"] {
+        assert!(folder.path(name).is_symlink() && folder.path(&format!("real-{name}")).is_file());
     }
 }

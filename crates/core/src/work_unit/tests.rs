@@ -1,27 +1,42 @@
-//! `workunit.xml`.
+//! Writing and reading `workunit.xml`.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::Data;
-use pulsefold_core::WorkUnit;
-use pulsefold_core::job::{Grid, Input, Job, Observation, SearchRange, ZapBand};
+use super::WorkUnit;
+use crate::job::{
+    Encoding, Filterbank, Grid, Input, Job, Observation, SearchRange, Series, Shape, ZapBand,
+};
 
 /// A job of three series, or three DMs, at four accelerations.
-pub fn job(filterbank: bool) -> Job {
-    let (mut input, _) = match filterbank {
-        true => Data::filterbank_in_memory(
-            vec![1500.1, 1400.0],
-            1e-3,
-            vec![0; 2000],
-            vec![0.0, 0.1, 30.0],
-        ),
-        false => Data::series_in_memory(&[&[0.1, 7e-40].repeat(500)[..]; 3], 1e-3),
-    }
-    .unwrap();
-    if let Input::Series(all) = &mut input {
-        all[1].padding = vec![3..9, 20..21];
-    }
+fn job(filterbank: bool) -> Job {
+    let shape = Shape {
+        nsamples: 1000,
+        tsamp: 1e-3,
+    };
+    let series = |(dm, padding)| Series {
+        hash: [0xab; 32],
+        levels: (7e-40, 0.1),
+        padding,
+        ..Series::unread(Some(dm), shape, Encoding::F32)
+    };
+    let input = if filterbank {
+        Input::Filterbank(Filterbank {
+            freqs: vec![1500.1, 1400.0],
+            tsamp: 1e-3,
+            nsamples: 1000,
+            nbits: 8,
+            hash: [0xab; 32],
+            dms: vec![0.0, 0.1, 30.0],
+            series_len: 992,
+        })
+    } else {
+        Input::Series(
+            [(0.0, vec![]), (1.0, vec![3..9, 20..21]), (2.0, vec![])]
+                .map(series)
+                .into(),
+        )
+    };
     Job {
         observation: Observation {
             source_name: Some("<a href=\"x\">&'é\u{2013}\u{1f52d}  ]]>".to_owned()),
@@ -136,5 +151,27 @@ fn a_hostile_value_is_refused_by_name() {
             .replace(good, bad);
         let error = format!("{:#}", WorkUnit::from_xml(xml.as_bytes()).expect_err(bad));
         assert!(error.contains(cause), "{bad}: {error}");
+    }
+}
+
+#[test]
+fn a_windows_1252_byte_is_harmless_in_a_comment_and_refused_by_line_elsewhere() {
+    let unit = WorkUnit::whole(job(true).try_into().unwrap());
+    let xml = unit.to_xml();
+    let read = |at: usize, removed: usize, bytes: &[u8]| {
+        let (before, after) = xml.as_bytes().split_at(at);
+        WorkUnit::from_xml(&[before, bytes, &after[removed..]].concat())
+    };
+    let element = xml.find("<accelerations").unwrap();
+    assert_eq!(read(element, 0, b"<!-- \xe9t\xe9 -->").unwrap(), unit);
+    let (minus, step) = (xml.find("-0.3").unwrap(), xml.find(" step=").unwrap());
+    for (at, byte) in [
+        (minus, 0x96),
+        (minus - 1, 0x93),
+        (step, 0xa0),
+        (element - 1, 0xa0),
+    ] {
+        let error = format!("{:#}", read(at, 1, &[byte]).unwrap_err());
+        assert!(error.contains("line 5:"), "{error}");
     }
 }

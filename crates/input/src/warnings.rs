@@ -1,12 +1,14 @@
-//! Warnings about files, each given once however many files it is true of.
+//! Warnings about input files. One that is true of many files is given only once.
 
+/// Warnings that have been collected but not yet logged.
 #[derive(Default)]
 pub struct Warnings {
     kinds: Vec<Kind>,
 }
 
-/// Warnings that differ only in their numbers.
+/// A set of warnings that differ only in their numbers.
 struct Kind {
+    /// The letters of the message, by which the set is recognised.
     words: String,
     first_file: String,
     message: String,
@@ -16,6 +18,7 @@ struct Kind {
 }
 
 impl Warnings {
+    /// Collects the `messages` about the file named `file`.
     pub fn add(&mut self, file: &str, messages: impl IntoIterator<Item = String>) {
         for message in messages {
             let words: String = message
@@ -38,6 +41,7 @@ impl Warnings {
         }
     }
 
+    /// Logs one line for each kind of warning.
     pub fn log(self) {
         for Kind {
             first_file,

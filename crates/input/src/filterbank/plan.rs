@@ -1,0 +1,192 @@
+//! Deciding, from the headers alone, how a filterbank will be reduced and at which DMs it is
+//! searched.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use pulsefold_core::job::{Filterbank, MAX_SAMPLES};
+use pulsefold_formats::rfifind::Mask;
+use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::text::counted;
+
+use super::dms::{Dispersion, dm_range};
+use super::masking;
+use super::reader::{self, Reader};
+use super::recording::Recording;
+use crate::dm_bounds::DmBounds;
+use crate::request::Request;
+use crate::settings::{Settings, narrowest_pulse};
+
+/// How a recording will be prepared.
+#[derive(Debug)]
+pub struct FilterbankPlan {
+    recording: Recording,
+    mask: Option<Mask>,
+    /// For each channel in the files' order, whether the user's masks leave it in.
+    pub(super) wanted: Vec<bool>,
+    /// The number of spectra that are summed into a stored sample.
+    pub(super) factor: usize,
+    /// The number of neighbouring channels that are summed into a stored channel.
+    pub(super) group: usize,
+    /// The number of bits in a stored sample.
+    pub(super) nbits: u32,
+    pub(super) zero_dm: bool,
+    pub(super) clip: Option<f64>,
+    /// The shortest time over which a change in a channel's level is followed. Anything quicker
+    /// might be a pulsar that the search should see.
+    pub(super) level_seconds: f64,
+    dms: Vec<f64>,
+}
+
+impl FilterbankPlan {
+    /// Chooses the trial DMs within `bounds`, and the resolution in time and frequency.
+    ///
+    /// These depend on the search's settings, whose defaults in turn depend on the data. So
+    /// `settings` is called with the sample time and the duration, and its answer is also returned.
+    pub fn new(
+        request: &Request,
+        mut recording: Recording,
+        bounds: DmBounds,
+        settings: impl FnOnce(f64, f64) -> Result<Settings>,
+    ) -> Result<(FilterbankPlan, Settings)> {
+        recording.zeros_are_lost = reader::zeros_are_lost(&recording)?;
+        let options = &request.preparation;
+        let mask = options
+            .mask
+            .as_deref()
+            .map(|path| masking::read_mask(path, &recording))
+            .transpose()?;
+        let wanted = masking::wanted_channels(options, mask.as_ref(), &recording)?;
+        let mut plan = FilterbankPlan {
+            group: wanted
+                .len()
+                .div_ceil(options.subbands.unwrap_or(wanted.len())),
+            factor: options.downsample.unwrap_or(1),
+            nbits: options.bits.unwrap_or(8),
+            zero_dm: options.zero_dm,
+            clip: request.clip,
+            level_seconds: f64::INFINITY,
+            dms: Vec::new(),
+            recording,
+            mask,
+            wanted,
+        };
+        let freqs = plan.centres(&plan.groups(|channel| plan.wanted[channel]));
+        ensure!(
+            !plan.zero_dm || freqs.len() > 1,
+            "--zero-dm leaves nothing of a single channel"
+        );
+        let band = Dispersion::new(&freqs, plan.recording.channel_width * plan.group as f64);
+        let seconds = plan.recording.nspectra as f64 * plan.recording.tsamp();
+        let (low, high) = dm_range(bounds, request.dm.is_some(), band, seconds)?;
+        let config = settings(plan.tsamp(), seconds - band.sweep * high)?;
+        let pulse = narrowest_pulse(&config.ranges);
+        if options.downsample.is_none() {
+            plan.factor = band.downsampling(&config.ranges, plan.recording.tsamp(), low);
+        }
+        plan.level_seconds = 2.0 * config.dereddening.rmed_width;
+        plan.dms = band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?;
+        let trials = match plan.dms[..] {
+            [first, .., last] => format!(
+                "{} DMs from {first} to {}",
+                plan.dms.len(),
+                (last * 1e4).round() / 1e4
+            ),
+            _ => format!("DM {low} alone"),
+        };
+        log::info!(
+            "{trials}, with {} and samples of {:.4} ms ({} x {:.4} ms)",
+            counted(freqs.len(), "channel", "channels"),
+            plan.tsamp() * 1e3,
+            plan.factor,
+            plan.recording.tsamp() * 1e3
+        );
+        if plan.group > 1 && band.smear * high > pulse {
+            log::warn!(
+                "at DM {high} a sub-band smears a pulse over {:.3} ms, which is more than the narrowest searched ({:.3} ms)",
+                band.smear * high * 1e3,
+                pulse * 1e3
+            );
+        }
+        Ok((plan, config))
+    }
+
+    /// The number of stored samples in each channel.
+    pub(super) fn nsamples(&self) -> usize {
+        self.recording.nspectra / self.factor
+    }
+
+    /// The time between stored samples, in seconds.
+    pub(super) fn tsamp(&self) -> f64 {
+        self.recording.tsamp() * self.factor as f64
+    }
+
+    /// A reader of the spectra that make up the stored samples `samples`.
+    pub(super) fn reader<'a>(
+        &'a self,
+        samples: Range<usize>,
+        cancel: &'a CancelFlag,
+    ) -> Reader<'a> {
+        Reader::new(
+            &self.recording,
+            self.mask.as_ref(),
+            samples.start * self.factor..samples.end * self.factor,
+            cancel,
+        )
+    }
+
+    /// For each stored channel, from the highest frequency down, the files' channels that are
+    /// summed into it. Only `live` channels count, and a stored channel with none is left out.
+    pub(super) fn groups(&self, live: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
+        let members = |group: &[usize]| {
+            group
+                .iter()
+                .copied()
+                .filter(|&channel| live(channel))
+                .collect()
+        };
+        let groups = self.recording.descending.chunks(self.group).map(members);
+        groups
+            .filter(|group: &Vec<usize>| !group.is_empty())
+            .collect()
+    }
+
+    /// The mean frequency of each group of channels, in MHz.
+    fn centres(&self, groups: &[Vec<usize>]) -> Vec<f64> {
+        let freqs = self.recording.freqs();
+        let centre = |group: &Vec<usize>| {
+            group.iter().map(|&channel| freqs[channel]).sum::<f64>() / group.len() as f64
+        };
+        groups.iter().map(centre).collect()
+    }
+
+    /// Describes the prepared filterbank whose channels are `groups`. Its hash is left at zero.
+    pub(super) fn filterbank(&self, groups: &[Vec<usize>]) -> Result<Filterbank> {
+        let mut filterbank = Filterbank {
+            freqs: self.centres(groups),
+            tsamp: self.tsamp(),
+            nsamples: self.nsamples(),
+            nbits: self.nbits,
+            hash: [0; 32],
+            dms: self.dms.clone(),
+            series_len: 0,
+        };
+        let delay = filterbank.delay(self.dms[self.dms.len() - 1], groups.len() - 1);
+        filterbank.series_len = filterbank.nsamples.saturating_sub(delay);
+        ensure!(
+            filterbank.series_len >= 2,
+            "the data are too short to search: under two samples remain after dedispersion"
+        );
+        ensure!(
+            filterbank.series_len <= MAX_SAMPLES,
+            "a series would have {} samples, which is past the limit of {MAX_SAMPLES}; raise --Pmin or --downsample",
+            filterbank.series_len
+        );
+        Ok(filterbank)
+    }
+
+    /// The prepared filterbank as it will be if no channel turns out to be dead, without its hash.
+    pub fn outline(&self) -> Result<Filterbank> {
+        self.filterbank(&self.groups(|channel| self.wanted[channel]))
+    }
+}
