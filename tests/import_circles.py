@@ -18,7 +18,7 @@ TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{.*?^\}", re.DOTALL | re.MULTIL
 INLINE_MODULE = re.compile(r"^(?:pub\S* )?mod \w+ \{.*?^\}", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"(\bpub(?:\([^)]*\))? )?\buse ([^;]+);")
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
-DEFINITION = r"\b(?:struct|enum|trait|type|fn|const|static|mod)\s+{}\b"
+DEFINITION = re.compile(r"\b(?:struct|enum|trait|type|fn|const|static|mod)\s+(?=(\w+))")
 
 
 def expand(tree: str) -> list[str]:
@@ -40,6 +40,8 @@ class Crate:
             # In a module that is written inline, `super` is the file itself.
             code = INLINE_MODULE.sub(lambda inner: inner[0].replace("super::", "", 1), code)
             self.code[parts[:-1] if parts[-1] in ("mod", "lib") else parts] = code
+        self.imports = {module: self.uses(module) for module in self.code}
+        self.names = {module: set(DEFINITION.findall(code)) for module, code in self.code.items()}
 
     def uses(self, module: Module) -> list[tuple[bool, list[str], str]]:
         """For each import: whether it is a re-export, its path, and the name that it binds."""
@@ -58,10 +60,10 @@ class Crate:
         step = {"crate": (), "super": module[:-1], "self": module}.get(name, (*module, name))
         if step in self.code:
             return self.home(step, rest, depth)
-        if re.search(DEFINITION.format(name), self.code[module]):
+        if name in self.names[module]:
             return module
-        if depth < 8:
-            for _, source, bound in self.uses(module):
+        if depth < 5:
+            for _, source, bound in self.imports[module]:
                 if bound in (name, "*") and source[0] != name:
                     full = source if bound == name else [*source[:-1], name]
                     if (found := self.home(module, full + rest, depth + 1)) is not None:
@@ -71,7 +73,7 @@ class Crate:
     def dependencies(self, module: Module) -> set[Module]:
         body = USE.sub("", self.code[module])
         paths = [path.split("::") for path in PATH.findall(body)]
-        for public, path, bound in self.uses(module):
+        for public, path, bound in self.imports[module]:
             if not public or re.search(rf"\b{re.escape(bound)}\b", body):
                 paths.append(path)
         homes = {self.home(module, path) for path in paths}

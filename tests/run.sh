@@ -10,4 +10,11 @@ source tests/setup.sh
 install_test_tools
 # The tests with a real BOINC client mostly sleep.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-8}
-cargo test --workspace --locked --no-fail-fast "$@"
+if [ $# -gt 0 ]; then
+    exec cargo test --workspace --locked --no-fail-fast "$@"
+fi
+python=$PULSEFOLD_TEST_TOOLS/venv/bin/python
+"$python" tests/import_circles.py
+cargo test --workspace --locked --doc
+cargo test --workspace --locked --no-run --message-format json-render-diagnostics |
+    "$python" tests/run_programs.py
