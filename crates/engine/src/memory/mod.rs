@@ -4,6 +4,10 @@
 //! white noise, so bright pulsars and RFI add a little. `benches/memory.py` compares it with
 //! measured peaks.
 
+mod noise;
+#[cfg(test)]
+mod tests;
+
 use pulsefold_core::job::{Filterbank, Input, Job, Shape};
 use pulsefold_core::plan::{Notch, RangePlan};
 
@@ -19,12 +23,12 @@ const MIB: u64 = 1 << 20;
 /// Bytes in a sample or a score.
 const WORD: u64 = 4;
 /// The code, stacks and small allocations of the supervisor and a worker.
-const PROGRAM: u64 = 48 * MIB;
+const PROGRAM: u64 = 64 * MIB;
 /// An OpenCL driver with its compiler.
 const DRIVER: u64 = 300 * MIB;
 /// Bytes for each score above `smin` in a running trial. The score and its row take 8. The rest
 /// are copies in the worker's reports, the supervisor's progress and the text of a checkpoint.
-const POINT: f64 = 128.0;
+const POINT: f64 = 64.0;
 /// Bytes for each peak of a finished trial, with its copies in a checkpoint or the result's text.
 const PEAK: f64 = 320.0;
 
@@ -77,7 +81,9 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         };
         searching.max(sifting) + (PEAK * sizes.peaks(job) * job.trial_count() as f64) as u64
     };
-    PROGRAM + usage.gpus as u64 * DRIVER + job.shapes().map(for_shape).max().unwrap_or(0)
+    let buffers = job.shapes().map(for_shape).max().unwrap_or(0);
+    // The allocator does not hand all freed memory back to the system at once.
+    PROGRAM + usage.gpus as u64 * DRIVER + buffers + buffers / 32
 }
 
 /// The plan for series of one shape, without its large tables.
@@ -173,14 +179,17 @@ fn folding_scratch(range: &RangePlan) -> u64 {
 }
 
 /// Bytes that the OpenCL engine holds on the host for one device, if the device has room for all
-/// the engine threads that it wants.
+/// the engine threads that it wants. The numbers are those of `crate::opencl` at their largest.
 fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     // The number of engine threads follows from the first series, which may be the shortest.
     let shortest = job.shapes().map(|shape| shape.nsamples).min().unwrap_or(1);
     let trials = job.trial_count() as u64;
     let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);
-    let batch = (16 * MIB / sizes.series).clamp(1, 64);
-    let running = (threads * batch).min(trials);
+    // Short series are searched in batches, which together take a quarter of the trials at most.
+    let batch = (16 * MIB / sizes.series)
+        .min(trials / (4 * threads))
+        .clamp(1, 64);
+    let running = threads * batch;
 
     // A queue's staging memory grows to its longest transfer. A filterbank goes up in blocks, and
     // an audit fetches its own copy of the dedispersed series.
@@ -206,7 +215,7 @@ fn periodogram(sizes: &Sizes) -> u64 {
     sizes.most(|range| 2 * WORD * scores(range) + 12 * range.rows as u64)
 }
 
-/// Bytes in the series that candidates are folded from.
+/// Bytes in the series that candidates are folded from, within the limits of the candidates crate.
 fn sifting(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     // They are downsampled to about two samples in the shortest bin, and summed in 64 bits.
     let bins = job.ranges.iter().map(|range| {
@@ -222,97 +231,4 @@ fn sifting(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let at_once = (128 * MIB / sizes.series).min(threads as u64).max(1);
     let kept = (job.series_count() as u64 * summed).min(192 * MIB);
     at_once * each + kept
-}
-
-/// What a search of white noise finds.
-mod noise {
-    use std::f64::consts::SQRT_2;
-
-    use pulsefold_core::plan::RangePlan;
-
-    /// The expected number of a range's scores above `smin`.
-    pub fn points(range: &RangePlan) -> f64 {
-        let share = |&width: &u32| share_above(range, width, range.peaks.smin);
-        range.rows as f64 * range.widths.iter().map(share).sum::<f64>()
-    }
-
-    /// The expected number of scores that also pass the threshold which follows the quartiles.
-    /// Neighbouring ones make one peak, so there are no more peaks than this.
-    pub fn peaks(range: &RangePlan) -> f64 {
-        let share = |&width: &u32| {
-            let fitted = range.segments.map_or(f64::MIN, |_| {
-                let [low, median, high] = [0.75, 0.5, 0.25].map(|share| level(range, width, share));
-                median + range.peaks.nstd * (high - low) / 1.349
-            });
-            share_above(range, width, range.peaks.smin.max(fitted))
-        };
-        range.rows as f64 * range.widths.iter().map(share).sum::<f64>()
-    }
-
-    /// The share of the scores at `width` that exceed `snr`.
-    ///
-    /// A score is the best boxcar of all phases. Overlapping boxcars are correlated, so a stretch
-    /// of `width` bins counts as about `snr` squared independent ones (Pickands 1969).
-    fn share_above(range: &RangePlan, width: u32, snr: f64) -> f64 {
-        let independent = ((1.0 + snr * snr) / f64::from(width)).min(1.0);
-        let tail = libm::erfc(snr / SQRT_2) / 2.0;
-        -libm::expm1(-(range.search.bins_max as f64) * independent * tail)
-    }
-
-    /// The S/N that `share` of the scores at `width` exceed, by bisection.
-    fn level(range: &RangePlan, width: u32, share: f64) -> f64 {
-        let (mut low, mut high) = (0.0, 8.0);
-        for _ in 0..12 {
-            let middle = (low + high) / 2.0;
-            match share_above(range, width, middle) > share {
-                true => low = middle,
-                false => high = middle,
-            }
-        }
-        low
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use pulsefold_core::job::{Encoding, SearchRange, Series};
-
-    #[test]
-    fn a_thread_has_room_for_every_transform() {
-        let shape = Shape {
-            nsamples: 1 << 25,
-            tsamp: 1e-3,
-        };
-        let series = Series {
-            dm: None,
-            shape,
-            encoding: Encoding::F32,
-            hash: [0; 32],
-            levels: (0.0, 1.0),
-            padding: Vec::new(),
-        };
-        // The most room is needed just past the fewest bins, where a row takes another line.
-        for (fewest, most) in [(8, 16), (120, 260)] {
-            let period = 1e-3 * fewest as f64;
-            let range = SearchRange::new(period, 2.5 * period, fewest, most);
-            let plan = RangePlan::new(&range, shape);
-            let job = Job::new(Input::Series(vec![series.clone()]), vec![range]);
-            let on = |threads| {
-                host_memory(
-                    &job,
-                    Usage {
-                        threads,
-                        gpus: 0,
-                        periodogram: false,
-                        sifting: false,
-                    },
-                )
-            };
-            let each = on(2) - on(1);
-            for t in &plan.transforms {
-                assert!(each >= 4 * pulsefold_kernels::room(t.bins, t.rows, &plan.widths) as u64);
-            }
-        }
-    }
 }
