@@ -34,7 +34,10 @@ def main() -> None:
         print(f"{name} {version}: {package['license']}")
         for path in licence_files(Path(package["manifest_path"]).parent, "*"):
             users_of[path.read_text(encoding="utf-8", errors="replace").strip()].append(name)
-    for path in licence_files(Path("src"), "**/*"):
+    fonts = licence_files(Path("crates"), "*/src/**/*")
+    if not fonts:
+        sys.exit("the licence of the plots' font is not under crates/*/src")
+    for path in fonts:
         users_of[path.read_text(encoding="utf-8").strip()].append(str(path.parent))
     for text, users in users_of.items():
         sys.stdout.write(f"\n{'=' * 79}\n{', '.join(users)}\n\n{text}\n")

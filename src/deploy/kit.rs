@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use pulsefold_core::result::MAX_RESULT_BYTES;
 
 use super::split::{Demand, Split};
-use pulsefold_core::result::MAX_RESULT_BYTES;
 
 macro_rules! server_files {
     ($($name:literal),* $(,)?) => {
@@ -31,22 +31,24 @@ const OUTPUT_TEMPLATE: &str = include_str!("../../app_info/server/templates/puls
 const CREATE_WORK: &str = include_str!("../../app_info/server/create_work.sh.in");
 const SUBMIT_FILE: &str = include_str!("../../app_info/htcondor/pulsefold.sub.in");
 
-/// The client aborts a task that takes this many times its estimate. A host's speed is a guess
-/// until it has returned work, and an abort wastes all that was done.
+/// The client aborts a task that takes this many times its estimate. The margin is wide because a
+/// host's speed is only a guess until it has returned work, and an abort wastes all that was done.
 const OPERATIONS_MARGIN: f64 = 100.0;
-/// For the supervisor, and an OpenCL driver with its compiler.
-const MEMORY_MARGIN: u64 = 300 << 20;
-/// For the program, the log, and the state of the trials under way.
+/// Bytes beyond the forecast, which assumes noise: room for the high scores of RFI and bright
+/// pulsars, and for a larger driver.
+const MEMORY_MARGIN: u64 = 128 << 20;
+/// Bytes for the program, the log, and the checkpointed state of the running trials.
 const DISK_MARGIN: u64 = 100 << 20;
-/// No line of a result is longer, and the same peak in a checkpoint is at most twice that.
+/// The longest line of a result. The same peak takes at most twice as much in a checkpoint.
 const LINE_BYTES: u64 = 96;
 
 impl Split {
+    /// BOINC's `rsc_memory_bound` and HTCondor's `request_memory`, in bytes.
     fn memory_bound(&self) -> u64 {
         self.memory + MEMORY_MARGIN
     }
 
-    /// The size of the largest task's result if every trial is flooded with peaks.
+    /// The size of the largest task's result if every trial keeps as many peaks as it may.
     fn result_bound(&self) -> u64 {
         let trials = self
             .manifest
@@ -61,14 +63,16 @@ impl Split {
             .min(MAX_RESULT_BYTES)
     }
 
-    /// The inputs, the result, and a checkpoint beside its replacement.
+    /// Bytes of disk for a task: its inputs, its result, and two checkpoints, because the old one
+    /// stays until the new one is complete.
     fn disk_bound(&self, demand: &Demand, result_bound: u64) -> u64 {
         let inputs = self.data_files[demand.data_file].bytes + demand.work_unit_bytes;
         inputs + 5 * result_bound + DISK_MARGIN
     }
 }
 
-/// Writes `boinc/` in `folder`.
+/// Writes the kit for a BOINC server into `folder/boinc`: its scripts, its templates, and
+/// `create_work.sh` with a line for each task.
 pub fn write_boinc(folder: &Path, split: &Split) -> Result<()> {
     let kit = folder.join("boinc");
     for (name, text) in SERVER_FILES {
@@ -143,6 +147,7 @@ pub fn write_htcondor(folder: &Path, split: &Split, slot: Slot) -> Result<()> {
     Ok(())
 }
 
+/// Writes a new text file with Unix line ends. A script is made executable.
 fn write(path: &Path, text: &str) -> Result<()> {
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent)?;

@@ -5,26 +5,31 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use pulsefold_core::job::Job;
+use pulsefold_core::result::{SearchResult, TrialResult};
+use pulsefold_input::Data;
 
 use super::manifest::{DATA, Manifest, RESULT, TASKS, hex};
 use super::validate::{self, Checker, invalid};
 use crate::exit::Exit;
-use pulsefold_core::job::Job;
-use pulsefold_core::result::{SearchResult, TrialResult};
-use pulsefold_input::Data;
 
 /// Takes results in any order, and keeps one for each task.
 pub struct Collector<'a> {
     manifest: &'a Manifest,
     checker: Checker<'a>,
+    /// Each task's number, by the hash of its work unit.
     task_of: HashMap<&'a str, usize>,
+    /// For each task, the first valid result and its file.
     found: Vec<Option<(PathBuf, SearchResult)>>,
+    /// Counts of the results that repeat another, that belong to another split, and that are
+    /// invalid.
     duplicates: usize,
     foreign: usize,
     refused: usize,
 }
 
 impl<'a> Collector<'a> {
+    /// `job` is what [`Manifest::read_job`] returned for `manifest`.
     pub fn new(manifest: &'a Manifest, job: &'a Job) -> Self {
         let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
         Collector {
@@ -39,7 +44,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Adds a result file, or those under a folder: `result`, `NAME.result`, and `result` one
-    /// folder down. Only a folder may also hold the results of other splits.
+    /// folder down. A result of another split is skipped if it was found in a folder, and refused
+    /// if it was named itself.
     pub fn add(&mut self, path: &Path) -> Result<()> {
         if !path.is_dir() {
             return self.add_file(path, false);
@@ -62,7 +68,7 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    /// Carries on past a bad result, so that one run names them all.
+    /// Logs an invalid result and carries on, so that one run names all the invalid ones.
     fn add_file(&mut self, path: &Path, may_be_foreign: bool) -> Result<()> {
         match self.judge(path, may_be_foreign) {
             Err(error) if Exit::of(&error) == Exit::Invalid => {
@@ -74,6 +80,7 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Checks one result, and keeps it if it is the first for its task.
     fn judge(&mut self, path: &Path, may_be_foreign: bool) -> Result<()> {
         let result = validate::read(path)?;
         let Some(&index) = self.task_of.get(hex(&result.work_unit).as_str()) else {
@@ -113,7 +120,7 @@ impl<'a> Collector<'a> {
             .collect()
     }
 
-    /// Every trial of the job, in order.
+    /// The results of all trials, in order. Fails if a result was refused or is missing.
     pub fn finish(self) -> Result<Vec<TrialResult>> {
         if self.duplicates > 0 {
             log::info!("duplicates ignored: {}", self.duplicates);
@@ -144,7 +151,8 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// The samples of the whole job, from the tasks' data files.
+/// Opens the samples of the whole job from the tasks' data files. Where tasks share a file, any one
+/// of their copies will do. `job` is what [`Manifest::read_job`] returned for `manifest`.
 pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
     let sharing = manifest
         .tasks

@@ -1,5 +1,5 @@
-//! Running a job on other people's computers: cutting it into tasks, judging and joining what
-//! comes back, and setting up a volunteer's client.
+//! Running a job on other people's computers: cutting it into tasks, validating and merging their
+//! results, and setting up a volunteer's BOINC client.
 
 pub mod install;
 pub mod kit;
@@ -7,4 +7,5 @@ pub mod manifest;
 pub mod merge;
 pub mod partition;
 pub mod split;
+mod staging;
 pub mod validate;

@@ -3,17 +3,18 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-/// The trials of a job, as far as cutting it goes.
+/// What must be known of a job to cut it into tasks.
 pub struct Trials {
     /// Operations in one trial of each series.
     pub costs: Vec<f64>,
-    /// Trials of each series.
+    /// The number of trials of each series.
     pub per_series: usize,
-    /// Each series is a download of its own, as opposed to a DM of one filterbank.
+    /// Whether each series has its own stored samples. The DMs of a filterbank all share one file.
     pub stored_apart: bool,
 }
 
 impl Trials {
+    /// The number of trials in the job.
     pub fn count(&self) -> usize {
         self.costs.len() * self.per_series
     }
@@ -23,6 +24,7 @@ impl Trials {
         trials.start / self.per_series..trials.end.div_ceil(self.per_series)
     }
 
+    /// The operations in `trials` together.
     pub fn operations(&self, trials: &Range<usize>) -> f64 {
         let of_series = |series: usize| {
             let first = trials.start.max(series * self.per_series);
@@ -32,10 +34,10 @@ impl Trials {
         self.series(trials).map(of_series).sum()
     }
 
-    /// Cuts the trials into `tasks` runs, from 1 to one for each trial.
+    /// Cuts the trials into `tasks` consecutive runs. `tasks` is from 1 to the number of trials.
     ///
-    /// Where series are stored apart, a task is whole series or a part of one. So two tasks have
-    /// the same data or none in common, and no sample is stored or downloaded twice.
+    /// Where series are stored apart, a task has whole series or a part of one. Two tasks then have
+    /// the same data or none in common, so no sample is stored or downloaded twice.
     pub fn cut(&self, tasks: usize) -> Vec<Range<usize>> {
         if !self.stored_apart {
             return evenly(0..self.count(), tasks).collect();
@@ -55,7 +57,8 @@ impl Trials {
             .collect()
     }
 
-    /// Each group takes series while that brings it nearer to its share of what is left.
+    /// Cuts the series into `groups` runs of similar cost. A run takes the next series as long as
+    /// that brings it nearer to an equal share of the remaining cost.
     fn group_series(&self, groups: usize) -> Vec<Range<usize>> {
         let mut left: f64 = self.costs.iter().sum();
         let mut start = 0;
@@ -74,7 +77,8 @@ impl Trials {
         (0..groups).rev().map(group).collect()
     }
 
-    /// One task for each series, and each further one to the series whose tasks are longest.
+    /// The number of tasks for each series. Each gets one, and every further task goes to the
+    /// series whose tasks cost the most so far.
     fn share_tasks(&self, tasks: usize) -> Vec<usize> {
         let mut shares = vec![1; self.costs.len()];
         // Positive floats are ordered as their bits are.
@@ -94,6 +98,7 @@ impl Trials {
     }
 }
 
+/// Cuts `all` into `parts` runs whose lengths differ by one at most.
 fn evenly(all: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {
     let edge =
         move |part: usize| all.start + (all.len() as u128 * part as u128 / parts as u128) as usize;

@@ -1,25 +1,27 @@
-//! Judging a result that a stranger sent.
+//! Checking a result from a computer that cannot be trusted.
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-
-use crate::exit::Exit;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
 use pulsefold_core::plan::RangePlan;
 use pulsefold_core::result::{SCORE_ONE, SearchResult, TrialResult};
-use pulsefold_engine as engine;
+use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Data;
 
-/// An error that is the result's fault.
+use crate::exit::Exit;
+
+/// An error that blames the result at `path`, with the exit code for an invalid result.
 pub fn invalid(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
     Exit::Invalid.error(format!("{} is not valid: {why:#}", path.display()))
 }
 
-/// Reads a result, whatever the file holds. A file that cannot be read is a plain failure.
+/// Reads a result. Bad contents make the result invalid. A failure to read the file is an ordinary
+/// error, because that is not the sender's fault.
 pub fn read(path: &Path) -> Result<SearchResult> {
     let unreadable = || format!("cannot read {}", path.display());
     let metadata = path.metadata().with_context(unreadable)?;
@@ -33,7 +35,7 @@ pub fn read(path: &Path) -> Result<SearchResult> {
     })
 }
 
-/// Where two results part, if they do.
+/// Says where two results first differ, or returns `None` if they are equal.
 pub fn difference(one: &SearchResult, other: &SearchResult) -> Option<String> {
     if one.work_unit != other.work_unit {
         return Some("they answer different work units".into());
@@ -48,7 +50,7 @@ pub fn difference(one: &SearchResult, other: &SearchResult) -> Option<String> {
     }
 }
 
-/// Checks all that can be checked without the data.
+/// Checks a result against its work unit, as far as that is possible without the samples.
 pub fn check_against(result: &SearchResult, unit: &WorkUnit) -> Result<()> {
     ensure!(
         result.work_unit == unit.hash(),
@@ -61,11 +63,12 @@ pub fn check_against(result: &SearchResult, unit: &WorkUnit) -> Result<()> {
 /// Tells whether a job could have given a result.
 pub struct Checker<'a> {
     job: &'a Job,
-    /// Of the series that was checked last, as most of a job's are alike.
+    /// The plans for the shape of series that was checked last. Most series of a job share one.
     plans: Vec<RangePlan>,
 }
 
 impl<'a> Checker<'a> {
+    /// A checker for results of `job`.
     pub fn new(job: &'a Job) -> Self {
         Checker {
             job,
@@ -73,7 +76,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// `result` should hold `trials` of the job, which the whole job numbers from `first`.
+    /// Checks that `result` could be the outcome of the job's `trials`. `first` is the number that
+    /// the first of them has in the whole job.
     pub fn check(
         &mut self,
         result: &SearchResult,
@@ -100,6 +104,8 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// Checks that a trial's peaks are within their limit, lie at periods and widths that were
+    /// searched, and reach `smin`.
     fn check_peaks(&mut self, trial: usize, outcome: &TrialResult) -> Result<()> {
         let job = self.job;
         let (count, allowed) = (outcome.peaks.len(), job.max_peaks);
@@ -157,7 +163,7 @@ impl<'a> Checker<'a> {
 }
 
 /// Recomputes `count` trials of a result that passed [`check_against`], and returns their numbers.
-/// The sender cannot know which.
+/// They are chosen at random, so that a sender cannot compute only those.
 pub fn recompute(
     path: &Path,
     result: &SearchResult,
@@ -171,13 +177,13 @@ pub fn recompute(
     trials.sort_by_cached_key(|trial| secret.hash_one(trial));
     trials.truncate(count);
     trials.sort_unstable();
-    let threads = std::sync::Arc::new(
+    let threads = Arc::new(
         rayon::ThreadPoolBuilder::new()
             .num_threads(rayon::current_num_threads())
             .build()?,
     );
-    let search = engine::Search {
-        backend: &engine::Backend::Cpu(engine::Isa::best()),
+    let search = Search {
+        backend: &Backend::Cpu(Isa::best()),
         job: &unit.job,
         samples: data,
         threads: &threads,

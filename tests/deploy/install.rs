@@ -192,6 +192,9 @@ fn another_app_survives_in_any_encoding_and_state_of_repair() {
         volunteer.install_twice().says(warning);
         assert_eq!(volunteer.versions(), [OURS, "other 7  other_7"]);
         let now = fs::read(volunteer.path("app_info.xml")).unwrap();
+        if warning == "UTF-16" {
+            assert!(volunteer.text("app_info.xml").contains("café R&D"));
+        }
         if warning.is_empty() {
             let end_of_root = bytes
                 .windows(10)
@@ -412,6 +415,32 @@ fn what_was_added_after_installing_outlives_the_uninstall() {
 }
 
 #[test]
+fn a_link_is_followed_or_refused_but_never_replaced() {
+    let volunteer = Volunteer::new();
+    let (config, options) = (
+        volunteer.path("app_config.xml"),
+        volunteer.path("pulsefold_cmdline.txt"),
+    );
+    symlink(volunteer.0.path("shared.xml"), &config).unwrap();
+    volunteer
+        .0
+        .run(INSTALL)
+        .fails(1, "link to a file that does not exist");
+    assert!(config.is_symlink() && volunteer.files().is_empty());
+
+    let own = "<app_config>\n</app_config>\n";
+    volunteer.0.write("shared.xml", own);
+    volunteer.0.run(INSTALL).ok();
+    assert!(volunteer.0.text("shared.xml").contains("avg_ncpus"));
+    fs::remove_file(&options).unwrap();
+    symlink(volunteer.0.path("absent.txt"), &options).unwrap();
+    volunteer.assert_up_to_date();
+    volunteer.0.run(UNINSTALL).ok();
+    assert!(config.is_symlink() && options.is_symlink());
+    assert_eq!(volunteer.0.text("shared.xml"), own);
+}
+
+#[test]
 fn a_wrong_folder_or_a_file_that_cannot_be_trusted_changes_nothing() {
     let volunteer = Volunteer::new();
     volunteer.state("");
@@ -425,9 +454,11 @@ fn a_wrong_folder_or_a_file_that_cannot_be_trusted_changes_nothing() {
     run(&format!("{INSTALL} --app-name a<b")).fails(2, "short name");
     assert!(volunteer.files().is_empty());
 
-    let record = r#"{"version":1,"apps":[],"plan_classes":[],"programs":["../../client_state.xml"],"made_option_file":false,"files":{}}"#;
+    let record = r#"{"version":1,"app":"a","apps":["a"],"plan_classes":["mt"],"programs":["../../client_state.xml"],"made_option_file":false,"files":{}}"#;
     volunteer.write("pulsefold_install.json", record);
-    run(UNINSTALL).fails(1, "is damaged");
+    run(UNINSTALL)
+        .fails(1, "is damaged")
+        .says("names the program");
     fs::remove_file(volunteer.path("pulsefold_install.json")).unwrap();
 
     volunteer.0.write("private", "not BOINC's");

@@ -208,3 +208,34 @@ fn condor_submit_accepts_the_submit_file_and_its_command_runs_the_task() {
         }
     }
 }
+
+/// The engine's own tests hold the forecast to measured peaks.
+#[test]
+fn the_memory_bound_covers_a_gpu_where_that_needs_more_than_the_cpu() {
+    use pulsefold_engine::memory::{Usage, host_memory};
+
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1 --htcondor");
+    server.shell("\"$KIT\"/create_work.sh").ok();
+    let bound = server.jobs()[0].number("rsc_memory_bound") as u64;
+    let job = pulsefold_core::WorkUnit::from_xml(&scratch.read("work/job.xml"))
+        .unwrap()
+        .job;
+    let [on_cpu, on_gpu] = [0, 1].map(|gpus| {
+        host_memory(
+            &job,
+            Usage {
+                threads: 4,
+                gpus,
+                periodogram: false,
+                sifting: false,
+            },
+        )
+    });
+    assert!(
+        on_cpu + (128 << 20) < on_gpu && on_gpu < bound,
+        "{on_cpu} {on_gpu} {bound}"
+    );
+    let request = format!("request_memory = {} MB", bound.div_ceil(1 << 20));
+    assert!(scratch.text("work/pulsefold.sub").contains(&request));
+}

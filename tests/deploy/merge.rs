@@ -92,6 +92,14 @@ fn time_series_are_stored_once_however_they_are_cut() {
         let tasks = run_tasks(&scratch);
         assert_eq!((tasks.len(), distinct_data_files(&tasks)), (count, files));
         assert_merge_equals_search(&scratch, job);
+
+        let mut manifest: serde_json::Value =
+            serde_json::from_str(&scratch.text("work/split.json")).unwrap();
+        manifest["tasks"][count - 1]["series"]["end"] = 99.into();
+        scratch.write("work/split.json", manifest.to_string());
+        scratch
+            .run("merge work --out edited")
+            .fails(1, "`series` is");
     }
 }
 
@@ -201,6 +209,11 @@ fn splitting_again_keeps_results_and_never_mixes_two_splits() {
     scratch
         .run("merge other work/tasks --out out")
         .fails(6, "other splits ignored: 2");
+    fs::create_dir(scratch.path("linked")).unwrap();
+    std::os::unix::fs::symlink("nowhere", scratch.path("linked/job.xml")).unwrap();
+    scratch
+        .run(&format!("split {JOB} --out linked"))
+        .fails(1, "already has `job.xml`");
     scratch
         .run("merge . --out out")
         .fails(1, "not a folder that `split` wrote");

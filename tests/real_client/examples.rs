@@ -45,7 +45,8 @@ fn the_simple_example_finishes_one_task_and_fails_another() {
 }
 
 #[test]
-fn a_temporary_exit_trickles_and_an_early_upload_reach_the_client() {
+#[ignore = "slow tier: the real client's own timers make it last over a minute"]
+fn slow_a_temporary_exit_trickles_and_an_early_upload_reach_the_client() {
     let Some(project) = Project::start() else {
         return;
     };

@@ -223,9 +223,21 @@ fn the_service_account() {
     finishes(&client, 1);
 }
 
-/// The arrangement in which AstroPulse took its client for dead after 10 s, again and again.
 #[test]
 fn an_account_that_may_not_probe_the_client() {
+    run_as_another_account_than_the_client(Duration::ZERO);
+}
+
+/// In this arrangement AstroPulse took its client for dead after 10 s, again and again. The task
+/// here outlasts the 30 s for which BOINC's own API waits for a heartbeat.
+#[test]
+#[ignore = "slow tier: needs 35 s of a real client's heartbeats"]
+fn slow_an_account_that_may_not_probe_the_client_outlasts_the_timeouts() {
+    run_as_another_account_than_the_client(Duration::from_secs(35));
+}
+
+/// Runs the task as `boinc` under a client that is root, and holds it up midway for `delay`.
+fn run_as_another_account_than_the_client(delay: Duration) {
     if !is_root() || common::tool("setpriv").is_none() {
         return;
     }
@@ -244,7 +256,7 @@ fn an_account_that_may_not_probe_the_client() {
         [client.pid(), held.supervisor].map(owner),
         [0, account("boinc").0]
     );
-    sleep(Duration::from_secs(35));
+    sleep(delay);
     held.release();
     finishes(&client, 1);
 }

@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-/// What stands between the owner of `folder` and the GPUs, each with its cure.
+/// The reasons why BOINC's account, which owns `folder`, cannot use the GPUs, each with advice.
 #[cfg(windows)]
 pub fn obstacles(_folder: &Path) -> Vec<String> {
-    let service =
-        super::locate::machine_setting(r"SYSTEM\CurrentControlSet\Services\BOINC", "ObjectName");
+    let service = windows_registry::LOCAL_MACHINE
+        .open(r"SYSTEM\CurrentControlSet\Services\BOINC")
+        .and_then(|key| key.get_string("ObjectName"));
     let advice = "BOINC is installed as a service, and Windows gives a service no GPU; to use the \
                   GPU, install BOINC again without the service option";
     service.map(|_| advice.to_owned()).into_iter().collect()
 }
 
-/// What stands between the owner of `folder` and the GPUs, each with its cure.
+/// The reasons why BOINC's account, which owns `folder`, cannot use the GPUs, each with advice.
 #[cfg(unix)]
 pub fn obstacles(folder: &Path) -> Vec<String> {
     use std::os::unix::fs::MetadataExt;
@@ -45,20 +46,25 @@ mod unix {
     use std::path::PathBuf;
     use std::process::Command;
 
+    /// A user of this computer, and the groups that it is in.
     pub struct Account {
         uid: u32,
         name: String,
         groups: Vec<u32>,
     }
 
-    /// The system's tools know every source of accounts, whatever C library we were built for.
+    /// The output of a system tool, if it succeeds. The tools know every source of accounts, such
+    /// as LDAP, whatever C library this program was built for.
     fn ask(program: &str, arguments: &[&str]) -> Option<String> {
         let output = Command::new(program).args(arguments).output().ok()?;
-        let text = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+        let text = pulsefold_support::text::decode(&output.stdout)
+            .trim()
+            .to_owned();
         output.status.success().then_some(text)
     }
 
     impl Account {
+        /// The account with this id, if the system knows it.
         pub fn of(uid: u32) -> Option<Account> {
             let name = ask("id", &["-nu", &uid.to_string()])?;
             let groups = ask("id", &["-G", &name])?;
@@ -69,9 +75,11 @@ mod unix {
             Some(Account { uid, name, groups })
         }
 
+        /// A warning for each of the device `nodes` that the account may not read and write.
         pub fn obstacles(&self, nodes: &[PathBuf]) -> Vec<String> {
             let obstacle = |path: &PathBuf| {
                 let node = path.metadata().ok()?;
+                // The bits of the mode that apply: the owner's, the group's or everyone's.
                 let shift = match () {
                     () if node.uid() == self.uid => 6,
                     () if self.groups.contains(&node.gid()) => 3,

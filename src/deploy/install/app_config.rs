@@ -1,20 +1,23 @@
 //! `app_config.xml`: tasks to a GPU, and threads to a task. What the volunteer set there stays
 //! unless an option says otherwise.
 
-use super::Request;
 use super::markup::{Document, Element};
+use super::request::Request;
 use super::versions::{CPU_CLASS, CPU_PER_GPU_TASK};
 
+/// The settings of our app that hold once the file is updated.
 pub struct Tuning {
     pub threads: f64,
     pub tasks_per_gpu: f64,
 }
 
+/// The `<app>` entry of `app`. If there are several, the client obeys the last.
 fn app_entry<'a>(document: &'a Document, app: &str) -> Option<Element<'a>> {
     let mut entries = document.entries().into_iter();
     entries.rfind(|entry| entry.name == "app" && entry.value("name") == app)
 }
 
+/// The last `<app_version>` entry for the CPU tasks of `app`.
 fn cpu_entry<'a>(document: &'a Document, app: &str) -> Option<Element<'a>> {
     document.entries().into_iter().rfind(|entry| {
         entry.name == "app_version"
@@ -23,20 +26,22 @@ fn cpu_entry<'a>(document: &'a Document, app: &str) -> Option<Element<'a>> {
     })
 }
 
+/// The value of an entry's child `name`, if that is a positive number.
 fn number(entry: Option<Element>, name: &str) -> Option<f64> {
     let value = entry?.value(name).parse().ok();
     value.filter(|number: &f64| number.is_finite() && *number > 0.0)
 }
 
-/// The most threads, up to four, that leave no core idle. More would gain nothing, as the client
-/// runs several tasks, and fewer would hold more tasks in memory at once.
+/// The most threads, up to four, that divide the cores evenly, so that none is idle. More would
+/// gain nothing, because the client runs several tasks at once. Fewer would hold more tasks in
+/// memory.
 fn default_threads(cores: usize) -> u32 {
     (1..=4)
         .rfind(|threads| cores.is_multiple_of(*threads as usize))
         .unwrap_or(1)
 }
 
-/// Brings the entries of our app up to date, and returns what then holds.
+/// Brings the entries of our app up to date, and returns the settings that then hold.
 pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
     let Request {
         cpu,
@@ -70,7 +75,7 @@ pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
         ));
     }
     document.prepend(&missing);
-    // At each start the client would show a notice about an entry that fits no version.
+    // Without a CPU version, the client would show a notice about its entry at every start.
     while let Some(unused) = cpu_entry(document, app)
         .filter(|_| !cpu)
         .map(|entry| entry.span)
@@ -82,9 +87,9 @@ pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
         document.set(entry.span, None, "avg_ncpus", &threads.to_string());
     }
     if let Some(tasks) = *tasks_per_gpu {
-        // Rounded down, or the last task would not fit.
+        // The share is rounded down, or the shares of all the tasks would add up to more than 1.
         let mut values = vec![("gpu_usage", f64::from(1000 / tasks) / 1000.0)];
-        // The client ignores either of the two without the other.
+        // The client ignores `gpu_usage` unless `cpu_usage` is given too.
         if number(app_entry(document, app), "cpu_usage").is_none() {
             values.push(("cpu_usage", CPU_PER_GPU_TASK));
         }

@@ -6,23 +6,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::client::{Client, Key, Knowledge, Queued};
-use super::markup::{Document, Element, plain};
+use super::client::{Client, Queued, StateFile};
+use super::entries::{app_of, files_of, runnable};
+use super::markup::{Document, Element, readable};
 use super::record::Record;
-use super::versions::{CPU_PER_GPU_TASK, Usage, coprocessor_of, version_number};
+use super::versions::{CPU_PER_GPU_TASK, Processor, VersionKey, coprocessor_of, version_number};
 use crate::deploy::manifest::read_work_unit;
 
+/// All that goes into the new file.
 pub struct Composer<'a> {
+    /// The project's folder.
     pub folder: &'a Path,
     pub client: &'a Client,
     pub record: &'a Record,
+    /// What the project calls our app.
     pub app: &'a str,
+    /// The file name of the new program.
     pub program: &'a str,
-    pub usages: &'a [Usage],
+    /// The processors to take tasks for.
+    pub processors: &'a [Processor],
     /// Stands in for a processor that an old version uses and this computer does not offer now.
-    pub fallback: &'a Usage,
+    pub fallback: &'a Processor,
 }
 
+/// The new file, and what the volunteer should be told about it.
 pub struct Composed {
     pub document: Document,
     /// The project's own apps, whose versions were copied from the client's state.
@@ -33,71 +40,7 @@ pub struct Composed {
     pub unwanted: Vec<String>,
 }
 
-/// The app that an entry is about, if it is about one.
-pub fn app_of<'a>(entry: &Element<'a>) -> Option<&'a str> {
-    match entry.name {
-        "app" => Some(entry.value("name")),
-        "app_version" => Some(entry.value("app_name")),
-        _ => None,
-    }
-}
-
-pub fn files_of<'a>(version: &Element<'a>) -> Vec<&'a str> {
-    version
-        .children("file_ref")
-        .iter()
-        .map(|file| file.value("file_name"))
-        .collect()
-}
-
-/// The versions that a client reading `entries` can run: whole, with their app and their files
-/// listed before them, and the files present.
-pub fn runnable<'a>(entries: &[Element<'a>], present: impl Fn(&str) -> bool) -> Vec<Element<'a>> {
-    let (mut apps, mut files) = (BTreeSet::new(), BTreeSet::new());
-    let mut versions = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.closed) {
-        match entry.name {
-            "app" => _ = apps.insert(entry.value("name")),
-            "app_version" => {
-                let usable = |file: &&str| files.contains(file) && present(&plain(file));
-                if apps.contains(entry.value("app_name")) && files_of(entry).iter().all(usable) {
-                    versions.push(entry.clone());
-                }
-            }
-            _ => _ = files.insert(entry.value("name")),
-        }
-    }
-    versions
-}
-
-/// The versions that the project sent and the client still has.
-pub fn stock_versions<'a>(client: &'a Client, folder: &Path) -> Vec<Element<'a>> {
-    let entries = client.entries(&["app", "file", "file_info", "app_version"]);
-    runnable(&entries, |file| folder.join(file).exists())
-}
-
-/// How many queued tasks of each app have none of `versions`, in words.
-pub fn losses(
-    client: &Client,
-    versions: &[Element],
-    spared: impl Fn(&Key) -> bool,
-) -> Option<String> {
-    let keys: BTreeSet<_> = versions.iter().map(|version| client.key(version)).collect();
-    let mut lost = BTreeMap::new();
-    for task in client
-        .queue()
-        .iter()
-        .filter(|task| !keys.contains(&task.key) && !spared(&task.key))
-    {
-        *lost.entry(plain(&task.key.app)).or_insert(0) += 1;
-    }
-    let parts: Vec<_> = lost
-        .iter()
-        .map(|(app, count)| format!("{count} of {app}"))
-        .collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
-}
-
+/// The entry that declares a file.
 fn file_entry(name: &str, executable: bool) -> String {
     let flag = if executable {
         "\n        <executable/>"
@@ -107,37 +50,41 @@ fn file_entry(name: &str, executable: bool) -> String {
     format!("<file_info>\n        <name>{name}</name>{flag}\n    </file_info>")
 }
 
-fn describe(key: &Key) -> String {
-    let Key {
+/// A version as BOINC Manager shows it, such as "pulsefold 1.00 mt".
+fn describe(key: &VersionKey) -> String {
+    let VersionKey {
         app,
         version,
         plan_class,
         ..
     } = key;
     let text = format!("{app} {}.{:02} {plan_class}", version / 100, version % 100);
-    plain(text.trim_end())
+    readable(text.trim_end())
 }
 
 impl Composer<'_> {
-    /// `existed` is whether there was a file, so that the client runs on it and not on what the
-    /// project sent.
+    /// Makes the new file from the `old` one. `existed` is whether that was on disk. If it was not,
+    /// the client has been running the versions that the project sent, and all of those are carried
+    /// over.
     pub fn compose(&self, old: &Document, existed: bool) -> Composed {
         let queue = self.client.queue();
         let old_entries = old.entries();
         let is_version = |entry: &&Element| entry.name == "app_version";
         let old_versions: Vec<_> = old_entries.iter().filter(is_version).collect();
         let working = runnable(&old_entries, |file| self.folder.join(file).exists());
-        let stock = stock_versions(self.client, self.folder);
+        let stock = self.client.stock_versions(self.folder);
         let known = self.client.entries(&["app_version"]);
-        let find = |key: &Key| {
+        let find = |key: &VersionKey| {
             let mut all = old_versions.iter().copied().chain(&known);
             all.find(|version| self.client.key(version) == *key)
         };
 
-        let mut ours: BTreeMap<Key, Usage> = self
-            .usages
+        // The versions that will run the new program: one for each processor, and those older ones
+        // that tasks need and the new program can take over.
+        let mut ours: BTreeMap<VersionKey, Processor> = self
+            .processors
             .iter()
-            .map(|usage| (self.key_for(usage), usage.clone()))
+            .map(|processor| (self.key_for(processor), processor.clone()))
             .collect();
         let mut notes = Vec::new();
         let mut unwanted = Vec::new();
@@ -146,8 +93,8 @@ impl Composer<'_> {
             if ours.contains_key(&key) {
                 continue;
             }
-            let usage = self.usage_like(&key, find(&key));
-            if !self.usages.contains(&usage) {
+            let processor = self.processor_like(&key, find(&key));
+            if !self.processors.contains(&processor) {
                 unwanted.push(describe(&key));
             }
             let mut programs = working.iter().chain(&stock);
@@ -163,15 +110,16 @@ impl Composer<'_> {
                     "{} stays and runs the new program: {why}",
                     describe(&key)
                 ));
-                ours.insert(key, usage);
+                ours.insert(key, processor);
             }
         }
 
         let mut entries = vec![self.app_entry(), file_entry(self.program, true)];
-        for (key, usage) in &ours {
-            entries.push(usage.entry(key, self.program, self.cmdline(key, &old_versions)));
+        for (key, processor) in &ours {
+            entries.push(processor.entry(key, self.program, self.cmdline(key, &old_versions)));
         }
 
+        // Versions that the project sent are copied from the client's state, or it forgets them.
         let listed: BTreeSet<_> = working
             .iter()
             .map(|version| self.client.key(version))
@@ -212,19 +160,20 @@ impl Composer<'_> {
             entries.push(indent(version.text));
         }
 
+        // Our old entries go, with the files that nothing uses any more. All else stays as it is.
         let replaced = |entry: &Element| {
             app_of(entry) == Some(self.app)
                 && (entry.name == "app" || !left_alone.contains(&self.client.key(entry)))
         };
         let staying = old_versions.iter().filter(|version| !replaced(version));
         let in_use: BTreeSet<_> = staying.flat_map(|version| files_of(version)).collect();
-        let spent = |name: &str| {
+        let unused = |name: &str| {
             name == self.program || self.record.programs.contains(name) && !in_use.contains(name)
         };
         let mut document = old.clone();
         document.remove(|entry| match app_of(entry) {
             Some(_) => replaced(entry),
-            None => spent(entry.value("name")),
+            None => unused(entry.value("name")),
         });
         document.prepend(&entries);
         Composed {
@@ -235,11 +184,12 @@ impl Composer<'_> {
         }
     }
 
-    fn key_for(&self, usage: &Usage) -> Key {
-        Key {
+    /// The key of the version that this program adds for `processor`.
+    fn key_for(&self, processor: &Processor) -> VersionKey {
+        VersionKey {
             app: self.app.to_owned(),
             version: version_number(),
-            plan_class: usage.plan_class.clone(),
+            plan_class: processor.plan_class.clone(),
             platform: String::new(),
         }
     }
@@ -255,23 +205,25 @@ impl Composer<'_> {
         )
     }
 
-    /// The versions of our app that tasks have or may get before the client restarts, and why.
+    /// The versions of our app that queued tasks have, or that new tasks may get before the client
+    /// restarts, each with the reason. `listed` are the old file's versions, and `known` those in
+    /// the client's state.
     fn needed(
         &self,
         queue: &[Queued],
         listed: &[&Element],
         known: &[Element],
-    ) -> BTreeMap<Key, &'static str> {
+    ) -> BTreeMap<VersionKey, &'static str> {
         let mut needed = BTreeMap::new();
         let is_installed = |version: &Element| {
             let key = self.client.key(version);
             key.version == version_number() && self.record.plan_classes.contains(&key.plan_class)
         };
         for version in listed {
-            let unsure = match self.client.knowledge {
-                Knowledge::Read => false,
-                Knowledge::NoState => !is_installed(version),
-                Knowledge::Damaged => true,
+            let unsure = match self.client.state_file {
+                StateFile::Read => false,
+                StateFile::Missing => !is_installed(version),
+                StateFile::Damaged => true,
             };
             if unsure {
                 needed.insert(self.client.key(version), "the queue cannot be read");
@@ -294,16 +246,18 @@ impl Composer<'_> {
         needed
     }
 
-    /// False if a queued task is of another science version, or not a pulsefold task at all.
-    fn can_take_over(&self, key: &Key, queue: &[Queued]) -> bool {
+    /// Whether this program can run every queued task of a version. It cannot if a work unit has an
+    /// unknown science version, or belongs to some other program.
+    fn can_take_over(&self, key: &VersionKey, queue: &[Queued]) -> bool {
         queue.iter().filter(|task| task.key == *key).all(|task| {
             let path = task.work_unit.as_ref().map(|name| self.folder.join(name));
             path.is_some_and(|path| !path.exists() || read_work_unit(&path).is_ok())
         })
     }
 
-    /// A usage of the processor that the old version used.
-    fn usage_like(&self, key: &Key, old: Option<&Element>) -> Usage {
+    /// The processor for an old version that this program takes over: the kind that its entry `old`
+    /// names, or else the kind that its plan class implies.
+    fn processor_like(&self, key: &VersionKey, old: Option<&Element>) -> Processor {
         let coprocessor = match old.map(|old| old.value("type")) {
             Some("") => None,
             Some("CUDA") => Some("NVIDIA"),
@@ -311,10 +265,10 @@ impl Composer<'_> {
             stated => stated,
         };
         let offered = self
-            .usages
+            .processors
             .iter()
-            .find(|usage| usage.coprocessor.as_deref() == coprocessor);
-        offered.cloned().unwrap_or_else(|| Usage {
+            .find(|processor| processor.coprocessor.as_deref() == coprocessor);
+        offered.cloned().unwrap_or_else(|| Processor {
             coprocessor: coprocessor.map(str::to_owned),
             cpus: if coprocessor.is_some() {
                 CPU_PER_GPU_TASK
@@ -325,8 +279,9 @@ impl Composer<'_> {
         })
     }
 
-    /// The volunteer's own tuning: that of this version, else of another in its plan class.
-    fn cmdline<'a>(&self, key: &Key, listed: &[&Element<'a>]) -> &'a str {
+    /// The `<cmdline>` that the volunteer gave this version, or else another version in its plan
+    /// class.
+    fn cmdline<'a>(&self, key: &VersionKey, listed: &[&Element<'a>]) -> &'a str {
         let likeness = |version: &&Element<'a>| {
             let other = self.client.key(version);
             let alike = other.app == key.app && other.plan_class == key.plan_class;
@@ -340,7 +295,7 @@ impl Composer<'_> {
     }
 }
 
-/// An entry of the state file, moved one level in.
+/// Indents an entry of the client's state by one level, to match `app_info.xml`.
 fn indent(entry: &str) -> String {
     entry.replace('\n', "\n    ")
 }

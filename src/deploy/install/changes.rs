@@ -1,13 +1,14 @@
-//! Changes to a project's folder: listed first, then shown or made, each one whole.
+//! Changes to a project's folder. They are listed first, and then shown or made. Each file is
+//! replaced atomically.
 
 use std::fmt::Write as _;
 use std::fs::{self, File, Metadata};
 use std::io::{ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-
+use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::files::write_atomic_with;
+use pulsefold_support::text::decode;
 
 /// No file that we edit is anywhere near this size.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -15,11 +16,11 @@ const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// Who owns a new file, and who may use it.
 #[derive(Clone, Debug)]
 pub enum Access {
-    /// The folder's owner; anyone may read it.
+    /// It belongs to the folder's owner, and anyone may read it.
     Text,
-    /// The folder's owner; anyone may run it.
+    /// It belongs to the folder's owner, and anyone may run it.
     Program,
-    /// As this other file has them.
+    /// It gets the owner and mode of the file with this name.
     Like(String),
 }
 
@@ -46,6 +47,7 @@ enum Change {
     Remove,
 }
 
+/// Why a file is written, for the report.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Create,
@@ -53,12 +55,14 @@ enum Purpose {
     BackUp,
 }
 
+/// A folder, and the changes to its files that have been listed so far.
 pub struct Changes {
     folder: PathBuf,
     list: Vec<(String, Change)>,
 }
 
 impl Changes {
+    /// No changes to `folder` yet.
     pub fn new(folder: &Path) -> Changes {
         Changes {
             folder: folder.to_owned(),
@@ -66,20 +70,22 @@ impl Changes {
         }
     }
 
+    /// Whether there is nothing to change.
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }
 
+    /// Whether the name is taken now, even if only by a symbolic link that leads nowhere.
     pub fn exists(&self, name: &str) -> bool {
         self.folder.join(name).symlink_metadata().is_ok()
     }
 
-    /// A small file as it is now, or nothing if there is none.
+    /// The contents of a small file as it is now, or `None` if there is no such file.
     pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         self.read_up_to(name, MAX_TEXT_BYTES)
     }
 
-    /// A small file as it will be after the changes.
+    /// The contents of a small file as it will be after the changes.
     pub fn will_hold(&self, name: &str) -> Result<Option<Vec<u8>>> {
         match self.list.iter().rfind(|(listed, _)| listed == name) {
             Some((_, Change::Write { bytes, .. })) => Ok(Some(bytes.clone())),
@@ -88,6 +94,7 @@ impl Changes {
         }
     }
 
+    /// Reads a file, and refuses one that is not safe to read or to replace.
     fn read_up_to(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         let path = self.folder.join(name);
         let attempt = || {
@@ -95,7 +102,14 @@ impl Changes {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 other => other?,
             };
-            let file = path.metadata()?;
+            let file = match path.metadata() {
+                // Writing through such a link would let one account make root create any file.
+                Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+                    "it is a link to a file that does not exist; create that file, or remove the \
+                     link"
+                ),
+                other => other?,
+            };
             ensure!(file.is_file(), "it is not a plain file");
             ensure!(file.len() <= limit, "it is larger than {} MiB", limit >> 20);
             ensure!(
@@ -107,7 +121,8 @@ impl Changes {
         attempt().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Makes `name` hold `bytes`, unless it does and the client can use it.
+    /// Lists the writing of `bytes` to `name`, unless the file has them already and the client can
+    /// use it.
     pub fn write(&mut self, name: &str, bytes: Vec<u8>, access: Access) -> Result<()> {
         let old = self.read_up_to(name, MAX_TEXT_BYTES.max(2 * bytes.len() as u64))?;
         if old.as_ref() != Some(&bytes) || !is_usable(&self.folder, name, &access) {
@@ -128,7 +143,8 @@ impl Changes {
         Ok(())
     }
 
-    /// Keeps `bytes`, which `name` holds, under a name that is free, and returns that name.
+    /// Lists a backup of the file `name`, which holds `bytes`, and returns the name of the backup.
+    /// That name is not in use.
     pub fn back_up(&mut self, name: &str, bytes: &[u8]) -> String {
         let mut backup = format!("{name}.bak");
         for number in 2.. {
@@ -149,13 +165,14 @@ impl Changes {
         backup
     }
 
+    /// Lists the removal of `name`, if it exists.
     pub fn remove(&mut self, name: &str) {
         if self.exists(name) {
             self.list.push((name.into(), Change::Remove));
         }
     }
 
-    /// A line for each change; with `detail`, the changed lines of each XML file too.
+    /// Describes each change in a line. With `detail`, adds the changed lines of each XML file.
     pub fn describe(&self, detail: bool) -> Result<String> {
         let mut text = String::new();
         for (name, change) in &self.list {
@@ -182,7 +199,7 @@ impl Changes {
                 let [old, new] = [&old, new].map(|bytes| {
                     let unprintable =
                         |letter: char| letter.is_control() && !"\n\t".contains(letter);
-                    String::from_utf8_lossy(bytes).replace(unprintable, "")
+                    decode(bytes).replace(unprintable, "")
                 });
                 write!(
                     text,
@@ -213,7 +230,8 @@ impl Changes {
     }
 }
 
-/// Root must not be led to one account's file by a link that another account made.
+/// Whether the folder's `entry` may be followed to its `target`. A link that one account made must
+/// not lead root to the file of another.
 #[cfg(unix)]
 fn may_follow(entry: &Metadata, target: &Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
@@ -221,8 +239,8 @@ fn may_follow(entry: &Metadata, target: &Metadata) -> bool {
     entry.uid() == 0 || entry.uid() == target.uid()
 }
 
-/// The bits that `access` needs in a folder with `folder_mode`. Where the group may write the
-/// folder, as on macOS, it may write the files.
+/// The mode for a new file in a folder with `folder_mode`. Where the group may write the folder, as
+/// on macOS, it may write the files too.
 #[cfg(unix)]
 fn mode_for(access: &Access, folder_mode: u32) -> u32 {
     folder_mode & 0o020
@@ -233,6 +251,7 @@ fn mode_for(access: &Access, folder_mode: u32) -> u32 {
         }
 }
 
+/// Whether the folder's owner can read the file `name`, and run it if it is a program.
 #[cfg(unix)]
 fn is_usable(folder: &Path, name: &str, access: &Access) -> bool {
     use std::os::unix::fs::MetadataExt;
@@ -249,6 +268,7 @@ fn is_usable(folder: &Path, name: &str, access: &Access) -> bool {
     file.mode() & needed == needed
 }
 
+/// Gives a new file the owner and mode that `access` asks for.
 #[cfg(unix)]
 fn grant(file: &File, folder: &Path, access: &Access) -> std::io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
@@ -258,7 +278,7 @@ fn grant(file: &File, folder: &Path, access: &Access) -> std::io::Result<()> {
         Access::Like(_) => model.mode() & 0o777,
         _ => mode_for(access, model.mode()),
     };
-    // Only root may give a file away. For anyone else, the modes let the client use it.
+    // Only root may change a file's owner. When that fails, the mode still lets the client use it.
     if fchown(file, Some(model.uid()), Some(model.gid())).is_err() {
         let _ = fchown(file, None, Some(model.gid()));
     }

@@ -1,63 +1,66 @@
 //! What the BOINC client's state file says about one project: its queue and its app versions.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use sysinfo::{Process, ProcessRefreshKind, RefreshKind, System, UpdateKind};
 
+use super::entries::runnable;
 use super::locate::{Project, folder_name};
 use super::markup::{self, Element};
-use super::versions::PLATFORM;
+use super::versions::{PLATFORM, VersionKey};
 
-/// What a queued task is tied to. A starting client discards a task whose version it cannot find.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub app: String,
-    pub version: u32,
-    pub plan_class: String,
-    /// Empty for the client's own platform.
-    pub platform: String,
-}
-
-/// A task that the project has not acknowledged, finished or not.
+/// A task whose result the project has not acknowledged, whether it is finished or not.
 pub struct Queued {
-    pub key: Key,
-    /// The file that it opens as `workunit.xml`.
+    /// The version that it was sent for.
+    pub key: VersionKey,
+    /// The name of the file that it opens as `workunit.xml`.
     pub work_unit: Option<String>,
 }
 
+/// What was found of the client's state file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Knowledge {
+pub enum StateFile {
+    /// It is complete, so the queue is known.
     Read,
     /// The client has not run yet, or the project is not in a data directory.
-    NoState,
+    Missing,
+    /// It is cut short, so tasks may be queued that it does not show.
     Damaged,
 }
 
+/// A BOINC client, as its state file shows it.
 pub struct Client {
+    /// The state file, with one `char` for each byte.
     text: String,
     /// The part of `text` that is about the project.
-    part: std::ops::Range<usize>,
+    part: Range<usize>,
+    /// BOINC's name for the client's own platform.
     platform: String,
-    pub knowledge: Knowledge,
+    pub state_file: StateFile,
+    /// Whether the client is running now.
     pub running: bool,
 }
 
 const ROOT: &str = "client_state";
 
 impl Client {
+    /// Reads the state of the client that `project` belongs to.
     pub fn read(project: &Project) -> Result<Client> {
-        let (knowledge, text) = match &project.data {
+        let (state_file, text) = match &project.data {
             Some(data) => read_state(data)?,
-            None => (Knowledge::NoState, String::new()),
+            None => (StateFile::Missing, String::new()),
         };
         let projects = markup::elements(&text, ROOT, &["project"]);
         let is_ours = |entry: &Element| {
-            let name = folder_name(&markup::plain(entry.value("master_url")));
+            let name = folder_name(&markup::readable(entry.value("master_url")));
             project.name().eq_ignore_ascii_case(&name)
         };
+        // A project's entries follow its `<project>` element, up to the next such element.
         let part = projects.iter().position(is_ours).map_or(0..0, |index| {
             let next = projects
                 .get(index + 1)
@@ -70,7 +73,7 @@ impl Client {
             running: project.data.as_deref().is_some_and(is_running),
             part,
             text,
-            knowledge,
+            state_file,
         })
     }
 
@@ -79,14 +82,20 @@ impl Client {
         markup::elements(&self.text[self.part.clone()], ROOT, names)
     }
 
+    /// The versions that the project sent, and whose files are still in its `folder`.
+    pub fn stock_versions(&self, folder: &Path) -> Vec<Element<'_>> {
+        let entries = self.entries(&["app", "file", "file_info", "app_version"]);
+        runnable(&entries, |file| folder.join(file).exists())
+    }
+
     /// The key of an `app_version`, here or in `app_info.xml`.
-    pub fn key(&self, version: &Element) -> Key {
+    pub fn key(&self, version: &Element) -> VersionKey {
         self.key_in(version.value("app_name"), version)
     }
 
-    fn key_in(&self, app: &str, entry: &Element) -> Key {
+    fn key_in(&self, app: &str, entry: &Element) -> VersionKey {
         let platform = Some(entry.value("platform")).filter(|name| *name != self.platform);
-        Key {
+        VersionKey {
             app: app.to_owned(),
             version: entry.value("version_num").parse().unwrap_or(0),
             plan_class: entry.value("plan_class").to_owned(),
@@ -94,9 +103,10 @@ impl Client {
         }
     }
 
+    /// The project's queued tasks.
     pub fn queue(&self) -> Vec<Queued> {
         let units = self.entries(&["workunit"]);
-        let by_name: std::collections::HashMap<_, _> = units
+        let by_name: HashMap<_, _> = units
             .iter()
             .map(|unit| (unit.value("name"), unit))
             .collect();
@@ -110,13 +120,14 @@ impl Client {
                 .find(|input| input.value("open_name") == "workunit.xml");
             Some(Queued {
                 key: self.key_in(unit.value("app_name"), result),
-                work_unit: input.map(|input| markup::plain(input.value("file_name"))),
+                work_unit: input.map(|input| markup::readable(input.value("file_name"))),
             })
         };
         self.entries(&["result"]).iter().filter_map(task).collect()
     }
 
-    /// Whether the client found an OpenCL GPU of this type when it last started.
+    /// Whether the client found an OpenCL GPU of this type when it last started. `None` if its
+    /// state does not describe the computer.
     pub fn sees(&self, coprocessor: &str) -> Option<bool> {
         let host = markup::elements(&self.text, ROOT, &["host_info"])
             .into_iter()
@@ -136,9 +147,10 @@ fn has_opencl(host: &Element, name: &str) -> bool {
         .any(|gpu| gpu.flag("have_opencl"))
 }
 
-/// The first whole state file, in the order in which the client tries them.
-fn read_state(data: &Path) -> Result<(Knowledge, String)> {
-    let mut fallback = (Knowledge::NoState, String::new());
+/// Reads the first complete state file, in the order in which the client tries them. If none is
+/// complete, returns the longest.
+fn read_state(data: &Path) -> Result<(StateFile, String)> {
+    let mut fallback = (StateFile::Missing, String::new());
     for name in [
         "client_state_next.xml",
         "client_state.xml",
@@ -155,16 +167,17 @@ fn read_state(data: &Path) -> Result<(Knowledge, String)> {
             })?),
         };
         if text.contains("</client_state>") {
-            return Ok((Knowledge::Read, text));
+            return Ok((StateFile::Read, text));
         }
         if text.len() >= fallback.1.len() {
-            fallback = (Knowledge::Damaged, text);
+            fallback = (StateFile::Damaged, text);
         }
     }
     Ok(fallback)
 }
 
-/// A client works in its data directory. Windows hides that of a service, so there any client counts.
+/// Whether a client is running in the data directory `data`, which is a client's working directory.
+/// Windows hides the working directory of a service, so there any client counts.
 fn is_running(data: &Path) -> bool {
     let in_data = |folder: &Path| fs::canonicalize(folder).ok() == fs::canonicalize(data).ok();
     let is_client = |process: &Process| {
@@ -177,7 +190,8 @@ fn is_running(data: &Path) -> bool {
     is_locked(data) || system.is_ok_and(|system| system.processes().values().any(is_client))
 }
 
-/// This shows a client of another account too, unless it was told to allow several.
+/// Whether a client holds the lock file. This also reveals a client of another account, unless that
+/// was told to allow several clients.
 #[cfg(unix)]
 fn is_locked(data: &Path) -> bool {
     use std::os::fd::AsRawFd;
@@ -185,7 +199,8 @@ fn is_locked(data: &Path) -> bool {
     let Ok(file) = fs::File::open(data.join("lockfile")) else {
         return false;
     };
-    // SAFETY: `flock` is plain integers, for which zero is a value, and the descriptor is open.
+    // SAFETY: `flock` holds only integers, so all zeros is a valid value. The descriptor is open,
+    // and `F_GETLK` writes only to `lock`.
     unsafe {
         let mut lock: libc::flock = std::mem::zeroed();
         lock.l_type = libc::F_WRLCK as _;

@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::advice::ACCESS_HINT;
 use crate::exit::Exit;
 
 /// A project's folder on a volunteer's computer.
 pub struct Project {
+    /// The folder, as an absolute path.
     pub folder: PathBuf,
     /// BOINC's data directory, if the folder lies in one.
     pub data: Option<PathBuf>,
 }
 
 impl Project {
+    /// The project whose folder this is. Refuses BOINC's data directory and its `projects`.
     pub fn at(folder: &Path) -> Result<Project> {
         let shown = folder.display();
         let real = fs::canonicalize(folder).with_context(|| {
@@ -39,7 +42,8 @@ impl Project {
                 attached(&[data])
             );
         }
-        // As it was typed, if that shows the data directory: a project may be a link to elsewhere.
+        // A project's folder may be a symbolic link to another disk, whose real path does not show
+        // the data directory. So the path is kept as it was typed if that does show it.
         let typed: PathBuf = std::path::absolute(folder)?.components().collect();
         let folder = if data_above(&typed).is_some() && !typed.ends_with("..") {
             typed
@@ -52,7 +56,8 @@ impl Project {
         })
     }
 
-    /// The project with this address, in `data` or wherever BOINC keeps its data.
+    /// The project with this address, in the data directory `data` or else in the usual ones.
+    /// Without an address, the error lists the projects.
     pub fn with_url(url: Option<&str>, data: Option<&Path>) -> Result<Project> {
         let tried = data.map_or_else(usual_data_directories, |data| vec![data.to_owned()]);
         let mut found: Vec<PathBuf> = Vec::new();
@@ -99,6 +104,7 @@ impl Project {
         }
     }
 
+    /// The name of the project's folder.
     pub fn name(&self) -> String {
         last_part(&self.folder)
     }
@@ -125,6 +131,7 @@ pub fn folder_name(url: &str) -> String {
     address.trim_end_matches('/').bytes().map(safe).collect()
 }
 
+/// The project folders in a data directory, sorted.
 fn projects_in(data: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(data.join("projects"))
         .into_iter()
@@ -138,23 +145,26 @@ fn projects_in(data: &Path) -> Vec<PathBuf> {
     folders
 }
 
+/// The end of an error message, which lists the projects in these data directories.
 fn attached(directories: &[PathBuf]) -> String {
     let projects = directories.iter().flat_map(|data| projects_in(data));
     let lines: String = projects
         .map(|folder| format!("\n  {}", folder.display()))
         .collect();
     match lines.is_empty() {
-        true => format!("No project folder can be seen{}.", super::ACCESS_HINT),
+        true => format!("No project folder can be seen{ACCESS_HINT}."),
         false => format!("The project folders are:{lines}"),
     }
 }
 
+/// Where BOINC's installers and packages put the data directory.
 #[cfg(unix)]
 fn usual_data_directories() -> Vec<PathBuf> {
     if cfg!(target_os = "macos") {
         return vec!["/Library/Application Support/BOINC Data".into()];
     }
-    let settings = fs::read_to_string("/etc/boinc-client/config.properties").unwrap_or_default();
+    let settings = fs::read("/etc/boinc-client/config.properties").unwrap_or_default();
+    let settings = pulsefold_support::text::decode(&settings);
     let stated = settings
         .lines()
         .find_map(|line| line.strip_prefix("data_dir="))
@@ -167,45 +177,18 @@ fn usual_data_directories() -> Vec<PathBuf> {
     system.map(PathBuf::from).chain(own).collect()
 }
 
+/// The data directory that BOINC's installer recorded, and its default.
 #[cfg(windows)]
 fn usual_data_directories() -> Vec<PathBuf> {
     let key = r"SOFTWARE\Space Sciences Laboratory, U.C. Berkeley\BOINC Setup";
     let usual = std::env::var_os("ProgramData").map(|folder| Path::new(&folder).join("BOINC"));
-    machine_setting(key, "DATADIR")
+    windows_registry::LOCAL_MACHINE
+        .open(key)
+        .and_then(|key| key.get_string("DATADIR"))
         .map(PathBuf::from)
         .into_iter()
         .chain(usual)
         .collect()
-}
-
-/// A text value under `HKEY_LOCAL_MACHINE`.
-#[cfg(windows)]
-pub fn machine_setting(key: &str, name: &str) -> Option<std::ffi::OsString> {
-    use std::os::windows::ffi::OsStringExt;
-
-    use windows_sys::Win32::System::Registry::{HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RegGetValueW};
-
-    let wide = |text: &str| text.encode_utf16().chain([0]).collect::<Vec<u16>>();
-    let (key, name) = (wide(key), wide(name));
-    let mut text = [0_u16; 2048];
-    let mut bytes = size_of_val(&text) as u32;
-    // SAFETY: both names end in a zero, and `bytes` is the size of the buffer.
-    let status = unsafe {
-        RegGetValueW(
-            HKEY_LOCAL_MACHINE,
-            key.as_ptr(),
-            name.as_ptr(),
-            RRF_RT_REG_SZ,
-            std::ptr::null_mut(),
-            text.as_mut_ptr().cast(),
-            &raw mut bytes,
-        )
-    };
-    let value = text
-        .split(|unit| *unit == 0)
-        .next()
-        .filter(|_| status == 0)?;
-    Some(std::ffi::OsString::from_wide(value))
 }
 
 #[cfg(test)]

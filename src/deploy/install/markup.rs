@@ -1,31 +1,36 @@
 //! BOINC's XML-like files, read as leniently as its client reads them and edited in place.
 //!
 //! An XML parser would refuse many files that work, and writing a tree back would change what it
-//! did not understand. Here each byte is one `char`, so text in any 8-bit encoding passes through
-//! an edit untouched.
+//! did not understand. Decoding the text would replace bytes that are not UTF-8. So here each byte
+//! is held as one `char`, and text in any 8-bit encoding passes through an edit untouched.
 
 use std::ops::Range;
 
+use pulsefold_support::text::decode;
+
+/// Holds each byte as one `char`.
 pub fn widen(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
 }
 
+/// The bytes that [`widen`] made `text` from.
 pub fn narrow(text: &str) -> Vec<u8> {
     text.chars().map(|letter| letter as u8).collect()
 }
 
-/// A value as a name for the user or the file system.
-pub fn plain(value: &str) -> String {
-    let text = String::from_utf8_lossy(&narrow(value)).into_owned();
+/// A value from a file as ordinary text, for a message or a file name.
+pub fn readable(value: &str) -> String {
+    let text = decode(&narrow(value));
     quick_xml::escape::unescape(&text).map_or_else(|_| text.clone(), Into::into)
 }
 
+/// Ordinary text as a value for a file. The inverse of [`readable`].
 pub fn escape(text: &str) -> String {
     widen(quick_xml::escape::partial_escape(text).as_bytes())
 }
 
 struct Tag<'a> {
-    /// With the slash of an end tag or an empty element.
+    /// The name, with the slash of an end tag or of an empty element.
     name: &'a str,
     span: Range<usize>,
 }
@@ -61,8 +66,9 @@ fn tags(text: &str) -> impl Iterator<Item = Tag<'_>> {
 pub struct Element<'a> {
     pub name: &'a str,
     pub text: &'a str,
+    /// Where `text` lies in the text that was searched.
     pub span: Range<usize>,
-    /// False if the end tag is missing, and it was taken to end where the next one starts.
+    /// False if the end tag is missing. The element then ends where the next one starts.
     pub closed: bool,
 }
 
@@ -102,6 +108,7 @@ pub fn elements<'a>(text: &'a str, root: &str, names: &[&str]) -> Vec<Element<'a
     found
 }
 
+/// Where the text after the first tag called `name` lies.
 fn value_span(text: &str, name: &str) -> Option<Range<usize>> {
     let start = tags(text).find(|tag| tag.name == name)?.span.end;
     Some(
@@ -112,22 +119,24 @@ fn value_span(text: &str, name: &str) -> Option<Range<usize>> {
     )
 }
 
-/// The text after the first tag called `name`, or nothing.
+/// The trimmed text after the first tag called `name`. Empty if there is no such tag.
 pub fn value<'a>(text: &'a str, name: &str) -> &'a str {
     value_span(text, name).map_or("", |span| text[span].trim_ascii())
 }
 
 impl<'a> Element<'a> {
+    /// The value of the child `name`. Empty if there is none.
     pub fn value(&self, name: &str) -> &'a str {
         value(self.text, name)
     }
 
-    /// BOINC writes true as `<name/>` or `<name>1</name>`.
+    /// Whether the child `name` is true, which BOINC writes as `<name/>` or `<name>1</name>`.
     pub fn flag(&self, name: &str) -> bool {
         tags(self.text).any(|tag| tag.name.strip_suffix('/') == Some(name))
             || !matches!(self.value(name), "" | "0")
     }
 
+    /// The elements called `name` within this one.
     pub fn children(&self, name: &str) -> Vec<Element<'a>> {
         elements(self.text, self.name, &[name])
     }
@@ -144,8 +153,15 @@ pub struct Document {
 }
 
 impl Document {
-    /// A missing file is an empty one.
-    pub fn parse(bytes: &[u8], root: &'static str) -> Document {
+    /// The file called `name`, whose root element has the same name. `None` is a missing file.
+    pub fn open(name: &'static str, bytes: Option<&[u8]>) -> Document {
+        Document::parse(bytes.unwrap_or_default(), name.trim_end_matches(".xml"))
+    }
+
+    /// Takes any bytes, and repairs what would keep the client from reading them. Only UTF-16 is
+    /// converted. It is recognised without a byte-order mark too, because removing its zero bytes
+    /// would otherwise destroy every letter outside Latin-1.
+    fn parse(bytes: &[u8], root: &'static str) -> Document {
         let mut repairs = Vec::new();
         let encoding = match (encoding_rs::Encoding::for_bom(bytes), bytes) {
             (Some((encoding, _)), _) => Some(encoding),
@@ -181,6 +197,8 @@ impl Document {
         document
     }
 
+    /// Adds the root's start and end tags where they are missing. Unless `quietly`, that counts as
+    /// a repair.
     fn complete_root(&mut self, quietly: bool) {
         let Document {
             text,
@@ -202,7 +220,7 @@ impl Document {
             added(root);
         }
         let is_closed = |text: &str| tags(text).any(|tag| tag.name == end_tag);
-        // After a comment that is never closed, an end tag would change nothing.
+        // The end tag is not added inside a comment that is never closed, where it would be hidden.
         let gap = if text.ends_with('\n') { "" } else { *newline };
         let closed = format!("{text}{gap}<{end_tag}>{newline}");
         if !is_closed(text) && is_closed(&closed) {
@@ -211,6 +229,7 @@ impl Document {
         }
     }
 
+    /// The file as it is to be written.
     pub fn bytes(&self) -> Vec<u8> {
         narrow(&self.text)
     }
@@ -224,7 +243,7 @@ impl Document {
         )
     }
 
-    /// Whether the root holds anything but comments.
+    /// Whether the root holds no element.
     pub fn is_empty(&self) -> bool {
         tags(&self.text).all(|tag| tag.name.trim_start_matches('/') == self.root)
     }
@@ -246,7 +265,7 @@ impl Document {
         }
     }
 
-    /// Adds entries at the top, where no mistake further down can swallow them.
+    /// Adds entries at the top, where an unclosed tag or comment further down cannot hide them.
     pub fn prepend(&mut self, entries: &[String]) {
         let root = tags(&self.text).find(|tag| tag.name == self.root);
         let at = root.map_or(0, |tag| tag.span.end);
@@ -273,6 +292,7 @@ impl Document {
         self.insert(at, &format!("\n        {text}"));
     }
 
+    /// Inserts `text` with the file's own line ends.
     fn insert(&mut self, at: usize, text: &str) {
         self.text
             .insert_str(at, &text.replace('\r', "").replace('\n', self.newline));

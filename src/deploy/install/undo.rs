@@ -4,12 +4,19 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::app_info::{app_of, files_of, losses, runnable, stock_versions};
+use super::advice::RESTART;
 use super::changes::{Access, Changes};
-use super::client::{Client, Knowledge};
-use super::record::{RECORD, Record, fingerprint};
-use super::{APP_CONFIG, APP_INFO, OPTION_FILE, Plan, Project, RESTART, open, refuse_loss};
+use super::client::{Client, StateFile};
+use super::entries::{app_of, files_of, runnable};
+use super::locate::Project;
+use super::losses::{losses, refuse_loss};
+use super::markup::Document;
+use super::names::{APP_CONFIG, APP_INFO, OPTION_FILE, RECORD};
+use super::plan::Plan;
+use super::record::{Record, fingerprint};
 
+/// Plans to put the project's folder back as it was before `install`. Fails if that would lose
+/// queued tasks, unless `force` is set.
 pub fn uninstall(project: &Project, force: bool) -> Result<Plan> {
     let folder = &project.folder;
     let mut changes = Changes::new(folder);
@@ -26,10 +33,10 @@ pub fn uninstall(project: &Project, force: bool) -> Result<Plan> {
 
     let info = restore(&mut changes, &record, APP_INFO)?;
     restore(&mut changes, &record, APP_CONFIG)?;
-    let document = open(APP_INFO, info.as_deref());
+    let document = Document::open(APP_INFO, info.as_deref());
     let entries = document.entries();
     let in_use: BTreeSet<_> = entries.iter().flat_map(files_of).collect();
-    let spent: Vec<_> = record
+    let unused: Vec<_> = record
         .programs
         .iter()
         .filter(|name| !in_use.contains(name.as_str()))
@@ -38,7 +45,7 @@ pub fn uninstall(project: &Project, force: bool) -> Result<Plan> {
     let client = Client::read(project)?;
     let versions = match info {
         Some(_) => runnable(&entries, |file| folder.join(file).exists()),
-        None => stock_versions(&client, folder),
+        None => client.stock_versions(folder),
     };
     if let Some(lost) = losses(&client, &versions, |_| false) {
         refuse_loss(
@@ -48,22 +55,21 @@ pub fn uninstall(project: &Project, force: bool) -> Result<Plan> {
         )?;
     }
     ensure!(
-        force || client.knowledge != Knowledge::Damaged,
+        force || client.state_file != StateFile::Damaged,
         "client_state.xml is damaged, so the queued tasks cannot be protected; start BOINC once to \
          repair it, or go ahead with --force"
     );
 
-    spent.into_iter().for_each(|name| changes.remove(name));
-    match changes.read(OPTION_FILE)? {
-        Some(options) if record.made_option_file && options.is_empty() => {
-            changes.remove(OPTION_FILE)
+    unused.into_iter().for_each(|name| changes.remove(name));
+    // A symbolic link in place of the option file is the volunteer's own, wherever it leads.
+    if record.made_option_file && !folder.join(OPTION_FILE).is_symlink() {
+        match changes.read(OPTION_FILE)? {
+            Some(options) if options.is_empty() => changes.remove(OPTION_FILE),
+            Some(_) => log::info!("{OPTION_FILE} has your options, and stays"),
+            None => {}
         }
-        Some(_) if record.made_option_file => {
-            log::info!("{OPTION_FILE} has your options, and stays")
-        }
-        _ => {}
     }
-    // Until the record is gone, a second try needs the backups.
+    // The backups go after the record, because a second try after a failure would need them.
     changes.remove(RECORD);
     for (name, file) in &record.files {
         if let Some(backup) = &file.original
@@ -79,10 +85,11 @@ pub fn uninstall(project: &Project, force: bool) -> Result<Plan> {
     })
 }
 
-/// Lists the changes that put `name` back, and returns what it will hold.
+/// Lists the changes that put the file `name` back, and returns what it will hold. A file that
+/// nobody has edited is replaced by its backup. From any other, only our entries are taken out.
 fn restore(changes: &mut Changes, record: &Record, name: &'static str) -> Result<Option<Vec<u8>>> {
     let (Some(file), Some(current)) = (record.files.get(name), changes.read(name)?) else {
-        // Whoever deleted the file wants it gone.
+        // A file that the volunteer has deleted is not brought back.
         return changes.read(name);
     };
     let original = match &file.original {
@@ -116,7 +123,8 @@ fn restore(changes: &mut Changes, record: &Record, name: &'static str) -> Result
     changes.will_hold(name)
 }
 
-/// `current` with the entries that we wrote taken out, and those that we replaced put back.
+/// The file `current` without the entries that we wrote, and with those of `original` that we
+/// replaced. `None` if we made the file and nothing else is in it.
 fn without_ours(
     record: &Record,
     name: &'static str,
@@ -124,20 +132,21 @@ fn without_ours(
     original: Option<&[u8]>,
 ) -> Option<Vec<u8>> {
     let is_ours = |app: &str| record.apps.contains(app);
-    let before = open(name, Some(current));
+    let before = Document::open(name, Some(current));
     let entries = before.entries();
     let (ours, others): (Vec<_>, Vec<_>) = entries
         .iter()
         .partition(|entry| app_of(entry).is_some_and(is_ours));
-    let mut spent: BTreeSet<_> = ours.into_iter().flat_map(files_of).collect();
+    let mut unused: BTreeSet<_> = ours.into_iter().flat_map(files_of).collect();
     for file in others.into_iter().flat_map(files_of) {
-        spent.remove(file);
+        unused.remove(file);
     }
     let mut document = before.clone();
-    document
-        .remove(|entry| app_of(entry).map_or_else(|| spent.contains(entry.value("name")), is_ours));
+    document.remove(|entry| {
+        app_of(entry).map_or_else(|| unused.contains(entry.value("name")), is_ours)
+    });
 
-    let first = open(name, original);
+    let first = Document::open(name, original);
     let first = first.entries();
     let ours = first
         .iter()

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use boinc_api::API_VERSION;
-
-use super::client::Key;
-use super::markup::escape;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
+
+use super::markup::escape;
+use super::request::Card;
 
 /// BOINC's name for the platform that this program was built for.
 pub const PLATFORM: &str = match (
@@ -22,6 +22,7 @@ pub const PLATFORM: &str = match (
     (_, _, true) => "aarch64-unknown-linux-gnu",
 };
 
+/// The plan class of CPU tasks, which BOINC knows as multi-threaded.
 pub const CPU_CLASS: &str = "mt";
 
 /// The part of a core that is set aside for a GPU task.
@@ -30,11 +31,12 @@ pub const CPU_PER_GPU_TASK: f64 = 0.2;
 /// `Info::peak_operations` of an H100.
 const H100_PEAK: f64 = 132.0 * 1.98e9 * 128.0;
 
-/// The client derives a task's time limit from `flops`, so too high a guess aborts tasks. Too low a
-/// one only makes the first requests for work small.
+/// The part of the expected speed that is stated as `flops`. The client derives a task's time limit
+/// from it, so a guess that is too high aborts tasks. One that is too low only makes the first
+/// requests for work small.
 const CAUTION: f64 = 0.5;
 
-/// Release 1.2.3 is BOINC's 10203, which it shows as 102.03.
+/// This release as a BOINC version number. Release 1.2.3 is 10203, which BOINC shows as 102.03.
 pub fn version_number() -> u32 {
     let parts = [
         env!("CARGO_PKG_VERSION_MAJOR"),
@@ -46,30 +48,36 @@ pub fn version_number() -> u32 {
         .fold(0, |number, part| number * 100 + part.parse().unwrap_or(0))
 }
 
-/// A usable GPU.
-#[derive(Clone, Debug)]
-pub struct Card {
-    pub name: String,
-    /// What the client calls its kind in `<coproc><type>`.
-    pub coprocessor: String,
-    pub peak_operations: f64,
+/// Identifies an app version. Each task is sent for one, and a client that starts discards the
+/// tasks whose version it cannot find.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct VersionKey {
+    pub app: String,
+    pub version: u32,
+    pub plan_class: String,
+    /// Empty for the client's own platform.
+    pub platform: String,
 }
 
-/// A processor and how a task uses it.
+/// The CPU or one kind of GPU, and how a task uses it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Usage {
+pub struct Processor {
     pub plan_class: String,
+    /// The GPU's `<coproc><type>`, escaped for XML. `None` for the CPU.
     pub coprocessor: Option<String>,
+    /// The cores that BOINC sets aside for a task.
     pub cpus: f64,
+    /// A task's expected operations a second.
     pub flops: f64,
-    /// For the user.
+    /// A description for the volunteer.
     pub hardware: String,
 }
 
-impl Usage {
-    pub fn cpu(threads: f64, vectors: &str) -> Usage {
+impl Processor {
+    /// The CPU, with `threads` threads in a task and the vector instructions called `vectors`.
+    pub fn cpu(threads: f64, vectors: &str) -> Processor {
         let wide = vectors.to_ascii_lowercase().starts_with("avx");
-        Usage {
+        Processor {
             plan_class: CPU_CLASS.into(),
             coprocessor: None,
             cpus: threads,
@@ -78,19 +86,21 @@ impl Usage {
         }
     }
 
-    /// One for each kind of card. The slowest of a kind sets its speed, as any may get the task.
-    pub fn gpus(cards: &[Card], tasks_per_gpu: f64) -> Vec<Usage> {
+    /// One processor for each kind of card. The slowest card of a kind sets the speed, because any
+    /// of them may get a task.
+    pub fn gpus(cards: &[Card], tasks_per_gpu: f64) -> Vec<Processor> {
         let mut kinds: Vec<&str> = cards.iter().map(|card| card.coprocessor.as_str()).collect();
         kinds.sort_unstable();
         kinds.dedup();
         let mut others = 0;
-        let usage = |kind: &str| {
+        let processor = |kind: &str| {
             let same = || cards.iter().filter(|card| card.coprocessor == kind);
             let slowest = same()
                 .map(|card| card.peak_operations)
                 .fold(f64::MAX, f64::min);
             let names: Vec<_> = same().map(|card| card.name.as_str()).collect();
-            // Client and server look for words in a plan class, so a card's name cannot be in it.
+            // Client and server infer the kind of GPU from words in a plan class, such as "ati".
+            // A card's name could hold one by chance, so other kinds get numbers.
             let plan_class = match kind {
                 "NVIDIA" | "ATI" | "intel_gpu" | "apple_gpu" => {
                     format!("opencl_{}", kind.to_lowercase())
@@ -100,7 +110,7 @@ impl Usage {
                     format!("opencl_other{others}")
                 }
             };
-            Usage {
+            Processor {
                 plan_class,
                 coprocessor: Some(escape(kind)),
                 cpus: CPU_PER_GPU_TASK,
@@ -108,11 +118,11 @@ impl Usage {
                 hardware: format!("{}; tasks to a GPU: {tasks_per_gpu}", names.join(", ")),
             }
         };
-        kinds.into_iter().map(usage).collect()
+        kinds.into_iter().map(processor).collect()
     }
 
-    /// The entry that runs the tasks of `key` with `program`.
-    pub fn entry(&self, key: &Key, program: &str, cmdline: &str) -> String {
+    /// The `<app_version>` entry that runs the tasks of `key` with `program` on this processor.
+    pub fn entry(&self, key: &VersionKey, program: &str, cmdline: &str) -> String {
         let mut text = String::from("<app_version>");
         let fields = [
             ("app_name", key.app.as_str()),
@@ -183,10 +193,10 @@ mod tests {
             card("NVIDIA", H100_PEAK / 10.0),
             card("ATI", 1e12),
         ];
-        let usages = Usage::gpus(&cards, 2.0);
-        let classes: Vec<_> = usages
+        let processors = Processor::gpus(&cards, 2.0);
+        let classes: Vec<_> = processors
             .iter()
-            .map(|usage| usage.plan_class.as_str())
+            .map(|processor| processor.plan_class.as_str())
             .collect();
         assert_eq!(
             classes,
@@ -203,9 +213,9 @@ mod tests {
             [Some("ATI"), None, Some("NVIDIA"), Some("intel_gpu")]
         );
         assert_eq!(
-            usages[1].coprocessor.as_deref(),
+            processors[1].coprocessor.as_deref(),
             Some("Imagination &lt;PowerVR&gt;")
         );
-        assert!((usages[2].flops / (H100_SPEED / 40.0) - 1.0).abs() < 1e-9);
+        assert!((processors[2].flops / (H100_SPEED / 40.0) - 1.0).abs() < 1e-9);
     }
 }
