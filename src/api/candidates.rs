@@ -91,7 +91,8 @@ pub struct Fold {
     pub dm: Option<Estimate>,
     /// The fitted acceleration in m/s^2, where accelerations were searched.
     pub acceleration: Option<Estimate>,
-    /// The pulse profile over one period.
+    /// The pulse profile over one period, scaled so that the bins off the pulse have a mean of 0 and a
+    /// noise of 1. The number of bins suits the pulse's width.
     pub profile: Vec<f32>,
 }
 

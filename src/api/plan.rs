@@ -25,14 +25,12 @@ use crate::runner::{Halt, Status, Watcher, thread_pool};
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) outline: Arc<Outline>,
-    in_memory: bool,
 }
 
 impl Plan {
-    pub(super) fn new(outline: Outline, in_memory: bool) -> Plan {
+    pub(super) fn new(outline: Outline) -> Plan {
         Plan {
             outline: Arc::new(outline),
-            in_memory,
         }
     }
 
@@ -148,11 +146,11 @@ impl Plan {
         memory.check(job, extras.on_cpu(threads))
     }
 
-    /// The folder for the working files. A search that writes none needs no folder.
+    /// The folder for the working files. Time series that stay in this process need none.
     fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Workspace>> {
-        let needs_spool = matches!(self.outline.job.input, job::Input::Filterbank(_))
-            || self.in_memory && matches!(runner.processes, Processes::Workers(_));
-        (needs_spool || runner.folder.is_some())
+        let may_spool = matches!(self.outline.job.input, job::Input::Filterbank(_))
+            || matches!(runner.processes, Processes::Workers(_));
+        (may_spool || runner.folder.is_some())
             .then(|| Workspace::open(runner.folder.as_deref()))
             .transpose()
             .map_err(|error| ErrorKind::Output.error(error))

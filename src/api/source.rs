@@ -78,7 +78,6 @@ impl Source {
             Origin::Memory(samples) => thread_pool(1)?
                 .install(|| Outline::of_memory(&options.request(Vec::new()), samples.clone())),
         };
-        let in_memory = matches!(self.0, Origin::Memory(_));
-        Ok(Plan::new(attempt().map_err(Error::of)?, in_memory))
+        attempt().map(Plan::new).map_err(Error::of)
     }
 }

@@ -20,7 +20,7 @@ fn wrong_options() {
         Source::series(series(), TSAMP).plan(&options)
     };
     let kind = ErrorKind::Options;
-    fails(with(|o| o.period_min = Some(f64::NAN)), kind, "period_min");
+    fails(with(|o| o.period_min = Some(f64::NAN)), kind, "Pmin");
     fails(with(|o| o.zero_dm = true), kind, "need a filterbank");
     fails(with(|o| o.dm = Some((9.0..=1.0).into())), kind, "backwards");
     fails(

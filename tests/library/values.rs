@@ -77,7 +77,13 @@ fn a_filterbank_in_memory_is_searched_as_its_file_is() {
     let fold = best.fold.as_ref().unwrap();
     assert!((fold.period.value - PERIOD).abs() < 1e-4, "{best:?}");
     assert!((fold.dm.unwrap().value - 100.0).abs() < 25.0, "{best:?}");
-    assert_eq!(fold.profile.len(), 32);
+    // The pulse fills 6% of the period.
+    let top = fold.profile.iter().copied().fold(0.0, f32::max);
+    let on = fold.profile.iter().filter(|&&bin| bin > top / 2.0).count();
+    assert!(
+        (3..=9).contains(&(100 * on / fold.profile.len())),
+        "{best:?}"
+    );
 }
 
 #[test]
