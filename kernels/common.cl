@@ -8,15 +8,15 @@
 // groups into launches anywhere, and `begin` gives a group its number in the whole.
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-#define LAUNCH __global uint* ledger, uint first_group
+#define LAUNCH __global uint* launch_counter, uint first_group
 #define ITEM ((uint)get_local_id(0))
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
-// Counts the launch in the ledger, which shows the host a launch that was dropped.
+// Counts the launch in the launch_counter, which shows the host a launch that was dropped.
 uint begin(LAUNCH) {
-    if (get_global_id(0) == get_global_size(0) - 1) ledger[0] += 1;
+    if (get_global_id(0) == get_global_size(0) - 1) launch_counter[0] += 1;
     return first_group + (uint)get_group_id(0);
 }
 
@@ -50,6 +50,11 @@ ulong team_sum(__local ulong* scratch, uint team, ulong value) {
     return scratch[ITEM & ~(team - 1)];
 }
 
+// 64-bit numbers in a record are two words, the low one first.
+ulong load_long(__global const uint* words) {
+    return (ulong)words[1] << 32 | words[0];
+}
+
 void store_long(__global uint* words, ulong value) {
     words[0] = (uint)value;
     words[1] = (uint)(value >> 32);
@@ -58,10 +63,11 @@ void store_long(__global uint* words, ulong value) {
 // A table lists pieces of work, each PIECE words long and starting with its first group and the
 // group after its last. From `hints` on it tells the piece of every 32nd group.
 #define TABLE __global const uint* table, uint pieces, uint hints
-#define PIECE 16
+#define Piece __global const uint*
 
-__global const uint* find_piece(TABLE, uint group) {
-    __global const uint* piece = table + pieces + PIECE * table[hints + group / 32];
-    while (group >= piece[1]) piece += PIECE;
+// The piece that `group` works on.
+Piece find_piece(TABLE, uint group) {
+    Piece piece = table + pieces + PIECE * table[hints + group / HINTED];
+    while (group >= piece[GROUPS_END]) piece += PIECE;
     return piece;
 }

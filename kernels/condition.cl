@@ -1,16 +1,15 @@
 // From quantised samples to their running sum. `plan::conditioning` states the roundings.
 //
-// Each kernel takes a gang of series, which lie one after the other in every buffer.
+// Each kernel takes a batch of series, which lie one after the other in every buffer.
 
-// Samples that a work-item and a group take.
-#define RUN 16
-#define CHUNK (GROUP * RUN)
+// A group takes a stretch of this many samples, ITEM_SAMPLES for each work-item.
+#define STRETCH (GROUP * ITEM_SAMPLES)
 
 // `team` work-items share a block.
 KERNEL block_means(LAUNCH, __global const int* samples, uint start, uint len, __global int* means,
                    uint block, uint blocks, uint team) {
     __local ulong scratch[GROUP];
-    uint group = begin(ledger, first_group), each = CEIL_DIV(blocks, GROUP / team);
+    uint group = begin(launch_counter, first_group), each = CEIL_DIV(blocks, GROUP / team);
     uint member = group / each, index = group % each * (GROUP / team) + ITEM / team;
     samples += start + member * len;
     long sum = 0;
@@ -24,7 +23,7 @@ KERNEL block_means(LAUNCH, __global const int* samples, uint start, uint len, __
 // Each work-item bisects on the value of its median, which needs no memory.
 KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, uint blocks,
                       uint window) {
-    uint group = begin(ledger, first_group), each = CEIL_DIV(blocks, GROUP);
+    uint group = begin(launch_counter, first_group), each = CEIL_DIV(blocks, GROUP);
     int centre = (int)(group % each * GROUP + ITEM), reach = (int)window / 2, last = (int)blocks - 1;
     if (centre > last) return;
     means += group / each * blocks;
@@ -43,10 +42,10 @@ KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, 
 KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, uint len,
                        __global int* series, __global const int* medians, uint block, uint blocks,
                        uint reciprocal) {
-    uint group = begin(ledger, first_group), each = CEIL_DIV(len, CHUNK);
-    uint member = group / each, first = group % each * CHUNK + ITEM;
+    uint group = begin(launch_counter, first_group), each = CEIL_DIV(len, STRETCH);
+    uint member = group / each, first = group % each * STRETCH + ITEM;
     samples += start + member * len, series += member * len, medians += member * blocks;
-    for (uint i = first; i < min(len, first + CHUNK); i += GROUP) {
+    for (uint i = first; i < min(len, first + STRETCH); i += GROUP) {
         uint halves = max(2 * i, block - 1) - (block - 1);
         uint index = min(halves / (2 * block), blocks - 1);
         int left = medians[index], right = medians[min(index + 1, blocks - 1)];
@@ -64,42 +63,43 @@ int resampled(__global const int* series, uint len, long curvature, uint index) 
     return series[curvature > 0 ? max(index, offset) - offset : min(index + offset, len - 1)];
 }
 
-// Each chunk's sum and sum of squares, as two 64-bit numbers.
+// Each stretch's sum and sum of squares, as two 64-bit numbers.
 KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __global uint* out) {
     __local ulong scratch[GROUP];
-    uint group = begin(ledger, first_group), chunk = group % CEIL_DIV(len, CHUNK);
-    series += group / CEIL_DIV(len, CHUNK) * len;
+    uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
+    series += group / CEIL_DIV(len, STRETCH) * len;
     int sum = 0;
     long squares = 0;
-    for (uint i = 0; i < RUN; i++) {
-        int sample = resampled(series, len, curvature, chunk * CHUNK + i * GROUP + ITEM);
+    for (uint i = 0; i < ITEM_SAMPLES; i++) {
+        int sample = resampled(series, len, curvature, stretch * STRETCH + i * GROUP + ITEM);
         sum += sample;
         squares += (long)sample * sample;
     }
     ulong all = team_sum(scratch, GROUP, (ulong)(long)sum);
     ulong all_squares = team_sum(scratch, GROUP, (ulong)squares);
     if (ITEM == 0) {
-        store_long(out + 4 * group, all);
-        store_long(out + 4 * group + 2, all_squares);
+        store_long(out + MOMENTS_SIZE * group + MOMENTS_SUM, all);
+        store_long(out + MOMENTS_SIZE * group + MOMENTS_SQUARES, all_squares);
     }
 }
 
-// `scales` has, for each chunk, the scaled sum before it, the gain and the offset. A work-item sums
-// RUN neighbours, which pass through local memory so that device memory is used in order.
+// `scales` has, for each stretch, the scaled sum before it, the gain and the offset. A work-item sums
+// ITEM_SAMPLES neighbours, which pass through local memory so that device memory is used in order.
 KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
                    __global const ulong* scales, __global uint* sum) {
-    __local int runs[GROUP * (RUN + 1)];
+    __local int runs[GROUP * (ITEM_SAMPLES + 1)];
     __local long totals[GROUP];
-    uint group = begin(ledger, first_group), chunk = group % CEIL_DIV(len, CHUNK);
-    series += group / CEIL_DIV(len, CHUNK) * len, sum += group / CEIL_DIV(len, CHUNK) * len;
-    ulong start = scales[3 * group], gain = scales[3 * group + 1], offset = scales[3 * group + 2];
-    for (uint i = ITEM; i < CHUNK; i += GROUP) {
-        runs[i + i / RUN] = resampled(series, len, curvature, chunk * CHUNK + i);
+    uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
+    series += group / CEIL_DIV(len, STRETCH) * len, sum += group / CEIL_DIV(len, STRETCH) * len;
+    scales += SCALE_SIZE * group;
+    ulong start = scales[SCALE_BEFORE], gain = scales[SCALE_GAIN], offset = scales[SCALE_OFFSET];
+    for (uint i = ITEM; i < STRETCH; i += GROUP) {
+        runs[i + i / ITEM_SAMPLES] = resampled(series, len, curvature, stretch * STRETCH + i);
     }
     SYNC();
-    __local int* mine = runs + ITEM * (RUN + 1);
+    __local int* mine = runs + ITEM * (ITEM_SAMPLES + 1);
     int own = 0;
-    for (uint i = 0; i < RUN; i++) own += mine[i];
+    for (uint i = 0; i < ITEM_SAMPLES; i++) own += mine[i];
     long through = own;
     for (uint step = 1; step < GROUP; step *= 2) {
         totals[ITEM] = through;
@@ -107,13 +107,13 @@ KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
         if (ITEM >= step) through += totals[ITEM - step];
         SYNC();
     }
-    ulong fixed = start + (ulong)(through - own) * gain - (ulong)(ITEM * RUN) * offset;
-    for (uint i = 0; i < RUN; i++) {
+    ulong fixed = start + (ulong)(through - own) * gain - (ulong)(ITEM * ITEM_SAMPLES) * offset;
+    for (uint i = 0; i < ITEM_SAMPLES; i++) {
         fixed += (ulong)(long)mine[i] * gain - offset;
         mine[i] = (int)((fixed + 0x80000000u) >> 32);
     }
     SYNC();
-    for (uint i = ITEM; i < CHUNK && chunk * CHUNK + i < len; i += GROUP) {
-        sum[chunk * CHUNK + i] = (uint)runs[i + i / RUN];
+    for (uint i = ITEM; i < STRETCH && stretch * STRETCH + i < len; i += GROUP) {
+        sum[stretch * STRETCH + i] = (uint)runs[i + i / ITEM_SAMPLES];
     }
 }

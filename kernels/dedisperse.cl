@@ -1,32 +1,31 @@
 // Summing the channels of a filterbank.
 
-// A work-item makes four neighbouring samples, a word of each channel, at this many DMs.
+// A work-item makes four neighbouring samples, a word of each channel, at ITEM_DMS DMs.
 // Neighbouring DMs read nearly the same words, so the cache serves all but the first.
-#define DMS 4
 
 // Adds `channels` channels to `len` samples of each of `dms` series, which lie `pitch` apart from
-// `start` on. `offsets` is channels by DMs, padded to a multiple of DMS: the byte of `bytes` that
+// `start` on. `offsets` is channels by DMs, padded to a multiple of ITEM_DMS: the byte of `bytes` that
 // belongs to the first sample. The first channels start the sums, and the last turn them into
 // samples.
 KERNEL dedisperse(LAUNCH, __global const uint* bytes, __global const uint* offsets, uint channels,
                   uint dms, __global uint* series, uint start, uint pitch, uint len, uint is_first,
                   uint is_last, uint shift) {
-    uint group = begin(ledger, first_group), sets = CEIL_DIV(dms, DMS);
-    uint dm = group % sets * DMS, word = group / sets * GROUP + ITEM;
+    uint group = begin(launch_counter, first_group), sets = CEIL_DIV(dms, ITEM_DMS);
+    uint dm = group % sets * ITEM_DMS, word = group / sets * GROUP + ITEM;
     if (4 * word >= len) return;
-    uint sums[DMS][4];
+    uint sums[ITEM_DMS][4];
 #pragma unroll
-    for (uint d = 0; d < DMS; d++) sums[d][0] = sums[d][1] = sums[d][2] = sums[d][3] = 0;
+    for (uint d = 0; d < ITEM_DMS; d++) sums[d][0] = sums[d][1] = sums[d][2] = sums[d][3] = 0;
 
     // Two 16-bit sums share a word, and each can take 256 channels.
     for (uint first = 0; first < channels; first += 256) {
-        uint even[DMS], odd[DMS];
+        uint even[ITEM_DMS], odd[ITEM_DMS];
 #pragma unroll
-        for (uint d = 0; d < DMS; d++) even[d] = odd[d] = 0;
+        for (uint d = 0; d < ITEM_DMS; d++) even[d] = odd[d] = 0;
         for (uint channel = first; channel < min(channels, first + 256); channel++) {
 #pragma unroll
-            for (uint d = 0; d < DMS; d++) {
-                uint offset = offsets[channel * sets * DMS + dm + d];
+            for (uint d = 0; d < ITEM_DMS; d++) {
+                uint offset = offsets[channel * sets * ITEM_DMS + dm + d];
                 __global const uint* at = bytes + offset / 4 + word;
                 uint four = (uint)(((ulong)at[1] << 32 | at[0]) >> offset % 4 * 8);
                 even[d] += four & 0x00FF00FF;
@@ -34,14 +33,14 @@ KERNEL dedisperse(LAUNCH, __global const uint* bytes, __global const uint* offse
             }
         }
 #pragma unroll
-        for (uint d = 0; d < DMS; d++) {
+        for (uint d = 0; d < ITEM_DMS; d++) {
             sums[d][0] += even[d] & 0xFFFF, sums[d][2] += even[d] >> 16;
             sums[d][1] += odd[d] & 0xFFFF, sums[d][3] += odd[d] >> 16;
         }
     }
 
 #pragma unroll
-    for (uint i = 0; i < 4 * DMS; i++) {
+    for (uint i = 0; i < 4 * ITEM_DMS; i++) {
         uint d = i / 4, sample = 4 * word + i % 4;
         if (dm + d < dms && sample < len) {
             __global uint* out = series + start + (dm + d) * pitch + sample;

@@ -49,10 +49,10 @@ KERNEL fold_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global 
     __local uint2 lower[ROWS * LOWER_TERMS];
     __local uint upper[ROWS * PARTS];
 
-    uint group = begin(ledger, first_group);
-    __global const Fold* fold = (__global const Fold*)find_piece(table, pieces, hints, group);
+    uint group = begin(launch_counter, first_group);
+    Piece fold = find_piece(table, pieces, hints, group);
     Share share = share_of(fold, group);
-    uint bins = fold->pass.bins;
+    uint bins = fold[PASS_BINS];
     Term top = root(share.block.first, share.block.rows, share.block.row), bottom = top;
     bottom.row += share.rows - 1;
 
@@ -63,7 +63,7 @@ KERNEL fold_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global 
             part.row += slot % SLOTS;
             part.shift += share.column;
             bool used = share.rows > 0 && part.row <= descend(bottom, UPPER, slot / SLOTS).row;
-            lower[i] = used ? locate(&fold->pass, descend(part, LOWER, i % LOWER_TERMS)) : (uint2)(UNUSED);
+            lower[i] = used ? locate(fold, descend(part, LOWER, i % LOWER_TERMS)) : (uint2)(UNUSED);
         } else {
             uint term = i - ROWS * LOWER_TERMS, index = term % PARTS;
             Term first = descend(top, UPPER, index);
@@ -102,8 +102,8 @@ KERNEL fold_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global 
     }
     SYNC();
 
-    uint pitch = fold->target_pitch;
-    target += fold->target + (top.first + top.row) * pitch + share.column + lane;
+    uint pitch = fold[FOLD_TARGET_PITCH];
+    target += fold[FOLD_TARGET] + (top.first + top.row) * pitch + share.column + lane;
     for (uint row = team; row < share.rows; row += TEAMS) {
         __local const uint* parts[PARTS];
 #pragma unroll

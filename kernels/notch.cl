@@ -1,11 +1,8 @@
-// Removing hum with an integer Fourier transform. `plan::notch` states the roundings.
-
-#define ONE 30
-#define HEADROOM 5
+// Removing zapped with an integer Fourier transform. `plan::notch` states the roundings.
 
 KERNEL notch_load(LAUNCH, __global const int* series, uint len, __global int2* points, uint count) {
-    uint i = begin(ledger, first_group) * GROUP + ITEM;
-    if (i < count) points[i] = (int2)(i < len ? series[i] * (1 << HEADROOM) : 0, 0);
+    uint i = begin(launch_counter, first_group) * GROUP + ITEM;
+    if (i < count) points[i] = (int2)(i < len ? series[i] * (1 << NOTCH_HEADROOM) : 0, 0);
 }
 
 long2 multiply(int2 a, int2 b) {
@@ -16,34 +13,34 @@ int2 narrow(long2 value, int bits) {
     return (int2)((int)(value.x >> bits), (int)(value.y >> bits));
 }
 
-// The butterflies between points `2^level` apart. The last level also drops all but the hum.
+// The butterflies between points `2^level` apart. The last level also drops all but the zapped.
 KERNEL notch_forward(LAUNCH, __global int2* points, uint count, __global const int2* twiddles,
                      uint level, __global const uint* mask) {
-    uint i = begin(ledger, first_group) * GROUP + ITEM;
+    uint i = begin(launch_counter, first_group) * GROUP + ITEM;
     if (i >= count / 2) return;
     uint low = i + (i >> level << level), high = low + (1 << level);
     long2 turned = multiply(points[high], twiddles[i >> level]);
-    long2 a = ((long2)(points[low].x, points[low].y) + 1) * (1 << ONE);
+    long2 a = ((long2)(points[low].x, points[low].y) + 1) * (1 << NOTCH_ONE);
     uint keep = level > 0 ? 3 : mask[low / 32] >> low % 32;
-    points[low] = keep & 1 ? narrow(a + turned, ONE + 1) : (int2)(0);
-    points[high] = keep & 2 ? narrow(a - turned, ONE + 1) : (int2)(0);
+    points[low] = keep & 1 ? narrow(a + turned, NOTCH_ONE + 1) : (int2)(0);
+    points[high] = keep & 2 ? narrow(a - turned, NOTCH_ONE + 1) : (int2)(0);
 }
 
 KERNEL notch_inverse(LAUNCH, __global uint2* points, uint count, __global const int2* twiddles,
                      uint level) {
-    uint i = begin(ledger, first_group) * GROUP + ITEM;
+    uint i = begin(launch_counter, first_group) * GROUP + ITEM;
     if (i >= count / 2) return;
     uint low = i + (i >> level << level), high = low + (1 << level);
     uint2 a = points[low], b = points[high];
     int2 twiddle = twiddles[i >> level];
     long2 turned = multiply(as_int2(a - b), (int2)(twiddle.x, -twiddle.y));
     points[low] = a + b;
-    points[high] = as_uint2(narrow(turned + (1 << (ONE - 1)), ONE));
+    points[high] = as_uint2(narrow(turned + (1 << (NOTCH_ONE - 1)), NOTCH_ONE));
 }
 
 KERNEL notch_subtract(LAUNCH, __global int* series, uint len, __global const int2* points) {
-    uint i = begin(ledger, first_group) * GROUP + ITEM;
+    uint i = begin(launch_counter, first_group) * GROUP + ITEM;
     if (i >= len) return;
-    int hum = ((points[i].x >> (HEADROOM - 1)) + 1) >> 1;
-    series[i] = min(max(series[i] - hum, -(1 << 24)), 1 << 24);
+    int zapped = ((points[i].x >> (NOTCH_HEADROOM - 1)) + 1) >> 1;
+    series[i] = min(max(series[i] - zapped, -(1 << 24)), 1 << 24);
 }

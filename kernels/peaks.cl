@@ -1,15 +1,12 @@
 // What the host needs of a unit's scores, which lie in columns of `rows`: one for each width of
 // each series of the gang.
 
-// Scores in a tile.
-#define TILE 1024
-
 // For each tile of each column: its highest score, and the two halves of its digest.
 KERNEL summarise(LAUNCH, __global const int* scores, uint rows, uint first_row, uint widths,
                  __global uint* out) {
     __local ulong scratch[GROUP];
     __local int highest[GROUP];
-    uint tile = begin(ledger, first_group), tiles = CEIL_DIV(rows, TILE);
+    uint tile = begin(launch_counter, first_group), tiles = CEIL_DIV(rows, TILE);
     uint column = tile / tiles, first = tile % tiles * TILE;
     ulong sum = 0;
     int high = INT_MIN;
@@ -28,15 +25,15 @@ KERNEL summarise(LAUNCH, __global const int* scores, uint rows, uint first_row, 
         }
     }
     if (ITEM == 0) {
-        out[3 * tile] = (uint)highest[0];
-        store_long(out + 3 * tile + 1, scratch[0]);
+        out[SUMMARY_SIZE * tile + SUMMARY_HIGHEST] = (uint)highest[0];
+        store_long(out + SUMMARY_SIZE * tile + SUMMARY_DIGEST, scratch[0]);
     }
 }
 
 // Copies a tile's worth of words from each of `starts`, with zeros for those from `len` on.
 KERNEL collect(LAUNCH, __global const uint* words, uint len, __global const uint* starts,
                __global uint* out) {
-    uint tile = begin(ledger, first_group), start = starts[tile];
+    uint tile = begin(launch_counter, first_group), start = starts[tile];
     for (uint i = ITEM; i < TILE; i += GROUP) {
         out[tile * TILE + i] = start + i < len ? words[start + i] : 0;
     }
@@ -66,7 +63,7 @@ int4 combine(__local int4* scratch, int4 value, int by_sum) {
 KERNEL quartiles(LAUNCH, __global const int* scores, uint rows, __global const uint* columns,
                  uint len, uint count, __global int* out) {
     __local int4 scratch[GROUP + 8];
-    uint group = begin(ledger, first_group);
+    uint group = begin(launch_counter, first_group);
     scores += columns[group / count] * rows + group % count * len;
     int last = (int)len - 1, upper = (int)(3 * (long)last / 4);
     int4 wanted = (int4)(last / 4, last / 2, upper, upper) + 1;

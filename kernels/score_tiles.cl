@@ -26,15 +26,15 @@ KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global
     __local uint totals[GROUP];
     __local uint expected;
 
-    uint group = begin(ledger, first_group);
-    __global const Score* score = (__global const Score*)find_piece(table, pieces, hints, group);
-    uint bins = score->pass.bins, first = (group - score->pass.first_group) * ROWS;
-    uint rows = min((uint)ROWS, score->count - first);
+    uint group = begin(launch_counter, first_group);
+    Piece score = find_piece(table, pieces, hints, group);
+    uint bins = score[PASS_BINS], first = (group - score[GROUPS_FIRST]) * ROWS;
+    uint rows = min((uint)ROWS, score[SCORE_COUNT] - first);
 
     // Rows past the last repeat it, so that every work-item has something to do.
     for (uint i = ITEM; i < ROWS * TERMS; i += GROUP) {
-        Term whole = root(0, score->pass.rows, score->first + first + min(i / TERMS, rows - 1));
-        terms[i] = locate(&score->pass, descend(whole, LEVELS, i % TERMS));
+        Term whole = root(0, score[PASS_ROWS], score[SCORE_FIRST] + first + min(i / TERMS, rows - 1));
+        terms[i] = locate(score, descend(whole, LEVELS, i % TERMS));
     }
     SYNC();
     if (ITEM == GROUP - 1) expected = expected_total(score, sum, len);
@@ -115,8 +115,8 @@ KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global
 #pragma unroll
         for (uint other = 0; other < TEAM; other++) boxcar = max(boxcar, (int)tile[i * (TEAM + 1) + other]);
         if (place < rows) {
-            scores[index * column_len + score->scores + first + place] =
-                totals[place] == expected ? weigh(boxcar, expected, factors[score->factors + index]) : FAULT;
+            scores[index * column_len + score[SCORE_SCORES] + first + place] =
+                totals[place] == expected ? weigh(boxcar, expected, factors[score[SCORE_FACTORS] + index]) : FAULT;
         }
     }
 }

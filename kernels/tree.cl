@@ -30,30 +30,10 @@ Term descend(Term term, uint levels, uint index) {
     return term;
 }
 
-// One transform in one pass.
-typedef struct {
-    uint first_group, end_group;
-    uint source, source_pitch, rows, bins;
-} Pass;
-
-// A pass that makes the blocks `depth` levels down. A group makes up to `span` rows and `columns`
-// columns of one block.
-typedef struct {
-    Pass pass;
-    uint target, target_pitch, depth, spans, span, tiles, columns;
-} Fold;
-
-// The last pass, which scores `count` rows from `first` on. Its samples end at `end_high` and a
-// fraction `end_low` in the series whose running sum starts at `sum`.
-typedef struct {
-    Pass pass;
-    uint first, count, scores, factors, end_low, end_high, sum;
-} Score;
-
 // Where a term's row starts in the source, and its shift in bins.
-uint2 locate(__global const Pass* pass, Term term) {
-    uint offset = pass->source + (term.first + term.row) * pass->source_pitch;
-    return (uint2)(term.rows > 0 ? offset : 0, term.shift % pass->bins);
+uint2 locate(Piece pass, Term term) {
+    uint offset = pass[PASS_SOURCE] + (term.first + term.row) * pass[PASS_SOURCE_PITCH];
+    return (uint2)(term.rows > 0 ? offset : 0, term.shift % pass[PASS_BINS]);
 }
 
 // Brings a bin under twice `bins` into the row.
@@ -65,26 +45,27 @@ typedef struct {
     uint rows, column, columns;
 } Share;
 
-Share share_of(__global const Fold* fold, uint group) {
-    group -= fold->pass.first_group;
-    uint strip = group / fold->tiles, block = strip / fold->spans;
+Share share_of(Piece fold, uint group) {
+    group -= fold[GROUPS_FIRST];
+    uint strip = group / fold[FOLD_TILES], block = strip / fold[FOLD_SPANS];
     Share share;
-    share.block = descend(root(0, fold->pass.rows, 0), fold->depth, block);
-    share.block.row = min((strip - block * fold->spans) * fold->span, share.block.rows);
-    share.rows = min(fold->span, share.block.rows - share.block.row);
-    share.column = (group - strip * fold->tiles) * fold->columns;
-    share.columns = min(fold->columns, fold->pass.bins - share.column);
+    share.block = descend(root(0, fold[PASS_ROWS], 0), fold[FOLD_DEPTH], block);
+    share.block.row = min((strip - block * fold[FOLD_SPANS]) * fold[FOLD_SPAN], share.block.rows);
+    share.rows = min(fold[FOLD_SPAN], share.block.rows - share.block.row);
+    share.column = (group - strip * fold[FOLD_TILES]) * fold[FOLD_COLUMNS];
+    share.columns = min(fold[FOLD_COLUMNS], fold[PASS_BINS] - share.column);
     return share;
 }
 
 // Every row of a transform adds up to this. A row that does not is scored FAULT.
-uint expected_total(__global const Score* score, __global const uint* sum, uint len) {
-    return sum_at(sum + score->sum, len, (ulong)score->end_high << 32 | score->end_low);
+uint expected_total(Piece score, __global const uint* sum, uint len) {
+    return sum_at(sum + score[SCORE_SUM], len, load_long(score + SCORE_END));
 }
 
 #define FAULT INT_MAX
 
 int weigh(int boxcar, uint total, int2 factor) {
-    long weighed = ((long)boxcar * factor.x - (long)(int)total * factor.y + (1 << 23)) >> 24;
-    return (int)min(max(weighed, 1 - ((long)1 << 30)), ((long)1 << 30) - 1);
+    long weighed = ((long)boxcar * factor.x - (long)(int)total * factor.y + (1 << (FACTOR_SHIFT - 1)))
+                   >> FACTOR_SHIFT;
+    return (int)min(max(weighed, -(long)FACTOR_LIMIT), (long)FACTOR_LIMIT);
 }

@@ -172,7 +172,7 @@ pub fn run(args: Args) -> Result<()> {
                         gpu.clone(),
                         Overrides {
                             variant: variant.clone(),
-                            lanes: engine_threads,
+                            engine_threads,
                             tune: true,
                         },
                     )

@@ -4,14 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::arithmetic::digest;
-use super::interface::{Engine, Quartiles, Samples, Summary};
 use pulsefold_core::job::{
     Dereddening, FfaSearch, Filterbank, FindPeaks, SearchRange, Shape, ZapBand,
 };
 use pulsefold_core::plan::{Baseline, Notch, RangePlan, Resampling, ScoredRange, SeriesPlan};
 use pulsefold_core::samples::{ChannelSource, SAMPLE_LIMIT};
+
+use crate::arithmetic::digest;
+use crate::planning::in_parallel;
+use crate::stages::{Condition, Dedisperse, Fold, Normalise, Quartiles, Samples, Scores, Summary};
 
 /// Fills `out` with white noise that has room for a pulse on top.
 pub fn noise(out: &mut [i32], seed: u32) {
@@ -26,10 +27,10 @@ pub struct Case {
     pub plan: Arc<SeriesPlan>,
     pub seed: u32,
     pub resampling: Resampling,
-    pub units: Vec<Range<usize>>,
+    pub chunks: Vec<Range<usize>>,
 }
 
-/// All that an engine tells of one unit.
+/// All that an engine tells of one chunk.
 #[derive(Debug, PartialEq)]
 pub struct Answer {
     summary: Summary,
@@ -64,7 +65,7 @@ pub struct Settings {
 }
 
 impl Case {
-    /// The whole range as one unit.
+    /// The whole range as one chunk.
     pub fn new(settings: &Settings) -> Case {
         let shape = Shape {
             nsamples: settings.nsamples,
@@ -80,7 +81,7 @@ impl Case {
             },
             ..defaults
         };
-        let range = ScoredRange::new(RangePlan::new(&range, shape), &crate::map_stages);
+        let range = ScoredRange::new(RangePlan::new(&range, shape), &in_parallel);
         let bands = [
             ZapBand {
                 low: 0.11,
@@ -93,7 +94,7 @@ impl Case {
         ];
         let curvature = 4.0 * settings.bend / libm::pow(settings.nsamples as f64, 2.0);
         Case {
-            units: std::iter::once(0..range.rows)
+            chunks: std::iter::once(0..range.rows)
                 .filter(|rows| !rows.is_empty())
                 .collect(),
             plan: Arc::new(SeriesPlan {
@@ -141,13 +142,13 @@ impl Case {
             .transforms
             .get(transforms)
             .map_or(plan.rows, |t| t.first_row);
-        case.units = std::iter::once(0..start)
+        case.chunks = std::iter::once(0..start)
             .chain(widest.map(|t| t.first_row..t.first_row + t.scored))
             .collect();
         case
     }
 
-    pub fn answer(&self, engine: &mut impl Engine) -> Result<Vec<Answer>> {
+    pub fn answer(&self, engine: &mut impl Condition) -> Result<Vec<Answer>> {
         let period = self.plan.ranges[0].search.period_min * 1.003;
         let samples = |_, out: &mut [i32]| {
             noise(out, self.seed);
@@ -158,30 +159,43 @@ impl Case {
                 .for_each(|place| out[place] += SAMPLE_LIMIT / 2);
             Ok(())
         };
-        engine.load(&self.plan, 1, Samples::Stored(&samples))?;
-        engine.accumulate(self.resampling)?;
+        let mut series = engine.condition(&self.plan, 1, Samples::Stored(&samples))?;
+        let mut sum = series.normalise(self.resampling)?;
         let widths: Vec<usize> = (0..self.plan.ranges[0].widths.len())
             .rev()
             .step_by(3)
             .collect();
         let answer = |rows: &Range<usize>| {
-            let summary = engine.score(0, rows.clone())?.remove(0);
+            let (mut summaries, mut scores) = sum.score(0, rows.clone())?;
             let len = (rows.len() / 3).max(1);
-            let quartiles = engine.quartiles(&widths, len, rows.len() / len)?;
+            let quartiles = scores.quartiles(&widths, len, rows.len() / len)?;
             Ok(Answer {
-                summary,
+                summary: summaries.remove(0),
                 quartiles,
-                scores: engine.scores()?,
+                scores: scores.read_back()?,
             })
         };
-        self.units.iter().map(answer).collect()
+        self.chunks.iter().map(answer).collect()
+    }
+}
+
+/// Samples in each channel of the filterbank that `dedispersion` makes.
+const CHANNEL_LEN: usize = 701;
+
+/// That filterbank's samples, one channel after another.
+struct Channels(Vec<u8>);
+
+impl ChannelSource for Channels {
+    fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
+        out.copy_from_slice(&self.0[channel * CHANNEL_LEN + first..][..out.len()]);
+        Ok(())
     }
 }
 
 /// A small filterbank of noise, with more channels than 16 bits can sum.
-pub fn dedispersion(engine: &mut impl Engine) -> Result<Vec<Vec<i32>>> {
+pub fn dedispersion(engine: &mut impl Dedisperse) -> Result<Vec<Vec<i32>>> {
     const CHANNELS: usize = 261;
-    let mut samples = vec![0; CHANNELS * 701];
+    let mut samples = vec![0; CHANNELS * CHANNEL_LEN];
     noise(&mut samples, 2);
     let freqs = (0..CHANNELS)
         .map(|channel| 1500.0 - channel as f64)
@@ -190,25 +204,18 @@ pub fn dedispersion(engine: &mut impl Engine) -> Result<Vec<Vec<i32>>> {
         .into_iter()
         .map(|sample| sample as u8 | 0xC0)
         .collect();
-    let mut bank = Filterbank {
+    let mut filterbank = Filterbank {
         freqs,
         tsamp: 1e-3,
-        nsamples: 701,
+        nsamples: CHANNEL_LEN,
         nbits: 8,
         hash: [0; 32],
         dms: vec![0.0, 3.0, 40.0, 41.0, 99.0],
         series_len: 0,
     };
-    bank.series_len = 701 - bank.delay(99.0, CHANNELS - 1);
-    struct Channels(Vec<u8>);
-    impl ChannelSource for Channels {
-        fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
-            out.copy_from_slice(&self.0[channel * 701..][first..first + out.len()]);
-            Ok(())
-        }
-    }
-    let batch = engine.dedisperse(&bank, &Channels(samples), &bank.dms)?;
-    (0..bank.dms.len())
-        .map(|index| engine.series(&batch, index))
+    filterbank.series_len = CHANNEL_LEN - filterbank.delay(99.0, CHANNELS - 1);
+    let group = engine.dedisperse(&filterbank, &Channels(samples), &filterbank.dms)?;
+    (0..filterbank.dms.len())
+        .map(|index| engine.read_back(&group, index))
         .collect()
 }

@@ -1,8 +1,9 @@
 //! From the scores above `smin` and the quartiles of all scores to peaks.
 
-use super::interface::{Point, Quartiles};
 use pulsefold_core::plan::{RangePlan, Segments};
 use pulsefold_core::result::{Peak, SCORE_ONE};
+
+use crate::stages::{Point, Quartiles};
 
 /// The peaks of one width of range number `range`, by increasing row. `quartiles` has an entry
 /// for each of the plan's segments, if there are any points.

@@ -4,105 +4,127 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::Timings;
-use super::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
-use super::interface::{Engine, Point, Quartiles, Samples, Summary};
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{self, Baseline, Factor, Normalisation, Notch, Resampling, SeriesPlan};
 use pulsefold_core::samples::ChannelSource;
 
-#[derive(Default)]
-pub struct Reference {
-    plan: Option<Arc<SeriesPlan>>,
-    series: Vec<i32>,
-    sum: Vec<i32>,
-    /// Widths by trial periods.
-    scores: Vec<Vec<i32>>,
-}
+use crate::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
+use crate::stages::{
+    Condition, Dedisperse, Engine, Fold, Normalise, Point, Quartiles, Samples, Scores, Summary,
+};
+use crate::timings::Timings;
+
+/// The reference engine. It keeps nothing: each stage returns a new value.
+pub struct Reference;
 
 impl Engine for Reference {
-    type Batch = Vec<Vec<i32>>;
+    fn timings(&mut self) -> Result<Timings> {
+        Ok(Timings::new())
+    }
+}
 
-    fn batch_capacity(&self, _: &Filterbank) -> usize {
+impl Dedisperse for Reference {
+    type DmGroup = Vec<Vec<i32>>;
+
+    fn dm_group_capacity(&self, _: &Filterbank) -> usize {
         1
     }
 
     fn dedisperse(
         &mut self,
-        bank: &Filterbank,
+        filterbank: &Filterbank,
         channels: &dyn ChannelSource,
         dms: &[f64],
-    ) -> Result<Self::Batch> {
+    ) -> Result<Self::DmGroup> {
         dms.iter()
-            .map(|&dm| dedisperse(bank, channels, dm, 0..bank.series_len))
+            .map(|&dm| dedisperse(filterbank, channels, dm, 0..filterbank.series_len))
             .collect()
     }
 
-    fn series(&mut self, batch: &Self::Batch, index: usize) -> Result<Vec<i32>> {
-        Ok(batch[index].clone())
+    fn read_back(&mut self, group: &Self::DmGroup, index: usize) -> Result<Vec<i32>> {
+        Ok(group[index].clone())
     }
+}
 
-    fn load(
-        &mut self,
-        plan: &Arc<SeriesPlan>,
+impl Condition for Reference {
+    type Series<'e> = Conditioned<'e>;
+
+    fn condition<'e>(
+        &'e mut self,
+        plan: &'e Arc<SeriesPlan>,
         _: usize,
-        samples: Samples<Self::Batch>,
-    ) -> Result<()> {
-        self.series = vec![0; plan.shape.nsamples];
+        samples: Samples<Self::DmGroup>,
+    ) -> Result<Conditioned<'e>> {
+        let mut series = vec![0; plan.shape.nsamples];
         match samples {
-            Samples::Stored(read) => read(0, &mut self.series)?,
-            Samples::Dedispersed(batch, index) => self.series.clone_from(&batch[index]),
+            Samples::Stored(read) => read(0, &mut series)?,
+            Samples::Dedispersed(group, index) => series.clone_from(&group[index]),
         }
-        remove_baseline(&mut self.series, plan.baseline);
+        remove_baseline(&mut series, plan.baseline);
         if let Some(notch) = &plan.notch {
-            remove_hum(&mut self.series, notch);
+            zap(&mut series, notch);
         }
-        self.plan = Some(plan.clone());
-        Ok(())
+        Ok(Conditioned { plan, series })
     }
+}
 
-    fn accumulate(&mut self, resampling: Resampling) -> Result<()> {
+/// One conditioned series.
+pub struct Conditioned<'e> {
+    plan: &'e SeriesPlan,
+    series: Vec<i32>,
+}
+
+impl Normalise for Conditioned<'_> {
+    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold> {
         let len = self.series.len();
         let samples: Vec<i64> = (0..len)
             .map(|i| i64::from(self.series[resampling.source(i, len)]))
             .collect();
         let squares = samples.iter().map(|&x| (x * x) as u128).sum();
         let normalisation = Normalisation::new(len, samples.iter().sum(), squares);
-        self.sum = vec![0];
+        let mut sum = vec![0];
         let mut total = 0;
         for (index, sample) in samples.iter().enumerate() {
             total += sample;
-            self.sum
-                .push(Normalisation::round(normalisation.scale(total, index + 1)));
+            sum.push(Normalisation::round(normalisation.scale(total, index + 1)));
         }
-        Ok(())
+        Ok(RunningSum {
+            plan: self.plan,
+            sum,
+        })
     }
+}
 
+struct RunningSum<'e> {
+    plan: &'e SeriesPlan,
+    sum: Vec<i32>,
+}
+
+impl Fold for RunningSum<'_> {
     fn score_capacity(&self) -> usize {
         crate::memory::HOST_SCORES
     }
 
-    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<Vec<Summary>> {
-        let plan = &self.plan.as_ref().expect("a series is loaded first").ranges[range];
-        self.scores = vec![Vec::new(); plan.widths.len()];
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<(Vec<Summary>, impl Scores)> {
+        let plan = &self.plan.ranges[range];
+        let mut columns = vec![Vec::new(); plan.widths.len()];
         for index in plan.transforms_of(&rows) {
             let transform = &plan.transforms[index];
-            let step = plan.stages[transform.stage].step;
+            let step = plan.downsamplings[transform.downsampling].step;
             let edge = |k: usize| sum_at(&self.sum, k as u64 * step);
             let samples: Vec<i32> = (0..transform.rows * transform.bins)
                 .map(|k| edge(k + 1).wrapping_sub(edge(k)))
                 .collect();
             for profile in &fold(&samples, transform.bins)[transform.rows_within(&rows)] {
                 let scores = score_profile(profile, &plan.widths, plan.factors_of(index));
-                self.scores
+                columns
                     .iter_mut()
                     .zip(scores)
                     .for_each(|(column, score)| column.push(score));
             }
         }
         let mut summary = Summary::default();
-        for (width, column) in (0..).zip(&self.scores) {
+        for (width, column) in (0..).zip(&columns) {
             let points = (rows.start as u32..)
                 .zip(column)
                 .map(|(row, &score)| Point(row, score));
@@ -113,13 +135,18 @@ impl Engine for Reference {
                 .points
                 .push(points.filter(|point| point.1 > plan.floor()).collect());
         }
-        Ok(vec![summary])
+        Ok((vec![summary], Columns(columns)))
     }
+}
 
+/// The scores of a chunk at each width.
+struct Columns(Vec<Vec<i32>>);
+
+impl Scores for Columns {
     fn quartiles(&mut self, widths: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
         let segments = widths
             .iter()
-            .flat_map(|&width| self.scores[width].chunks(len).take(count));
+            .flat_map(|&width| self.0[width].chunks(len).take(count));
         let quartiles = segments.map(|segment| {
             let mut sorted = segment.to_vec();
             sorted.sort_unstable();
@@ -128,31 +155,31 @@ impl Engine for Reference {
         Ok(quartiles.collect())
     }
 
-    fn scores(&mut self) -> Result<Vec<i32>> {
-        Ok(self.scores.concat())
-    }
-
-    fn timings(&mut self) -> Result<Timings> {
-        Ok(Timings::new())
+    fn read_back(&mut self) -> Result<Vec<i32>> {
+        Ok(self.0.concat())
     }
 }
 
 /// The samples `part` of the series at `dm`.
 pub fn dedisperse(
-    bank: &Filterbank,
+    filterbank: &Filterbank,
     channels: &dyn ChannelSource,
     dm: f64,
     part: Range<usize>,
 ) -> Result<Vec<i32>> {
     let mut sums = vec![0; part.len()];
     let mut samples = vec![0; part.len()];
-    for channel in 0..bank.freqs.len() {
-        channels.read(channel, part.start + bank.delay(dm, channel), &mut samples)?;
+    for channel in 0..filterbank.freqs.len() {
+        channels.read(
+            channel,
+            part.start + filterbank.delay(dm, channel),
+            &mut samples,
+        )?;
         sums.iter_mut()
             .zip(&samples)
             .for_each(|(sum, &sample)| *sum += u32::from(sample));
     }
-    let shift = plan::dedispersed_shift(bank.freqs.len());
+    let shift = plan::dedispersed_shift(filterbank.freqs.len());
     Ok(sums
         .into_iter()
         .map(|sum| dedispersed_sample(sum, shift))
@@ -180,7 +207,7 @@ fn remove_baseline(series: &mut [i32], baseline: Baseline) {
     }
 }
 
-fn remove_hum(series: &mut [i32], notch: &Notch) {
+fn zap(series: &mut [i32], notch: &Notch) {
     type Butterfly = fn([i32; 2], [i32; 2], [i32; 2]) -> [[i32; 2]; 2];
     let pass = |points: &mut [[i32; 2]], level: u32, butterfly: Butterfly| {
         let half = 1 << level;
@@ -196,14 +223,14 @@ fn remove_hum(series: &mut [i32], notch: &Notch) {
         .clone()
         .rev()
         .for_each(|level| pass(&mut points, level, Notch::forward));
-    for place in (0..notch.len).filter(|&place| !notch.is_hum(place)) {
+    for place in (0..notch.len).filter(|&place| !notch.is_zapped(place)) {
         points[place] = [0, 0];
     }
     levels.for_each(|level| pass(&mut points, level, Notch::inverse));
     series
         .iter_mut()
         .zip(points)
-        .for_each(|(sample, [hum, _])| *sample = Notch::subtract(*sample, hum));
+        .for_each(|(sample, [zapped, _])| *sample = Notch::subtract(*sample, zapped));
 }
 
 /// The FFA transform, straight from its definition.

@@ -1,250 +1,271 @@
-//! Handing trials to engines that run side by side, each on a thread of its own: a *lane*.
+//! Handing trials to engines that run side by side, each on an *engine thread* of its own.
+//!
+//! Engine threads mostly wait, for the thread pool or for a device. Several are needed so that one's
+//! reading and peak finding overlap another's folding.
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-
-use super::interface::{Audit, Engine, Samples, Stopwatch};
-use super::outlet::{Outlet, Stopped};
-use super::trial::{self, Pace};
-use super::{Observer, Timings, TrialState};
-use pulsefold_core::job::{Input, Job};
+use pulsefold_core::job::{Filterbank, Input, Job};
 use pulsefold_core::plan::{Resampling, SeriesPlan};
 use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::Cancelled;
+use rayon::ThreadPool;
 
-/// A panic on another thread ends the process soon; until then its data is as good as any.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::audit::{HeldReports, Stopped};
+use crate::lock::lock;
+use crate::observer::Observer;
+use crate::planning::plan_on;
+use crate::stages::{Engine, Fold, Normalise, Samples};
+use crate::timings::{Stopwatch, Timings};
+use crate::trial::{self, Pace, TrialState};
 
+/// Trials by number, each with the state that it starts from.
+type Trials = Vec<(usize, TrialState)>;
+
+/// What a run needs besides its engines and its trials.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub job: &'a Job,
-    pub data: &'a dyn SampleSource,
-    pub threads: &'a Arc<rayon::ThreadPool>,
-    pub unit_seconds: f64,
+    pub samples: &'a dyn SampleSource,
+    pub threads: &'a Arc<ThreadPool>,
+    /// About the longest that a chunk may last.
+    pub chunk_seconds: f64,
     pub observer: &'a dyn Observer,
 }
 
-/// What the lanes share.
-struct Queue<Batch> {
+/// The trials that no engine thread has taken yet, and what the next of them will need.
+struct Backlog<DmGroup> {
     trials: VecDeque<(usize, TrialState)>,
-    /// The most trials that a lane takes at once.
+    /// The most trials that an engine thread takes at once, so that all end at about the same time.
     share: usize,
+    /// The plan that was made last.
     plan: Option<Arc<SeriesPlan>>,
-    /// The series dedispersed last, by their numbers.
-    batch: Option<(Vec<usize>, Arc<Batch>)>,
+    /// The DM group that was made last, with the numbers of its series.
+    dm_group: Option<(Vec<usize>, Arc<DmGroup>)>,
 }
 
-/// The same accelerations of some consecutive series.
-struct Assignment<Batch> {
+impl<DmGroup> Backlog<DmGroup> {
+    /// How many of the next trials belong to `series`, up to one share.
+    fn leading(&self, job: &Job, series: usize) -> usize {
+        let next = self.trials.iter().take(self.share);
+        next.take_while(|(trial, _)| job.series_of(*trial) == series)
+            .count()
+    }
+}
+
+/// Consecutive series that one engine takes through the stages together.
+struct Batch<DmGroup> {
     series: Range<usize>,
-    /// Series by accelerations.
-    trials: Vec<(usize, TrialState)>,
+    /// The first series' trials, then the same accelerations of the second, and so on.
+    trials: Trials,
     plan: Arc<SeriesPlan>,
-    batch: Option<(Arc<Batch>, usize)>,
+    /// For a filterbank, the group that holds the series, and the first one's index in it.
+    dedispersed: Option<(Arc<DmGroup>, usize)>,
 }
 
 impl Work<'_> {
-    /// `plan` spares planning the first trial again.
+    /// Runs `trials` with one engine thread for each of `engines`. A caller that has the first
+    /// trial's plan passes it as `plan`, so that it is not made again.
     pub fn run<E: Engine>(
         &self,
         engines: Vec<E>,
-        trials: Vec<(usize, TrialState)>,
+        trials: Trials,
         plan: Option<Arc<SeriesPlan>>,
     ) -> Result<Timings> {
-        let share = (trials.len() / (4 * engines.len().max(1))).max(1);
-        let queue = Mutex::new(Queue {
+        let backlog = Mutex::new(Backlog {
+            share: (trials.len() / (4 * engines.len().max(1))).max(1),
             trials: trials.into(),
-            share,
             plan,
-            batch: None,
+            dm_group: None,
         });
-        let outlet = Outlet::new(self.observer);
-        let outcomes: Vec<Result<Timings>> = std::thread::scope(|scope| {
-            let lane = |mut engine: E| {
-                let outcome = self
-                    .lane(&mut engine, &queue, &outlet)
-                    .and_then(|()| engine.timings());
-                if let Err(error) = &outcome
-                    && !error.is::<Stopped>()
-                    && !error.is::<Cancelled>()
-                {
-                    outlet.fail();
-                    self.observer.failed(error);
-                }
-                outcome
-            };
-            let lanes: Vec<_> = engines
-                .into_iter()
-                .map(|engine| scope.spawn(move || lane(engine)))
-                .collect();
-            let join = |lane: std::thread::ScopedJoinHandle<'_, _>| {
-                lane.join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            lanes.into_iter().map(join).collect()
-        });
-        total(outcomes)
+        let reports = HeldReports::new(self.observer);
+        let engine_thread = |mut engine: E| {
+            let outcome = self
+                .work_through(&mut engine, &backlog, &reports)
+                .and_then(|()| engine.timings());
+            if let Err(error) = &outcome
+                && !error.is::<Stopped>()
+                && !error.is::<Cancelled>()
+            {
+                reports.fail(error);
+            }
+            outcome
+        };
+        total(std::thread::scope(|scope| {
+            let spawn = |engine| scope.spawn(move || engine_thread(engine));
+            let threads: Vec<_> = engines.into_iter().map(spawn).collect();
+            let outcomes = threads.into_iter().map(|thread| thread.join());
+            outcomes
+                .map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        }))
     }
 
-    fn go_on(&self) -> Result<(), Cancelled> {
-        match self.observer.cancelled() {
-            true => Err(Cancelled),
-            false => Ok(()),
-        }
-    }
-
-    fn lane<E: Engine>(
+    /// The loop of one engine thread.
+    fn work_through<E: Engine>(
         &self,
         engine: &mut E,
-        queue: &Mutex<Queue<E::Batch>>,
-        outlet: &Outlet,
+        backlog: &Mutex<Backlog<E::DmGroup>>,
+        reports: &HeldReports,
     ) -> Result<()> {
-        let mut pace = Pace::new(self.unit_seconds);
-        let mut loaded = None;
-        while let Some(Assignment {
-            series,
-            trials,
-            plan,
-            batch,
-        }) = self.next(engine, queue)?
-        {
+        let mut pace = Pace::new(self.chunk_seconds);
+        while let Some(batch) = self.next_batch(engine, backlog)? {
+            let Batch {
+                series,
+                mut trials,
+                plan,
+                dedispersed,
+            } = batch;
             self.observer.pause_point();
-            self.go_on()?;
-            outlet.check()?;
-            let members = series.len();
-            if loaded.replace(series.clone()).as_ref() != Some(&series) {
-                let read = |member, out: &mut [i32]| {
-                    self.data.read_series(self.job, series.start + member, out)
-                };
-                let dedispersed = batch
-                    .as_ref()
-                    .map(|(batch, index)| Samples::Dedispersed(&**batch, *index));
-                engine.load(
-                    &plan,
-                    members,
-                    dedispersed.unwrap_or(Samples::Stored(&read)),
-                )?;
-            }
-            drop(batch);
-            let each = trials.len() / members;
-            for turn in 0..each {
-                let (numbers, gang): (Vec<usize>, _) =
-                    trials[turn..].iter().step_by(each).cloned().unzip();
-                engine.accumulate(Resampling::new(
-                    self.job.acceleration_of(numbers[0]),
-                    plan.shape,
-                ))?;
-                self.go_on()?;
-                outlet.check()?;
-                // A unit that fails its audit is an error, and is never reported.
-                let audit = engine.audit();
-                let advanced = |member: usize, state: &TrialState| {
-                    outlet.advanced(numbers[member], state, audit.covers(member))?;
-                    Ok(self.go_on()?)
-                };
-                let results =
-                    trial::finish(gang, engine, &plan, self.job.max_peaks, &mut pace, advanced)?;
-                for (member, result) in results.into_iter().enumerate() {
-                    self.observer.computed();
-                    let ranges = plan.ranges.len();
-                    outlet.finished(numbers[member], result, ranges, audit.covers(member))?;
+            self.may_go_on(reports)?;
+            let read = |member, out: &mut [i32]| {
+                self.samples
+                    .read_series(self.job, series.start + member, out)
+            };
+            let samples = match &dedispersed {
+                Some((group, index)) => Samples::Dedispersed(&**group, *index),
+                None => Samples::Stored(&read),
+            };
+            let mut conditioned = engine.condition(&plan, series.len(), samples)?;
+            drop(dedispersed);
+            while !trials.is_empty() {
+                let each = trials.len() / series.len();
+                for turn in 0..each {
+                    let one_each = trials[turn..].iter().step_by(each).cloned().collect();
+                    self.search(&mut conditioned, &plan, one_each, &mut pace, reports)?;
                 }
-                if let Audit::Of(_) = audit {
-                    self.observer.audit_passed();
+                trials.clear();
+                // A series with more accelerations than one share need not be conditioned again.
+                if series.len() == 1 {
+                    let mut backlog = lock(backlog);
+                    let count = backlog.leading(self.job, series.start);
+                    trials.extend(backlog.trials.drain(..count));
                 }
             }
         }
         Ok(())
     }
 
-    /// Planning and dedispersion happen under the lock, since every lane wants their outcome next.
-    fn next<E: Engine>(
+    /// Runs one trial of each member of a batch, all at the same acceleration.
+    fn search(
+        &self,
+        conditioned: &mut impl Normalise,
+        plan: &SeriesPlan,
+        trials: Trials,
+        pace: &mut Pace,
+        reports: &HeldReports,
+    ) -> Result<()> {
+        let (numbers, states): (Vec<usize>, _) = trials.into_iter().unzip();
+        let acceleration = self.job.acceleration_of(numbers[0]);
+        let mut sums = conditioned.normalise(Resampling::new(acceleration, plan.shape))?;
+        self.may_go_on(reports)?;
+        let reports_of_batch = reports.of_batch(&numbers, sums.audited());
+        let advanced = |member: usize, state: &TrialState| {
+            reports_of_batch.advanced(member, state)?;
+            self.may_go_on(reports)
+        };
+        let results = trial::finish(states, &mut sums, plan, self.job.max_peaks, pace, advanced)?;
+        Ok(reports_of_batch.finished(results, plan.ranges.len())?)
+    }
+
+    /// Fails if another engine thread has failed, or the run has been cancelled.
+    fn may_go_on(&self, reports: &HeldReports) -> Result<()> {
+        reports.check()?;
+        match self.observer.cancelled() {
+            true => Err(Cancelled.into()),
+            false => Ok(()),
+        }
+    }
+
+    /// Takes the next trials from the backlog. Planning and dedispersion happen under its lock,
+    /// because the other engine threads would need their outcome next anyway.
+    fn next_batch<E: Engine>(
         &self,
         engine: &mut E,
-        queue: &Mutex<Queue<E::Batch>>,
-    ) -> Result<Option<Assignment<E::Batch>>> {
-        let queue = &mut *lock(queue);
-        let mut upcoming = queue
-            .trials
-            .iter()
-            .map(|(trial, _)| self.job.series_of(*trial));
-        let Some(series) = upcoming.clone().next() else {
+        backlog: &Mutex<Backlog<E::DmGroup>>,
+    ) -> Result<Option<Batch<E::DmGroup>>> {
+        let backlog = &mut *lock(backlog);
+        let Some(&(first, _)) = backlog.trials.front() else {
             return Ok(None);
         };
-        let count = upcoming
-            .clone()
-            .take(queue.share)
-            .take_while(|&other| other == series)
-            .count();
-
-        let shape = self.job.shape(series);
-        let plan = queue.plan.take().filter(|plan| plan.shape == shape);
-        let plan = queue
-            .plan
-            .insert(plan.unwrap_or_else(|| crate::plan_on(self.threads, self.job, shape)))
-            .clone();
-
-        let (mut batch, mut most) = (None, engine.gang_capacity(&plan).min(queue.share / count));
-        if let Input::Filterbank(bank) = &self.job.input {
-            let (numbers, held) = match queue
-                .batch
-                .take()
-                .filter(|(numbers, _)| numbers.contains(&series))
-            {
-                Some(held) => held,
-                None => {
-                    let mut numbers = vec![series];
-                    while numbers.len() < engine.batch_capacity(bank)
-                        && let Some(next) = upcoming.find(|other| Some(other) != numbers.last())
-                    {
-                        numbers.push(next);
-                    }
-                    let dms: Vec<f64> = numbers.iter().map(|&number| bank.dms[number]).collect();
-                    (
-                        numbers,
-                        Arc::new(engine.dedisperse(
-                            bank,
-                            &*self.data.open_channels(self.job)?,
-                            &dms,
-                        )?),
-                    )
-                }
-            };
-            let place = numbers.partition_point(|&number| number < series);
-            most = most.min(numbers.len() - place);
-            batch = Some((held.clone(), place));
-            queue.batch = Some((numbers, held));
+        if self.observer.cancelled() {
+            return Err(Cancelled.into());
         }
-        // A later series joins the gang if it stands just where the first does.
+        let series = self.job.series_of(first);
+        let (count, shape) = (backlog.leading(self.job, series), self.job.shape(series));
+        let plan = backlog.plan.take().filter(|plan| plan.shape == shape);
+        let plan = plan.unwrap_or_else(|| plan_on(self.threads, self.job, shape));
+        backlog.plan = Some(plan.clone());
+
+        let mut most = engine.batch_capacity(&plan).min(backlog.share / count);
+        let mut dedispersed = None;
+        if let Input::Filterbank(filterbank) = &self.job.input {
+            let kept = backlog
+                .dm_group
+                .take()
+                .filter(|(numbers, _)| numbers.contains(&series));
+            let (numbers, group) = match kept {
+                Some(kept) => kept,
+                None => self.dedisperse(engine, filterbank, &backlog.trials)?,
+            };
+            let index = numbers.partition_point(|&number| number < series);
+            most = most.min(numbers.len() - index);
+            dedispersed = Some((group.clone(), index));
+            backlog.dm_group = Some((numbers, group));
+        }
+        // A later series joins the batch if it has the same shape and the same accelerations left,
+        // and neither it nor the first has begun any of them.
         let joins = |&member: &usize| {
-            let twins = (0..count).all(|turn| {
-                let (first, state) = &queue.trials[turn];
-                let twin = (
+            let alike = (0..count).all(|turn| {
+                let (first, state) = &backlog.trials[turn];
+                let fresh = (
                     first + member * self.job.accelerations.count,
                     TrialState::default(),
                 );
-                *state == twin.1 && queue.trials.get(member * count + turn) == Some(&twin)
+                *state == fresh.1 && backlog.trials.get(member * count + turn) == Some(&fresh)
             });
-            twins && self.job.shape(series + member) == shape
+            alike && self.job.shape(series + member) == shape
         };
         let members = 1 + (1..most).take_while(joins).count();
-        Ok(Some(Assignment {
+        Ok(Some(Batch {
             series: series..series + members,
-            trials: queue.trials.drain(..members * count).collect(),
+            trials: backlog.trials.drain(..members * count).collect(),
             plan,
-            batch,
+            dedispersed,
         }))
+    }
+
+    /// Dedisperses as many of the first series of `trials` as fit in a group. Returns their numbers
+    /// with it.
+    fn dedisperse<E: Engine>(
+        &self,
+        engine: &mut E,
+        filterbank: &Filterbank,
+        trials: &VecDeque<(usize, TrialState)>,
+    ) -> Result<(Vec<usize>, Arc<E::DmGroup>)> {
+        let mut upcoming = trials.iter().map(|(trial, _)| self.job.series_of(*trial));
+        let mut numbers = Vec::new();
+        while numbers.len() < engine.dm_group_capacity(filterbank)
+            && let Some(next) = upcoming.find(|other| Some(other) != numbers.last())
+        {
+            numbers.push(next);
+        }
+        let dms: Vec<f64> = numbers
+            .iter()
+            .map(|&number| filterbank.dms[number])
+            .collect();
+        let channels = self.samples.open_channels(self.job)?;
+        let group = engine.dedisperse(filterbank, &*channels, &dms)?;
+        Ok((numbers, Arc::new(group)))
     }
 }
 
-/// The lanes' timings together, or the gravest of their errors. A lack of memory must hide no
-/// other, because the run goes on after it.
+/// Adds up the engine threads' timings, or returns the gravest of their errors. A lack of memory
+/// must not hide another fault, because the run is tried again after it.
 fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
     let mildness = |error: &anyhow::Error| match error.downcast_ref() {
         Some(Fault::WrongAnswer(_)) => 0,
@@ -256,33 +277,11 @@ fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
     outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(mildness));
     let mut total = Stopwatch::default();
     for timings in outcomes {
-        timings?
-            .iter()
-            .for_each(|(stage, seconds)| total.add(stage, *seconds));
-    }
-    Ok(total.0)
-}
-
-/// Loads one series outside any run.
-pub fn load_alone(
-    engine: &mut impl Engine,
-    job: &Job,
-    data: &dyn SampleSource,
-    series: usize,
-    plan: &Arc<SeriesPlan>,
-) -> Result<()> {
-    match &job.input {
-        Input::Series(_) => engine.load(
-            plan,
-            1,
-            Samples::Stored(&|_, out| data.read_series(job, series, out)),
-        ),
-        Input::Filterbank(bank) => {
-            let batch =
-                engine.dedisperse(bank, &*data.open_channels(job)?, &bank.dms[series..=series])?;
-            engine.load(plan, 1, Samples::Dedispersed(&batch, 0))
+        for (stage, seconds) in timings? {
+            total.add(&stage, seconds);
         }
     }
+    Ok(total.0)
 }
 
 #[cfg(test)]
@@ -291,9 +290,10 @@ mod tests {
 
     #[test]
     fn the_gravest_error_is_the_runs() {
-        let errors = || -> [anyhow::Error; 4] {
+        let errors = || -> [anyhow::Error; 5] {
             [
                 Stopped.into(),
+                Cancelled.into(),
                 Fault::OutOfMemory("full".into()).into(),
                 Fault::Device("reset".into()).into(),
                 Fault::wrong_answer("5").into(),

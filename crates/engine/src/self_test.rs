@@ -1,17 +1,18 @@
 //! The long form of the known-answer test: every code path of a backend against the reference.
 
-use anyhow::Result;
+use std::sync::Arc;
 
-use super::Backend;
-use super::cpu::{Cpu, Isa};
-use super::interface::Engine;
-use super::known_answer::{self, Case, Settings};
-use super::opencl::{Session, Variant};
-use super::reference::Reference;
+use anyhow::Result;
 use pulsefold_core::job::{Dereddening, FfaSearch};
 use pulsefold_opencl::Fault;
 use rayon::ThreadPool;
-use std::sync::Arc;
+
+use crate::cpu::{Cpu, Isa};
+use crate::known_answer::{self, Case, Settings};
+use crate::opencl::{Session, Variant};
+use crate::reference::Reference;
+use crate::search::Backend;
+use crate::stages::{Condition, Dedisperse};
 
 /// The fewest and the most bins of the cases. Each pair has kernels of its own.
 const BINS: [(usize, usize); 4] = [(5, 7), (32, 36), (240, 260), (960, 1040)];
@@ -32,10 +33,10 @@ pub fn self_test(
     match backend {
         Backend::OpenCl(gpu, _) => {
             for variant in Variant::tiers(gpu.info()).iter().flatten() {
-                let session = Session::with(gpu, variant, 1, threads, &|| ());
+                let session = Session::new(gpu, threads, &|| ()).with(variant);
                 let outcome = cases.iter().enumerate().try_for_each(|(index, case)| {
-                    let device = session.device_for(&case.plan, 1, false);
-                    let mut engine = session.lane(&device, false)?;
+                    let device = session.device_for(&case.plan);
+                    let mut engine = session.engine(&device, false)?;
                     agrees(&mut engine, case)?;
                     if index == 0 {
                         dedisperses(&mut engine)
@@ -46,7 +47,7 @@ pub fn self_test(
                 report(&variant.name, outcome);
             }
         }
-        _ => {
+        Backend::Cpu(_) => {
             for isa in Isa::all() {
                 let mut engine = Cpu::new(isa, Some(threads.clone()), &|| ());
                 let outcome = cases.iter().try_for_each(|case| agrees(&mut engine, case));
@@ -56,11 +57,8 @@ pub fn self_test(
     }
 }
 
-pub(super) fn agrees(engine: &mut impl Engine, case: &Case) -> Result<()> {
-    let (found, expected) = (
-        case.answer(engine)?,
-        case.answer(&mut Reference::default())?,
-    );
+pub(super) fn agrees(engine: &mut impl Condition, case: &Case) -> Result<()> {
+    let (found, expected) = (case.answer(engine)?, case.answer(&mut Reference)?);
     if let Some(part) = found
         .iter()
         .zip(&expected)
@@ -76,9 +74,8 @@ pub(super) fn agrees(engine: &mut impl Engine, case: &Case) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn dedisperses(engine: &mut impl Engine) -> Result<()> {
-    if known_answer::dedispersion(engine)? != known_answer::dedispersion(&mut Reference::default())?
-    {
+pub(super) fn dedisperses(engine: &mut impl Dedisperse) -> Result<()> {
+    if known_answer::dedispersion(engine)? != known_answer::dedispersion(&mut Reference)? {
         return Err(Fault::wrong_answer("dedispersion differs from the reference").into());
     }
     Ok(())
@@ -105,7 +102,7 @@ impl Random {
     }
 }
 
-/// A case of up to about `samples` samples with awkward numbers throughout, and a few units that
+/// A case of up to about `samples` samples with awkward numbers throughout, and a few chunks that
 /// start and end inside transforms.
 pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: u64) -> Case {
     let mut random = Random::new(seed, (fewest * most) as u64);
@@ -148,7 +145,7 @@ pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: 
         random.bits() as usize % plan.rows,
         plan.rows.saturating_sub(span / 2),
     ];
-    case.units = starts
+    case.chunks = starts
         .map(|start| start..plan.rows.min(start + span))
         .into();
     case

@@ -1,17 +1,24 @@
 //! Every engine gives the reference's integers, however its work is cut up.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
+use anyhow::Result;
 use proptest::prelude::*;
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{Grid, Input, Job, SearchRange, ZapBand};
+use pulsefold_core::result::TrialResult;
+use pulsefold_input::Data;
+use pulsefold_input::simulate::{Pulsar, Random, Simulation};
+use pulsefold_opencl::{Gpu, Info, Settings};
+use pulsefold_support::cancel::Cancelled;
 
-use super::opencl::Session;
+use super::cpu::Cpu;
+use super::observer::Collector;
+use super::opencl::{Demands, Session};
 use super::reference::Reference;
 use super::self_test::{agrees, dedisperses, random_case};
 use super::*;
-use pulsefold_core::job::{Grid, SearchRange, ZapBand};
-use pulsefold_input::Data;
-use pulsefold_input::simulate::{Pulsar, Random, Simulation};
-use pulsefold_opencl::{Info, Settings};
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -116,10 +123,10 @@ fn check_variant(
     let Some(gpu) = open(settings, limit) else {
         return;
     };
-    let session = Session::with(&gpu, variant, 1, &Arc::new(pool(2)), &|| ());
+    let session = Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(variant);
     for case in cases {
-        let device = session.device_for(&case.plan, 1, false);
-        agrees(&mut session.lane(&device, true).unwrap(), &case).unwrap();
+        let device = session.device_for(&case.plan);
+        agrees(&mut session.engine(&device, true).unwrap(), &case).unwrap();
     }
 }
 
@@ -129,7 +136,7 @@ proptest! {
     #[test]
     fn each_vector_set_gives_the_reference(bins in bins(), seed: u64, threads in 1..6_usize) {
         let (case, threads) = (random_case(bins, 60_000, seed), Arc::new(pool(threads)));
-        let expected = case.answer(&mut Reference::default()).unwrap();
+        let expected = case.answer(&mut Reference).unwrap();
         for isa in Isa::all() {
             let found = case.answer(&mut Cpu::new(isa, Some(threads.clone()), &|| ())).unwrap();
             prop_assert!(found == expected, "{}", isa.name);
@@ -187,18 +194,13 @@ fn dedispersion_gives_the_reference() {
     let Some(gpu) = open(Settings::default(), |_| ()) else {
         return;
     };
-    let session = Session::with(
-        &gpu,
-        &variant("plain", 16, 64, 32),
-        1,
-        &Arc::new(pool(2)),
-        &|| (),
-    );
-    let device = session.device_for(&random_case((4, 4), 100, 0).plan, 1, false);
-    dedisperses(&mut session.lane(&device, false).unwrap()).unwrap();
+    let session =
+        Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant("plain", 16, 64, 32));
+    let device = session.device_for(&random_case((4, 4), 100, 0).plan);
+    dedisperses(&mut session.engine(&device, false).unwrap()).unwrap();
 }
 
-/// Two ranges, a bright pulsar, hum and accelerations, on three series.
+/// Two ranges, a bright pulsar, a birdie and accelerations, on three series.
 fn series_job() -> (Job, Data) {
     let simulate = |seed| {
         let pulsars = vec![Pulsar {
@@ -239,7 +241,7 @@ fn series_job() -> (Job, Data) {
     (job, data)
 }
 
-/// Long enough for several blocks, and with more DMs than a batch holds.
+/// Long enough for several blocks, and with more DMs than a DM group holds.
 fn filterbank_job() -> (Job, Data) {
     let mut random = Random::new(5, 0);
     let samples = (0..37 * 40_000).map(|_| random.bits() as u8).collect();
@@ -254,8 +256,8 @@ fn filterbank_job() -> (Job, Data) {
     )
 }
 
-/// Enough short series for gangs, each with peaks, at two accelerations.
-fn gang_job() -> (Job, Data) {
+/// Enough short series for batches, each with peaks, at two accelerations.
+fn batch_job() -> (Job, Data) {
     let pulsars = vec![Pulsar {
         period: 0.0713,
         snr: 60.0,
@@ -282,7 +284,7 @@ fn gang_job() -> (Job, Data) {
 
 #[test]
 fn whole_jobs_agree_on_every_backend_and_thread_count() {
-    for (job, data) in [series_job(), filterbank_job(), gang_job()] {
+    for (job, data) in [series_job(), filterbank_job(), batch_job()] {
         let trials = || {
             (0..job.trial_count())
                 .map(|trial| (trial, TrialState::default()))
@@ -296,13 +298,12 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
         let collector = Collector::default();
         let work = schedule::Work {
             job: &job,
-            data: &data,
+            samples: &data,
             threads: &Arc::new(pool(2)),
-            unit_seconds: f64::INFINITY,
+            chunk_seconds: f64::INFINITY,
             observer: &collector,
         };
-        work.run(vec![Reference::default()], trials(), None)
-            .unwrap();
+        work.run(vec![Reference], trials(), None).unwrap();
         let expected = collector.into_results();
         assert!(
             expected
@@ -333,21 +334,195 @@ fn what_tuning_chooses_takes_the_known_answer_test() {
     let Some(gpu) = open(Settings::default(), |_| ()) else {
         return;
     };
-    let (job, _) = gang_job();
-    let plan = SeriesPlan::new(&job, job.shape(0), &crate::map_stages);
-    let mut session = Session::with(
-        &gpu,
-        &variant("plain", 16, 64, 32),
-        1,
-        &Arc::new(pool(2)),
-        &|| (),
-    );
+    let (job, _) = batch_job();
+    let mut session =
+        Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant("plain", 16, 64, 32));
     let spoil = |session: &mut Session| {
         session.variants[0].options = "-Dbegin=0".into();
         Ok(())
     };
-    let error = session.test_around(spoil, &job, &plan).unwrap_err();
+    let error = opencl::test_around(&mut session, spoil, &Demands::new(&job, [0])).unwrap_err();
     assert!(error.to_string().contains("did not build"), "{error}");
+}
+
+/// Series of 300 lengths, of which the first is too short for the second range and too coarsely
+/// sampled to have anything to zap.
+fn job_of_many_shapes() -> (Job, Data) {
+    let mut random = Random::new(7, 0);
+    let noise: Vec<f32> = (0..3000).map(|_| random.uniform() as f32).collect();
+    let lengths = [70].into_iter().chain(2701..3000);
+    let series: Vec<&[f32]> = lengths.map(|len| &noise[..len]).collect();
+    let (mut input, data) = Data::series_in_memory(&series, 1e-3).unwrap();
+    if let Input::Series(all) = &mut input {
+        all[0].shape.tsamp = 2e-3;
+    }
+    let ranges = vec![
+        SearchRange::new(0.05, 0.06, 24, 27),
+        SearchRange::new(0.2, 0.22, 8, 9),
+    ];
+    let mut job = Job::new(input, ranges);
+    job.zap = vec![ZapBand {
+        low: 300.0,
+        high: 301.0,
+    }];
+    (job, data)
+}
+
+/// A program is built when it is first launched, so one that the test has built it has launched.
+#[test]
+fn the_known_answer_test_covers_every_shape() {
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let ((job, data), threads) = (job_of_many_shapes(), Arc::new(pool(2)));
+    let plan = planning::plan_on(&threads, &job, job.shape(0));
+    let tested = |trials| {
+        let (mut session, demands) = (
+            Session::new(&gpu, &threads, &|| ()),
+            Demands::new(&job, trials),
+        );
+        opencl::choose_kernels(&mut session, &Overrides::default(), &demands, &plan).unwrap();
+        session
+    };
+    let session = tested(0..job.trial_count());
+    let programs = session.programs.sources();
+    assert!(programs.len() > tested(0..1).programs.sources().len());
+
+    let work = schedule::Work {
+        job: &job,
+        samples: &data,
+        threads: &threads,
+        chunk_seconds: f64::INFINITY,
+        observer: &Collector::default(),
+    };
+    let device = session.device_for(&plan);
+    let trials = [0, 1, 299].map(|trial| (trial, TrialState::default()));
+    work.run(
+        vec![session.engine(&device, true).unwrap()],
+        trials.into(),
+        None,
+    )
+    .unwrap();
+    assert_eq!(session.programs.sources(), programs);
+}
+
+#[test]
+fn memory_and_audits_allow_for_every_shape() {
+    let (job, _) = job_of_many_shapes();
+    for trials in [[0, 299], [299, 0]] {
+        let demands = Demands::new(&job, trials);
+        assert_eq!((demands.longest, demands.zaps), (2999, true));
+        assert!(demands.conditioner_words() > 2 * 2999 + 3 * 4096);
+        assert_eq!(Vec::from_iter(demands.sometimes_empty()), [1]);
+        let busiest = demands.ranges[1].busiest.as_ref().unwrap();
+        assert_eq!(busiest.shape.nsamples, 2999);
+    }
+}
+
+/// Counts chunks, and cancels the run at the third.
+#[derive(Default)]
+struct Impatient(AtomicUsize);
+
+impl Observer for Impatient {
+    fn pause_point(&self) {}
+
+    fn advanced(&self, _: usize, _: &TrialState) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn finished(&self, trial: usize, _: TrialResult) {
+        panic!("trial {trial} was finished");
+    }
+
+    fn failed(&self, error: &anyhow::Error) {
+        panic!("{error} was reported as a failure");
+    }
+
+    fn cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed) >= 3
+    }
+}
+
+/// The CPU, and a device if there is one.
+fn backends() -> impl Iterator<Item = Backend> {
+    let device =
+        open(Settings::default(), |_| ()).map(|gpu| Backend::OpenCl(gpu, Overrides::default()));
+    [Backend::Cpu(Isa::best())].into_iter().chain(device)
+}
+
+#[test]
+fn a_cancelled_run_ends_after_the_chunk_in_hand() {
+    let (job, data) = series_job();
+    for backend in backends() {
+        let (observer, trials) = (Impatient::default(), vec![(0, TrialState::default())]);
+        let error = run(&backend, &job, &data, trials, 0.0, &observer).unwrap_err();
+        assert!(error.is::<Cancelled>(), "{error}");
+        assert_eq!(observer.0.into_inner(), 3);
+    }
+}
+
+/// What `the_global_pool_is_never_started` runs in a process of its own.
+#[test]
+#[ignore = "needs a process of its own"]
+fn searches_on_one_thread_of_the_caller() {
+    let threads = &Arc::new(pool(1));
+    for make in [series_job, filterbank_job] {
+        let (job, data) = threads.install(make);
+        let job = &CheckedJob::new(job).unwrap();
+        let outcomes = backends().map(|backend| {
+            let search = Search {
+                backend: &backend,
+                job,
+                samples: &data,
+                threads,
+            };
+            let result = search.trial(1).unwrap();
+            // A caller inside the pool must not starve it.
+            assert_eq!(threads.install(|| search.trial(1)).unwrap(), result);
+            let range = job.ranges.len() - 1;
+            let Periodogram {
+                periods,
+                widths,
+                scores,
+                ..
+            } = search.periodogram(1, range).unwrap();
+            for peak in result
+                .peaks
+                .iter()
+                .filter(|peak| peak.range as usize == range)
+            {
+                let (row, width) = (
+                    peak.row as usize,
+                    widths.binary_search(&peak.width).unwrap(),
+                );
+                assert_eq!(
+                    (periods[row], scores[row * widths.len() + width]),
+                    (peak.period, peak.score)
+                );
+            }
+            (result, scores)
+        });
+        assert!(
+            Vec::from_iter(outcomes)
+                .windows(2)
+                .all(|pair| pair[0] == pair[1])
+        );
+    }
+    self_test(&Backend::Cpu(Isa::best()), threads, 1, |_, outcome| {
+        outcome.unwrap()
+    });
+    rayon::ThreadPoolBuilder::new().build_global().unwrap();
+}
+
+#[test]
+fn the_global_pool_is_never_started() {
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--ignored", "searches_on_one_thread_of_the_caller"])
+        .stderr(std::process::Stdio::inherit())
+        .output()
+        .unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(stdout.contains("1 passed"), "{stdout}");
 }
 
 #[derive(Default)]
@@ -373,7 +548,7 @@ impl Observer for Recorder {
 }
 
 #[test]
-fn a_trial_resumes_from_any_unit_on_any_backend() {
+fn a_trial_resumes_from_any_chunk_on_any_backend() {
     let (job, data) = series_job();
     let expected = run_trial(&job, &data, 1).unwrap();
     assert!(
@@ -382,14 +557,14 @@ fn a_trial_resumes_from_any_unit_on_any_backend() {
             .iter()
             .any(|peak| (peak.period - 0.0713).abs() < 1e-4 && peak.snr() > 25.0)
     );
-    let resume = |backend: &Backend, state: &TrialState, unit_seconds: f64| {
+    let resume = |backend: &Backend, state: &TrialState, chunk_seconds: f64| {
         let recorder = Recorder::default();
         run(
             backend,
             &job,
             &data,
             vec![(1, state.clone())],
-            unit_seconds,
+            chunk_seconds,
             &recorder,
         )
         .unwrap();
@@ -400,7 +575,7 @@ fn a_trial_resumes_from_any_unit_on_any_backend() {
         recorder.states.into_inner().unwrap()
     };
     let states = resume(&Backend::Cpu(Isa::best()), &TrialState::default(), 0.0);
-    assert!(states.len() > 20, "{} units", states.len());
+    assert!(states.len() > 20, "{} chunks", states.len());
     assert!(
         states
             .windows(2)
@@ -450,12 +625,12 @@ fn every_kernel_on_tiny_cases() {
             assert!(info.name.contains("Oclgrind"))
         })
         .unwrap();
-        let session = Session::with(&gpu, &variant, 1, &Arc::new(pool(2)), &|| ());
+        let session = Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant);
         let mut case =
             known_answer::Case::like(&SearchRange::new(1.0, 2.0, bins.0, bins.1), rows, 1, zap);
-        case.units.truncate(1);
-        let device = session.device_for(&case.plan, 1, false);
-        let mut engine = session.lane(&device, true).unwrap();
+        case.chunks.truncate(1);
+        let device = session.device_for(&case.plan);
+        let mut engine = session.engine(&device, true).unwrap();
         agrees(&mut engine, &case).unwrap();
         if zap {
             dedisperses(&mut engine).unwrap();

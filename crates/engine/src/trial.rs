@@ -1,14 +1,14 @@
-//! One trial, as a run of resumable units.
+//! One trial, as a run of resumable chunks.
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
-
-use super::interface::{Engine, Point, Quartiles, Summary};
-use super::peaks;
 use pulsefold_core::plan::{RangePlan, SeriesPlan};
 use pulsefold_core::result::TrialResult;
+use serde::{Deserialize, Serialize};
+
+use crate::peaks;
+use crate::stages::{Fold, Point, Quartiles, Scores, Summary};
 
 /// How far a trial has come. It suits any backend.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,22 +29,22 @@ struct WidthState {
     quartiles: Vec<Quartiles>,
 }
 
-/// Sizes units from the speed of the last one.
+/// Sizes chunks from the speed of the last one.
 pub struct Pace {
     seconds: f64,
     operations_per_second: f64,
 }
 
 impl Pace {
-    pub fn new(unit_seconds: f64) -> Pace {
+    pub fn new(chunk_seconds: f64) -> Pace {
         Pace {
-            seconds: unit_seconds,
+            seconds: chunk_seconds,
             operations_per_second: 1e9,
         }
     }
 
     fn observe(&mut self, operations: f64, seconds: f64) {
-        // A small unit's time is mostly overhead, so unless it overran it may only halve the estimate.
+        // A small chunk's time is mostly overhead, so unless it overran it may only halve the estimate.
         let least = if seconds > self.seconds {
             0.0
         } else {
@@ -53,7 +53,7 @@ impl Pace {
         self.operations_per_second = (operations / seconds.max(1e-6)).max(least);
     }
 
-    /// A power of two, so that units keep their bounds while the speed wavers.
+    /// A power of two, so that chunks keep their bounds while the speed wavers.
     fn operations(&self) -> f64 {
         libm::exp2(libm::floor(libm::log2(
             self.seconds * self.operations_per_second,
@@ -77,12 +77,12 @@ impl TrialState {
     }
 
     /// How many ranges it has scored to their end.
-    pub(super) fn ranges_done(&self) -> usize {
+    pub(crate) fn ranges_done(&self) -> usize {
         self.range
     }
 
     /// How many ranges it has scored any of.
-    pub(super) fn ranges_begun(&self) -> usize {
+    pub(crate) fn ranges_begun(&self) -> usize {
         self.range + usize::from(self.row > 0)
     }
 
@@ -103,7 +103,7 @@ impl TrialState {
         })
     }
 
-    /// Takes in a unit's summary, and returns the widths that need its quartiles.
+    /// Takes in a chunk's summary, and returns the widths that need its quartiles.
     fn absorb(
         &mut self,
         plan: &RangePlan,
@@ -118,7 +118,7 @@ impl TrialState {
             width.points.extend(points);
         }
         self.row = end;
-        // A width with no point needs no threshold, but only the last unit can know that.
+        // A width with no point needs no threshold, but only the last chunk can know that.
         let is_last = end == plan.rows;
         (0..self.widths.len())
             .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
@@ -140,26 +140,26 @@ impl TrialState {
     }
 }
 
-/// Runs the rest of a gang's trials, which have all come equally far, on an engine that holds their
-/// running sums. Between units `advanced` is told each member's number and state; its error ends it.
+/// Runs the rest of a batch's trials, which have all come equally far, on an sums that holds their
+/// running sums. Between chunks `advanced` is told each member's number and state; its error ends it.
 pub fn finish(
-    mut gang: Vec<TrialState>,
-    engine: &mut impl Engine,
+    mut batch: Vec<TrialState>,
+    sums: &mut impl Fold,
     plan: &SeriesPlan,
     max_peaks: usize,
     pace: &mut Pace,
     advanced: impl Fn(usize, &TrialState) -> Result<()>,
 ) -> Result<Vec<TrialResult>> {
     ensure!(
-        gang.iter().all(|state| state.fits(plan)),
+        batch.iter().all(|state| state.fits(plan)),
         "the saved state of a trial does not fit its plan"
     );
     let total: f64 = plan.ranges.iter().map(|range| range.operations).sum();
-    while let Some(range) = plan.ranges.get(gang[0].range) {
-        if gang[0].row < range.rows {
-            run_unit(&mut gang, engine, range, pace)?;
+    while let Some(range) = plan.ranges.get(batch[0].range) {
+        if batch[0].row < range.rows {
+            run_chunk(&mut batch, sums, range, pace)?;
         }
-        for (member, state) in gang.iter_mut().enumerate() {
+        for (member, state) in batch.iter_mut().enumerate() {
             if state.row == range.rows {
                 state.close_range(range, max_peaks);
             }
@@ -173,31 +173,28 @@ pub fn finish(
             }
         }
     }
-    Ok(gang.into_iter().map(|state| state.result).collect())
+    Ok(batch.into_iter().map(|state| state.result).collect())
 }
 
-fn run_unit(
-    gang: &mut [TrialState],
-    engine: &mut impl Engine,
+fn run_chunk(
+    batch: &mut [TrialState],
+    sums: &mut impl Fold,
     plan: &RangePlan,
     pace: &mut Pace,
 ) -> Result<()> {
-    let (began, members, widths) = (Instant::now(), gang.len(), plan.widths.len());
-    let start = gang[0].row;
-    let end = unit_end(
+    let (began, members, widths) = (Instant::now(), batch.len(), plan.widths.len());
+    let start = batch[0].row;
+    let end = chunk_end(
         plan,
         start,
         pace.operations() / members as f64,
-        engine.score_capacity() / members,
+        sums.score_capacity() / members,
     );
     let mut columns = Vec::new();
-    for (member, summary) in engine
-        .score(gang[0].range, start..end)?
-        .into_iter()
-        .enumerate()
-    {
+    let (summaries, mut scores) = sums.score(batch[0].range, start..end)?;
+    for (member, summary) in summaries.into_iter().enumerate() {
         columns.extend(
-            gang[member]
+            batch[member]
                 .absorb(plan, end, summary)
                 .map(|width| member * widths + width),
         );
@@ -207,9 +204,9 @@ fn run_unit(
             .min(segments.count)
             .saturating_sub(start / segments.rows);
         if count > 0 && !columns.is_empty() {
-            let quartiles = engine.quartiles(&columns, segments.rows, count)?;
+            let quartiles = scores.quartiles(&columns, segments.rows, count)?;
             for (&column, quartiles) in columns.iter().zip(quartiles.chunks(count)) {
-                gang[column / widths].widths[column % widths]
+                batch[column / widths].widths[column % widths]
                     .quartiles
                     .extend(quartiles);
             }
@@ -220,9 +217,9 @@ fn run_unit(
     Ok(())
 }
 
-/// Where the unit that starts at trial period `start` ends: within `operations` but past one
+/// Where the chunk that starts at trial period `start` ends: within `operations` but past one
 /// transform, within `scores`, and always between two segments.
-fn unit_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
+fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
     let limit = plan.operations_before(start) + operations;
     let affordable = match plan
         .transforms
@@ -237,7 +234,7 @@ fn unit_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> u
         last.first_row + last.scored,
         (scores / plan.widths.len()).max(1),
     );
-    // Only the last unit can spare the quartiles of a width, so it is made as large as it may be.
+    // Only the last chunk can spare the quartiles of a width, so it is made as large as it may be.
     let before_last = (plan.rows + 2 * step).saturating_sub(most);
     let in_memory = match in_time == plan.rows && start + most < plan.rows {
         true => before_last.min(start + most),
@@ -252,11 +249,12 @@ fn unit_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> u
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use pulsefold_core::job::{SearchRange, Shape};
 
+    use super::*;
+
     #[test]
-    fn units_fit_their_memory_and_the_last_nearly_fills_it() {
+    fn chunks_fit_their_memory_and_the_last_nearly_fills_it() {
         let shape = Shape {
             nsamples: 1 << 18,
             tsamp: 1e-3,
@@ -267,7 +265,7 @@ mod tests {
             let most = plan.rows * percent / 100;
             let (mut start, mut len) = (0, 0);
             while start < plan.rows {
-                len = unit_end(&plan, start, f64::INFINITY, most * plan.widths.len()) - start;
+                len = chunk_end(&plan, start, f64::INFINITY, most * plan.widths.len()) - start;
                 assert!(len > 0 && len <= most);
                 start += len;
             }

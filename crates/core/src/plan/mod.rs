@@ -17,8 +17,8 @@ use crate::science::Science;
 
 pub use cost::{CORE_SPEED, Cost, H100_SPEED};
 pub use science1::{
-    Baseline, Factor, MapStages, Normalisation, Notch, RangePlan, Resampling, ScoredRange,
-    Segments, SeriesPlan, Stage, Transform, dedispersed_shift,
+    Baseline, Downsampling, Factor, MapDownsamplings, Normalisation, Notch, RangePlan, Resampling,
+    ScoredRange, Segments, SeriesPlan, Transform, dedispersed_shift,
 };
 
 /// Refuses a job that its science version cannot search, naming the setting at fault.

@@ -1,13 +1,13 @@
 //! Removing the baseline, resampling, normalising and summing.
 
+use pulsefold_core::plan::{Baseline, Normalisation, Resampling};
 use rayon::prelude::*;
 
-use super::Context;
+use super::context::Context;
 use super::isa::vectorised;
-use pulsefold_core::plan::{Baseline, Normalisation, Resampling};
 
 /// Samples that a thread takes at a time. Their squares add up within 64 bits.
-const CHUNK: usize = 1 << 15;
+const PIECE: usize = 1 << 15;
 
 pub fn remove_baseline(context: Context, series: &mut [i32], baseline: Baseline) {
     let medians = running_median(
@@ -16,24 +16,24 @@ pub fn remove_baseline(context: Context, series: &mut [i32], baseline: Baseline)
         baseline.window,
     );
     series
-        .par_chunks_mut(CHUNK)
+        .par_chunks_mut(PIECE)
         .enumerate()
-        .for_each(|(index, chunk)| {
+        .for_each(|(index, piece)| {
             (context.pause)();
-            vectorised!(context, subtract(chunk, index * CHUNK, &medians, baseline));
+            vectorised!(context, subtract(piece, index * PIECE, &medians, baseline));
         });
 }
 
 fn block_means(context: Context, series: &[i32], baseline: Baseline) -> Vec<i32> {
     let mut means = vec![0; baseline.blocks];
-    let at_once = CHUNK.div_ceil(baseline.block);
+    let at_once = PIECE.div_ceil(baseline.block);
     let chunks = series.par_chunks(at_once * baseline.block);
     means
         .par_chunks_mut(at_once)
         .zip(chunks)
-        .for_each(|(means, chunk)| {
+        .for_each(|(means, piece)| {
             vectorised!(context, {
-                for (mean, block) in means.iter_mut().zip(chunk.chunks(baseline.block)) {
+                for (mean, block) in means.iter_mut().zip(piece.chunks(baseline.block)) {
                     *mean = baseline.mean(total(block));
                 }
             });
@@ -111,15 +111,15 @@ pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum
     }
     let (before, total, squares) = moments(context, if unmoved { series } else { sum });
     let normalisation = Normalisation::new(series.len(), total, squares);
-    sum.par_chunks_mut(CHUNK)
+    sum.par_chunks_mut(PIECE)
         .enumerate()
-        .for_each(|(index, chunk)| {
+        .for_each(|(index, piece)| {
             (context.pause)();
             if unmoved {
-                chunk.copy_from_slice(&series[index * CHUNK..][..chunk.len()]);
+                piece.copy_from_slice(&series[index * PIECE..][..piece.len()]);
             }
-            let mut fixed = normalisation.scale(before[index], index * CHUNK);
-            for value in chunk {
+            let mut fixed = normalisation.scale(before[index], index * PIECE);
+            for value in piece {
                 fixed = fixed.wrapping_add(normalisation.scale(i64::from(*value), 1));
                 *value = Normalisation::round(fixed);
             }
@@ -139,8 +139,8 @@ pub fn normalised(context: Context, mut series: Vec<i32>) -> Vec<f32> {
             0.0
         },
     );
-    series.par_chunks_mut(CHUNK).for_each(|chunk| {
-        for sample in chunk {
+    series.par_chunks_mut(PIECE).for_each(|piece| {
+        for sample in piece {
             *sample = ((*sample as f32 - mean) * gain).to_bits() as i32;
         }
     });
@@ -148,33 +148,33 @@ pub fn normalised(context: Context, mut series: Vec<i32>) -> Vec<f32> {
 }
 
 fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut [i32]) {
-    out.par_chunks_mut(CHUNK)
+    out.par_chunks_mut(PIECE)
         .enumerate()
-        .for_each(|(index, chunk)| {
+        .for_each(|(index, piece)| {
             (context.pause)();
-            for (place, sample) in (index * CHUNK..).zip(chunk) {
+            for (place, sample) in (index * PIECE..).zip(piece) {
                 *sample = series[resampling.source(place, series.len())];
             }
         });
 }
 
-/// The sum before each chunk, the whole sum and the sum of squares.
+/// The sum before each piece, the whole sum and the sum of squares.
 fn moments(context: Context, series: &[i32]) -> (Vec<i64>, i64, u128) {
-    let chunks = series.par_chunks(CHUNK).map(|chunk| {
+    let chunks = series.par_chunks(PIECE).map(|piece| {
         (context.pause)();
         vectorised!(context, {
             let mut squares = 0_u64;
-            for &sample in chunk {
+            for &sample in piece {
                 squares = squares.wrapping_add((i64::from(sample) * i64::from(sample)) as u64);
             }
-            (total(chunk), squares)
+            (total(piece), squares)
         })
     });
     let (mut before, mut total, mut squares) = (Vec::new(), 0, 0);
-    for (chunk_total, chunk_squares) in chunks.collect::<Vec<(i64, u64)>>() {
+    for (piece_total, piece_squares) in chunks.collect::<Vec<(i64, u64)>>() {
         before.push(total);
-        total += chunk_total;
-        squares += u128::from(chunk_squares);
+        total += piece_total;
+        squares += u128::from(piece_squares);
     }
     (before, total, squares)
 }

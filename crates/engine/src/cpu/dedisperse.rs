@@ -1,15 +1,15 @@
 //! Summing the channels of a filterbank at several DMs.
 
 use anyhow::Result;
-use rayon::prelude::*;
-
-use super::Context;
-use super::isa::vectorised;
-use crate::arithmetic::dedispersed_sample;
-use crate::pages::room;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::dedispersed_shift;
 use pulsefold_core::samples::ChannelSource;
+use rayon::prelude::*;
+
+use super::context::Context;
+use super::isa::vectorised;
+use crate::arithmetic::dedispersed_sample;
+use crate::pages::room;
 
 /// Channels read at a time. One byte from each adds up within 16 bits.
 const GROUP: usize = 32;
@@ -17,15 +17,15 @@ const GROUP: usize = 32;
 const TILE: usize = 4096;
 
 /// The series at each of `dms`, which increase.
-pub fn batch(
+pub fn dm_group(
     context: Context,
-    bank: &Filterbank,
+    filterbank: &Filterbank,
     channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<Vec<Vec<i32>>> {
-    let count = bank.freqs.len();
+    let count = filterbank.freqs.len();
     let delays: Vec<Vec<usize>> = (0..count)
-        .map(|c| dms.iter().map(|&dm| bank.delay(dm, c)).collect())
+        .map(|c| dms.iter().map(|&dm| filterbank.delay(dm, c)).collect())
         .collect();
     let spread = delays
         .iter()
@@ -34,8 +34,8 @@ pub fn batch(
         .unwrap_or(0);
     let block = spread.clamp(4 * TILE, 32 * TILE);
 
-    let mut series: Vec<Vec<i32>> = dms.iter().map(|_| vec![0; bank.series_len]).collect();
-    let mut blocks: Vec<Vec<&mut [i32]>> = (0..bank.series_len.div_ceil(block))
+    let mut series: Vec<Vec<i32>> = dms.iter().map(|_| vec![0; filterbank.series_len]).collect();
+    let mut blocks: Vec<Vec<&mut [i32]>> = (0..filterbank.series_len.div_ceil(block))
         .map(|_| Vec::new())
         .collect();
     for one in &mut series {

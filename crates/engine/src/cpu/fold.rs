@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::Context;
+use pulsefold_core::plan::Factor;
+
+use super::context::Context;
 use super::isa::vectorised;
 use crate::arithmetic::digest;
-use crate::interface::Point;
 use crate::pages::aligned_room;
-use pulsefold_core::plan::Factor;
+use crate::stages::Point;
 
 /// One transform, and where its scores go.
 pub struct Task<'a> {

@@ -1,17 +1,17 @@
-//! Removing hum with the integer Fourier filter.
+//! Removing zapped with the integer Fourier filter.
 
+use pulsefold_core::plan::Notch;
 use rayon::prelude::*;
 
-use super::Context;
+use super::context::Context;
 use super::isa::vectorised;
-use pulsefold_core::plan::Notch;
 
 type Complex = [i32; 2];
 
 /// A block of this many points is filtered whole while it is in cache.
 const SMALL: usize = 1 << 12;
 
-pub fn remove_hum(context: Context, series: &mut [i32], notch: &Notch) {
+pub fn zap(context: Context, series: &mut [i32], notch: &Notch) {
     let mut points = vec![[0, 0]; notch.len];
     points
         .par_iter_mut()
@@ -21,10 +21,10 @@ pub fn remove_hum(context: Context, series: &mut [i32], notch: &Notch) {
     series
         .par_iter_mut()
         .zip(points)
-        .for_each(|(sample, [hum, _])| *sample = Notch::subtract(*sample, hum));
+        .for_each(|(sample, [zapped, _])| *sample = Notch::subtract(*sample, zapped));
 }
 
-/// Leaves only the hum in block number `block` of its size: down the levels, mask, and up again.
+/// Leaves only the zapped in block number `block` of its size: down the levels, mask, and up again.
 fn filter(context: Context, notch: &Notch, points: &mut [Complex], block: usize) {
     let (len, first) = (points.len(), block * points.len());
     if len <= SMALL {
@@ -58,7 +58,7 @@ fn filter_small(notch: &Notch, points: &mut [Complex], first: usize) {
         pass::<true>(notch, points, first, 1 << level);
     }
     for (place, point) in (first..).zip(points.iter_mut()) {
-        if !notch.is_hum(place) {
+        if !notch.is_zapped(place) {
             *point = [0, 0];
         }
     }

@@ -5,9 +5,9 @@ use std::hint::select_unpredictable;
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
-use super::Context;
+use super::context::Context;
 use crate::arithmetic::quartile_ranks;
-use crate::interface::Quartiles;
+use crate::stages::Quartiles;
 
 pub fn find(context: Context, scores: &[i32]) -> Quartiles {
     (context.pause)();
@@ -103,8 +103,8 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
             above = over.select(above.min(vector), above);
             count.drop(over);
         });
-        let (below, tied) = (below.reduce_max(), count.left() > wanted[q]);
-        quartiles[q] = [below, if tied { below } else { above.reduce_min() }];
+        let (below, repeated) = (below.reduce_max(), count.left() > wanted[q]);
+        quartiles[q] = [below, if repeated { below } else { above.reduce_min() }];
     }
     quartiles
 }

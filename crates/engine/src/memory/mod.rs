@@ -142,8 +142,8 @@ fn scores(range: &RangePlan) -> u64 {
 /// Bytes that the CPU engine holds.
 fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let chunk = sizes.most(|range| {
-        let lengths = range.stages.iter().map(|stage| stage.len as u64);
-        let at_once = HOST_STAGE_SAMPLES.max(range.stages[0].len) as u64;
+        let lengths = range.downsamplings.iter().map(|one| one.len as u64);
+        let at_once = HOST_STAGE_SAMPLES.max(range.downsamplings[0].len) as u64;
         let segment = range.widths.len() * range.segments.map_or(0, |segments| segments.rows);
         let held = scores(range).min(HOST_SCORES.max(2 * segment) as u64);
         WORD * (lengths.sum::<u64>().min(at_once) + held)
@@ -167,7 +167,7 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
 
 /// Bytes that a thread needs to fold any transform. Those of the longest series need the most.
 fn folding_scratch(range: &RangePlan) -> u64 {
-    let longest = range.transforms.iter().take_while(|t| t.stage == 0);
+    let longest = range.transforms.iter().take_while(|t| t.downsampling == 0);
     let bytes = longest.map(|transform| {
         let words = pulsefold_kernels::room(transform.bins, transform.rows, &range.widths);
         let page = pages::HUGE as u64;

@@ -1,46 +1,51 @@
 //! Driving `kernels/condition.cl` and `kernels/notch.cl`.
 
+use pulsefold_core::plan::{Baseline, Normalisation, Notch, Resampling, SeriesPlan};
+use pulsefold_opencl::{Buffer, Fault};
+
 use super::device::Device;
-use super::link::{Link, Room, Step, number};
-use pulsefold_core::plan::{Normalisation, Notch, Resampling, SeriesPlan};
-use pulsefold_opencl::{Arg, Buffer, Fault};
+use super::kernels;
+use super::queue::{CheckedQueue, Launch, Room};
+use super::records::{ITEM_SAMPLES, Moments, Record, Scale};
 
-/// `RUN` in `kernels/condition.cl`.
-const RUN: usize = 16;
-
+/// The buffers that take a batch from its samples to its running sums.
 #[derive(Default)]
 pub struct Conditioner {
     series: Room,
-    /// The running sum, without its leading zero. Until it is taken, the block means.
+    /// The running sums, each without its leading zero. Before they are taken it holds the block
+    /// means.
     sum: Room,
     medians: Room,
     scales: Room,
+    /// The tables and the complex points of the Fourier filter.
     twiddles: Room,
     mask: Room,
     points: Room,
 }
 
-/// A launch of `groups` groups that costs `cost` for each of `members` series.
-fn step(kernel: &'static str, members: usize, groups: usize, cost: usize) -> Step {
-    Step {
+/// A launch with `groups` groups and `cost` operations for each of `members` series.
+fn for_each(members: usize, groups: usize, cost: usize) -> Launch {
+    Launch {
         stage: "condition",
-        kernel,
         groups: members * groups,
         cost: members * cost,
     }
 }
 
 impl Conditioner {
-    /// Words in each of the large buffers that one series needs, however little memory there is.
-    pub fn buffers(plan: &SeriesPlan) -> [usize; 5] {
-        let len = plan.shape.nsamples;
-        let notch = plan.notch.as_ref().map_or(0, |notch| notch.len);
-        [len, len, plan.baseline.blocks, 2 * notch, notch]
+    /// Words in each of the large buffers that a series of `len` samples needs, however little
+    /// memory there is. `notch` is the length of its Fourier filter, if it has one.
+    pub fn buffers(len: usize, baseline: Baseline, notch: Option<usize>) -> [usize; 5] {
+        let notch = notch.unwrap_or(0);
+        [len, len, baseline.blocks, 2 * notch, notch]
     }
 
-    /// Words that a lane's buffers take.
+    /// Words in all those buffers, for a series of `plan`.
     pub fn words(plan: &SeriesPlan) -> usize {
-        Conditioner::buffers(plan).iter().sum()
+        let notch = plan.notch.as_ref().map(|notch| notch.len);
+        Conditioner::buffers(plan.shape.nsamples, plan.baseline, notch)
+            .iter()
+            .sum()
     }
 
     pub fn series(&self) -> &Buffer {
@@ -51,6 +56,7 @@ impl Conditioner {
         self.sum.buffer()
     }
 
+    /// Makes the buffers large enough for a batch of `members` series.
     pub fn make_room(
         &mut self,
         device: &Device,
@@ -60,171 +66,188 @@ impl Conditioner {
         self.series.reserve(device, members * plan.shape.nsamples)?;
         self.sum.reserve(device, members * plan.shape.nsamples)?;
         self.medians
-            .reserve(device, members * plan.baseline.blocks)
-            .map(drop)
+            .reserve(device, members * plan.baseline.blocks)?;
+        Ok(())
     }
 
-    /// Gets ready for series of another shape.
-    pub fn adopt(&mut self, link: &mut Link, plan: &SeriesPlan) -> Result<(), Fault> {
+    /// Uploads the tables for series of another shape.
+    pub fn adopt(&mut self, queue: &mut CheckedQueue, plan: &SeriesPlan) -> Result<(), Fault> {
         if let Some(notch) = &plan.notch {
-            self.points.reserve(link.device, 2 * notch.len)?;
-            link.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
-            link.upload(&mut self.mask, &notch.mask)?;
+            self.points.reserve(queue.device, 2 * notch.len)?;
+            queue.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
+            queue.upload(&mut self.mask, &notch.mask)?;
         }
         Ok(())
     }
 
-    /// Removes the baseline and the hum from the series in `source` at some word, or already in
-    /// its own buffer.
+    /// Removes the baseline and the zapped frequencies from a batch, and leaves it in `series`.
+    /// `source` is a buffer and the word where the samples start, or `None` if they are in `series`.
     pub fn clean(
-        &mut self,
-        link: &mut Link,
+        &self,
+        queue: &mut CheckedQueue,
         plan: &SeriesPlan,
         members: usize,
         source: Option<(&Buffer, usize)>,
     ) -> Result<(), Fault> {
-        let (samples, start) = source.unwrap_or((self.series.buffer(), 0));
-        let (samples, start) = (Arg::Buffer(samples), number(start));
-        let (len, baseline, group) = (plan.shape.nsamples, plan.baseline, link.device.group);
-        let (block, blocks) = (number(baseline.block), number(baseline.blocks));
+        let (series, means, medians) = (self.series(), self.sum(), self.medians.buffer());
+        let (samples, start) = source.unwrap_or((series, 0));
+        let (len, group) = (plan.shape.nsamples, queue.device.group);
+        let Baseline {
+            block,
+            blocks,
+            window,
+            reciprocal,
+        } = plan.baseline;
 
-        let team = (baseline.block / 16).next_power_of_two().min(group);
-        link.launch(
-            step(
-                "block_means",
-                members,
-                baseline.blocks.div_ceil(group / team),
-                4 * len,
-            ),
-            &[
+        let team = (block / 16).next_power_of_two().min(group);
+        queue.launch(
+            kernels::BlockMeans {
                 samples,
                 start,
-                number(len),
-                self.sum.arg(),
+                len,
+                means,
                 block,
                 blocks,
-                number(team),
-            ],
+                team,
+            },
+            for_each(members, blocks.div_ceil(group / team), 4 * len),
         )?;
-        let groups = baseline.blocks.div_ceil(group);
-        link.launch(
-            step(
-                "running_median",
-                members,
-                groups,
-                groups * group * baseline.window * 100,
-            ),
-            &[
-                self.sum.arg(),
-                self.medians.arg(),
+        let groups = blocks.div_ceil(group);
+        queue.launch(
+            kernels::RunningMedian {
+                means,
+                medians,
                 blocks,
-                number(baseline.window),
-            ],
+                window,
+            },
+            for_each(members, groups, groups * group * window * 100),
         )?;
-        let reciprocal = Arg::U32(baseline.reciprocal);
-        link.launch(
-            step(
-                "remove_baseline",
-                members,
-                len.div_ceil(group * RUN),
-                40 * len,
-            ),
-            &[
+        queue.launch(
+            kernels::RemoveBaseline {
                 samples,
                 start,
-                number(len),
-                self.series.arg(),
-                self.medians.arg(),
+                len,
+                series,
+                medians,
                 block,
                 blocks,
                 reciprocal,
-            ],
+            },
+            for_each(members, len.div_ceil(group * ITEM_SAMPLES), 40 * len),
         )?;
         plan.notch
             .as_ref()
-            .map_or(Ok(()), |notch| self.remove_hum(link, notch, len))
+            .map_or(Ok(()), |notch| self.zap(queue, notch, len))
     }
 
-    fn remove_hum(&mut self, link: &mut Link, notch: &Notch, len: usize) -> Result<(), Fault> {
-        let (program, group) = (link.device.program("notch")?, link.device.group);
-        let mut launch = |kernel: &'static str, items: usize, args: &[Arg]| {
-            let step = Step {
-                stage: "zap",
-                kernel,
-                groups: items.div_ceil(group),
-                cost: 30 * items,
-            };
-            link.launch_from(&program, step, args)
+    /// Takes the zapped frequencies out of the one series in `series`.
+    fn zap(&self, queue: &mut CheckedQueue, notch: &Notch, len: usize) -> Result<(), Fault> {
+        let (group, count) = (queue.device.group, notch.len);
+        let over = |items: usize| Launch {
+            stage: "zap",
+            groups: items.div_ceil(group),
+            cost: 30 * items,
         };
-        let (series, points, count) = (self.series.arg(), self.points.arg(), number(notch.len));
-        launch(
-            "notch_load",
-            notch.len,
-            &[series, number(len), points, count],
+        let (series, points) = (self.series(), self.points.buffer());
+        let (twiddles, mask) = (self.twiddles.buffer(), self.mask.buffer());
+        queue.launch(
+            kernels::NotchLoad {
+                series,
+                len,
+                points,
+                count,
+            },
+            over(count),
         )?;
-        let levels = (0..notch.len.trailing_zeros()).map(Arg::U32);
+        let levels = 0..count.trailing_zeros();
         for level in levels.clone().rev() {
-            launch(
-                "notch_forward",
-                notch.len / 2,
-                &[points, count, self.twiddles.arg(), level, self.mask.arg()],
+            queue.launch(
+                kernels::NotchForward {
+                    points,
+                    count,
+                    twiddles,
+                    level,
+                    mask,
+                },
+                over(count / 2),
             )?;
         }
         for level in levels {
-            launch(
-                "notch_inverse",
-                notch.len / 2,
-                &[points, count, self.twiddles.arg(), level],
+            queue.launch(
+                kernels::NotchInverse {
+                    points,
+                    count,
+                    twiddles,
+                    level,
+                },
+                over(count / 2),
             )?;
         }
-        launch("notch_subtract", len, &[series, number(len), points])
+        queue.launch(
+            kernels::NotchSubtract {
+                series,
+                len,
+                points,
+            },
+            over(len),
+        )
     }
 
-    /// The variance needs 128 bits, so the host adds up the chunks' moments.
-    pub fn accumulate(
+    /// Makes the running sums of the batch in `series`. The variance needs 128 bits, so the device
+    /// gives the moments of each stretch of samples and the host adds them up.
+    pub fn normalise(
         &mut self,
-        link: &mut Link,
+        queue: &mut CheckedQueue,
         len: usize,
         members: usize,
-        resampling: Resampling,
+        Resampling { curvature }: Resampling,
     ) -> Result<(), Fault> {
-        let chunk = link.device.group * RUN;
-        let chunks = len.div_ceil(chunk);
-        let series = [
-            self.series.arg(),
-            number(len),
-            Arg::U64(resampling.curvature as u64),
-        ];
-        let moments = link.ask(
-            step("moments", members, chunks, 20 * len),
-            &series,
-            4 * members * chunks,
-        )?;
+        let stretch = queue.device.group * ITEM_SAMPLES;
+        let (series, stretches) = (self.series.buffer(), len.div_ceil(stretch));
+        let moments = queue.ask(members * stretches * Moments::END, |queue, out| {
+            queue.launch(
+                kernels::Moments {
+                    series,
+                    len,
+                    curvature,
+                    out,
+                },
+                for_each(members, stretches, 20 * len),
+            )
+        })?;
         let mut scales = Vec::new();
-        for moments in moments.chunks(4 * chunks) {
-            add_scales(&mut scales, moments, chunk, len)?;
+        for moments in bytemuck::cast_slice(&moments).chunks(stretches) {
+            add_scales(&mut scales, moments, stretch, len)?;
         }
-        link.upload(&mut self.scales, bytemuck::cast_slice(&scales))?;
-        let args = [&series[..], &[self.scales.arg(), self.sum.arg()]].concat();
-        link.launch(step("running_sum", members, chunks, 40 * len), &args)
+        queue.upload(&mut self.scales, bytemuck::cast_slice(&scales))?;
+        let (scales, sum) = (self.scales.buffer(), self.sum());
+        queue.launch(
+            kernels::RunningSum {
+                series,
+                len,
+                curvature,
+                scales,
+                sum,
+            },
+            for_each(members, stretches, 40 * len),
+        )
     }
 }
 
-/// Turns the moments of each `chunk` samples of a series into what `running_sum` takes for them.
+/// Turns the moments of each `stretch` samples of one series into their scales.
 fn add_scales(
-    scales: &mut Vec<[u64; 3]>,
-    moments: &[u32],
-    chunk: usize,
+    scales: &mut Vec<Scale>,
+    moments: &[Moments],
+    stretch: usize,
     len: usize,
 ) -> Result<(), Fault> {
-    let long = |words: &[u32]| u64::from(words[0]) | u64::from(words[1]) << 32;
-    let sums = moments.chunks(4).map(|words| long(words) as i64);
-    let squares = moments.chunks(4).map(|words| long(&words[2..]));
-    // A sound device stays within 2^24 a sample; a faulty one must not overflow the host.
+    let sums = moments.iter().map(|moments| moments.sum.get() as i64);
+    let squares = moments.iter().map(|moments| moments.squares.get());
+    // No correct sample exceeds 2^24. Larger sums from a faulty device could overflow the host's.
     if sums
         .clone()
-        .any(|sum| sum.unsigned_abs() > (chunk as u64) << 24)
-        || squares.clone().any(|sum| sum > (chunk as u64) << 48)
+        .any(|sum| sum.unsigned_abs() > (stretch as u64) << 24)
+        || squares.clone().any(|sum| sum > (stretch as u64) << 48)
     {
         return Err(Fault::wrong_answer(
             "the conditioned series is out of range",
@@ -233,11 +256,11 @@ fn add_scales(
     let normalisation = Normalisation::new(len, sums.clone().sum(), squares.map(u128::from).sum());
     let mut before = 0;
     for (index, sum) in sums.enumerate() {
-        scales.push([
-            normalisation.scale(before, index * chunk),
-            normalisation.gain,
-            normalisation.offset,
-        ]);
+        scales.push(Scale {
+            before: normalisation.scale(before, index * stretch),
+            gain: normalisation.gain,
+            offset: normalisation.offset,
+        });
         before += sum;
     }
     Ok(())

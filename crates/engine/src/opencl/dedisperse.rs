@@ -3,22 +3,38 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use rayon::prelude::*;
-
-use super::Batch;
-use super::audit::random_below;
-use super::link::{Link, Room, Step, number};
-use crate::interface::Stopwatch;
-use crate::reference;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::dedispersed_shift;
 use pulsefold_core::samples::ChannelSource;
-use pulsefold_opencl::{Arg, Fault};
+use pulsefold_opencl::{Buffer, Fault};
+use rayon::prelude::*;
 
-/// `DMS` in the kernel.
-const DMS: usize = 4;
+use super::kernels;
+use super::queue::{CheckedQueue, Launch, Room};
+use super::records::ITEM_DMS;
+use crate::timings::Stopwatch;
+
 /// Bytes sent to the device at a time, if it has room.
 const BLOCK_BYTES: usize = 64 << 20;
+
+/// Dedispersed series of `len` samples each, one after another on the device.
+pub struct DmGroup {
+    pub series: Buffer,
+    pub len: usize,
+}
+
+impl DmGroup {
+    /// Reads back the samples `part` of series number `index`.
+    pub fn fetch(
+        &self,
+        queue: &mut CheckedQueue,
+        index: usize,
+        part: Range<usize>,
+    ) -> Result<Vec<i32>, Fault> {
+        let start = index * self.len;
+        queue.fetch(&self.series, start + part.start..start + part.end)
+    }
+}
 
 /// Channels whose stretches of one block fit on the device together.
 struct Band {
@@ -29,22 +45,22 @@ struct Band {
 }
 
 /// The series at each of `dms`, which increase.
-pub fn batch(
-    link: &mut Link,
+pub fn dm_group(
+    queue: &mut CheckedQueue,
     stopwatch: &mut Stopwatch,
-    bank: &Filterbank,
+    filterbank: &Filterbank,
     channels: &dyn ChannelSource,
     dms: &[f64],
-) -> Result<Batch> {
-    let (device, count, len) = (link.device, bank.freqs.len(), bank.series_len);
-    let (program, gpu) = (device.program("dedisperse")?, &device.programs.gpu);
-    let batch = Batch {
-        series: gpu.buffer(dms.len() * len)?,
+) -> Result<DmGroup> {
+    let (device, count, len) = (queue.device, filterbank.freqs.len(), filterbank.series_len);
+    let dm_group = DmGroup {
+        series: device.programs.gpu.buffer(dms.len() * len)?,
         len,
     };
     let room = BLOCK_BYTES.min(4 * device.work_words);
-    let delays =
-        |channel: usize| bank.delay(dms[0], channel)..bank.delay(dms[dms.len() - 1], channel);
+    let delays = |channel: usize| {
+        filterbank.delay(dms[0], channel)..filterbank.delay(dms[dms.len() - 1], channel)
+    };
     let block = (room / count)
         .saturating_sub(delays(count - 1).len())
         .max(1 << 14)
@@ -72,13 +88,13 @@ pub fn batch(
     for band in &mut bands {
         let (mut offsets, mut start) = (Vec::new(), 0);
         for (channel, length) in band.channels.clone().zip(&band.lengths) {
-            let padded =
-                (0..dms.len().next_multiple_of(DMS)).map(|index| dms[index.min(dms.len() - 1)]);
+            let padded = (0..dms.len().next_multiple_of(ITEM_DMS))
+                .map(|index| dms[index.min(dms.len() - 1)]);
             let least = delays(channel).start;
-            offsets.extend(padded.map(|dm| (start + bank.delay(dm, channel) - least) as u32));
+            offsets.extend(padded.map(|dm| (start + filterbank.delay(dm, channel) - least) as u32));
             start += length;
         }
-        link.upload(&mut band.offsets, &offsets)?;
+        queue.upload(&mut band.offsets, &offsets)?;
         bytes.reserve(device, start / 4)?;
     }
 
@@ -86,7 +102,7 @@ pub fn batch(
         let samples = block.min(len - first);
         for band in &bands {
             let mut outcome = Ok(());
-            link.write(
+            queue.write(
                 bytes.buffer(),
                 band.lengths.iter().sum::<usize>() / 4,
                 |words| {
@@ -116,51 +132,30 @@ pub fn batch(
                 },
             )?;
             outcome?;
-            let groups = samples.div_ceil(4 * device.group) * dms.len().div_ceil(DMS);
-            let cost = groups * device.group * DMS * 10 * band.channels.len();
-            let args = [
-                bytes.arg(),
-                band.offsets.arg(),
-                number(band.channels.len()),
-                number(dms.len()),
-                Arg::Buffer(&batch.series),
-                number(first),
-                number(len),
-                number(samples),
-                number(usize::from(band.channels.start == 0)),
-                number(usize::from(band.channels.end == count)),
-                Arg::U32(dedispersed_shift(count)),
-            ];
-            link.launch_from(
-                &program,
-                Step {
+            let groups = samples.div_ceil(4 * device.group) * dms.len().div_ceil(ITEM_DMS);
+            let cost = groups * device.group * ITEM_DMS * 10 * band.channels.len();
+            let call = kernels::Dedisperse {
+                bytes: bytes.buffer(),
+                offsets: band.offsets.buffer(),
+                channels: band.channels.len(),
+                dms: dms.len(),
+                series: &dm_group.series,
+                start: first,
+                pitch: len,
+                len: samples,
+                is_first: band.channels.start == 0,
+                is_last: band.channels.end == count,
+                shift: dedispersed_shift(count),
+            };
+            queue.launch(
+                call,
+                Launch {
                     stage: "dedisperse",
-                    kernel: "dedisperse",
                     groups,
                     cost,
                 },
-                &args,
             )?;
         }
     }
-    Ok(batch)
-}
-
-/// Recomputes a stretch of one series on the host. Reading it back also finishes the batch, as
-/// other lanes need before they use it.
-pub fn spot_check(
-    link: &mut Link,
-    batch: &Batch,
-    bank: &Filterbank,
-    channels: &dyn ChannelSource,
-    dms: &[f64],
-) -> Result<()> {
-    let (index, first) = (random_below(dms.len()), random_below(batch.len));
-    let part = first..batch.len.min(first + 256);
-    let start = index * batch.len;
-    let found = link.fetch(&batch.series, start + part.start..start + part.end)?;
-    if found != reference::dedisperse(bank, channels, dms[index], part)? {
-        return Err(Fault::wrong_answer("a dedispersed series differs from the CPU's").into());
-    }
-    Ok(())
+    Ok(dm_group)
 }

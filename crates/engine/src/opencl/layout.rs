@@ -1,11 +1,14 @@
 //! A variant fitted to one range: the kernels' sizes, and the passes that each transform takes.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::device::Source;
-use super::variant::{Step, Variant};
 use pulsefold_core::plan::RangePlan;
 use pulsefold_kernels::tree;
+
+use super::kernels::Program;
+use super::program::Source;
+use super::variant::{Step, Variant};
 
 /// The most columns that one work-item sums at a time.
 const MOST_LOADS: usize = 18;
@@ -43,7 +46,7 @@ pub struct Layout {
     pub folders: Vec<Folder>,
     pub scorings: Vec<Scoring>,
     /// Transforms go through the passes together until they fill this many words.
-    pub batch: usize,
+    pub round_words: usize,
     /// By a transform's levels; or, in a trial run of the kernels, taken in turn.
     routes: Vec<Route>,
     in_turn: bool,
@@ -80,7 +83,12 @@ impl Layout {
             .filter_map(|&levels| Scoring::fit(variant, levels, plan));
         let mut scorings: Vec<Scoring> = scorings.collect();
         if scorings.is_empty() {
-            let source = Source::new("score_plain", variant.score_group, &variant.options, &[]);
+            let source = Source::new(
+                Program::ScorePlain,
+                variant.score_group,
+                &variant.options,
+                &[],
+            );
             scorings.push(Scoring {
                 source,
                 levels: 0,
@@ -117,7 +125,7 @@ impl Layout {
         Layout {
             folders,
             scorings,
-            batch: variant.batch,
+            round_words: variant.round_words,
             routes,
             in_turn: false,
         }
@@ -132,47 +140,26 @@ impl Layout {
         }]
     }
 
-    /// The folders and the scorings that `plan` needs.
-    fn used(&self, plan: &RangePlan) -> [Vec<usize>; 2] {
-        let routes = || {
-            plan.transforms
-                .iter()
-                .enumerate()
-                .map(|(index, t)| self.route(index, t.rows))
-        };
-        [
-            (0..self.folders.len())
-                .filter(|i| routes().any(|route| route.folders.contains(i)))
-                .collect(),
-            (0..self.scorings.len())
-                .filter(|&i| routes().any(|route| route.scoring == i))
-                .collect(),
-        ]
-    }
-
-    /// The kernels that `plan` needs.
-    pub fn sources(&self, plan: &RangePlan) -> Vec<Source> {
-        let [folders, scorings] = self.used(plan);
-        let folders = folders.into_iter().map(|index| &self.folders[index].source);
-        folders
-            .chain(
-                scorings
-                    .into_iter()
-                    .map(|index| &self.scorings[index].source),
-            )
-            .cloned()
-            .collect()
-    }
-
-    /// A layout that sends a few transforms of up to `rows` rows through all the kernels that
-    /// `plan` needs, how many transforms that takes, and the most rows that they may have.
-    pub fn for_trial_run(&self, plan: &RangePlan, rows: usize) -> (Layout, usize, usize) {
-        let [folders, scorings] = self.used(plan);
+    /// Prepares a known-answer test of every kernel that transforms with any of `levels` levels
+    /// need. Returns a layout that gives each kernel one of the first transforms, how many
+    /// transforms that takes, and the most rows that they may have, which is near `rows`.
+    pub fn for_test(&self, levels: &BTreeSet<u32>, rows: usize) -> (Layout, usize, usize) {
+        let routes = levels.iter().map(|&levels| &self.routes[levels as usize]);
+        let folders = routes
+            .clone()
+            .flat_map(|route| route.folders.iter().copied());
+        let folders = Vec::from_iter(BTreeSet::from_iter(folders));
+        let scorings = Vec::from_iter(BTreeSet::from_iter(routes.map(|route| route.scoring)));
         let count = folders.len().max(scorings.len());
-        let unfolded = scorings.iter().filter(|_| folders.is_empty());
-        let rows = unfolded.fold(rows, |rows, &index| {
-            rows.min(1 << self.scorings[index].levels)
-        });
+        // Without a folder, each scoring kernel must finish a transform alone. With one, none may,
+        // or the folder that is paired with it would not run.
+        let alone = scorings
+            .iter()
+            .map(|&index| 1 << self.scorings[index].levels);
+        let rows = match folders.is_empty() {
+            true => alone.fold(rows, usize::min),
+            false => alone.fold(rows, |rows, alone| rows.max(alone + 1)),
+        };
         let route = |turn: usize| {
             let scoring = scorings[turn % scorings.len()];
             let left = tree::levels(rows).saturating_sub(self.scorings[scoring].levels);
@@ -207,7 +194,7 @@ impl Folder {
             .next_power_of_two()
             .min(variant.group);
         let source = Source::new(
-            "fold_plain",
+            Program::FoldPlain,
             variant.group,
             &variant.options,
             &[("LANES", lanes)],
@@ -261,7 +248,7 @@ impl Folder {
             ("WHOLE", usize::from(whole)),
             ("LANES", lanes),
         ];
-        let source = Source::new("fold_tiles", group, &variant.options, &sizes);
+        let source = Source::new(Program::FoldTiles, group, &variant.options, &sizes);
         Some(Folder {
             source,
             step: Step(lower, upper, rows),
@@ -335,7 +322,7 @@ impl Scoring {
             ("WIDTH_COUNT", widths),
             ("WIDEST", plan.widest()),
         ];
-        let mut source = Source::new("score_tiles", group, &variant.options, &sizes);
+        let mut source = Source::new(Program::ScoreTiles, group, &variant.options, &sizes);
         let each = plan
             .widths
             .iter()

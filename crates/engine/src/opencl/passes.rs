@@ -1,16 +1,18 @@
-//! The launches that score one unit of trial periods, as plain data.
+//! The launches that score one chunk of trial periods, as plain data.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::layout::Layout;
-use super::table::{Entry, Pieces, halves};
 use pulsefold_core::plan::{RangePlan, Transform};
+
+use super::layout::Layout;
+use super::records::{self, Long, PIECE, Record};
+use super::table::{Entry, Pieces};
 
 /// Which of a lane's buffers a pass reads. It writes `Work(0)` unless it reads that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
-    Stages,
+    Downsampled,
     Work(usize),
 }
 
@@ -23,7 +25,7 @@ pub enum Pass {
     Score(usize, Place),
 }
 
-/// The words that the passes need in `Place::Stages` and in each `Place::Work`.
+/// The words that the passes need in `Place::Downsampled` and in each `Place::Work`.
 pub type Sizes = [usize; 3];
 
 pub struct Passes {
@@ -39,7 +41,7 @@ pub struct Limits {
     /// Words that a buffer should stay within.
     pub words: usize,
     /// Samples that a group downsamples.
-    pub stage_chunk: usize,
+    pub group_samples: usize,
 }
 
 /// Rows in the work buffers start on whole memory sectors.
@@ -49,17 +51,20 @@ fn pitch(transform: &Transform) -> usize {
 
 /// Words that the largest transform of `plan` takes in a buffer.
 pub fn largest(plan: &RangePlan) -> usize {
-    let stages = plan.stages.iter().map(|stage| stage.len);
+    let downsamplings = plan
+        .downsamplings
+        .iter()
+        .map(|downsampling| downsampling.len);
     plan.transforms
         .iter()
         .map(|t| t.rows * pitch(t))
-        .chain(stages)
+        .chain(downsamplings)
         .max()
         .unwrap_or(0)
 }
 
-/// The launches of one batch of transforms, keyed so that they sort into the order they run in.
-type Batch = BTreeMap<(std::cmp::Reverse<usize>, Pass), Pieces>;
+/// The launches of one round of transforms, keyed so that they sort into the order they run in.
+type Round = BTreeMap<(std::cmp::Reverse<usize>, Pass), Pieces>;
 
 /// What is to be scored.
 pub struct Request<'a> {
@@ -84,27 +89,28 @@ impl Passes {
             table: Vec::new(),
             sizes: [limits.zeros; 3],
         };
-        for run in plan.stage_runs(plan.transforms_of(&request.rows), limits.words / members) {
-            let stages = plan.stages_of(&run);
-            let starts = passes.downsample(request, stages.clone(), limits);
-            let (mut batch, mut used) = (Batch::new(), 0);
+        for run in plan.runs_within(plan.transforms_of(&request.rows), limits.words / members) {
+            let downsamplings = plan.downsamplings_of(&run);
+            let starts = passes.downsample(request, downsamplings.clone(), limits);
+            let (mut round, mut used) = (Round::new(), 0);
             for (member, index) in
                 (0..members).flat_map(|member| run.clone().map(move |index| (member, index)))
             {
                 let transform = &plan.transforms[index];
                 let words = transform.rows * pitch(transform);
-                if used + words > limits.words.min(layout.batch) {
-                    passes.close(&mut batch);
+                if used + words > limits.words.min(layout.round_words) {
+                    passes.close(&mut round);
                     used = 0;
                 }
-                let stage = starts[member * stages.len() + transform.stage - stages.start];
+                let downsampled = starts
+                    [member * downsamplings.len() + transform.downsampling - downsamplings.start];
                 let folds = add(
-                    &mut batch,
+                    &mut round,
                     request,
                     member,
                     index,
                     Places {
-                        stage,
+                        downsampled,
                         work: limits.zeros + used,
                     },
                 );
@@ -115,36 +121,34 @@ impl Passes {
                     }
                 }
             }
-            passes.close(&mut batch);
+            passes.close(&mut round);
         }
         passes
     }
 
-    /// Returns where each stage of each member starts.
+    /// Returns where each downsampling of each member starts.
     fn downsample(
         &mut self,
         request: &Request,
-        stages: Range<usize>,
+        downsamplings: Range<usize>,
         limits: &Limits,
     ) -> Vec<usize> {
         let (mut pieces, mut starts, mut end) = (Pieces::default(), Vec::new(), limits.zeros);
         for member in 0..request.members {
-            for stage in &request.plan.stages[stages.clone()] {
-                let [low, high] = halves(stage.step);
-                let fields = [
-                    end,
-                    stage.len,
-                    low,
-                    high,
-                    member * request.plan.shape.nsamples,
-                ];
+            for downsampling in &request.plan.downsamplings[downsamplings.clone()] {
+                let record = records::Downsample {
+                    target: end as u32,
+                    len: downsampling.len as u32,
+                    step: Long::new(downsampling.step),
+                    sum: (member * request.plan.shape.nsamples) as u32,
+                };
                 pieces.push(
-                    stage.len.div_ceil(limits.stage_chunk),
-                    30 * stage.len,
-                    &fields,
+                    downsampling.len.div_ceil(limits.group_samples),
+                    30 * downsampling.len,
+                    record.onto([0; PIECE]),
                 );
                 starts.push(end);
-                end += stage.len;
+                end += downsampling.len;
             }
         }
         self.sizes[0] = self.sizes[0].max(end);
@@ -153,24 +157,24 @@ impl Passes {
         starts
     }
 
-    fn close(&mut self, batch: &mut Batch) {
-        for ((_, pass), pieces) in std::mem::take(batch) {
+    fn close(&mut self, round: &mut Round) {
+        for ((_, pass), pieces) in std::mem::take(round) {
             self.launches
                 .push((pass, pieces.append_to(&mut self.table)));
         }
     }
 }
 
-/// Where a transform's rows start in its stage's buffer and in the work buffers.
+/// Where a transform's rows start in its downsampling's buffer and in the work buffers.
 #[derive(Clone, Copy)]
 struct Places {
-    stage: usize,
+    downsampled: usize,
     work: usize,
 }
 
 /// Adds the passes of one member's transform `index`, in the layouts of `kernels/tree.cl`, and returns how many
 /// of them fold.
-fn add(batch: &mut Batch, request: &Request, member: usize, index: usize, places: Places) -> usize {
+fn add(round: &mut Round, request: &Request, member: usize, index: usize, places: Places) -> usize {
     let Request {
         plan,
         layout,
@@ -181,17 +185,21 @@ fn add(batch: &mut Batch, request: &Request, member: usize, index: usize, places
     let transform = &plan.transforms[index];
     let (bins, widths) = (transform.bins, plan.widths.len());
     let route = layout.route(index, transform.rows);
-    // What the pass `height` below the last reads, and the fields that describe it.
+    // Which buffer the pass `height` passes before the last reads, where, and with what pitch.
     let source = |height: usize| match height == route.folders.len() {
-        true => (Place::Stages, [places.stage, bins, transform.rows, bins]),
-        false => (
-            Place::Work(height % 2),
-            [places.work, pitch(transform), transform.rows, bins],
-        ),
+        true => (Place::Downsampled, places.downsampled, bins),
+        false => (Place::Work(height % 2), places.work, pitch(transform)),
     };
-    let mut push = |height: usize, pass: Pass, groups: usize, cost: usize, fields: &[usize]| {
-        let pieces = batch.entry((std::cmp::Reverse(height), pass)).or_default();
-        pieces.push(groups, cost, &[&source(height).1[..], fields].concat());
+    let mut push = |height: usize, pass: Pass, groups: usize, cost: usize, piece: [u32; PIECE]| {
+        let (_, start, pitch) = source(height);
+        let input = records::Pass {
+            source: start as u32,
+            source_pitch: pitch as u32,
+            rows: transform.rows as u32,
+            bins: bins as u32,
+        };
+        let pieces = round.entry((std::cmp::Reverse(height), pass)).or_default();
+        pieces.push(groups, cost, input.onto(piece));
     };
 
     let (scoring, wanted) = (&layout.scorings[route.scoring], transform.rows_within(rows));
@@ -199,25 +207,24 @@ fn add(batch: &mut Batch, request: &Request, member: usize, index: usize, places
         Some(rows) => wanted.len().div_ceil(rows),
         None => (wanted.len() * widths).div_ceil(scoring.source.group),
     };
-    let [low, high] = halves((transform.rows * bins) as u64 * plan.stages[transform.stage].step);
+    let end = (transform.rows * bins) as u64 * plan.downsamplings[transform.downsampling].step;
     let first_score =
         member * widths * rows.len() + transform.first_row + wanted.start - rows.start;
-    let fields = [
-        wanted.start,
-        wanted.len(),
-        first_score,
-        factors + index * widths,
-        low,
-        high,
-        member * plan.shape.nsamples,
-    ];
+    let record = records::Score {
+        first: wanted.start as u32,
+        count: wanted.len() as u32,
+        scores: first_score as u32,
+        factors: (factors + index * widths) as u32,
+        end: Long::new(end),
+        sum: (member * plan.shape.nsamples) as u32,
+    };
     let cost = wanted.len() * bins * (3 * widths + (4 << scoring.levels));
     push(
         0,
         Pass::Score(route.scoring, source(0).0),
         groups,
         cost,
-        &fields,
+        record.onto([0; PIECE]),
     );
 
     let mut depth = scoring.levels;
@@ -225,22 +232,22 @@ fn add(batch: &mut Batch, request: &Request, member: usize, index: usize, places
         let folder = &layout.folders[number];
         let (spans, span) = folder.spans(transform.rows.div_ceil(1 << depth));
         let (tiles, columns) = folder.tiles(bins);
-        let fields = [
-            places.work,
-            pitch(transform),
-            depth as usize,
-            spans,
-            span,
-            tiles,
-            columns,
-        ];
+        let record = records::Fold {
+            target: places.work as u32,
+            target_pitch: pitch(transform) as u32,
+            depth,
+            spans: spans as u32,
+            span: span as u32,
+            tiles: tiles as u32,
+            columns: columns as u32,
+        };
         let cost = transform.rows * bins * 8 * folder.levels() as usize;
         push(
             height,
             Pass::Fold(number, source(height).0, (height - 1) % 2),
             (spans * tiles) << depth,
             cost,
-            &fields,
+            record.onto([0; PIECE]),
         );
         depth += folder.levels();
     }

@@ -1,291 +1,356 @@
-//! Folding and scoring on the device, and bringing back what the peaks need.
+//! Folding and scoring on the device, and bringing back what the peak finder needs.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::device::{Built, Source};
-use super::link::{Link, Room, Step, TILE, number};
-use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
-use super::table::Entry;
-use crate::interface::{Point, Quartiles, Summary};
 use pulsefold_core::plan::{Factor, SeriesPlan};
-use pulsefold_opencl::{Arg, Buffer, Fault, Work};
+use pulsefold_opencl::{Buffer, Fault, Work};
 
-/// A range's number, some of its trial periods, and the members in the gang.
-pub type UnitKey = (usize, Range<usize>, usize);
+use super::kernels::{self, Program};
+use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
+use super::program::Built;
+use super::queue::{CheckedQueue, Launch, Room};
+use super::records::{Record, TILE, TileSummary};
+use super::table::Entry;
+use crate::stages::{Point, Quartiles, Summary};
 
+/// All that decides the launches of a chunk, for one plan.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ChunkKey {
+    pub range: usize,
+    pub rows: Range<usize>,
+    pub members: usize,
+}
+
+/// The buffers and tables that take running sums to scores.
 #[derive(Default)]
 pub struct Scorer {
-    /// The stages, then the two buffers that the passes alternate between.
+    /// The downsampled series, then the two buffers that the passes alternate between.
     places: [Room; 3],
+    /// Words of zeros at the start of each of those.
     zeros: usize,
-    /// Of all ranges, and where each range's start.
+    /// The factors of all ranges, and the index at which each range's start.
     factors: Room,
     first_factors: Vec<usize>,
+    /// The boxcar widths of each range.
     widths: Vec<Room>,
-    /// Every trial runs the same units, so their tables stay on the device.
-    units: HashMap<UnitKey, Arc<Unit>>,
+    /// Trials mostly repeat the same chunks, so their tables are kept on the device.
+    chunks: HashMap<ChunkKey, Arc<Chunk>>,
+    /// Words in all those tables.
     table_words: usize,
-    /// `len` scores in columns of `rows`, with `width_count` columns for each member.
     scores: Room,
-    rows: usize,
-    len: usize,
-    width_count: usize,
+    /// The columns whose quartiles are wanted.
     chosen_columns: Room,
 }
 
-struct Unit {
-    launches: Vec<Launch>,
+/// The launches of a chunk, ready to queue.
+struct Chunk {
+    launches: Vec<Prepared>,
     table: Room,
     sizes: Sizes,
 }
 
-struct Launch {
+struct Prepared {
     pass: Pass,
     entry: Entry,
-    /// `None` for `Pass::Downsample`.
-    kernel: Option<(Source, Arc<Built>)>,
-    elements_per_group: usize,
+    /// The program of a pass that folds or scores, and the trial periods that one group takes.
+    program: Option<(Arc<Built>, usize)>,
 }
 
 impl Scorer {
-    /// Gets ready for series of another shape.
-    pub fn adopt(&mut self, link: &mut Link, plan: &SeriesPlan) -> Result<(), Fault> {
-        let zeros = plan
-            .ranges
-            .iter()
-            .map(|range| range.search.bins_max)
-            .max()
-            .unwrap_or(0)
-            .next_multiple_of(32);
+    /// Uploads the tables for series of another shape.
+    pub fn adopt(&mut self, queue: &mut CheckedQueue, plan: &SeriesPlan) -> Result<(), Fault> {
+        let bins = plan.ranges.iter().map(|range| range.search.bins_max);
+        let zeros = bins.max().unwrap_or(0).next_multiple_of(32);
         if zeros != self.zeros {
             *self = Scorer {
                 zeros,
                 ..Scorer::default()
             };
         }
-        self.forget_units();
+        self.forget_chunks();
         let mut factors: Vec<Factor> = Vec::new();
         self.first_factors.clear();
         self.widths.resize_with(plan.ranges.len(), Room::default);
         for (range, widths) in plan.ranges.iter().zip(&mut self.widths) {
             self.first_factors.push(factors.len());
             factors.extend(&range.factors);
-            link.upload(widths, &range.widths)?;
+            queue.upload(widths, &range.widths)?;
         }
-        link.upload(&mut self.factors, bytemuck::cast_slice(&factors))
+        queue.upload(&mut self.factors, bytemuck::cast_slice(&factors))
     }
 
-    fn forget_units(&mut self) {
-        self.units.clear();
+    fn forget_chunks(&mut self) {
+        self.chunks.clear();
         self.table_words = 0;
     }
 
-    fn unit(
+    /// Plans a chunk, uploads its table and builds its programs, unless that was done before.
+    fn prepare(
         &mut self,
-        link: &mut Link,
+        queue: &mut CheckedQueue,
         plan: &SeriesPlan,
-        key: UnitKey,
-    ) -> Result<Arc<Unit>, Fault> {
-        if let Some(unit) = self.units.get(&key) {
-            return Ok(unit.clone());
+        key: &ChunkKey,
+    ) -> Result<Arc<Chunk>, Fault> {
+        if let Some(chunk) = self.chunks.get(key) {
+            return Ok(chunk.clone());
         }
-        let (range, rows, members) = key.clone();
-        let (device, layout) = (link.device, &link.device.layouts[range]);
+        let (device, plan) = (queue.device, &plan.ranges[key.range]);
+        let layout = &device.layouts[key.range];
         let limits = Limits {
             zeros: self.zeros,
             words: device.work_words,
-            stage_chunk: 4 * device.group - 1,
+            group_samples: 4 * device.group - 1,
         };
         let request = Request {
-            plan: &plan.ranges[range],
+            plan,
             layout,
-            rows,
-            members,
-            factors: self.first_factors[range],
+            rows: key.rows.clone(),
+            members: key.members,
+            factors: self.first_factors[key.range],
         };
         let passes = Passes::new(&request, &limits);
         if self.table_words + passes.table.len() > device.work_words / 2 {
-            self.forget_units();
+            self.forget_chunks();
         }
         self.table_words += passes.table.len();
-        let mut unit = Unit {
+        let mut chunk = Chunk {
             launches: Vec::new(),
             table: Room::default(),
             sizes: passes.sizes,
         };
-        link.upload(&mut unit.table, &passes.table)?;
+        queue.upload(&mut chunk.table, &passes.table)?;
         for (pass, entry) in passes.launches {
-            let (source, elements_per_group) = match pass {
-                Pass::Downsample => (None, 0),
-                Pass::Fold(index, ..) => (
-                    Some(&layout.folders[index].source),
-                    layout.folders[index].step.2,
-                ),
+            let program = match pass {
+                Pass::Downsample => None,
+                Pass::Fold(index, ..) => {
+                    let folder = &layout.folders[index];
+                    Some((device.programs.get(&folder.source)?, folder.step.2))
+                }
                 Pass::Score(index, _) => {
                     let scoring = &layout.scorings[index];
-                    let one_each = scoring
-                        .source
-                        .group
-                        .div_ceil(plan.ranges[range].widths.len());
-                    (Some(&scoring.source), scoring.rows.unwrap_or(one_each))
+                    let one_score_each = scoring.source.group.div_ceil(plan.widths.len());
+                    let periods = scoring.rows.unwrap_or(one_score_each);
+                    Some((device.programs.get(&scoring.source)?, periods))
                 }
             };
-            let kernel = source.map(|source| {
-                device
-                    .programs
-                    .get(source)
-                    .map(|built| (source.clone(), built))
-            });
-            unit.launches.push(Launch {
+            chunk.launches.push(Prepared {
                 pass,
                 entry,
-                kernel: kernel.transpose()?,
-                elements_per_group,
+                program,
             });
         }
-        Ok(self.units.entry(key).or_insert(Arc::new(unit)).clone())
+        let chunk = Arc::new(chunk);
+        self.chunks.insert(key.clone(), chunk.clone());
+        Ok(chunk)
     }
 
+    /// Queues the launches that score a chunk from the running sums in `sum`.
     pub fn score(
         &mut self,
-        link: &mut Link,
+        queue: &mut CheckedQueue,
         plan: &SeriesPlan,
-        key: UnitKey,
+        key: &ChunkKey,
         sum: &Buffer,
-    ) -> Result<Vec<Summary>, Fault> {
-        let (range, rows, members) = key.clone();
-        let unit = self.unit(link, plan, key)?;
-        for (room, &words) in self.places.iter_mut().zip(&unit.sizes) {
-            if room.reserve(link.device, words)? {
-                link.write(room.buffer(), self.zeros, |words| words.fill(0))?;
+    ) -> Result<Columns<'_>, Fault> {
+        let chunk = self.prepare(queue, plan, key)?;
+        for (room, &words) in self.places.iter_mut().zip(&chunk.sizes) {
+            if room.reserve(queue.device, words)? {
+                queue.write(room.buffer(), self.zeros, |words| words.fill(0))?;
             }
         }
-        let widths = plan.ranges[range].widths.len();
-        (self.rows, self.width_count, self.len) =
-            (rows.len(), widths, members * widths * rows.len());
-        self.scores.reserve(link.device, self.len)?;
+        let (column_len, width_count) = (key.rows.len(), plan.ranges[key.range].widths.len());
+        self.scores
+            .reserve(queue.device, key.members * width_count * column_len)?;
 
         let place = |place: Place| match place {
-            Place::Stages => self.places[0].arg(),
-            Place::Work(index) => self.places[1 + index].arg(),
+            Place::Downsampled => self.places[0].buffer(),
+            Place::Work(index) => self.places[1 + index].buffer(),
         };
-        let (sum, len) = (Arg::Buffer(sum), number(plan.shape.nsamples));
-        for Launch {
+        let (table, len) = (chunk.table.buffer(), plan.shape.nsamples);
+        let (factors, scores) = (self.factors.buffer(), self.scores.buffer());
+        for Prepared {
             pass,
             entry,
-            kernel,
-            elements_per_group,
-        } in &unit.launches
+            program,
+        } in &chunk.launches
         {
-            let mut args = vec![unit.table.arg(), number(entry.pieces), number(entry.hints)];
-            let (stage, fetch) = match *pass {
-                Pass::Downsample => {
-                    args.extend([sum, len, place(Place::Stages)]);
-                    ("downsample", true)
-                }
-                Pass::Fold(_, source, target) => {
-                    args.extend([place(source), place(Place::Work(target))]);
-                    if source == Place::Stages {
-                        ("fold, first pass", true)
-                    } else {
-                        ("fold, middle passes", false)
-                    }
-                }
-                Pass::Score(index, source) => {
-                    args.extend([
-                        place(source),
-                        sum,
-                        len,
-                        self.factors.arg(),
-                        self.scores.arg(),
-                        number(self.rows),
-                    ]);
-                    if link.device.layouts[range].scorings[index].rows.is_none() {
-                        args.extend([self.widths[range].arg(), number(widths)]);
-                    }
-                    ("last pass and boxcars", false)
-                }
-            };
-            let Some((source, built)) = kernel else {
-                link.launch(
-                    Step {
-                        stage,
-                        kernel: "downsample",
-                        groups: entry.groups,
-                        cost: entry.cost as usize,
-                    },
-                    &args,
-                )?;
-                continue;
-            };
-            let work = Work {
-                groups: 0..entry.groups as u32,
-                group_size: source.group,
-                cost: entry.cost,
-                elements_per_group: *elements_per_group as u32,
+            let Entry {
+                pieces,
+                hints,
+                groups,
+                cost,
+            } = *entry;
+            let work = |built: &Built, periods: usize, stage, fetch| Work {
+                groups: 0..groups as u32,
+                group_size: built.group,
+                cost,
+                elements_per_group: periods as u32,
                 fetch,
                 stage,
             };
-            link.queue.launch(built.kernel(source.name), &args, work)?;
+            match (*pass, program) {
+                (Pass::Fold(_, source, target), Some((built, periods))) => {
+                    let work = match source {
+                        Place::Downsampled => work(built, *periods, "fold, first pass", true),
+                        Place::Work(_) => work(built, *periods, "fold, middle passes", false),
+                    };
+                    let (source, target) = (place(source), place(Place::Work(target)));
+                    if built.program == Program::FoldPlain {
+                        let call = kernels::FoldPlain {
+                            table,
+                            pieces,
+                            hints,
+                            source,
+                            target,
+                        };
+                        queue.launch_from(built, call, work)?;
+                    } else {
+                        let call = kernels::FoldTiles {
+                            table,
+                            pieces,
+                            hints,
+                            source,
+                            target,
+                        };
+                        queue.launch_from(built, call, work)?;
+                    }
+                }
+                (Pass::Score(_, source), Some((built, periods))) => {
+                    let work = work(built, *periods, "last pass and boxcars", false);
+                    let (source, widths) = (place(source), self.widths[key.range].buffer());
+                    if built.program == Program::ScorePlain {
+                        let call = kernels::ScorePlain {
+                            table,
+                            pieces,
+                            hints,
+                            source,
+                            sum,
+                            len,
+                            factors,
+                            scores,
+                            column_len,
+                            widths,
+                            width_count,
+                        };
+                        queue.launch_from(built, call, work)?;
+                    } else {
+                        let call = kernels::ScoreTiles {
+                            table,
+                            pieces,
+                            hints,
+                            source,
+                            sum,
+                            len,
+                            factors,
+                            scores,
+                            column_len,
+                        };
+                        queue.launch_from(built, call, work)?;
+                    }
+                }
+                _ => {
+                    let downsampled = place(Place::Downsampled);
+                    queue.launch(
+                        kernels::Downsample {
+                            table,
+                            pieces,
+                            hints,
+                            sum,
+                            len,
+                            downsampled,
+                        },
+                        Launch {
+                            stage: "downsample",
+                            groups,
+                            cost: cost as usize,
+                        },
+                    )?;
+                }
+            }
         }
-        self.summarise(link, rows.start, plan.ranges[range].floor())
+        Ok(Columns {
+            scores,
+            rows: column_len,
+            widths: width_count,
+            count: key.members * width_count,
+            chosen: &mut self.chosen_columns,
+        })
     }
+}
 
-    /// Reads each tile's highest score and digest, and then only the tiles with a score above `floor`.
-    fn summarise(
+/// The scores of a chunk on the device: `count` columns of `rows`, `widths` for each member.
+pub struct Columns<'a> {
+    scores: &'a Buffer,
+    rows: usize,
+    widths: usize,
+    count: usize,
+    chosen: &'a mut Room,
+}
+
+impl Columns<'_> {
+    /// The summary of each member. It reads each tile's highest score and digest, and then only
+    /// the tiles with a score above `floor`. `first_row` is the chunk's first trial period.
+    pub fn summarise(
         &self,
-        link: &mut Link,
+        queue: &mut CheckedQueue,
         first_row: usize,
         floor: i32,
     ) -> Result<Vec<Summary>, Fault> {
-        let (each, columns, widths) = (
-            self.rows.div_ceil(TILE),
-            self.len / self.rows,
-            self.width_count,
-        );
-        let step = Step {
+        let Columns {
+            scores,
+            rows,
+            widths,
+            count,
+            ..
+        } = *self;
+        let each = rows.div_ceil(TILE);
+        let launch = Launch {
             stage: "peaks",
-            kernel: "summarise",
-            groups: each * columns,
-            cost: 20 * each * columns * TILE,
+            groups: each * count,
+            cost: 20 * each * count * TILE,
         };
-        let args = [
-            self.scores.arg(),
-            number(self.rows),
-            number(first_row),
-            number(widths),
-        ];
-        let tiles = link.ask(step, &args, 3 * each * columns)?;
-        let mut summaries = vec![
-            Summary {
-                digest: 0,
-                points: vec![Vec::new(); widths]
-            };
-            columns / widths
-        ];
+        let words = queue.ask(launch.groups * TileSummary::END, |queue, out| {
+            queue.launch(
+                kernels::Summarise {
+                    scores,
+                    rows,
+                    first_row,
+                    widths,
+                    out,
+                },
+                launch,
+            )
+        })?;
+        let empty = Summary {
+            digest: 0,
+            points: vec![Vec::new(); widths],
+        };
+        let mut summaries = vec![empty; count / widths];
         let mut high = Vec::new();
-        for (tile, words) in tiles.chunks(3).enumerate() {
-            if words[0] as i32 > Factor::LIMIT {
+        let tiles: &[TileSummary] = bytemuck::cast_slice(&words);
+        for (index, tile) in tiles.iter().enumerate() {
+            // The scoring kernels mark a row whose sum is wrong with a score beyond the limit.
+            if tile.highest > Factor::LIMIT {
                 return Err(Fault::wrong_answer(
                     "the rows of a transform do not all have its sum",
                 ));
             }
-            let digest = &mut summaries[tile / each / widths].digest;
-            *digest = digest.wrapping_add(u64::from(words[1]) | u64::from(words[2]) << 32);
-            if words[0] as i32 > floor {
-                high.push((tile / each, tile % each * TILE));
+            let digest = &mut summaries[index / each / widths].digest;
+            *digest = digest.wrapping_add(tile.digest.get());
+            if tile.highest > floor {
+                high.push((index / each, index % each * TILE));
             }
         }
         let starts: Vec<u32> = high
             .iter()
-            .map(|(column, row)| (column * self.rows + row) as u32)
+            .map(|(column, row)| (column * rows + row) as u32)
             .collect();
-        let scores = link.fetch_tiles(self.scores.buffer(), self.len, &starts)?;
-        for ((column, first), scores) in high.into_iter().zip(scores.chunks(TILE)) {
-            let points = (first..self.rows)
-                .zip(scores)
+        let fetched = queue.fetch_tiles(scores, count * rows, &starts)?;
+        for ((column, first), tile) in high.into_iter().zip(fetched.chunks(TILE)) {
+            let points = (first..rows)
+                .zip(tile)
                 .map(|(row, &score)| Point((first_row + row) as u32, score));
             summaries[column / widths].points[column % widths]
                 .extend(points.filter(|point| point.1 > floor));
@@ -293,53 +358,57 @@ impl Scorer {
         Ok(summaries)
     }
 
+    /// For each of `columns`, the quartiles of the first `count` runs of `len` scores.
     pub fn quartiles(
         &mut self,
-        link: &mut Link,
+        queue: &mut CheckedQueue,
         columns: &[usize],
         len: usize,
         count: usize,
     ) -> Result<Vec<Quartiles>, Fault> {
-        self.chosen_columns
-            .reserve(link.device, self.len / self.rows)?;
-        link.upload(
-            &mut self.chosen_columns,
-            &columns
-                .iter()
-                .map(|&column| column as u32)
-                .collect::<Vec<_>>(),
-        )?;
+        let chosen: Vec<u32> = columns.iter().map(|&column| column as u32).collect();
+        self.chosen.reserve(queue.device, self.count)?;
+        queue.upload(self.chosen, &chosen)?;
         let groups = columns.len() * count;
-        let step = Step {
+        let launch = Launch {
             stage: "peaks",
-            kernel: "quartiles",
             groups,
-            cost: 150 * groups * (len + 4 * link.device.group),
+            cost: 150 * groups * (len + 4 * queue.device.group),
         };
-        let args = [
-            self.scores.arg(),
-            number(self.rows),
-            self.chosen_columns.arg(),
-            number(len),
-            number(count),
-        ];
-        Ok(bytemuck::cast_slice(&link.ask(step, &args, 6 * groups)?).to_vec())
+        let (scores, rows, columns) = (self.scores, self.rows, self.chosen.buffer());
+        let words = queue.ask(groups * size_of::<Quartiles>() / 4, |queue, out| {
+            queue.launch(
+                kernels::Quartiles {
+                    scores,
+                    rows,
+                    columns,
+                    len,
+                    count,
+                    out,
+                },
+                launch,
+            )
+        })?;
+        Ok(bytemuck::cast_slice(&words).to_vec())
     }
 
-    /// A member's scores for one of the unit's rows, by width.
-    pub fn row(&self, link: &mut Link, member: usize, row: usize) -> Result<Vec<i32>, Fault> {
-        let columns = member * self.width_count..(member + 1) * self.width_count;
+    /// A member's score at each width, for the trial period with index `row` in the chunk.
+    pub fn row(
+        &self,
+        queue: &mut CheckedQueue,
+        member: usize,
+        row: usize,
+    ) -> Result<Vec<i32>, Fault> {
+        let columns = member * self.widths..(member + 1) * self.widths;
         let starts: Vec<u32> = columns
             .map(|column| (column * self.rows + row) as u32)
             .collect();
-        Ok(link
-            .fetch_tiles(self.scores.buffer(), self.len, &starts)?
-            .into_iter()
-            .step_by(TILE)
-            .collect())
+        let tiles = queue.fetch_tiles(self.scores, self.count * self.rows, &starts)?;
+        Ok(tiles.into_iter().step_by(TILE).collect())
     }
 
-    pub fn all(&self, link: &mut Link) -> Result<Vec<i32>, Fault> {
-        link.fetch(self.scores.buffer(), 0..self.len)
+    /// All the scores, column after column.
+    pub fn all(&self, queue: &mut CheckedQueue) -> Result<Vec<i32>, Fault> {
+        queue.fetch(self.scores, 0..self.count * self.rows)
     }
 }

@@ -1,14 +1,12 @@
 //! The tables that tell each work-group its work. `find_piece` in `kernels/common.cl` reads them.
 
-/// `PIECE` in `kernels/common.cl`.
-const PIECE: usize = 16;
-/// Groups that share a hint.
-const HINTED: usize = 32;
+use super::records::{Groups, HINTED, PIECE, Record};
 
 /// The pieces of work of one launch, as they are gathered.
 #[derive(Default)]
 pub struct Pieces {
     words: Vec<u32>,
+    /// For every `HINTED` groups, the number of the piece that the first of them belongs to.
     hints: Vec<u32>,
     groups: usize,
     cost: f64,
@@ -24,19 +22,19 @@ pub struct Entry {
 }
 
 impl Pieces {
-    /// Adds work for `groups` groups, described by `fields`, that costs `cost` operations.
-    pub fn push(&mut self, groups: usize, cost: usize, fields: &[usize]) {
+    /// Adds work for `groups` groups that costs `cost` operations. `piece` holds its records, all
+    /// but the `Groups`.
+    pub fn push(&mut self, groups: usize, cost: usize, piece: [u32; PIECE]) {
         let start = self.words.len();
-        let bounds = [self.groups, self.groups + groups];
-        self.words
-            .extend(bounds.iter().chain(fields).map(|&field| field as u32));
-        self.words.resize(start + PIECE, 0);
+        let (first, end) = (self.groups as u32, (self.groups + groups) as u32);
+        self.words.extend(Groups { first, end }.onto(piece));
         self.groups += groups;
         self.hints
             .resize(self.groups.div_ceil(HINTED), (start / PIECE) as u32);
         self.cost += cost as f64;
     }
 
+    /// Appends the pieces and then their hints to `table`.
     pub fn append_to(self, table: &mut Vec<u32>) -> Entry {
         let pieces = table.len();
         table.extend(&self.words);
@@ -49,9 +47,4 @@ impl Pieces {
             cost: self.cost,
         }
     }
-}
-
-/// A 64-bit field as its low and high words.
-pub fn halves(value: u64) -> [usize; 2] {
-    [value as u32 as usize, (value >> 32) as usize]
 }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-
-use super::layout::Layout;
-use super::setup::Session;
-use super::variant::Variant;
-use crate::interface::{Engine, Samples};
-use crate::known_answer::noise;
-use pulsefold_core::job::Job;
 use pulsefold_core::plan::{RangePlan, Resampling, SeriesPlan};
 use pulsefold_opencl::{Fault, Gpu};
+
+use super::demands::Demands;
+use super::layout::Layout;
+use super::session::{Session, Sharing};
+use super::variant::Variant;
+use crate::known_answer::noise;
+use crate::planning::plan_on;
+use crate::stages::{Condition, Fold, Samples};
 
 /// A job is worth the building and timing of more kernels from this many operations on: some
 /// seconds of the fastest card, and minutes of an ordinary one.
@@ -44,28 +45,37 @@ pub fn recalled(gpu: &Gpu, tier: &[Variant], plan: &SeriesPlan) -> Vec<Variant> 
     plan.ranges.iter().map(|range| recall(range)).collect()
 }
 
-pub fn is_worthwhile(job: &Job, plan: &SeriesPlan) -> bool {
-    let operations: f64 = plan.ranges.iter().map(|range| range.operations).sum();
-    operations * job.trial_count() as f64 >= WORTHWHILE
+/// Whether the whole job is large enough to repay the tuning.
+pub fn is_worthwhile(demands: &Demands) -> bool {
+    demands.mean_operations * demands.job.trial_count() as f64 >= WORTHWHILE
 }
 
-/// Times the variants on each range that has no remembered choice.
+/// Times the variants on each range that has no remembered choice, with the shape that has the most
+/// work there. `plan` is any plan of the job, and is used if it has that shape.
 pub fn measure(
     session: &mut Session,
     tier: &[Variant],
-    job: &Job,
+    demands: &Demands,
     plan: &Arc<SeriesPlan>,
 ) -> Result<()> {
     let gpu = session.programs.gpu.clone();
-    for (index, range) in plan.ranges.iter().enumerate() {
-        if range.rows == 0 || gpu.recall(&key(range)).is_some() {
+    let mut plan = plan.clone();
+    for (index, range) in demands.ranges.iter().enumerate() {
+        let Some(range) = range
+            .busiest
+            .as_ref()
+            .filter(|range| gpu.recall(&key(range)).is_none())
+        else {
             continue;
+        };
+        if plan.shape != range.shape {
+            plan = plan_on(&session.threads, demands.job, range.shape);
         }
         let mut best = f64::INFINITY;
         for variant in tier {
             match session
-                .test_range(job, plan, index, variant)
-                .and_then(|()| time(session, plan, index, variant))
+                .test_range(demands, index, variant, false)
+                .and_then(|()| time(session, &plan, index, variant))
             {
                 Ok(seconds) => {
                     log::debug!("range {index}: \"{variant}\" takes {:.3} ms", seconds * 1e3);
@@ -92,14 +102,15 @@ pub fn measure(
 /// The device's own seconds for the start of a range: the least of a few runs.
 fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Variant) -> Result<f64> {
     let range = &plan.ranges[index];
-    let device = session.device(vec![Layout::new(variant, range); index + 1], plan, 1, false);
-    let mut engine = session.lane(&device, false)?;
+    let device = session.device(
+        vec![Layout::new(variant, range); index + 1],
+        Sharing::alone(plan),
+    );
+    let mut engine = session.engine(&device, false)?;
     let samples = |_, out: &mut [i32]| {
         noise(out, 0);
         Ok(())
     };
-    engine.load(plan, 1, Samples::Stored(&samples))?;
-    engine.accumulate(Resampling::default())?;
     let last = range
         .transforms
         .partition_point(|t| t.operations_before < SAMPLE);
@@ -107,15 +118,14 @@ fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Varia
         .transforms
         .get(last)
         .map_or(range.rows, |t| t.first_row);
-    let rows = rows.min(engine.score_capacity() / range.widths.len());
-    let total = |engine: &mut super::OpenCl| {
-        anyhow::Ok(engine.timings()?.iter().map(|stage| stage.1).sum::<f64>())
-    };
+    let rows = rows.min(device.work_words / range.widths.len());
+    let mut series = engine.condition(plan, 1, Samples::Stored(&samples))?;
+    let mut sums = series.running_sums(Resampling::default())?;
     let mut least = f64::INFINITY;
     for _ in 0..4 {
-        let before = total(&mut engine)?;
-        engine.score(index, 0..rows)?;
-        least = least.min(total(&mut engine)? - before);
+        let before = sums.seconds_so_far()?;
+        sums.score(index, 0..rows)?;
+        least = least.min(sums.seconds_so_far()? - before);
     }
     Ok(least)
 }

@@ -3,9 +3,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use pulsefold_opencl::Info;
+use serde::{Deserialize, Serialize};
 
 /// A pass of `kernels/fold_tiles.cl`, as its `LOWER`, `UPPER` and `ROWS`; or, with no upper
 /// levels, of `kernels/fold_plain.cl`.
@@ -34,7 +33,8 @@ pub struct Variant {
     /// The most bins whose boxcars one work-item takes.
     pub run: usize,
     /// Transforms go through the passes together until they fill this many words.
-    pub batch: usize,
+    #[serde(rename = "batch")]
+    pub round_words: usize,
     /// For the driver's compiler.
     pub options: String,
 }
@@ -56,7 +56,7 @@ impl Variant {
             middle: vec![Step::PLAIN],
             last: Vec::new(),
             run: 35,
-            batch: 1 << 24,
+            round_words: 1 << 24,
             options: String::new(),
         };
         let portable = Variant {
@@ -84,7 +84,7 @@ impl Variant {
                 first: vec![Step(2, 2, 16), Step(2, 3, 32)],
                 middle: vec![Step(2, 2, 32)],
                 last: vec![2, 3],
-                batch: 1 << 26,
+                round_words: 1 << 26,
                 ..portable
             };
             let named = |name: &str| Variant {

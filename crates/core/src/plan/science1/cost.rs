@@ -10,8 +10,8 @@ pub fn trial_cost(job: &Job, shape: Shape) -> Cost {
     // The other steps are weighted by their time on a CPU, against the folding's additions.
     let samples = shape.nsamples as f64;
     let mut per_series = 20.0 * samples;
-    if let Input::Filterbank(bank) = &job.input {
-        per_series += 0.5 * bank.freqs.len() as f64 * samples;
+    if let Input::Filterbank(filterbank) = &job.input {
+        per_series += 0.5 * filterbank.freqs.len() as f64 * samples;
     }
     if let Some(len) = Notch::len_for(&job.zap, shape) {
         per_series += 20.0 * len as f64 * f64::from(len.trailing_zeros());

@@ -83,7 +83,7 @@ fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
     );
     let each = ffa.bins_max - ffa.bins_min + 1;
     ensure!(
-        range::stages(ffa, shape)
+        range::downsamplings(ffa, shape)
             .nth(MAX_TRANSFORMS / each)
             .is_none(),
         "the plan is too large for memory: it has more than {MAX_TRANSFORMS} transforms; use \

@@ -14,6 +14,6 @@ pub use conditioning::{Baseline, Normalisation, Resampling, dedispersed_shift};
 pub(super) use cost::trial_cost;
 pub(super) use limits::check;
 pub use notch::Notch;
-pub use range::{RangePlan, Segments, Stage, Transform};
-pub use scoring::{Factor, MapStages, ScoredRange};
+pub use range::{Downsampling, RangePlan, Segments, Transform};
+pub use scoring::{Factor, MapDownsamplings, ScoredRange};
 pub use series::SeriesPlan;

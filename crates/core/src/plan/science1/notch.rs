@@ -1,4 +1,4 @@
-//! The tables of the integer Fourier filter that removes hum.
+//! The tables of the integer Fourier filter that removes zapped.
 
 use std::f64::consts::PI;
 
@@ -12,7 +12,7 @@ pub struct Notch {
     pub len: usize,
     /// Cosine and sine for the butterflies of each block, whatever its level.
     pub twiddles: Vec<[i32; 2]>,
-    /// A bit for each output place, set if its frequency is hum.
+    /// A bit for each output place, set if its frequency is zapped.
     pub mask: Vec<u32>,
 }
 
@@ -57,7 +57,7 @@ impl Notch {
         audible.then(|| shape.nsamples.next_power_of_two().max(2))
     }
 
-    pub fn is_hum(&self, place: usize) -> bool {
+    pub fn is_zapped(&self, place: usize) -> bool {
         self.mask[place / 32] >> (place % 32) & 1 == 1
     }
 
@@ -86,11 +86,11 @@ impl Notch {
         ]
     }
 
-    /// `sample` less the `hum` that came out of the inverse transform.
+    /// `sample` less the `zapped` that came out of the inverse transform.
     #[inline(always)]
-    pub fn subtract(sample: i32, hum: i32) -> i32 {
-        let hum = ((hum >> (Self::HEADROOM - 1)) + 1) >> 1;
-        (sample - hum).clamp(-(1 << 24), 1 << 24)
+    pub fn subtract(sample: i32, zapped: i32) -> i32 {
+        let zapped = ((zapped >> (Self::HEADROOM - 1)) + 1) >> 1;
+        (sample - zapped).clamp(-(1 << 24), 1 << 24)
     }
 }
 

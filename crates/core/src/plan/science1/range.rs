@@ -1,4 +1,4 @@
-//! The stages, transforms, trial periods and widths of one range of periods.
+//! The downsamplings, transforms, trial periods and widths of one range of periods.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use crate::job::{FfaSearch, FindPeaks, SearchRange, Shape};
 
 /// The series downsampled by a real factor.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stage {
+pub struct Downsampling {
     pub factor: f64,
     /// `factor` with 32 fractional bits.
     pub step: u64,
@@ -15,10 +15,10 @@ pub struct Stage {
     pub len: usize,
 }
 
-/// One stage, cut into `rows` rows of `bins` bins and folded.
+/// One downsampling, cut into `rows` rows of `bins` bins and folded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transform {
-    pub stage: usize,
+    pub downsampling: usize,
     pub bins: usize,
     pub rows: usize,
     /// Only this many leading rows are trial periods; the next transform covers the rest.
@@ -58,7 +58,7 @@ pub struct RangePlan {
     pub search: FfaSearch,
     pub peaks: FindPeaks,
     pub widths: Vec<u32>,
-    pub stages: Vec<Stage>,
+    pub downsamplings: Vec<Downsampling>,
     /// By increasing period. Each has a row to score.
     pub transforms: Vec<Transform>,
     /// Trial periods.
@@ -77,20 +77,20 @@ impl RangePlan {
             search: range.ffa,
             peaks: range.peaks,
             widths: widths(ffa).collect(),
-            stages: stages(ffa, shape).collect(),
+            downsamplings: downsamplings(ffa, shape).collect(),
             transforms: Vec::new(),
             rows: 0,
             segments: None,
             operations: 0.0,
         };
-        for (index, stage) in plan.stages.iter().enumerate() {
+        for (index, downsampling) in plan.downsamplings.iter().enumerate() {
             // Evaluated just as riptide does, or a count can differ by one.
-            let longest = ffa.period_max / stage.tau;
-            for bins in ffa.bins_min..=ffa.bins_max.min(stage.len).min(longest as usize) {
-                let (rows, b) = (stage.len / bins, bins as f64);
+            let longest = ffa.period_max / downsampling.tau;
+            for bins in ffa.bins_min..=ffa.bins_max.min(downsampling.len).min(longest as usize) {
+                let (rows, b) = (downsampling.len / bins, bins as f64);
                 let reach = b * (rows as f64 - 1.0) * (1.0 - b / longest.min(b + 1.0));
                 let transform = Transform {
-                    stage: index,
+                    downsampling: index,
                     bins,
                     rows,
                     scored: rows.min(libm::ceil(reach) as usize),
@@ -139,7 +139,7 @@ impl RangePlan {
         let transform = &self.transforms[self.transform_of(row)];
         let bins = transform.bins as f64;
         let drift = (row - transform.first_row) as f64 / (transform.rows as f64 - 1.0);
-        self.stages[transform.stage].tau * bins * bins / (bins - drift)
+        self.downsamplings[transform.downsampling].tau * bins * bins / (bins - drift)
     }
 
     /// Operations that the trial periods before `row` cost. Grows with `row`.
@@ -156,17 +156,17 @@ impl RangePlan {
         self.widths[self.widths.len() - 1] as usize
     }
 
-    /// Cuts `transforms` into runs whose stages together hold at most `samples` samples, or are
-    /// one stage.
-    pub fn stage_runs(&self, transforms: Range<usize>, samples: usize) -> Vec<Range<usize>> {
+    /// Cuts `transforms` into runs whose downsamplings together hold at most `samples` samples, or are
+    /// one downsampling.
+    pub fn runs_within(&self, transforms: Range<usize>, samples: usize) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         let (mut held, mut last) = (0, None);
         for index in transforms {
-            let stage = self.transforms[index].stage;
-            let more = if last == Some(stage) {
+            let downsampling = self.transforms[index].downsampling;
+            let more = if last == Some(downsampling) {
                 0
             } else {
-                self.stages[stage].len
+                self.downsamplings[downsampling].len
             };
             match runs.last_mut() {
                 Some(run) if more == 0 || held + more <= samples => run.end = index + 1,
@@ -176,14 +176,15 @@ impl RangePlan {
                 }
             }
             held += more;
-            last = Some(stage);
+            last = Some(downsampling);
         }
         runs
     }
 
-    /// The indices of the stages that `transforms` use.
-    pub fn stages_of(&self, transforms: &Range<usize>) -> Range<usize> {
-        self.transforms[transforms.start].stage..self.transforms[transforms.end - 1].stage + 1
+    /// The indices of the downsamplings that `transforms` use.
+    pub fn downsamplings_of(&self, transforms: &Range<usize>) -> Range<usize> {
+        self.transforms[transforms.start].downsampling
+            ..self.transforms[transforms.end - 1].downsampling + 1
     }
 }
 
@@ -197,8 +198,8 @@ pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
     })
 }
 
-/// The stages that are long enough for two rows.
-pub(super) fn stages(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Stage> {
+/// The downsamplings that are long enough for two rows.
+pub(super) fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> {
     let shortest = 2 * ffa.bins_min;
     let first = ffa.period_min / (shape.tsamp * ffa.bins_min as f64);
     let ratio = (ffa.bins_max as f64 + 1.0) / ffa.bins_min as f64;
@@ -206,12 +207,12 @@ pub(super) fn stages(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Stag
     (0..count)
         .map(move |index| {
             let factor = (first * libm::pow(ratio, index as f64)).max(1.0);
-            Stage {
+            Downsampling {
                 factor,
                 step: libm::round(factor * 4_294_967_296.0) as u64,
                 tau: factor * shape.tsamp,
                 len: (shape.nsamples as f64 / factor) as usize,
             }
         })
-        .take_while(move |stage| stage.len >= shortest)
+        .take_while(move |downsampling| downsampling.len >= shortest)
 }

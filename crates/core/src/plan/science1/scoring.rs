@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::conditioning::counts_per_sigma;
-use super::range::{RangePlan, Stage};
+use super::range::{Downsampling, RangePlan};
 use crate::result::SCORE_ONE;
 
 /// The weights of a boxcar's sum and of its profile's total in a score.
@@ -29,11 +29,11 @@ impl Factor {
     }
 }
 
-/// Applies a slow function to each stage, and returns the values in order. This crate starts no
+/// Applies a slow function to each downsampling, and returns the values in order. This crate starts no
 /// thread, so the caller decides whether the calls run side by side.
-pub type MapStages<'a> = &'a dyn Fn(&[Stage], fn(&Stage) -> f64) -> Vec<f64>;
+pub type MapDownsamplings<'a> = &'a dyn Fn(&[Downsampling], fn(&Downsampling) -> f64) -> Vec<f64>;
 
-/// A range's plan with its factors, which take a pass over every stage's edges to work out.
+/// A range's plan with its factors, which take a pass over every downsampling's edges to work out.
 #[derive(Debug)]
 pub struct ScoredRange {
     plan: RangePlan,
@@ -42,14 +42,14 @@ pub struct ScoredRange {
 }
 
 impl ScoredRange {
-    pub fn new(plan: RangePlan, map_stages: MapStages) -> ScoredRange {
-        let covariances = map_stages(&plan.stages, covariance);
+    pub fn new(plan: RangePlan, map: MapDownsamplings) -> ScoredRange {
+        let covariances = map(&plan.downsamplings, covariance);
         let unit = f64::from(SCORE_ONE) * f64::from(1 << Factor::SHIFT)
             / counts_per_sigma(plan.shape.nsamples);
         let mut factors = Vec::with_capacity(plan.transforms.len() * plan.widths.len());
         for transform in &plan.transforms {
-            let c = covariances[transform.stage];
-            let v = plan.stages[transform.stage].factor - 2.0 * c;
+            let c = covariances[transform.downsampling];
+            let v = plan.downsamplings[transform.downsampling].factor - 2.0 * c;
             let (b, m) = (transform.bins as f64, transform.rows as f64);
             factors.extend(plan.widths.iter().map(|&width| {
                 let w = f64::from(width);
@@ -84,11 +84,11 @@ impl Deref for ScoredRange {
 }
 
 /// The covariance of neighbouring samples: the mean of r (1 - r) over the edges' fractions r.
-fn covariance(stage: &Stage) -> f64 {
+fn covariance(downsampling: &Downsampling) -> f64 {
     let product = |edge: u32| {
-        let r = edge.wrapping_mul(stage.step as u32) >> 16;
+        let r = edge.wrapping_mul(downsampling.step as u32) >> 16;
         u64::from(r * (0x1_0000 - r))
     };
-    let sum: u64 = (1..stage.len as u32 + 1).map(product).sum();
-    sum as f64 / 4_294_967_296.0 / stage.len as f64
+    let sum: u64 = (1..downsampling.len as u32 + 1).map(product).sum();
+    sum as f64 / 4_294_967_296.0 / downsampling.len as f64
 }

@@ -3,7 +3,7 @@
 use super::conditioning::Baseline;
 use super::notch::Notch;
 use super::range::RangePlan;
-use super::scoring::{MapStages, ScoredRange};
+use super::scoring::{MapDownsamplings, ScoredRange};
 use crate::job::{Job, Shape};
 
 /// Everything an engine needs to search series of one shape.
@@ -17,11 +17,11 @@ pub struct SeriesPlan {
 
 impl SeriesPlan {
     /// The plan of a checked job for series of `shape`.
-    pub fn new(job: &Job, shape: Shape, map_stages: MapStages) -> SeriesPlan {
+    pub fn new(job: &Job, shape: Shape, map: MapDownsamplings) -> SeriesPlan {
         let ranges = job.ranges.iter();
         SeriesPlan {
             ranges: ranges
-                .map(|range| ScoredRange::new(RangePlan::new(range, shape), map_stages))
+                .map(|range| ScoredRange::new(RangePlan::new(range, shape), map))
                 .collect(),
             ..SeriesPlan::conditioning_only(job, shape)
         }

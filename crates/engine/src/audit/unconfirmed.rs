@@ -1,26 +1,26 @@
-//! What a worker on a device has delivered that a wrong answer would still take back.
-//!
-//! An audit speaks only for what was delivered before it began: the device may have gone wrong
-//! while the CPU was checking. One audit ends before the next begins, so work is settled by the
-//! second that passes after it.
+//! What must be withdrawn if a device gives a wrong answer.
 
 use std::collections::BTreeMap;
 
-use crate::TrialState;
+use crate::trial::TrialState;
 
 /// Trials, each with the state that it had before.
 pub type Earlier = BTreeMap<usize, TrialState>;
 
+/// Progress that a device has reported but no audit has confirmed yet. If the device then gives a
+/// wrong answer, these trials are computed again from their earlier states.
 #[derive(Default)]
 pub struct Unconfirmed {
-    /// The lane's failures since the last progress that is settled.
+    /// How often the device has failed since it last made progress that was confirmed.
     failures: u32,
-    /// Delivered between the last two good audits, and since the last.
+    /// Trials that moved on between the last two audits that passed.
     older: Earlier,
+    /// Trials that have moved on since the last.
     newer: Earlier,
 }
 
 impl Unconfirmed {
+    /// Nothing unconfirmed yet, on a device that has failed `failures` times.
     pub fn after(failures: u32) -> Unconfirmed {
         Unconfirmed {
             failures,
@@ -33,6 +33,7 @@ impl Unconfirmed {
         self.newer.entry(trial).or_insert(before);
     }
 
+    /// Confirms what was reported before this audit began.
     pub fn audit_passed(&mut self) {
         if !self.older.is_empty() {
             self.failures = 0;

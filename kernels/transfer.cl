@@ -1,15 +1,12 @@
 // Guarding what the host sends and reads back.
 
-// Words under one checksum.
-#define SEALED 4096
-
-// Appends to the `len` words of `outbox` a checksum for each part of them, and then the ledger.
-KERNEL seal(LAUNCH, __global uint* outbox, uint len) {
+// Appends to the `len` words of `outbox` a checksum for each part of them, and then the launch_counter.
+KERNEL checksum(LAUNCH, __global uint* outbox, uint len) {
     __local ulong scratch[GROUP];
-    uint part = begin(ledger, first_group);
-    if (get_global_id(0) == get_global_size(0) - 1) outbox[len + CEIL_DIV(len, SEALED)] = ledger[0];
+    uint part = begin(launch_counter, first_group);
+    if (get_global_id(0) == get_global_size(0) - 1) outbox[len + CEIL_DIV(len, CHECKSUMMED)] = launch_counter[0];
     ulong sum = 0;
-    for (uint i = part * SEALED + ITEM; i < min(len, (part + 1) * SEALED); i += GROUP) {
+    for (uint i = part * CHECKSUMMED + ITEM; i < min(len, (part + 1) * CHECKSUMMED); i += GROUP) {
         sum += (uint)digest(i, 0, outbox[i]);
     }
     sum = team_sum(scratch, GROUP, sum);
@@ -25,14 +22,14 @@ uint total_of(__local ulong* scratch, __global const uint* words, uint first, ui
 // Shortens a long upload to the sums of its parts, for `confirm`.
 KERNEL add_up(LAUNCH, __global const uint* words, uint len, __global uint* sums) {
     __local ulong scratch[GROUP];
-    uint part = begin(ledger, first_group);
-    uint sum = total_of(scratch, words, part * SEALED, min(len, (part + 1) * SEALED));
+    uint part = begin(launch_counter, first_group);
+    uint sum = total_of(scratch, words, part * CHECKSUMMED, min(len, (part + 1) * CHECKSUMMED));
     if (ITEM == 0) sums[part] = sum;
 }
 
-// One group. Spoils the ledger unless the words add up to what the host sent.
+// One group. Spoils the launch_counter unless the words add up to what the host sent.
 KERNEL confirm(LAUNCH, __global const uint* words, uint len, uint expected) {
     __local ulong scratch[GROUP];
-    begin(ledger, first_group);
-    if (total_of(scratch, words, 0, len) != expected && ITEM == GROUP - 1) ledger[0] += 0x9E3779B1u;
+    begin(launch_counter, first_group);
+    if (total_of(scratch, words, 0, len) != expected && ITEM == GROUP - 1) launch_counter[0] += 0x9E3779B1u;
 }

@@ -1,0 +1,292 @@
+//! The stages of the search on the CPU, and the buffers that they reuse.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use pulsefold_core::job::Filterbank;
+use pulsefold_core::plan::{Resampling, ScoredRange, SeriesPlan};
+use pulsefold_core::samples::ChannelSource;
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use super::context::Context;
+use super::isa::Isa;
+use super::{condition, dedisperse, downsample, fold, notch, quartiles};
+use crate::memory;
+use crate::pages::room;
+use crate::stages::{
+    Condition, Dedisperse, Engine, Fold, Normalise, Quartiles, Samples, Scores, Summary,
+};
+use crate::timings::{Stopwatch, Timings};
+
+/// The CPU engine. Its batches have one member.
+pub struct Cpu<'a> {
+    context: Context<'a>,
+    threads: Threads,
+    series: Vec<i32>,
+    sum: Vec<i32>,
+    downsampled: Vec<i32>,
+    /// Starts with the columns of the latest chunk. It keeps the length of the largest chunk.
+    scores: Vec<i32>,
+}
+
+/// Runs the parallel part of each stage, and times it.
+struct Threads {
+    /// `None` stands for the current rayon pool.
+    pool: Option<Arc<ThreadPool>>,
+    stopwatch: Stopwatch,
+}
+
+impl Threads {
+    fn run<T: Send>(&mut self, stage: &str, work: impl FnOnce() -> T + Send) -> T {
+        self.stopwatch.time(stage, || match &self.pool {
+            Some(pool) => pool.install(work),
+            None => work(),
+        })
+    }
+}
+
+impl<'a> Cpu<'a> {
+    /// An engine that computes on `pool`, or without one on the current rayon pool. It calls
+    /// `pause` every few milliseconds.
+    pub fn new(isa: Isa, pool: Option<Arc<ThreadPool>>, pause: &'a (dyn Fn() + Sync)) -> Cpu<'a> {
+        Cpu {
+            context: Context { isa, pause },
+            threads: Threads {
+                pool,
+                stopwatch: Stopwatch::default(),
+            },
+            series: Vec::new(),
+            sum: Vec::new(),
+            downsampled: Vec::new(),
+            scores: Vec::new(),
+        }
+    }
+
+    /// The running sum that `normalise` would make of the conditioned `series`, as a value.
+    pub fn running_sum(&mut self, series: &[i32], resampling: Resampling) -> Vec<i32> {
+        let mut sum = Vec::new();
+        let edges = room(&mut sum, series.len() + 1);
+        self.threads.run("condition", || {
+            condition::running_sum(self.context, series, resampling, edges)
+        });
+        sum
+    }
+}
+
+impl Engine for Cpu<'_> {
+    fn timings(&mut self) -> Result<Timings> {
+        Ok(self.threads.stopwatch.0.clone())
+    }
+}
+
+impl Dedisperse for Cpu<'_> {
+    type DmGroup = Vec<Vec<i32>>;
+
+    fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize {
+        memory::host_dm_batch(filterbank)
+    }
+
+    fn dedisperse(
+        &mut self,
+        filterbank: &Filterbank,
+        channels: &dyn ChannelSource,
+        dms: &[f64],
+    ) -> Result<Self::DmGroup> {
+        self.threads.run("dedisperse", || {
+            dedisperse::dm_group(self.context, filterbank, channels, dms)
+        })
+    }
+
+    fn read_back(&mut self, group: &Self::DmGroup, index: usize) -> Result<Vec<i32>> {
+        Ok(group[index].clone())
+    }
+}
+
+impl<'a> Condition for Cpu<'a> {
+    type Series<'e>
+        = Conditioned<'e, 'a>
+    where
+        Self: 'e;
+
+    fn condition<'e>(
+        &'e mut self,
+        plan: &'e Arc<SeriesPlan>,
+        _: usize,
+        samples: Samples<Self::DmGroup>,
+    ) -> Result<Conditioned<'e, 'a>> {
+        let len = plan.shape.nsamples;
+        room(&mut self.series, len);
+        self.series.truncate(len);
+        let series = &mut self.series[..];
+        match samples {
+            Samples::Stored(read) => self.threads.run("read", || read(0, series))?,
+            Samples::Dedispersed(group, index) => series.copy_from_slice(&group[index]),
+        }
+        self.threads.run("condition", || {
+            condition::remove_baseline(self.context, series, plan.baseline)
+        });
+        if let Some(filter) = &plan.notch {
+            self.threads
+                .run("zap", || notch::zap(self.context, series, filter));
+        }
+        Ok(Conditioned { cpu: self, plan })
+    }
+}
+
+/// A conditioned series, which lies in the engine's `series`.
+pub struct Conditioned<'e, 'a> {
+    cpu: &'e mut Cpu<'a>,
+    plan: &'e SeriesPlan,
+}
+
+impl Conditioned<'_, '_> {
+    /// Takes the samples out of the engine.
+    pub fn into_integers(self) -> Vec<i32> {
+        std::mem::take(&mut self.cpu.series)
+    }
+
+    /// Takes the samples out of the engine, scaled to zero mean and unit variance.
+    pub fn into_floats(self) -> Vec<f32> {
+        let cpu = self.cpu;
+        let series = std::mem::take(&mut cpu.series);
+        cpu.threads
+            .run("condition", || condition::normalised(cpu.context, series))
+    }
+}
+
+impl Normalise for Conditioned<'_, '_> {
+    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold> {
+        let cpu = &mut *self.cpu;
+        let edges = cpu.series.len() + 1;
+        room(&mut cpu.sum, edges);
+        cpu.sum.truncate(edges);
+        cpu.threads.run("condition", || {
+            condition::running_sum(cpu.context, &cpu.series, resampling, &mut cpu.sum)
+        });
+        Ok(RunningSum {
+            cpu,
+            plan: self.plan,
+        })
+    }
+}
+
+/// A running sum, which lies in the engine's `sum`.
+struct RunningSum<'e, 'a> {
+    cpu: &'e mut Cpu<'a>,
+    plan: &'e SeriesPlan,
+}
+
+impl RunningSum<'_, '_> {
+    /// Folds and scores the transforms `run`, whose downsampled series fit in memory together, as
+    /// part of the chunk `rows`.
+    fn score_run(
+        &mut self,
+        plan: &ScoredRange,
+        rows: &Range<usize>,
+        run: Range<usize>,
+        summary: &mut Summary,
+    ) {
+        let (context, cpu) = (self.cpu.context, &mut *self.cpu);
+        let numbers = plan.downsamplings_of(&run);
+        let downsampled = cpu.threads.run("downsample", || {
+            downsample::all(
+                context,
+                &cpu.sum,
+                &plan.downsamplings[numbers.clone()],
+                &mut cpu.downsampled,
+            )
+        });
+        let skipped = plan.transforms[run.start]
+            .first_row
+            .saturating_sub(rows.start);
+        let columns = cpu.scores.chunks_mut(rows.len()).take(plan.widths.len());
+        let mut columns: Vec<&mut [i32]> = columns.map(|column| &mut column[skipped..]).collect();
+        let tasks: Vec<fold::Task> = run
+            .map(|index| {
+                let transform = &plan.transforms[index];
+                let wanted = transform.rows_within(rows);
+                let mut scores = Vec::with_capacity(columns.len());
+                for column in &mut columns {
+                    scores.extend(column.split_off_mut(..wanted.len()));
+                }
+                let samples = downsampled[transform.downsampling - numbers.start];
+                fold::Task {
+                    samples: &samples[..transform.rows * transform.bins],
+                    bins: transform.bins,
+                    widths: &plan.widths,
+                    factors: plan.factors_of(index),
+                    first_row: transform.first_row,
+                    floor: plan.floor(),
+                    scores,
+                    wanted,
+                }
+            })
+            .collect();
+        let found: Vec<_> = cpu.threads.run("fold and boxcars", || {
+            tasks
+                .into_par_iter()
+                .with_max_len(1)
+                .map(|task| fold::run(context, task))
+                .collect()
+        });
+        for (digest, points) in found {
+            summary.digest = summary.digest.wrapping_add(digest);
+            for (width, point) in points {
+                summary.points[width].push(point);
+            }
+        }
+    }
+}
+
+impl Fold for RunningSum<'_, '_> {
+    fn score_capacity(&self) -> usize {
+        memory::HOST_SCORES
+    }
+
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<(Vec<Summary>, impl Scores)> {
+        let plan = &self.plan.ranges[range];
+        let len = rows.len() * plan.widths.len();
+        room(&mut self.cpu.scores, len);
+        let mut summary = Summary {
+            digest: 0,
+            points: vec![Vec::new(); plan.widths.len()],
+        };
+        for run in plan.runs_within(plan.transforms_of(&rows), memory::HOST_STAGE_SAMPLES) {
+            self.score_run(plan, &rows, run, &mut summary);
+        }
+        let columns = Columns {
+            context: self.cpu.context,
+            threads: &mut self.cpu.threads,
+            scores: &self.cpu.scores[..len],
+            rows: rows.len(),
+        };
+        Ok((vec![summary], columns))
+    }
+}
+
+/// The scores of a chunk, in columns of `rows`.
+struct Columns<'e> {
+    context: Context<'e>,
+    threads: &'e mut Threads,
+    scores: &'e [i32],
+    rows: usize,
+}
+
+impl Scores for Columns<'_> {
+    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+        let segment = |index: usize| {
+            &self.scores[columns[index / count] * self.rows + index % count * len..][..len]
+        };
+        Ok(self.threads.run("peaks", || {
+            let all = (0..columns.len() * count).into_par_iter();
+            all.map(|index| quartiles::find(self.context, segment(index)))
+                .collect()
+        }))
+    }
+
+    fn read_back(&mut self) -> Result<Vec<i32>> {
+        Ok(self.scores.to_vec())
+    }
+}

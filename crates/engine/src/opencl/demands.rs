@@ -1,0 +1,106 @@
+//! What some trials will ask of a device, over all the shapes of their series.
+//!
+//! Series of other lengths or sampling times can need other kernels and more memory, so nothing may
+//! be decided from the first series alone. The kernels that fold a transform follow from its range
+//! and its number of levels, so thousands of shapes still come down to a few cases to test.
+
+use std::collections::{BTreeSet, HashMap};
+
+use pulsefold_core::job::{Input, Job, Shape};
+use pulsefold_core::plan::{Baseline, Notch, RangePlan};
+use pulsefold_kernels::tree;
+
+use super::condition::Conditioner;
+use super::passes;
+
+pub struct Demands<'a> {
+    pub job: &'a Job,
+    /// One for each range of the job.
+    pub ranges: Vec<RangeDemands>,
+    /// Whether any series has frequencies to zap.
+    pub zaps: bool,
+    /// `Conditioner::buffers` of each shape.
+    pub buffers: BTreeSet<[usize; 5]>,
+    /// Samples in the longest series.
+    pub longest: usize,
+    /// Words that the largest transform takes in a buffer.
+    pub largest_transform: usize,
+    /// Operations that folding and scoring take in the average trial.
+    pub mean_operations: f64,
+}
+
+#[derive(Clone, Default)]
+pub struct RangeDemands {
+    /// Every number of levels that a transform has.
+    pub levels: BTreeSet<u32>,
+    /// The most rows in a transform.
+    pub most_rows: usize,
+    /// The plan of the shape with the most operations. `None` if no shape has a trial period.
+    pub busiest: Option<RangePlan>,
+    /// Whether some shape has no trial period.
+    pub is_sometimes_empty: bool,
+}
+
+impl<'a> Demands<'a> {
+    /// The demands of `trials` of `job`.
+    pub fn new(job: &'a Job, trials: impl IntoIterator<Item = usize>) -> Demands<'a> {
+        let mut demands = Demands {
+            job,
+            ranges: vec![RangeDemands::default(); job.ranges.len()],
+            zaps: false,
+            buffers: BTreeSet::new(),
+            longest: 1,
+            largest_transform: 0,
+            mean_operations: 0.0,
+        };
+        let (mut seen, mut operations, mut count) = (HashMap::new(), 0.0, 0.0_f64);
+        for trial in trials {
+            let shape = job.shape(job.series_of(trial));
+            let known = seen.entry((shape.nsamples, shape.tsamp.to_bits()));
+            operations += *known.or_insert_with(|| demands.add(shape));
+            count += 1.0;
+        }
+        demands.mean_operations = operations / count.max(1.0);
+        demands
+    }
+
+    /// Takes in one more shape, and returns the operations in a trial of it.
+    fn add(&mut self, shape: Shape) -> f64 {
+        let baseline = Baseline::new(self.job.dereddening, shape);
+        let notch = Notch::len_for(&self.job.zap, shape);
+        self.zaps |= notch.is_some();
+        self.buffers
+            .insert(Conditioner::buffers(shape.nsamples, baseline, notch));
+        self.longest = self.longest.max(shape.nsamples);
+        let mut operations = 0.0;
+        for (range, demands) in self.job.ranges.iter().zip(&mut self.ranges) {
+            let plan = RangePlan::new(range, shape);
+            for transform in &plan.transforms {
+                demands.levels.insert(tree::levels(transform.rows));
+                demands.most_rows = demands.most_rows.max(transform.rows);
+            }
+            demands.is_sometimes_empty |= plan.rows == 0;
+            self.largest_transform = self.largest_transform.max(passes::largest(&plan));
+            operations += plan.operations;
+            if plan.operations > demands.busiest.as_ref().map_or(0.0, |plan| plan.operations) {
+                demands.busiest = Some(plan);
+            }
+        }
+        operations
+    }
+
+    pub fn dedisperses(&self) -> bool {
+        matches!(self.job.input, Input::Filterbank(_))
+    }
+
+    /// Words that an engine needs to condition any one of the series.
+    pub fn conditioner_words(&self) -> usize {
+        let totals = self.buffers.iter().map(|buffers| buffers.iter().sum());
+        totals.max().unwrap_or(0)
+    }
+
+    /// The numbers of the ranges in which some shape has no trial period.
+    pub fn sometimes_empty(&self) -> impl Iterator<Item = usize> {
+        (0..self.ranges.len()).filter(|&range| self.ranges[range].is_sometimes_empty)
+    }
+}

@@ -1,0 +1,266 @@
+//! A device with a choice of kernels: its engines, and the known-answer test of that choice.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use pulsefold_core::plan::SeriesPlan;
+use pulsefold_opencl::{Fault, Gpu};
+use rayon::ThreadPool;
+
+use super::condition::Conditioner;
+use super::demands::Demands;
+use super::device::Device;
+use super::engine::OpenCl;
+use super::layout::Layout;
+use super::program::Programs;
+use super::queue::{CheckedQueue, Room, SHORT_UPLOAD};
+use super::variant::Variant;
+use crate::cpu::{Cpu, Isa};
+use crate::known_answer::{self, Case};
+
+/// The most rows in a transform of the known-answer test: enough for two passes of any kernel.
+const TEST_ROWS: usize = 75;
+
+pub struct Session<'a> {
+    pub programs: Arc<Programs>,
+    pub threads: Arc<ThreadPool>,
+    pause: &'a (dyn Fn() + Sync),
+    /// The kernels chosen for each range.
+    pub variants: Vec<Variant>,
+}
+
+/// Who shares a device's memory.
+#[derive(Clone, Copy)]
+pub struct Sharing {
+    pub engines: usize,
+    /// Words that each engine needs for conditioning.
+    pub conditioner_words: usize,
+    /// Whether DM groups need room as well.
+    pub dedisperses: bool,
+}
+
+impl Sharing {
+    /// One engine, for series of `plan`.
+    pub fn alone(plan: &SeriesPlan) -> Sharing {
+        Sharing {
+            engines: 1,
+            conditioner_words: Conditioner::words(plan),
+            dedisperses: false,
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    /// A session that has no kernels chosen yet. Its engines call `pause` between launches.
+    pub fn new(
+        gpu: &Arc<Gpu>,
+        threads: &Arc<ThreadPool>,
+        pause: &'a (dyn Fn() + Sync),
+    ) -> Session<'a> {
+        Session {
+            programs: Arc::new(Programs::new(gpu.clone())),
+            threads: threads.clone(),
+            pause,
+            variants: Vec::new(),
+        }
+    }
+
+    /// Takes `variant`, untested, for a plan of one range.
+    pub fn with(self, variant: &Variant) -> Session<'a> {
+        Session {
+            variants: vec![variant.clone()],
+            ..self
+        }
+    }
+
+    /// The known-answer test: small cases through every kernel that `demands` will launch, each
+    /// compiled with the sizes that it will have then, compared with the CPU engine.
+    pub fn test(&self, demands: &Demands) -> Result<()> {
+        let mut zap = demands.zaps;
+        for (index, variant) in self.variants.iter().enumerate() {
+            if demands.ranges[index].busiest.is_some() {
+                self.test_range(demands, index, variant, std::mem::take(&mut zap))?;
+            }
+        }
+        let sharing = Sharing {
+            engines: 1,
+            conditioner_words: 0,
+            dedisperses: false,
+        };
+        let device = self.device(Vec::new(), sharing);
+        self.test_long_upload(&device)?;
+        if demands.dedisperses() {
+            let found = known_answer::dedispersion(&mut self.engine(&device, false)?)?;
+            if found != known_answer::dedispersion(&mut self.cpu())? {
+                return Err(Fault::wrong_answer("dedispersion fails the known-answer test").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Tests the kernels of `variant` that range number `index` needs, and those that `zap`.
+    pub(super) fn test_range(
+        &self,
+        demands: &Demands,
+        index: usize,
+        variant: &Variant,
+        zap: bool,
+    ) -> Result<()> {
+        let Some((layout, case)) = self
+            .threads
+            .install(|| test_case(demands, index, variant, zap))
+        else {
+            return Ok(());
+        };
+        let device = self.device(vec![layout], Sharing::alone(&case.plan));
+        if case.answer(&mut self.engine(&device, false)?)? != case.answer(&mut self.cpu())? {
+            return Err(Fault::wrong_answer("it fails the known-answer test").into());
+        }
+        Ok(())
+    }
+
+    /// The cases are too small for the kernel that checks long uploads, so it gets one of its own.
+    fn test_long_upload(&self, device: &Device) -> Result<(), Fault> {
+        let (mut queue, mut room) = (CheckedQueue::new(device, self.pause)?, Room::default());
+        let mut words = vec![0; SHORT_UPLOAD + 1];
+        known_answer::noise(&mut words, 3);
+        queue.upload(&mut room, bytemuck::cast_slice(&words))?;
+        queue.fetch(room.buffer(), 0..1).map(drop)
+    }
+
+    fn cpu(&self) -> Cpu<'a> {
+        Cpu::new(Isa::best(), Some(self.threads.clone()), self.pause)
+    }
+
+    /// The chosen variants, each fitted to its range. Any plan of the job gives the same layouts.
+    pub(super) fn layouts(&self, plan: &SeriesPlan) -> Vec<Layout> {
+        let ranges = self.variants.iter().zip(&plan.ranges);
+        ranges
+            .map(|(variant, range)| Layout::new(variant, range))
+            .collect()
+    }
+
+    /// The device with `layouts`, and with its memory shared out.
+    pub(super) fn device(&self, layouts: Vec<Layout>, sharing: Sharing) -> Device {
+        let gpu = &self.programs.gpu;
+        let (memory, buffer) = (
+            gpu.memory_budget() as usize / 4,
+            gpu.max_buffer() as usize / 4,
+        );
+        let dm_group_words = match sharing.dedisperses {
+            true => (memory / 6).min(buffer).min(1 << 30),
+            false => 0,
+        };
+        // Two DM groups must fit, because engines may still be reading one while the next is made.
+        let spare = (memory.saturating_sub(2 * dm_group_words) / sharing.engines)
+            .saturating_sub(sharing.conditioner_words);
+        let each = (spare / 5).min(buffer.saturating_sub(1 << 17));
+        // `running_sum` takes 76 bytes of local memory for each work-item.
+        let groups = self
+            .variants
+            .iter()
+            .map(|variant| variant.group.min(variant.local / 76));
+        Device {
+            programs: self.programs.clone(),
+            threads: self.threads.clone(),
+            group: 1 << groups.min().unwrap_or(1).clamp(1, 256).ilog2(),
+            layouts,
+            work_words: each.clamp(1 << 16, 1 << 27),
+            dm_group_words,
+            audits: Mutex::default(),
+            turn: Mutex::new(()),
+        }
+    }
+
+    /// The device as one engine sees it that searches series of `plan` with the chosen variants.
+    pub fn device_for(&self, plan: &SeriesPlan) -> Device {
+        self.device(self.layouts(plan), Sharing::alone(plan))
+    }
+
+    /// A new engine on `device`.
+    pub fn engine<'b>(&'b self, device: &'b Device, audited: bool) -> Result<OpenCl<'b>, Fault> {
+        OpenCl::new(device, audited, self.pause)
+    }
+}
+
+/// A small case, and a layout that sends it through every kernel of `variant` that range number
+/// `index` needs. `None` if no series has a trial period in that range.
+fn test_case(
+    demands: &Demands,
+    index: usize,
+    variant: &Variant,
+    zap: bool,
+) -> Option<(Layout, Case)> {
+    let range = &demands.ranges[index];
+    let layout = Layout::new(variant, range.busiest.as_ref()?);
+    let (layout, transforms, rows) = layout.for_test(&range.levels, range.most_rows.min(TEST_ROWS));
+    Some((
+        layout,
+        Case::like(&demands.job.ranges[index], rows, transforms, zap),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use pulsefold_core::job::{Encoding, Input, Job, SearchRange, Series, Shape};
+    use pulsefold_core::plan::RangePlan;
+    use pulsefold_opencl::Info;
+
+    use super::*;
+    use crate::opencl::program::Source;
+
+    /// The programs that fold and score the trial periods `rows` of `plan`.
+    fn launched(layout: &Layout, plan: &RangePlan, rows: usize) -> HashSet<Source> {
+        let transforms = plan.transforms.iter().enumerate();
+        let routes = transforms
+            .filter(|(_, t)| t.first_row < rows)
+            .map(|(index, t)| layout.route(index, t.rows));
+        let sources = routes.flat_map(|route| {
+            let folders = route
+                .folders
+                .iter()
+                .map(|&index| &layout.folders[index].source);
+            folders.chain([&layout.scorings[route.scoring].source])
+        });
+        sources.cloned().collect()
+    }
+
+    #[test]
+    fn one_case_launches_the_kernels_of_every_shape() {
+        let info = Info {
+            local_memory: 48 << 10,
+            max_work_group: 1024,
+            wave_width: 32,
+            ..Info::default()
+        };
+        let rows = [2, 3, 4, 5, 8, 9, 17, 40, 100, 300, 3000];
+        let pairs = rows
+            .iter()
+            .flat_map(|&first| rows.map(|second| [first, second]));
+        for (fewest, most) in [(4, 5), (32, 36), (240, 260)] {
+            let range = SearchRange::new(fewest as f64, 1.3 * fewest as f64, fewest, most);
+            for pair in pairs.clone() {
+                let shapes = pair.map(|rows| Shape {
+                    nsamples: rows * fewest + 1,
+                    tsamp: 1.0,
+                });
+                let series = shapes.map(|shape| Series::unread(None, shape, Encoding::F32));
+                let job = Job::new(Input::Series(series.into()), vec![range.clone()]);
+                let demands = Demands::new(&job, 0..2);
+                for variant in Variant::tiers(&info).iter().flatten() {
+                    let (layout, case) = test_case(&demands, 0, variant, false).unwrap();
+                    let tested = launched(&layout, &case.plan.ranges[0], case.chunks[0].end);
+                    for plan in shapes.map(|shape| RangePlan::new(&range, shape)) {
+                        let needed = launched(&Layout::new(variant, &plan), &plan, plan.rows);
+                        assert!(
+                            needed.is_subset(&tested),
+                            "{variant}, {fewest} bins, {pair:?}"
+                        );
+                    }
+                }
+            }
+        }
+    }
+}

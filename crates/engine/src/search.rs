@@ -1,0 +1,198 @@
+//! The ways to run a job: whole trials, one periodogram, or one conditioned series.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use pulsefold_core::CheckedJob;
+use pulsefold_core::job::{Input, Job};
+use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::result::TrialResult;
+use pulsefold_core::samples::SampleSource;
+use pulsefold_opencl::Gpu;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::cpu::{Cpu, Isa};
+use crate::memory;
+use crate::observer::{Collector, Observer};
+use crate::opencl::{self, Demands, Overrides, Session};
+use crate::planning::plan_on;
+use crate::schedule::Work;
+use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
+use crate::timings::Timings;
+use crate::trial::TrialState;
+
+/// Where trials are computed.
+pub enum Backend {
+    /// On the CPU, with these vector instructions.
+    Cpu(Isa),
+    /// On a device, with the best kernels that work on it unless the overrides name others.
+    OpenCl(Arc<Gpu>, Overrides),
+}
+
+/// A job, its samples, and what computes it.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub backend: &'a Backend,
+    pub job: &'a CheckedJob,
+    pub samples: &'a dyn SampleSource,
+    /// All parallel work on the host goes here. Rayon's global pool is never started, because it
+    /// belongs to the program that uses the library.
+    pub threads: &'a Arc<ThreadPool>,
+}
+
+/// Every score of one range of one trial.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Periodogram {
+    /// The trial periods, in seconds.
+    pub periods: Vec<f64>,
+    /// The phase bins that each period was folded into.
+    pub foldbins: Vec<u32>,
+    /// The boxcars' widths, in bins.
+    pub widths: Vec<u32>,
+    /// The scores of the first period at each width, then those of the second, and so on.
+    pub scores: Vec<i32>,
+}
+
+impl Search<'_> {
+    /// Runs `trials`, given in increasing order, each from its state. They finish in any order. A
+    /// chunk lasts at most about `chunk_seconds`. A device first passes a known-answer test, and
+    /// nothing that it computes is reported before an audit.
+    ///
+    /// An error that holds a `pulsefold_opencl::Fault` is the device's, and `Cancelled` is the
+    /// observer's wish. Any other is the input's.
+    pub fn run(
+        self,
+        trials: Vec<(usize, TrialState)>,
+        chunk_seconds: f64,
+        observer: &dyn Observer,
+    ) -> Result<Timings> {
+        let Search {
+            job,
+            samples,
+            threads,
+            ..
+        } = self;
+        if threads.current_thread_index().is_some() {
+            // Waiting for the engine threads here would take this thread from the pool, and might
+            // leave none to do their work. A thread that waits for another pool keeps working.
+            let waiter = ThreadPoolBuilder::new().num_threads(1).build();
+            let waiter = waiter.context("cannot start a thread")?;
+            return waiter.install(|| self.run(trials, chunk_seconds, observer));
+        }
+        let work = Work {
+            job,
+            samples,
+            threads,
+            chunk_seconds,
+            observer,
+        };
+        match self.backend {
+            Backend::OpenCl(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
+            Backend::Cpu(isa) => {
+                let pause = || observer.pause_point();
+                let count = memory::engine_threads(job, threads.current_num_threads());
+                let engines = (0..count.min(trials.len()))
+                    .map(|_| Cpu::new(*isa, Some(threads.clone()), &pause));
+                work.run(engines.collect(), trials, None)
+            }
+        }
+    }
+
+    /// Runs one trial from its start.
+    pub fn trial(self, trial: usize) -> Result<TrialResult> {
+        let (collector, trials) = (Collector::default(), vec![(trial, TrialState::default())]);
+        self.run(trials, f64::INFINITY, &collector)?;
+        let result = collector.into_results().pop();
+        result.context("the trial gave no result")
+    }
+
+    /// Every score of `trial` in range number `range`.
+    pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
+        let Search { job, threads, .. } = self;
+        ensure!(trial < job.trial_count(), "the job has no trial {trial}");
+        ensure!(range < job.ranges.len(), "the job has no range {range}");
+        let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
+        match self.backend {
+            Backend::Cpu(isa) => {
+                let engine = Cpu::new(*isa, Some(threads.clone()), &|| ());
+                self.periodogram_on(engine, &plan, trial, range)
+            }
+            Backend::OpenCl(gpu, overrides) => {
+                let mut session = Session::new(gpu, threads, &|| ());
+                opencl::choose_kernels(
+                    &mut session,
+                    overrides,
+                    &Demands::new(job, [trial]),
+                    &plan,
+                )?;
+                let device = session.device_for(&plan);
+                self.periodogram_on(session.engine(&device, true)?, &plan, trial, range)
+            }
+        }
+    }
+
+    fn periodogram_on(
+        self,
+        mut engine: impl Condition,
+        plan: &Arc<SeriesPlan>,
+        trial: usize,
+        index: usize,
+    ) -> Result<Periodogram> {
+        let Search { job, samples, .. } = self;
+        let mut series = condition_one(&mut engine, job, samples, job.series_of(trial), plan)?;
+        let mut sum = series.normalise(Resampling::new(job.acceleration_of(trial), plan.shape))?;
+        let range = &plan.ranges[index];
+        let widths = range.widths.len();
+        let mut scores = Vec::with_capacity(range.rows * widths);
+        let at_once = (sum.score_capacity() / widths).max(1);
+        for first in (0..range.rows).step_by(at_once) {
+            let rows = at_once.min(range.rows - first);
+            let columns = sum.score(index, first..first + rows)?.1.read_back()?;
+            scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
+        }
+        let bins = range
+            .transforms
+            .iter()
+            .flat_map(|t| std::iter::repeat_n(t.bins as u32, t.scored));
+        Ok(Periodogram {
+            periods: (0..range.rows).map(|row| range.period(row)).collect(),
+            foldbins: bins.collect(),
+            widths: range.widths.clone(),
+            scores,
+        })
+    }
+}
+
+/// A series as the search sees it: dedispersed, dereddened, zapped, and scaled to zero mean and
+/// unit variance. It is not resampled for any acceleration. This uses the current rayon pool.
+pub fn conditioned_series(
+    job: &Job,
+    samples: &dyn SampleSource,
+    series: usize,
+) -> Result<Vec<f32>> {
+    let plan = Arc::new(SeriesPlan::conditioning_only(job, job.shape(series)));
+    let mut engine = Cpu::new(Isa::best(), None, &|| ());
+    Ok(condition_one(&mut engine, job, samples, series, &plan)?.into_floats())
+}
+
+/// Reads or dedisperses series number `series`, and conditions it as a batch of one.
+fn condition_one<'e, E: Condition>(
+    engine: &'e mut E,
+    job: &Job,
+    samples: &dyn SampleSource,
+    series: usize,
+    plan: &'e Arc<SeriesPlan>,
+) -> Result<E::Series<'e>> {
+    match &job.input {
+        Input::Series(_) => {
+            let read = |_, out: &mut [i32]| samples.read_series(job, series, out);
+            engine.condition(plan, 1, Samples::Stored(&read))
+        }
+        Input::Filterbank(filterbank) => {
+            let (channels, dm) = (samples.open_channels(job)?, filterbank.dms[series]);
+            let group = engine.dedisperse(filterbank, &*channels, &[dm])?;
+            engine.condition(plan, 1, Samples::Dedispersed(&group, 0))
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The stages of a search, as one small trait each.
+//!
+//! ```text
+//! engine.dedisperse(..)          -> DmGroup     (only for a filterbank)
+//! engine.condition(samples)      -> conditioned series: Normalise
+//! series.normalise(resampling)   -> running sums: Fold          (once for each acceleration)
+//! sums.score(range, rows)        -> summaries, and Scores       (once for each chunk)
+//! ```
+//!
+//! Each stage is a method of the value that the one before returned, so they cannot be called out
+//! of order. Those values borrow the engine's buffers: nothing is copied or allocated between
+//! stages, and a buffer cannot be overwritten while a later stage still reads it.
+//!
+//! An engine may take a *batch* of series of one shape through the stages together. Each series is
+//! a *member* of the batch. A *column* holds the scores of one member at one width, and the first
+//! member's columns come first.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use pulsefold_core::job::Filterbank;
+use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::samples::ChannelSource;
+use serde::{Deserialize, Serialize};
+
+use crate::timings::Timings;
+
+/// What an engine thread owns: the first stages, from which the later ones follow.
+pub trait Engine: Condition + Send {
+    /// The time spent so far.
+    fn timings(&mut self) -> Result<Timings>;
+}
+
+/// Sums the channels of a filterbank along the delays of several DMs.
+pub trait Dedisperse {
+    /// The series at some DMs. Any engine of the same run can condition them.
+    type DmGroup: Send + Sync;
+
+    /// The most DMs that `dedisperse` should be given.
+    fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize;
+
+    /// Makes the series at each of `dms`, which increase.
+    fn dedisperse(
+        &mut self,
+        filterbank: &Filterbank,
+        channels: &dyn ChannelSource,
+        dms: &[f64],
+    ) -> Result<Self::DmGroup>;
+
+    /// Copies one series of a group to the host.
+    fn read_back(&mut self, group: &Self::DmGroup, index: usize) -> Result<Vec<i32>>;
+}
+
+/// Removes the baseline and the zapped frequencies from series.
+pub trait Condition: Dedisperse {
+    /// A batch of conditioned series.
+    type Series<'e>: Normalise
+    where
+        Self: 'e;
+
+    /// The most members that a batch may have.
+    fn batch_capacity(&self, _plan: &SeriesPlan) -> usize {
+        1
+    }
+
+    /// Conditions a batch of `members` series of the plan's shape.
+    fn condition<'e>(
+        &'e mut self,
+        plan: &'e Arc<SeriesPlan>,
+        members: usize,
+        samples: Samples<Self::DmGroup>,
+    ) -> Result<Self::Series<'e>>;
+}
+
+/// Prepares conditioned series for folding at one acceleration.
+pub trait Normalise {
+    /// Resamples each member, scales it to zero mean and unit variance, and takes its running sum.
+    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold>;
+}
+
+/// Downsamples, folds and scores running sums.
+pub trait Fold {
+    /// The most scores that `score` should be asked for at once.
+    fn score_capacity(&self) -> usize;
+
+    /// Scores the trial periods `rows` of range number `range` at every width. Returns a summary
+    /// for each member, and the scores themselves, which stay in the engine.
+    fn score(&mut self, range: usize, rows: Range<usize>) -> Result<(Vec<Summary>, impl Scores)>;
+
+    /// Which member `score` audits in every chunk.
+    fn audited(&self) -> Audited {
+        Audited::Needless
+    }
+}
+
+/// The scores of one chunk.
+pub trait Scores {
+    /// For each of `columns`, the quartiles of the first `count` runs of `len` scores.
+    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>>;
+
+    /// Copies all the scores to the host, column after column.
+    fn read_back(&mut self) -> Result<Vec<i32>>;
+}
+
+/// Which member of a batch is audited. The `audit` module decides it and acts on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audited {
+    /// The engine runs on the CPU, which is what devices are checked against.
+    Needless,
+    /// No audit was due.
+    Nobody,
+    /// Every chunk of this member is audited.
+    Member(usize),
+}
+
+/// Fills a slice with the stored series of the member with this number.
+pub type Reader<'a> = &'a (dyn Fn(usize, &mut [i32]) -> Result<()> + Sync);
+
+/// Where the series of a batch come from.
+pub enum Samples<'a, DmGroup> {
+    Stored(Reader<'a>),
+    /// Consecutive series of a group, from this index on.
+    Dedispersed(&'a DmGroup, usize),
+}
+
+/// What the peak finder needs of one member's scores in a chunk.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    /// The wrapping sum of `arithmetic::digest` over all the scores.
+    pub digest: u64,
+    /// For each width, the scores above `smin` by increasing row.
+    pub points: Vec<Vec<Point>>,
+}
+
+/// A trial period's number in its range, and its score at some width. Checkpoints store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Point(pub u32, pub i32);
+
+/// For each quartile, the sorted scores at `arithmetic::quartile_ranks` and at the next rank,
+/// between which it is interpolated. The highest score serves as its own next.
+pub type Quartiles = [[i32; 2]; 3];
