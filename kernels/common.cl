@@ -3,6 +3,9 @@
 //
 // The host defines:
 //   GROUP   work-items in a group; a power of two
+// It also defines the constants and the offsets of record fields, such as GROUPS_END, that
+// crates/engine/src/opencl/records.rs describes. kernels.rs, beside it, lists the parameters of
+// every kernel.
 //
 // Every kernel is one-dimensional and begins with the parameters LAUNCH. The host may cut its
 // groups into launches anywhere, and `begin` gives a group its number in the whole.
@@ -14,7 +17,8 @@
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
-// Counts the launch in the launch_counter, which shows the host a launch that was dropped.
+// Returns the number of this group, and adds one to the launch counter. The host compares the
+// counter with its own count, and so notices a launch that the driver dropped.
 uint begin(LAUNCH) {
     if (get_global_id(0) == get_global_size(0) - 1) launch_counter[0] += 1;
     return first_group + (uint)get_group_id(0);
@@ -29,7 +33,7 @@ uint sum_at(__global const uint* sum, uint len, ulong position) {
     return left + (uint)(((ulong)part + (ulong)(left * 0x9E3779B1u)) >> 32);
 }
 
-// One value's share of a digest.
+// What one value adds to a digest.
 ulong digest(uint row, uint width, uint value) {
     uint key = row * 0x9E3779B1u + (width + 1) * 0x85EBCA77u;
     uint mixed = key ^ value;
@@ -60,8 +64,9 @@ void store_long(__global uint* words, ulong value) {
     words[1] = (uint)(value >> 32);
 }
 
-// A table lists pieces of work, each PIECE words long and starting with its first group and the
-// group after its last. From `hints` on it tells the piece of every 32nd group.
+// A table lists pieces of work from word `pieces` on. Each is PIECE words long, and starts with a
+// GROUPS record that says which groups do it. From word `hints` on, the table has the number of the
+// piece of every HINTED-th group, where the search for a later group starts.
 #define TABLE __global const uint* table, uint pieces, uint hints
 #define Piece __global const uint*
 

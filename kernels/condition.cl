@@ -5,7 +5,8 @@
 // A group takes a stretch of this many samples, ITEM_SAMPLES for each work-item.
 #define STRETCH (GROUP * ITEM_SAMPLES)
 
-// `team` work-items share a block.
+// The mean of each of the `blocks` blocks of `block` samples, in series of `len` samples that lie
+// in `samples` from `start` on. `team` work-items share a block.
 KERNEL block_means(LAUNCH, __global const int* samples, uint start, uint len, __global int* means,
                    uint block, uint blocks, uint team) {
     __local ulong scratch[GROUP];
@@ -20,7 +21,8 @@ KERNEL block_means(LAUNCH, __global const int* samples, uint start, uint len, __
     if (index < blocks && ITEM % team == 0) means[member * blocks + index] = (int)(sum / (long)block);
 }
 
-// Each work-item bisects on the value of its median, which needs no memory.
+// The median of the `window` means around each block. A work-item finds one by bisecting on its
+// value, which needs no memory.
 KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, uint blocks,
                       uint window) {
     uint group = begin(launch_counter, first_group), each = CEIL_DIV(blocks, GROUP);
@@ -38,7 +40,8 @@ KERNEL running_median(LAUNCH, __global const int* means, __global int* medians, 
     medians[group / each * blocks + centre] = low;
 }
 
-// `samples` may be `series` itself.
+// Subtracts the medians, interpolated between the centres of their blocks, and writes the outcome
+// to `series`. `samples` may be `series` itself.
 KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, uint len,
                        __global int* series, __global const int* medians, uint block, uint blocks,
                        uint reciprocal) {
@@ -63,7 +66,7 @@ int resampled(__global const int* series, uint len, long curvature, uint index) 
     return series[curvature > 0 ? max(index, offset) - offset : min(index + offset, len - 1)];
 }
 
-// Each stretch's sum and sum of squares, as two 64-bit numbers.
+// Writes a MOMENTS record for each stretch of the resampled series.
 KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __global uint* out) {
     __local ulong scratch[GROUP];
     uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
@@ -83,8 +86,9 @@ KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __g
     }
 }
 
-// `scales` has, for each stretch, the scaled sum before it, the gain and the offset. A work-item sums
-// ITEM_SAMPLES neighbours, which pass through local memory so that device memory is used in order.
+// The running sum of the resampled and normalised series. `scales` has a SCALE record for each
+// stretch. A work-item sums ITEM_SAMPLES neighbours, which pass through local memory so that device
+// memory is read and written in order.
 KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
                    __global const ulong* scales, __global uint* sum) {
     __local int runs[GROUP * (ITEM_SAMPLES + 1)];

@@ -1,12 +1,12 @@
 // Summing the channels of a filterbank.
 
-// A work-item makes four neighbouring samples, a word of each channel, at ITEM_DMS DMs.
+// A work-item makes four neighbouring samples, from one word of each channel, at ITEM_DMS DMs.
 // Neighbouring DMs read nearly the same words, so the cache serves all but the first.
 
 // Adds `channels` channels to `len` samples of each of `dms` series, which lie `pitch` apart from
-// `start` on. `offsets` is channels by DMs, padded to a multiple of ITEM_DMS: the byte of `bytes` that
-// belongs to the first sample. The first channels start the sums, and the last turn them into
-// samples.
+// `start` on. For each channel and DM, `offsets` has the byte of `bytes` that belongs to the first
+// sample; its DMs are padded to a multiple of ITEM_DMS. With `is_first` the sums start from zero,
+// and with `is_last` they are shifted by `shift` and centred to become samples.
 KERNEL dedisperse(LAUNCH, __global const uint* bytes, __global const uint* offsets, uint channels,
                   uint dms, __global uint* series, uint start, uint pitch, uint len, uint is_first,
                   uint is_last, uint shift) {

@@ -1,5 +1,7 @@
-// Removing zapped with an integer Fourier transform. `plan::notch` states the roundings.
+// Removing zapped frequencies with an integer Fourier transform of `count` points. `plan::Notch`
+// states the roundings.
 
+// Turns the series into complex points, padded with zeros.
 KERNEL notch_load(LAUNCH, __global const int* series, uint len, __global int2* points, uint count) {
     uint i = begin(launch_counter, first_group) * GROUP + ITEM;
     if (i < count) points[i] = (int2)(i < len ? series[i] * (1 << NOTCH_HEADROOM) : 0, 0);
@@ -13,7 +15,8 @@ int2 narrow(long2 value, int bits) {
     return (int2)((int)(value.x >> bits), (int)(value.y >> bits));
 }
 
-// The butterflies between points `2^level` apart. The last level also drops all but the zapped.
+// The butterflies between points `2^level` apart. Level 0, the last, also clears every frequency
+// that is not zapped.
 KERNEL notch_forward(LAUNCH, __global int2* points, uint count, __global const int2* twiddles,
                      uint level, __global const uint* mask) {
     uint i = begin(launch_counter, first_group) * GROUP + ITEM;
@@ -26,6 +29,7 @@ KERNEL notch_forward(LAUNCH, __global int2* points, uint count, __global const i
     points[high] = keep & 2 ? narrow(a - turned, NOTCH_ONE + 1) : (int2)(0);
 }
 
+// Undoes one level of `notch_forward`.
 KERNEL notch_inverse(LAUNCH, __global uint2* points, uint count, __global const int2* twiddles,
                      uint level) {
     uint i = begin(launch_counter, first_group) * GROUP + ITEM;
@@ -38,6 +42,7 @@ KERNEL notch_inverse(LAUNCH, __global uint2* points, uint count, __global const 
     points[high] = as_uint2(narrow(turned + (1 << (NOTCH_ONE - 1)), NOTCH_ONE));
 }
 
+// Subtracts what is left in `points`, the zapped frequencies, from the series.
 KERNEL notch_subtract(LAUNCH, __global int* series, uint len, __global const int2* points) {
     uint i = begin(launch_counter, first_group) * GROUP + ITEM;
     if (i >= len) return;

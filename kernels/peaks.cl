@@ -1,7 +1,8 @@
-// What the host needs of a unit's scores, which lie in columns of `rows`: one for each width of
-// each series of the gang.
+// What the host needs of a chunk's scores. They lie in columns of `rows`, one for each width of
+// each member of the batch.
 
-// For each tile of each column: its highest score, and the two halves of its digest.
+// Writes a SUMMARY record for each TILE scores of each column. `first_row` is the number of the
+// chunk's first trial period, and each member has `widths` columns.
 KERNEL summarise(LAUNCH, __global const int* scores, uint rows, uint first_row, uint widths,
                  __global uint* out) {
     __local ulong scratch[GROUP];
@@ -39,7 +40,8 @@ KERNEL collect(LAUNCH, __global const uint* words, uint len, __global const uint
     }
 }
 
-// Combines `value` over the group, by sum or by maximum, in two rounds of eight or so.
+// Combines `value` over the group, by sum or by maximum. Eight work-items each combine an eighth,
+// and then every work-item combines those eight.
 int4 combine(__local int4* scratch, int4 value, int by_sum) {
     scratch[ITEM] = value;
     SYNC();
@@ -77,7 +79,8 @@ KERNEL quartiles(LAUNCH, __global const int* scores, uint rows, __global const u
         below = (int4)(0);
         for (uint i = ITEM; i < len; i += GROUP) below -= (int4)(scores[i]) <= middle;
         below = combine(scratch, below, 1);
-        // With just the wanted count at or below it, the middle parts the two ranks: done.
+        // If exactly the wanted count is at or below the middle, it lies between the two ranks, and
+        // the search for this quartile ends.
         low = select(low, middle - (below < wanted), below <= wanted);
         high = select(high, middle, below >= wanted);
     }

@@ -7,7 +7,8 @@
 //   LEVELS         levels added on the way in
 //   LANES          work-items that share a row on the way in
 //   TEAM           work-items that share a row's boxcars; a power of two
-//   RUN            odd, so that a team's loads fall in different banks; TEAM * RUN covers a row
+//   RUN            odd, so that a team's loads fall in different banks of local memory;
+//                  TEAM * RUN covers a row
 //   NARROW         1 if TEAM * RUN is at most twice the fewest bins
 //   PITCH          words between rows; at least TEAM * RUN + WIDEST
 //   WIDTHS(DO)     DO(index, width) for each of the WIDTH_COUNT widths, up to WIDEST

@@ -1,6 +1,7 @@
-// Guarding what the host sends and reads back.
+// Checking what the host uploads and reads back.
 
-// Appends to the `len` words of `outbox` a checksum for each part of them, and then the launch_counter.
+// Appends to the `len` words of `outbox` a checksum of each CHECKSUMMED of them, and then the
+// launch counter.
 KERNEL checksum(LAUNCH, __global uint* outbox, uint len) {
     __local ulong scratch[GROUP];
     uint part = begin(launch_counter, first_group);
@@ -27,7 +28,8 @@ KERNEL add_up(LAUNCH, __global const uint* words, uint len, __global uint* sums)
     if (ITEM == 0) sums[part] = sum;
 }
 
-// One group. Spoils the launch_counter unless the words add up to what the host sent.
+// Runs as one group. Unless the words add up to what the host sent, it spoils the launch counter,
+// so that the next read-back fails without the host having to wait now.
 KERNEL confirm(LAUNCH, __global const uint* words, uint len, uint expected) {
     __local ulong scratch[GROUP];
     begin(launch_counter, first_group);

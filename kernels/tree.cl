@@ -1,9 +1,11 @@
-// The shape of the FFA, and the pieces of work that the folding kernels take.
+// The tree of additions in the FFA, and what the folding and scoring kernels share. Their pieces of
+// work hold a PASS record, followed by a FOLD or a SCORE record.
 //
 // A pass reads one buffer and writes another, with a transform's rows in the same order in both.
 // Each buffer starts with a row of zeros, which stands for a block of no rows.
 
-// One row of a block's transform, rotated left. `plan::tree` has its twin.
+// Row `row` of the transform of the block of `rows` rows that starts at `first`, rotated left by
+// `shift` bins. `Term` in kernels/cpu is the same for the CPU.
 typedef struct {
     uint first, rows, row, shift;
 } Term;
@@ -14,7 +16,8 @@ Term root(uint first, uint rows, uint row) {
     return term;
 }
 
-// Term number `index` of the `2^levels` that lie `levels` down.
+// A row is the sum of `2^levels` terms that lie `levels` further down the tree. This is number
+// `index` of them.
 Term descend(Term term, uint levels, uint index) {
     while (levels-- > 0) {
         uint head = term.rows / 2, odd = term.rows & 1;
@@ -36,7 +39,8 @@ uint2 locate(Piece pass, Term term) {
     return (uint2)(term.rows > 0 ? offset : 0, term.shift % pass[PASS_BINS]);
 }
 
-// Brings a bin under twice `bins` into the row.
+// `bin` modulo `bins`, for a bin below twice `bins`. If it is in the row already, the unsigned
+// difference wraps and is the larger.
 #define WRAP(bin, bins) min((bin), (bin) - (bins))
 
 // A fold group's share of its transform.
@@ -57,13 +61,15 @@ Share share_of(Piece fold, uint group) {
     return share;
 }
 
-// Every row of a transform adds up to this. A row that does not is scored FAULT.
+// What every row of a transform must add up to: the sum of all its samples. A row that does not is
+// given the score FAULT, which the host looks for.
 uint expected_total(Piece score, __global const uint* sum, uint len) {
     return sum_at(sum + score[SCORE_SUM], len, load_long(score + SCORE_END));
 }
 
 #define FAULT INT_MAX
 
+// The score of a boxcar, as `plan::Factor::score` gives it.
 int weigh(int boxcar, uint total, int2 factor) {
     long weighed = ((long)boxcar * factor.x - (long)(int)total * factor.y + (1 << (FACTOR_SHIFT - 1)))
                    >> FACTOR_SHIFT;

@@ -1,12 +1,14 @@
-//! Small formulas that are part of the science version. `kernels/common.cl` has their twins.
+//! Small formulas that are part of the science version. `kernels/common.cl` repeats them for
+//! devices.
 
 use pulsefold_core::samples::SAMPLE_LIMIT;
 
 /// The running sum at `position`, which has 32 fractional bits. `sum` has an entry for each edge
 /// between samples, both ends included.
 ///
-/// The rounding is dithered by a hash of the sum itself. Any fixed rule errs in step with the
-/// edges, and a fold of many thousand rows adds that up to a false pulse.
+/// The rounding is dithered by a hash of the sum itself. With any fixed rule the rounding errors
+/// repeat with the positions of the edges, and a fold of many thousand rows adds them up to a false
+/// pulse.
 #[inline(always)]
 pub fn sum_at(sum: &[i32], position: u64) -> i32 {
     let index = (position >> 32) as usize;
@@ -20,14 +22,14 @@ pub fn sum_at(sum: &[i32], position: u64) -> i32 {
 #[inline(always)]
 pub fn between(left: i32, right: i32, fraction: u32) -> i32 {
     let dither = (left as u32).wrapping_mul(0x9E37_79B1);
-    // The rise is signed, but an unsigned product is the cheaper in vectors.
+    // The rise is signed, but an unsigned product is cheaper in vectors. `excess` corrects it.
     let rise = right.wrapping_sub(left);
     let part = u64::from(rise as u32) * u64::from(fraction) + u64::from(dither);
     let excess = if rise < 0 { fraction } else { 0 };
     left.wrapping_add(((part >> 32) as u32).wrapping_sub(excess) as i32)
 }
 
-/// One score's share of a digest. `width` is an index.
+/// What one score adds to a trial's digest. `width` is the index of the width, not its bins.
 #[inline(always)]
 pub fn digest(row: u32, width: u32, score: i32) -> u64 {
     let key = row
@@ -44,7 +46,7 @@ pub fn quartile_ranks(len: usize) -> [usize; 3] {
     [1, 2, 3].map(|quarter| quarter * (len - 1) / 4)
 }
 
-/// A sum over channels as a sample. `shift` is `plan::dedispersed_shift`.
+/// Turns a sum over channels into a sample. `shift` is `plan::dedispersed_shift`.
 #[inline(always)]
 pub fn dedispersed_sample(sum: u32, shift: u32) -> i32 {
     (sum << shift) as i32 - SAMPLE_LIMIT

@@ -1,4 +1,5 @@
-//! Small searches of made-up samples, whose every integer two engines must agree on.
+//! Known-answer cases: small searches of synthetic samples, on which two engines must agree in
+//! every integer.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,16 +22,18 @@ pub fn noise(out: &mut [i32], seed: u32) {
     }
 }
 
+/// One search of noise with a pulse train in it.
 #[derive(Debug)]
 pub struct Case {
-    /// With one range.
+    /// It has one range.
     pub plan: Arc<SeriesPlan>,
     pub seed: u32,
     pub resampling: Resampling,
+    /// The runs of trial periods to score.
     pub chunks: Vec<Range<usize>>,
 }
 
-/// All that an engine tells of one chunk.
+/// Everything that an engine gives for one chunk.
 #[derive(Debug, PartialEq)]
 pub struct Answer {
     summary: Summary,
@@ -65,7 +68,7 @@ pub struct Settings {
 }
 
 impl Case {
-    /// The whole range as one chunk.
+    /// A case that scores its whole range as one chunk.
     pub fn new(settings: &Settings) -> Case {
         let shape = Shape {
             nsamples: settings.nsamples,
@@ -110,8 +113,9 @@ impl Case {
         }
     }
 
-    /// A case with the bins and widths of `range`: its first `transforms` transforms, which have
-    /// `rows` rows at most, and the one with the most bins.
+    /// A case with the bins and widths of `range`, so that it needs kernels of the same sizes. It
+    /// scores the first `transforms` transforms, which have at most `rows` rows, and then one with
+    /// the most bins.
     pub fn like(range: &SearchRange, rows: usize, transforms: usize, zap: bool) -> Case {
         const FACTOR: f64 = 1.13;
         let (fewest, most) = (range.ffa.bins_min, range.ffa.bins_max);
@@ -148,6 +152,7 @@ impl Case {
         case
     }
 
+    /// Runs the case on `engine`, and returns an answer for each chunk.
     pub fn answer(&self, engine: &mut impl Condition) -> Result<Vec<Answer>> {
         let period = self.plan.ranges[0].search.period_min * 1.003;
         let samples = |_, out: &mut [i32]| {
@@ -192,7 +197,8 @@ impl ChannelSource for Channels {
     }
 }
 
-/// A small filterbank of noise, with more channels than 16 bits can sum.
+/// Dedisperses a small filterbank of noise, with so many channels that their sum needs more than 16
+/// bits.
 pub fn dedispersion(engine: &mut impl Dedisperse) -> Result<Vec<Vec<i32>>> {
     const CHANNELS: usize = 261;
     let mut samples = vec![0; CHANNELS * CHANNEL_LEN];

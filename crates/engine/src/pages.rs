@@ -1,9 +1,9 @@
-//! Large buffers on huge pages, which spare most page faults and address translations.
+//! Large buffers on huge pages, which avoid most page faults and misses in address translation.
 
 /// Bytes in a huge page.
 pub const HUGE: usize = 2 << 20;
 
-/// The first `len` items of `buffer`, which grows if need be and loses its contents then.
+/// The first `len` items of `buffer`. If it is too short, a new one of zeros replaces it.
 pub fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     if buffer.len() < len {
         // Fresh zeros cost nothing until a thread first writes them; `resize` would write them all.
@@ -14,7 +14,8 @@ pub fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     &mut buffer[..len]
 }
 
-/// As `room`, but wholly on huge pages. Then it also lies evenly over the second-level cache.
+/// As `room`, but wholly on huge pages. Such memory is physically contiguous, so it also spreads
+/// evenly over the sets of the second-level cache.
 pub fn aligned_room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     let page = HUGE / size_of::<T>();
     let buffer = room(buffer, len.next_multiple_of(page) + page);
@@ -22,7 +23,7 @@ pub fn aligned_room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut
     &mut buffer[skip..][..len]
 }
 
-/// Asks for the huge pages that lie within `buffer`, where the system has them for the asking.
+/// Asks the system to back `buffer` with huge pages. Only Linux has a way to ask.
 pub fn prefer_huge<T>(buffer: &mut [T]) {
     let bounds = buffer.as_mut_ptr_range();
     let start = bounds

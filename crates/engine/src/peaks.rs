@@ -1,4 +1,5 @@
-//! From the scores above `smin` and the quartiles of all scores to peaks.
+//! Finding peaks among the scores above `smin`, with a threshold fitted to the quartiles of all
+//! scores.
 
 use pulsefold_core::plan::{RangePlan, Segments};
 use pulsefold_core::result::{Peak, SCORE_ONE};
@@ -73,6 +74,8 @@ struct Threshold {
 }
 
 impl Threshold {
+    /// Fits the level `nstd` standard deviations above the median of each segment. For normal noise
+    /// the interquartile range is 1.349 standard deviations.
     fn fit(plan: &RangePlan, segments: Segments, quartiles: &[Quartiles]) -> Threshold {
         let level = |quartiles: &Quartiles| {
             let [low, median, high] = [1, 2, 3].map(|quarter| {
@@ -89,6 +92,7 @@ impl Threshold {
         Threshold::through(&x, &y, plan.peaks.polydeg)
     }
 
+    /// Fits the points `x`, `y`, with a lower degree if they are too few.
     fn through(x: &[f64], y: &[f64], degree: usize) -> Threshold {
         let (mut previous, mut current) = (vec![0.0; x.len()], vec![1.0; x.len()]);
         let mut previous_norm = 1.0;
@@ -112,6 +116,7 @@ impl Threshold {
         Threshold { terms }
     }
 
+    /// The threshold, as an S/N, at `frequency` in Hz.
     fn at(&self, frequency: f64) -> f64 {
         let x = libm::log(frequency);
         let (mut previous, mut current, mut sum) = (0.0, 1.0, 0.0);

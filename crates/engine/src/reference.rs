@@ -186,6 +186,7 @@ pub fn dedisperse(
         .collect())
 }
 
+/// Subtracts the running median of the block means, interpolated between the blocks' centres.
 fn remove_baseline(series: &mut [i32], baseline: Baseline) {
     let means: Vec<i32> = series
         .chunks_exact(baseline.block)
@@ -207,6 +208,7 @@ fn remove_baseline(series: &mut [i32], baseline: Baseline) {
     }
 }
 
+/// Transforms the series, keeps only the zapped frequencies, transforms back and subtracts.
 fn zap(series: &mut [i32], notch: &Notch) {
     type Butterfly = fn([i32; 2], [i32; 2], [i32; 2]) -> [[i32; 2]; 2];
     let pass = |points: &mut [[i32; 2]], level: u32, butterfly: Butterfly| {

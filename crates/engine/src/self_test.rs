@@ -14,7 +14,7 @@ use crate::reference::Reference;
 use crate::search::Backend;
 use crate::stages::{Condition, Dedisperse};
 
-/// The fewest and the most bins of the cases. Each pair has kernels of its own.
+/// The fewest and the most bins of the cases. Each pair needs kernels of other sizes.
 const BINS: [(usize, usize); 4] = [(5, 7), (32, 36), (240, 260), (960, 1040)];
 
 /// Runs `rounds` seeded cases for each range of bins on each code path of `backend`, and tells
@@ -57,6 +57,7 @@ pub fn self_test(
     }
 }
 
+/// Fails unless `engine` gives the reference's answer to `case`.
 pub(super) fn agrees(engine: &mut impl Condition, case: &Case) -> Result<()> {
     let (found, expected) = (case.answer(engine)?, case.answer(&mut Reference)?);
     if let Some(part) = found
@@ -74,6 +75,7 @@ pub(super) fn agrees(engine: &mut impl Condition, case: &Case) -> Result<()> {
     Ok(())
 }
 
+/// Fails unless `engine` dedisperses as the reference does.
 pub(super) fn dedisperses(engine: &mut impl Dedisperse) -> Result<()> {
     if known_answer::dedispersion(engine)? != known_answer::dedispersion(&mut Reference)? {
         return Err(Fault::wrong_answer("dedispersion differs from the reference").into());

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::peaks;
 use crate::stages::{Fold, Point, Quartiles, Scores, Summary};
 
-/// How far a trial has come. It suits any backend.
+/// How far a trial has come. Any backend can resume it. Checkpoints store it, so the names of its
+/// fields, and of those that it holds, must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialState {
     /// The peaks of the finished ranges, and the digest of every score so far.
@@ -23,13 +24,14 @@ pub struct TrialState {
     fraction_done: f64,
 }
 
+/// The scores above `smin` at one width so far, and the quartiles of the finished segments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct WidthState {
     points: Vec<Point>,
     quartiles: Vec<Quartiles>,
 }
 
-/// Sizes chunks from the speed of the last one.
+/// Chooses the size of each chunk from the speed of the last one.
 pub struct Pace {
     seconds: f64,
     operations_per_second: f64,
@@ -44,7 +46,8 @@ impl Pace {
     }
 
     fn observe(&mut self, operations: f64, seconds: f64) {
-        // A small chunk's time is mostly overhead, so unless it overran it may only halve the estimate.
+        // A small chunk's time is mostly overhead, so the estimate falls by at most half unless the
+        // chunk took too long.
         let least = if seconds > self.seconds {
             0.0
         } else {
@@ -53,7 +56,8 @@ impl Pace {
         self.operations_per_second = (operations / seconds.max(1e-6)).max(least);
     }
 
-    /// A power of two, so that chunks keep their bounds while the speed wavers.
+    /// The operations for the next chunk. They are a power of two, so that trials are cut at the
+    /// same places while the speed varies a little, and a device can reuse its tables.
     fn operations(&self) -> f64 {
         libm::exp2(libm::floor(libm::log2(
             self.seconds * self.operations_per_second,
@@ -67,7 +71,7 @@ impl TrialState {
         self.fraction_done
     }
 
-    /// A state with no scores in it, before trial period `row` of `range`.
+    /// For tests: a state just before trial period `row` of `range`, with no scores in it.
     pub fn at(range: usize, row: usize) -> TrialState {
         TrialState {
             range,
@@ -86,6 +90,7 @@ impl TrialState {
         self.range + usize::from(self.row > 0)
     }
 
+    /// Whether this state can have come from `plan`. One from a damaged checkpoint may not have.
     fn fits(&self, plan: &SeriesPlan) -> bool {
         plan.ranges.get(self.range).is_some_and(|range| {
             let segments = range
@@ -124,6 +129,7 @@ impl TrialState {
             .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
     }
 
+    /// Finds the peaks of the range that has just been scored, and moves on to the next.
     fn close_range(&mut self, plan: &RangePlan, max_peaks: usize) {
         for (state, &width) in std::mem::take(&mut self.widths).iter().zip(&plan.widths) {
             self.result.peaks.extend(peaks::find(
@@ -140,8 +146,9 @@ impl TrialState {
     }
 }
 
-/// Runs the rest of a batch's trials, which have all come equally far, on an sums that holds their
-/// running sums. Between chunks `advanced` is told each member's number and state; its error ends it.
+/// Runs the rest of one trial for each member of a batch, from the running sums `sums`. All have
+/// come equally far. Between chunks, `advanced` is given each member's number and state, and an
+/// error from it ends the work.
 pub fn finish(
     mut batch: Vec<TrialState>,
     sums: &mut impl Fold,
@@ -176,6 +183,7 @@ pub fn finish(
     Ok(batch.into_iter().map(|state| state.result).collect())
 }
 
+/// Scores the next chunk of the range `plan`, and adds it to each member's state.
 fn run_chunk(
     batch: &mut [TrialState],
     sums: &mut impl Fold,
@@ -217,8 +225,9 @@ fn run_chunk(
     Ok(())
 }
 
-/// Where the chunk that starts at trial period `start` ends: within `operations` but past one
-/// transform, within `scores`, and always between two segments.
+/// Where the chunk that starts at trial period `start` ends. It costs at most `operations`, but
+/// holds at least one transform. It has at most `scores` scores, but holds at least one segment,
+/// and it never ends inside a segment.
 fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
     let limit = plan.operations_before(start) + operations;
     let affordable = match plan
@@ -234,7 +243,8 @@ fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> 
         last.first_row + last.scored,
         (scores / plan.widths.len()).max(1),
     );
-    // Only the last chunk can spare the quartiles of a width, so it is made as large as it may be.
+    // Only the last chunk can skip the quartiles of widths that have no point, so it is made as
+    // large as memory allows.
     let before_last = (plan.rows + 2 * step).saturating_sub(most);
     let in_memory = match in_time == plan.rows && start + most < plan.rows {
         true => before_last.min(start + most),

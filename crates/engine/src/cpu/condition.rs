@@ -9,6 +9,7 @@ use super::isa::vectorised;
 /// Samples that a thread takes at a time. Their squares add up within 64 bits.
 const PIECE: usize = 1 << 15;
 
+/// Subtracts the running median of the block means, interpolated between the blocks' centres.
 pub fn remove_baseline(context: Context, series: &mut [i32], baseline: Baseline) {
     let medians = running_median(
         context,
@@ -50,7 +51,8 @@ fn total(samples: &[i32]) -> i64 {
     sum
 }
 
-/// Each thread slides a sorted window along its part.
+/// The running median of `values`, whose ends are repeated. Each thread slides a sorted window
+/// along its part.
 fn running_median(context: Context, values: &[i32], window: usize) -> Vec<i32> {
     let padded = |place: usize| values[place.saturating_sub(window / 2).min(values.len() - 1)];
     let part = 1024.max(window);
@@ -101,7 +103,8 @@ fn subtract(mut samples: &mut [i32], mut first: usize, medians: &[i32], baseline
     }
 }
 
-/// Fills `sum`, which is one longer than `series`.
+/// Resamples and normalises `series`, and writes its running sum to `sum`, which is one longer and
+/// starts with 0.
 pub fn running_sum(context: Context, series: &[i32], resampling: Resampling, sum: &mut [i32]) {
     sum[0] = 0;
     let sum = &mut sum[1..];
@@ -158,7 +161,7 @@ fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut 
         });
 }
 
-/// The sum before each piece, the whole sum and the sum of squares.
+/// The sum of the samples before each piece, the sum of all, and the sum of their squares.
 fn moments(context: Context, series: &[i32]) -> (Vec<i64>, i64, u128) {
     let chunks = series.par_chunks(PIECE).map(|piece| {
         (context.pause)();

@@ -80,6 +80,8 @@ pub fn dm_group(
     Ok(series)
 }
 
+/// Adds up to `GROUP` rows of bytes to `sums`. It works in 16 bits, which fit twice as many lanes
+/// in a vector.
 #[inline(always)]
 fn add_rows<'a>(sums: &mut [i32], mut rows: impl Iterator<Item = &'a [u8]>) {
     static ZEROS: [u8; TILE] = [0; TILE];

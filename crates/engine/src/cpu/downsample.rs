@@ -1,4 +1,4 @@
-//! Making downsamplings from the running sum.
+//! Making downsampled series from the running sum.
 
 use std::slice::Chunks;
 
@@ -14,8 +14,8 @@ use crate::pages::room;
 /// Edges that are looked up before any is worked on.
 const BURST: usize = 128;
 
-/// Makes all of `downsamplings` in `buffer`. It takes the running sum a piece at a time and makes that
-/// piece of every downsampling, so the sum comes from main memory once.
+/// Makes a series for each of `downsamplings` in `buffer`. It takes the running sum a piece at a
+/// time and makes that piece of every series, so the sum is read from main memory only once.
 pub fn all<'a>(
     context: Context,
     sum: &[i32],
@@ -46,7 +46,7 @@ pub fn all<'a>(
         .enumerate()
         .for_each(|(piece, parts)| {
             (context.pause)();
-            // The next piece comes from memory bit by bit while this one is worked on.
+            // The next piece is prefetched a little at a time while this one is worked on.
             let next = sum
                 .chunks(sum.len().div_ceil(pieces))
                 .nth(piece + 1)
@@ -71,7 +71,7 @@ pub fn all<'a>(
 }
 
 /// Makes the samples from the edge at `position` on. The look-ups are a loop of their own, so that
-/// the arithmetic can be done in vectors. Each burst asks for one of `ahead`.
+/// the arithmetic can be done in vectors. Each burst prefetches one slice of `ahead`.
 #[inline(always)]
 fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut Chunks<i32>) {
     let (mut pairs, mut edges) = ([[0; 2]; BURST], [0; BURST + 1]);
@@ -90,7 +90,8 @@ fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut 
         for pair in &mut pairs {
             position += step;
             let index = (position >> 32) as usize;
-            // SAFETY: no index is past `last`.
+            // SAFETY: positions only grow, so `index` is at most `last`, and `last + 2` was checked
+            // against the length of `sum` above.
             pair.copy_from_slice(unsafe { sum.get_unchecked(index..index + 2) });
         }
         for (edge, &[left, right]) in edges[1..].iter_mut().zip(&pairs) {

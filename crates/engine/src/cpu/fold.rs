@@ -27,7 +27,8 @@ pub struct Task<'a> {
     pub scores: Vec<&'a mut [i32]>,
 }
 
-/// Returns the digest of the scores, and the points with their widths' numbers.
+/// Folds and scores a transform. Returns the digest of its scores, and the points, each with the
+/// index of its width.
 pub fn run(context: Context, task: Task) -> (u64, Vec<(usize, Point)>) {
     thread_local!(static SCRATCH: RefCell<Vec<i32>> = const { RefCell::new(Vec::new()) });
     (context.pause)();

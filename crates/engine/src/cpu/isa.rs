@@ -10,6 +10,7 @@ pub struct Isa {
 }
 
 impl Isa {
+    /// The fastest set that this processor has.
     pub fn best() -> Isa {
         let level = Level::new();
         Isa::all().pop().unwrap_or(Isa {

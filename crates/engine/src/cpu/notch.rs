@@ -1,4 +1,4 @@
-//! Removing zapped with the integer Fourier filter.
+//! Removing the zapped frequencies with an integer Fourier filter.
 
 use pulsefold_core::plan::Notch;
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ type Complex = [i32; 2];
 /// A block of this many points is filtered whole while it is in cache.
 const SMALL: usize = 1 << 12;
 
+/// Isolates the zapped frequencies of `series`, and subtracts them from it.
 pub fn zap(context: Context, series: &mut [i32], notch: &Notch) {
     let mut points = vec![[0, 0]; notch.len];
     points
@@ -24,7 +25,8 @@ pub fn zap(context: Context, series: &mut [i32], notch: &Notch) {
         .for_each(|(sample, [zapped, _])| *sample = Notch::subtract(*sample, zapped));
 }
 
-/// Leaves only the zapped in block number `block` of its size: down the levels, mask, and up again.
+/// Filters `points`, which are block number `block` among the blocks of their size: transforms
+/// them, keeps only the zapped frequencies, and transforms them back.
 fn filter(context: Context, notch: &Notch, points: &mut [Complex], block: usize) {
     let (len, first) = (points.len(), block * points.len());
     if len <= SMALL {
@@ -51,6 +53,7 @@ fn filter(context: Context, notch: &Notch, points: &mut [Complex], block: usize)
         });
 }
 
+/// The same on one thread, for a block that starts at point number `first`.
 #[inline(always)]
 fn filter_small(notch: &Notch, points: &mut [Complex], first: usize) {
     let levels = 0..points.len().trailing_zeros();

@@ -9,12 +9,13 @@ use super::context::Context;
 use crate::arithmetic::quartile_ranks;
 use crate::stages::Quartiles;
 
+/// The quartiles of `scores`, of which there is at least one.
 pub fn find(context: Context, scores: &[i32]) -> Quartiles {
     (context.pause)();
     dispatch!(context.isa.level, simd => bisect(simd, scores))
 }
 
-/// The scores of a segment, padded past its last whole vector, that no mask has picked.
+/// Counts down from all the scores of a segment, with their padding, as comparisons pick some out.
 #[derive(Clone, Copy)]
 struct Count<S: Simd> {
     total: i32,
@@ -30,7 +31,8 @@ impl<S: Simd> Count<S> {
         }
     }
 
-    /// AVX-512's masks are bits, and all others are lanes of -1.
+    /// Takes the picked lanes off the count. AVX-512's masks are bits, and in all others a picked
+    /// lane is -1.
     #[inline(always)]
     fn drop(&mut self, picked: S::mask32s) {
         match S::i32s::LEN {
@@ -87,7 +89,8 @@ fn bisect<S: Simd>(simd: S, scores: &[i32]) -> Quartiles {
         });
         for (q, count) in counts.iter().enumerate() {
             let count = count.left();
-            // With just the wanted count at or below it, the middle parts the two ranks: done.
+            // If exactly the wanted count is at or below the middle, it lies between the two ranks,
+            // and the search for this quartile ends.
             let next = middle[q] + i32::from(count < wanted[q]);
             low[q] = select_unpredictable(count <= wanted[q], next, low[q]);
             high[q] = select_unpredictable(count >= wanted[q], middle[q], high[q]);

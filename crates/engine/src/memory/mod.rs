@@ -181,7 +181,8 @@ fn folding_scratch(range: &RangePlan) -> u64 {
 /// Bytes that the OpenCL engine holds on the host for one device, if the device has room for all
 /// the engine threads that it wants. The numbers are those of `crate::opencl` at their largest.
 fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
-    // The number of engine threads follows from the first series, which may be the shortest.
+    // The number of engine threads follows from the longest series of a run, and a run may be given
+    // only the shortest.
     let shortest = job.shapes().map(|shape| shape.nsamples).min().unwrap_or(1);
     let trials = job.trial_count() as u64;
     let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);

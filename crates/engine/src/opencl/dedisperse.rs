@@ -36,15 +36,17 @@ impl DmGroup {
     }
 }
 
-/// Channels whose stretches of one block fit on the device together.
+/// Channels whose samples for one block of time fit on the device together.
 struct Band {
     channels: Range<usize>,
     /// The bytes that each channel's stretch takes.
     lengths: Vec<usize>,
+    /// The kernel's `offsets` for these channels.
     offsets: Room,
 }
 
-/// The series at each of `dms`, which increase.
+/// Makes the series at each of `dms`, which increase. The filterbank is uploaded one block of time
+/// at a time, and each block in as many bands of channels as the device's memory requires.
 pub fn dm_group(
     queue: &mut CheckedQueue,
     stopwatch: &mut Stopwatch,

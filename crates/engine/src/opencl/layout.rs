@@ -15,16 +15,17 @@ const MOST_LOADS: usize = 18;
 /// `score_tiles` keeps a register for each width.
 const MOST_WIDTHS: usize = 32;
 
-/// A kernel that folds.
+/// A kernel that adds some levels of the FFA.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Folder {
     pub source: Source,
     pub step: Step,
-    /// The widest tile, and the further columns that it reads. A whole row needs no limit.
+    /// The most columns in a tile, and the further columns that it reads (its halo). `None` if a
+    /// tile is a whole row.
     tile: Option<(usize, usize)>,
 }
 
-/// A kernel that scores.
+/// A kernel that adds the last `levels` levels of the FFA, and scores the rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scoring {
     pub source: Source,
@@ -41,18 +42,21 @@ pub struct Route {
     pub folders: Vec<usize>,
 }
 
+/// The kernels of one range, and which of them each transform goes through.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     pub folders: Vec<Folder>,
     pub scorings: Vec<Scoring>,
     /// Transforms go through the passes together until they fill this many words.
     pub round_words: usize,
-    /// By a transform's levels; or, in a trial run of the kernels, taken in turn.
+    /// Indexed by a transform's levels or, if `in_turn`, by its number. Only the known-answer test
+    /// takes routes in turn.
     routes: Vec<Route>,
     in_turn: bool,
 }
 
 impl Layout {
+    /// Fits `variant` to the bins and widths of `plan`. The shape of its series plays no part.
     pub fn new(variant: &Variant, plan: &RangePlan) -> Layout {
         let bins = plan.search.bins_min..=plan.search.bins_max;
         let fit = |steps: &[Step], is_first: bool| {
@@ -183,12 +187,14 @@ impl Layout {
     }
 }
 
-/// Work-items that share a row: a wave, or for short rows as few as load three bins each.
+/// The SIMD lanes that load a row together: a whole wave or, for short rows, so few that each loads
+/// three bins.
 fn lanes(variant: &Variant, bins: usize) -> usize {
     variant.wave.min(bins.div_ceil(3))
 }
 
 impl Folder {
+    /// The kernel that needs no local memory, and so always fits.
     fn plain(variant: &Variant, bins: &RangeInclusive<usize>) -> Folder {
         let lanes = lanes(variant, *bins.end())
             .next_power_of_two()
@@ -206,6 +212,7 @@ impl Folder {
         }
     }
 
+    /// Sizes a kernel for `step`. `None` if its tiles do not fit in local memory or in a row.
     fn fit(
         variant: &Variant,
         step: Step,
@@ -256,12 +263,13 @@ impl Folder {
         })
     }
 
+    /// The levels of the FFA that one pass adds.
     pub fn levels(&self) -> u32 {
         self.step.0 + self.step.1
     }
 
-    /// In halves of a load from local memory for each bin: the trip through device memory, then
-    /// the loads from cache, which are not aligned, and from local memory.
+    /// The cost of a bin, in halves of a load from local memory. Its terms are the trip through
+    /// device memory, the unaligned loads from the cache, and the loads from local memory.
     fn cost(&self) -> usize {
         24 + (3 << self.step.0) + (2 << self.step.1)
     }
@@ -291,6 +299,7 @@ impl Folder {
 }
 
 impl Scoring {
+    /// Sizes `score_tiles` for `levels` levels. `None` if the rows or widths are too large for it.
     fn fit(variant: &Variant, levels: u32, plan: &RangePlan) -> Option<Scoring> {
         let (fewest, most, widths) = (
             plan.search.bins_min,
@@ -300,7 +309,8 @@ impl Scoring {
         let team = most.div_ceil(variant.run).next_power_of_two();
         let team = if most <= variant.run + 2 { 1 } else { team };
         let run = most.div_ceil(team) | 1;
-        // Then the work-items of a wave start in different banks, whatever rows they are on.
+        // This pitch makes the work-items of a wave start in different banks of local memory,
+        // whatever rows they are on.
         let pitch = team * run
             + plan
                 .widest()

@@ -9,25 +9,28 @@ use super::layout::Layout;
 use super::records::{self, Long, PIECE, Record};
 use super::table::{Entry, Pieces};
 
-/// Which of a lane's buffers a pass reads. It writes `Work(0)` unless it reads that.
+/// One of the scorer's buffers. A transform's first pass reads the downsampled series, and the
+/// others alternate between the two work buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
     Downsampled,
     Work(usize),
 }
 
+/// What a launch does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pass {
     Downsample,
-    /// With an index into the layout's folders, and the work buffer to write.
+    /// An index into the layout's folders, the buffer to read, and the work buffer to write.
     Fold(usize, Place, usize),
-    /// With an index into the layout's scorings.
+    /// An index into the layout's scorings, and the buffer to read.
     Score(usize, Place),
 }
 
 /// The words that the passes need in `Place::Downsampled` and in each `Place::Work`.
 pub type Sizes = [usize; 3];
 
+/// The launches of a chunk in order, the table of work that they read, and the room that they need.
 pub struct Passes {
     pub launches: Vec<(Pass, Entry)>,
     pub table: Vec<u32>,
@@ -44,7 +47,8 @@ pub struct Limits {
     pub group_samples: usize,
 }
 
-/// Rows in the work buffers start on whole memory sectors.
+/// Words from one row to the next in the work buffers, where each row starts on a 32-byte memory
+/// sector.
 fn pitch(transform: &Transform) -> usize {
     transform.bins.next_multiple_of(8)
 }
@@ -63,7 +67,8 @@ pub fn largest(plan: &RangePlan) -> usize {
         .unwrap_or(0)
 }
 
-/// The launches of one round of transforms, keyed so that they sort into the order they run in.
+/// The launches of a round: transforms that fit in the work buffers together. The key is the number
+/// of passes still to follow, so the launches sort into the order in which they run.
 type Round = BTreeMap<(std::cmp::Reverse<usize>, Pass), Pieces>;
 
 /// What is to be scored.
@@ -126,7 +131,8 @@ impl Passes {
         passes
     }
 
-    /// Returns where each downsampling of each member starts.
+    /// Adds the launch that makes the series `downsamplings` of each member, and returns where each
+    /// of them starts.
     fn downsample(
         &mut self,
         request: &Request,
@@ -157,6 +163,7 @@ impl Passes {
         starts
     }
 
+    /// Appends the launches of `round`, and empties it.
     fn close(&mut self, round: &mut Round) {
         for ((_, pass), pieces) in std::mem::take(round) {
             self.launches
@@ -165,15 +172,15 @@ impl Passes {
     }
 }
 
-/// Where a transform's rows start in its downsampling's buffer and in the work buffers.
+/// Where a transform's rows start among the downsampled series, and in the work buffers.
 #[derive(Clone, Copy)]
 struct Places {
     downsampled: usize,
     work: usize,
 }
 
-/// Adds the passes of one member's transform `index`, in the layouts of `kernels/tree.cl`, and returns how many
-/// of them fold.
+/// Adds the passes of one member's transform number `index` to `round`, and returns how many of
+/// them only fold.
 fn add(round: &mut Round, request: &Request, member: usize, index: usize, places: Places) -> usize {
     let Request {
         plan,

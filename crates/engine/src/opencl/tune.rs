@@ -14,13 +14,14 @@ use crate::known_answer::noise;
 use crate::planning::plan_on;
 use crate::stages::{Condition, Fold, Samples};
 
-/// A job is worth the building and timing of more kernels from this many operations on: some
-/// seconds of the fastest card, and minutes of an ordinary one.
+/// Operations from which a job repays building and timing more kernels. They take the fastest card
+/// some seconds, and an ordinary one minutes.
 const WORTHWHILE: f64 = 1e13;
 /// Operations that a variant is timed on.
 const SAMPLE: f64 = 2e9;
 
-/// The kernels' sizes follow from the bins and widths, so a choice holds for all ranges with these.
+/// The name under which a choice is remembered. The kernels' sizes follow from the bins and widths,
+/// so it holds for every range that has the same.
 fn key(range: &RangePlan) -> String {
     let search = &range.search;
     let version = env!("CARGO_PKG_VERSION");
@@ -79,7 +80,7 @@ pub fn measure(
             {
                 Ok(seconds) => {
                     log::debug!("range {index}: \"{variant}\" takes {:.3} ms", seconds * 1e3);
-                    // A later one must win by more than the noise.
+                    // A later variant must win by more than the noise in the timing.
                     if seconds < 0.98 * best {
                         (best, session.variants[index]) = (seconds, variant.clone());
                     }

@@ -6,15 +6,17 @@ use std::fmt;
 use pulsefold_opencl::Info;
 use serde::{Deserialize, Serialize};
 
-/// A pass of `kernels/fold_tiles.cl`, as its `LOWER`, `UPPER` and `ROWS`; or, with no upper
-/// levels, of `kernels/fold_plain.cl`.
+/// The `LOWER`, `UPPER` and `ROWS` of a pass of `kernels/fold_tiles.cl`. With no upper levels it
+/// stands for `kernels/fold_plain.cl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step(pub u32, pub u32, pub usize);
 
 impl Step {
+    /// A pass of `kernels/fold_plain.cl`.
     pub const PLAIN: Step = Step(2, 0, 0);
 }
 
+/// A choice of kernels and of limits on their sizes. `layout` fits it to a range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variant {
     pub name: String,
@@ -35,7 +37,7 @@ pub struct Variant {
     /// Transforms go through the passes together until they fill this many words.
     #[serde(rename = "batch")]
     pub round_words: usize,
-    /// For the driver's compiler.
+    /// Options for the driver's compiler.
     pub options: String,
 }
 

@@ -2,7 +2,8 @@
 
 use crate::job::{Dereddening, SPEED_OF_LIGHT, Shape};
 
-/// The running median of block means that is taken from a series.
+/// The baseline that is subtracted from a series: the running median of the means of blocks of
+/// samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Baseline {
     /// Samples in a block. Those after the last whole block are in none.
@@ -15,6 +16,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// The blocks and the window that `settings` give for series of `shape`.
     pub fn new(settings: Dereddening, shape: Shape) -> Baseline {
         let width = (libm::rint(settings.rmed_width / shape.tsamp) as usize).min(shape.nsamples);
         let block = (width / settings.rmed_minpts).max(1);
@@ -63,6 +65,7 @@ pub struct Resampling {
 }
 
 impl Resampling {
+    /// The resampling for `acceleration` in m/s^2.
     pub fn new(acceleration: f64, shape: Shape) -> Resampling {
         let curvature = acceleration * shape.tsamp / (2.0 * SPEED_OF_LIGHT);
         Resampling {
@@ -84,8 +87,8 @@ impl Resampling {
     }
 }
 
-/// Counts in one standard deviation of a normalised series. No sum over part of the series can
-/// pass `len / 2` standard deviations, so none overflows.
+/// The integer that stands for one standard deviation in a normalised series of `len` samples. No
+/// sum over part of such a series can exceed `len / 2` standard deviations, so none overflows.
 pub(super) fn counts_per_sigma(len: usize) -> f64 {
     2_147_483_648.0 / len.max(SHORT_SERIES) as f64
 }

@@ -7,7 +7,7 @@ use crate::plan::cost::Cost;
 
 /// The cost of one trial of a series of `shape`.
 pub fn trial_cost(job: &Job, shape: Shape) -> Cost {
-    // The other steps are weighted by their time on a CPU, against the folding's additions.
+    // The other stages are counted as the additions of folding that take a CPU as long.
     let samples = shape.nsamples as f64;
     let mut per_series = 20.0 * samples;
     if let Input::Filterbank(filterbank) = &job.input {

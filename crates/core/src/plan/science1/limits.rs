@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::range::{self, RangePlan};
 use crate::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
 
+/// The limits for one range. They keep every index within the 32 bits that the kernels use.
 const MAX_WIDTHS: usize = 256;
 const MAX_TRANSFORMS: usize = 1 << 20;
 const MAX_SCORES: usize = 1 << 31;
@@ -69,7 +70,7 @@ fn check_shape(job: &Job, shape: Shape) -> Result<()> {
     Ok(())
 }
 
-/// Returns the number of trial periods.
+/// Checks the size of one range for one shape, and returns its number of trial periods.
 fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
     let ffa = &range.ffa;
     // The slack lets a Pmin typed as exactly bmin x tsamp pass whichever way the product rounds.

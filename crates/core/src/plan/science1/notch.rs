@@ -1,11 +1,11 @@
-//! The tables of the integer Fourier filter that removes zapped.
+//! The tables and butterflies of the integer Fourier filter that removes zapped frequencies.
 
 use std::f64::consts::PI;
 
 use crate::job::{Shape, ZapBand};
 
-/// A transform of `len` points, in place and with its output in bit-reversed order, and the
-/// frequencies to take out of the series.
+/// A Fourier transform of `len` points, and the frequencies to take out of the series. It works in
+/// place, and leaves its output in bit-reversed order.
 #[derive(Debug)]
 pub struct Notch {
     /// A power of two; zeros pad the series to it.
@@ -22,7 +22,8 @@ impl Notch {
     /// Bits by which samples are shifted up on the way in.
     pub const HEADROOM: u32 = 5;
 
-    /// `None` if no band is below the Nyquist frequency.
+    /// The filter for `bands`, each widened to at least one Fourier bin. `None` if no band is below
+    /// the Nyquist frequency.
     pub fn new(bands: &[ZapBand], shape: Shape) -> Option<Notch> {
         let len = Notch::len_for(bands, shape)?;
         let bits = len.trailing_zeros();
@@ -57,11 +58,12 @@ impl Notch {
         audible.then(|| shape.nsamples.next_power_of_two().max(2))
     }
 
+    /// Whether the frequency at `place` in the output is zapped.
     pub fn is_zapped(&self, place: usize) -> bool {
         self.mask[place / 32] >> (place % 32) & 1 == 1
     }
 
-    /// `(a + w b) / 2` and `(a - w b) / 2`.
+    /// The forward butterfly: `(a + w b) / 2` and `(a - w b) / 2`, rounded.
     #[inline(always)]
     pub fn forward(a: [i32; 2], b: [i32; 2], w: [i32; 2]) -> [[i32; 2]; 2] {
         let [re, im] = multiply(b, w);
@@ -86,7 +88,8 @@ impl Notch {
         ]
     }
 
-    /// `sample` less the `zapped` that came out of the inverse transform.
+    /// `sample` minus `zapped`, its part at the zapped frequencies as the inverse transform gave
+    /// it.
     #[inline(always)]
     pub fn subtract(sample: i32, zapped: i32) -> i32 {
         let zapped = ((zapped >> (Self::HEADROOM - 1)) + 1) >> 1;
@@ -100,8 +103,9 @@ fn multiply(a: [i32; 2], b: [i32; 2]) -> [i64; 2] {
     [p * r - q * s, p * s + q * r]
 }
 
-/// Block k turns by half a circle times k's bits read as a binary fraction, lowest first. The
-/// angles of k's high and low bits add, so two small tables spare millions of sines.
+/// The twiddles of `count` blocks. The angle of block k is half a circle times k's bits read as a
+/// binary fraction, lowest bit first. The angles of k's high and low bits add, so two small tables
+/// replace millions of sines.
 fn twiddles(count: usize) -> Vec<[i32; 2]> {
     const LOW: usize = 1 << 12;
     let turn =

@@ -1,23 +1,26 @@
-//! The downsamplings, transforms, trial periods and widths of one range of periods.
+//! The downsamplings, transforms, trial periods and boxcar widths of one range of periods.
 
 use std::ops::Range;
 
 use crate::job::{FfaSearch, FindPeaks, SearchRange, Shape};
 
-/// The series downsampled by a real factor.
+/// A downsampling of the series by a factor that need not be whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Downsampling {
+    /// Samples of the series in one downsampled sample.
     pub factor: f64,
     /// `factor` with 32 fractional bits.
     pub step: u64,
-    /// Seconds in a sample.
+    /// Seconds in a downsampled sample.
     pub tau: f64,
+    /// Downsampled samples.
     pub len: usize,
 }
 
-/// One downsampling, cut into `rows` rows of `bins` bins and folded.
+/// One FFA transform: a downsampled series, cut into `rows` rows of `bins` bins and folded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transform {
+    /// An index into the range's downsamplings.
     pub downsampling: usize,
     pub bins: usize,
     pub rows: usize,
@@ -36,7 +39,7 @@ impl Transform {
         own(rows.start)..own(rows.end)
     }
 
-    /// Additions and boxcars, with `widths` widths.
+    /// The additions and boxcars that it takes, with `widths` widths.
     pub fn operations(&self, widths: usize) -> f64 {
         let levels = self.rows.next_power_of_two().trailing_zeros();
         let folding = self.rows * levels as usize;
@@ -52,18 +55,20 @@ pub struct Segments {
     pub rows: usize,
 }
 
+/// What one range of periods comes to for series of one shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RangePlan {
     pub shape: Shape,
     pub search: FfaSearch,
     pub peaks: FindPeaks,
+    /// The boxcar widths in bins, increasing.
     pub widths: Vec<u32>,
     pub downsamplings: Vec<Downsampling>,
     /// By increasing period. Each has a row to score.
     pub transforms: Vec<Transform>,
     /// Trial periods.
     pub rows: usize,
-    /// `None` where there are too few for a fit.
+    /// `None` if there are too few segments to fit a threshold to.
     pub segments: Option<Segments>,
     pub operations: f64,
 }
@@ -84,7 +89,8 @@ impl RangePlan {
             operations: 0.0,
         };
         for (index, downsampling) in plan.downsamplings.iter().enumerate() {
-            // Evaluated just as riptide does, or a count can differ by one.
+            // This is evaluated exactly as riptide does it. In any other order, rounding can change
+            // the number of trial periods by one.
             let longest = ffa.period_max / downsampling.tau;
             for bins in ffa.bins_min..=ffa.bins_max.min(downsampling.len).min(longest as usize) {
                 let (rows, b) = (downsampling.len / bins, bins as f64);
@@ -108,6 +114,7 @@ impl RangePlan {
         plan
     }
 
+    /// Cuts the trial periods into equal segments of about `segwidth` Fourier bins.
     fn cut_segments(&self) -> Option<Segments> {
         let span =
             self.frequency(0..self.rows.min(1))? - self.frequency(self.rows - 1..self.rows)?;
@@ -129,7 +136,7 @@ impl RangePlan {
             .partition_point(|t| t.first_row + t.scored <= row)
     }
 
-    /// The indices of the transforms that hold the trial periods `rows`, which are some.
+    /// The indices of the transforms that hold the trial periods `rows`, which must not be empty.
     pub fn transforms_of(&self, rows: &Range<usize>) -> Range<usize> {
         self.transform_of(rows.start)..self.transform_of(rows.end - 1) + 1
     }
@@ -152,12 +159,13 @@ impl RangePlan {
             })
     }
 
+    /// The bins in the widest boxcar.
     pub fn widest(&self) -> usize {
         self.widths[self.widths.len() - 1] as usize
     }
 
-    /// Cuts `transforms` into runs whose downsamplings together hold at most `samples` samples, or are
-    /// one downsampling.
+    /// Cuts `transforms` into runs whose downsampled series have at most `samples` samples
+    /// together. A run has at least one such series, however long.
     pub fn runs_within(&self, transforms: Range<usize>, samples: usize) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         let (mut held, mut last) = (0, None);
@@ -188,6 +196,8 @@ impl RangePlan {
     }
 }
 
+/// The boxcar widths: from 1 bin, each `wtsp` times the last or one more, up to `ducy_max` of the
+/// fewest bins.
 pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
     let (wtsp, widest) = (
         ffa.wtsp,
@@ -198,7 +208,7 @@ pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
     })
 }
 
-/// The downsamplings that are long enough for two rows.
+/// The downsamplings of a range, as far as they leave enough samples for two rows.
 pub(super) fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> {
     let shortest = 2 * ffa.bins_min;
     let first = ffa.period_min / (shape.tsamp * ffa.bins_min as f64);

@@ -20,6 +20,7 @@ impl Factor {
     /// No score is larger in magnitude.
     pub const LIMIT: i32 = (1 << 30) - 1;
 
+    /// The score of a boxcar's sum, in a profile whose bins add up to `total`.
     #[inline(always)]
     pub fn score(self, boxcar: i32, total: i32) -> i32 {
         let weighed =
@@ -29,22 +30,24 @@ impl Factor {
     }
 }
 
-/// Applies a slow function to each downsampling, and returns the values in order. This crate starts no
-/// thread, so the caller decides whether the calls run side by side.
+/// Applies a slow function to each downsampling, and returns the values in order. This crate starts
+/// no thread, so the caller decides whether the calls run side by side.
 pub type MapDownsamplings<'a> = &'a dyn Fn(&[Downsampling], fn(&Downsampling) -> f64) -> Vec<f64>;
 
-/// A range's plan with its factors, which take a pass over every downsampling's edges to work out.
+/// A range's plan with its factors. They are kept apart from the plan because working them out
+/// takes a pass over the edges of every downsampled series.
 #[derive(Debug)]
 pub struct ScoredRange {
     plan: RangePlan,
-    /// Transforms by widths.
+    /// The first transform's factor at each width, then the second's, and so on.
     pub factors: Vec<Factor>,
 }
 
 impl ScoredRange {
+    /// Works out the factors that give white noise a score of unit variance at every width.
     pub fn new(plan: RangePlan, map: MapDownsamplings) -> ScoredRange {
         let covariances = map(&plan.downsamplings, covariance);
-        let unit = f64::from(SCORE_ONE) * f64::from(1 << Factor::SHIFT)
+        let scale = f64::from(SCORE_ONE) * f64::from(1 << Factor::SHIFT)
             / counts_per_sigma(plan.shape.nsamples);
         let mut factors = Vec::with_capacity(plan.transforms.len() * plan.widths.len());
         for transform in &plan.transforms {
@@ -54,7 +57,7 @@ impl ScoredRange {
             factors.extend(plan.widths.iter().map(|&width| {
                 let w = f64::from(width);
                 let variance = w * (b - w) / b * m * (v + 2.0 * c * (1.0 - b / (w * (b - w))));
-                let boxcar = libm::round(unit / libm::sqrt(variance)) as i32;
+                let boxcar = libm::round(scale / libm::sqrt(variance)) as i32;
                 Factor {
                     boxcar,
                     total: libm::round(f64::from(boxcar) * w / b) as i32,
@@ -69,7 +72,7 @@ impl ScoredRange {
         &self.factors[transform * self.widths.len()..][..self.widths.len()]
     }
 
-    /// Only a score above this is above `smin`.
+    /// `smin` as an integer score. Only higher scores can be peaks.
     pub fn floor(&self) -> i32 {
         libm::floor(self.peaks.smin * f64::from(SCORE_ONE)) as i32
     }
@@ -83,7 +86,8 @@ impl Deref for ScoredRange {
     }
 }
 
-/// The covariance of neighbouring samples: the mean of r (1 - r) over the edges' fractions r.
+/// The covariance of neighbouring downsampled samples of white noise. They share the sample that
+/// their edge cuts at a fraction r, so it is the mean of r (1 - r) over the edges.
 fn covariance(downsampling: &Downsampling) -> f64 {
     let product = |edge: u32| {
         let r = edge.wrapping_mul(downsampling.step as u32) >> 16;

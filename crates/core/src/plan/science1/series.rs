@@ -27,7 +27,7 @@ impl SeriesPlan {
         }
     }
 
-    /// The same without any range to search.
+    /// The plan without its ranges, which is enough to condition a series and much quicker to make.
     pub fn conditioning_only(job: &Job, shape: Shape) -> SeriesPlan {
         SeriesPlan {
             shape,
