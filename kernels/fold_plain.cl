@@ -12,7 +12,8 @@ KERNEL fold_plain(LAUNCH, TABLE, __global const uint* restrict source, __global 
         uint2 b = locate(fold, descend(whole, 2, 1));
         uint2 c = locate(fold, descend(whole, 2, 2));
         uint2 d = locate(fold, descend(whole, 2, 3));
-        __global uint* out = target + fold[FOLD_TARGET] + (whole.first + whole.row) * fold[FOLD_TARGET_PITCH];
+        __global uint* out = target + fold[FOLD_TARGET]
+                           + (whole.first + whole.row) * fold[FOLD_TARGET_PITCH];
 #pragma unroll 4
         for (uint bin = share.column + ITEM % LANES; bin < end; bin += LANES) {
             out[bin] = source[a.x + bin] + source[b.x + WRAP(bin + b.y, bins)]

@@ -20,5 +20,6 @@ KERNEL score_plain(LAUNCH, TABLE, __global const uint* source, __global const ui
         boxcar += source[WRAP(bin + width, bins)] - source[bin];
     }
     scores[index * column_len + score[SCORE_SCORES] + row] =
-        total == expected_total(score, sum, len) ? weigh(best, total, factors[score[SCORE_FACTORS] + index]) : FAULT;
+        total == expected_total(score, sum, len)
+            ? weigh(best, total, factors[score[SCORE_FACTORS] + index]) : FAULT;
 }

@@ -117,7 +117,8 @@ KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global
         for (uint other = 0; other < TEAM; other++) boxcar = max(boxcar, (int)tile[i * (TEAM + 1) + other]);
         if (place < rows) {
             scores[index * column_len + score[SCORE_SCORES] + first + place] =
-                totals[place] == expected ? weigh(boxcar, expected, factors[score[SCORE_FACTORS] + index]) : FAULT;
+                totals[place] == expected
+                    ? weigh(boxcar, expected, factors[score[SCORE_FACTORS] + index]) : FAULT;
         }
     }
 }

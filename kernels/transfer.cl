@@ -5,7 +5,9 @@
 KERNEL checksum(LAUNCH, __global uint* outbox, uint len) {
     __local ulong scratch[GROUP];
     uint part = begin(launch_counter, first_group);
-    if (get_global_id(0) == get_global_size(0) - 1) outbox[len + CEIL_DIV(len, CHECKSUMMED)] = launch_counter[0];
+    if (get_global_id(0) == get_global_size(0) - 1) {
+        outbox[len + CEIL_DIV(len, CHECKSUMMED)] = launch_counter[0];
+    }
     ulong sum = 0;
     for (uint i = part * CHECKSUMMED + ITEM; i < min(len, (part + 1) * CHECKSUMMED); i += GROUP) {
         sum += (uint)digest(i, 0, outbox[i]);
@@ -33,5 +35,7 @@ KERNEL add_up(LAUNCH, __global const uint* words, uint len, __global uint* sums)
 KERNEL confirm(LAUNCH, __global const uint* words, uint len, uint expected) {
     __local ulong scratch[GROUP];
     begin(launch_counter, first_group);
-    if (total_of(scratch, words, 0, len) != expected && ITEM == GROUP - 1) launch_counter[0] += 0x9E3779B1u;
+    if (total_of(scratch, words, 0, len) != expected && ITEM == GROUP - 1) {
+        launch_counter[0] += 0x9E3779B1u;
+    }
 }

@@ -208,13 +208,13 @@ fn series_job() -> (Job, Data) {
             snr: 40.0,
             ..Pulsar::default()
         }];
-        let hum = vec![(50.0, 30.0)];
+        let birdies = vec![(50.0, 30.0)];
         Simulation {
             nsamples: 20_011,
             tsamp: 1e-3,
             seed,
             pulsars,
-            hum,
+            birdies,
             ..Simulation::default()
         }
         .series()
@@ -316,7 +316,7 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
                 expected
             );
         }
-        // The smaller memory cuts up the stages, the scores and the filterbank.
+        // The smaller memory cuts up the downsampled series, the scores and the filterbank.
         for mib in [4, 1024] {
             let Some(gpu) = open(Settings::default(), |info| info.global_memory = mib << 20) else {
                 return;
