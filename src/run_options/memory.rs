@@ -62,7 +62,7 @@ impl Memory {
     }
 
     /// Lowers the threads of the chosen targets until the run fits the free memory, unless the user
-    /// insisted on them. Refuses a run that cannot fit even the whole memory.
+    /// insisted on them. Refuses a run that surely cannot fit even the whole memory.
     pub fn fit(&self, choice: &mut Choice, job: &Job, extras: Extras) -> Result<()> {
         let targets = &mut choice.targets;
         let wanted = Usage {
@@ -73,14 +73,15 @@ impl Memory {
             true => wanted.threads,
             false => self.most_threads(job, wanted),
         };
-        if let Err(error) = self.check(job, Usage { threads, ..wanted }) {
-            // Feeding a GPU takes more host memory than the CPU engine needs.
-            let Some(cpu) = choice.fallback.take() else {
-                return Err(error);
-            };
-            log::warn!("using the CPU: on a GPU {error}");
-            *targets = vec![cpu];
-            return self.fit(choice, job, extras);
+        let usage = Usage { threads, ..wanted };
+        if usage.gpus == 0 {
+            self.check(job, usage)?;
+        } else {
+            // The forecast for a GPU allows for the largest card, and can be a few times too high.
+            self.check(job, extras.on_cpu(1))?;
+            if let Err(error) = self.check(job, usage) {
+                log::warn!("on a large GPU {error}");
+            }
         }
         if threads < wanted.threads {
             let most = wanted.threads;

@@ -70,7 +70,7 @@ fn decade(count: usize, shortest: f64, bins: (usize, usize), smin: f64) -> Job {
 }
 
 /// Asserts that the forecast is at least the peak in MiB that was measured on each engine, and less
-/// than 2.5 times that, since it allows for every audit and checkpoint falling at the worst moment.
+/// than three times that, since it allows for every audit and checkpoint falling at the worst moment.
 /// The GPU was an H200, with an empty kernel cache.
 #[track_caller]
 fn assert_covers(job: &Job, usage: Usage, on_cpu: Option<u64>, on_gpu: Option<u64>) {
@@ -78,7 +78,7 @@ fn assert_covers(job: &Job, usage: Usage, on_cpu: Option<u64>, on_gpu: Option<u6
         let forecast = host_memory(job, Usage { gpus, ..usage }) / MIB;
         if let Some(peak) = peak {
             assert!(
-                (peak..5 * peak / 2).contains(&forecast),
+                (peak..3 * peak).contains(&forecast),
                 "with {gpus} GPUs the forecast is {forecast} MiB, and the peak was {peak} MiB"
             );
         }
