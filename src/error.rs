@@ -5,6 +5,7 @@ use std::fmt;
 use pulsefold_input::UsageError;
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::Cancelled;
+use pulsefold_support::files::CannotWrite;
 
 /// The outcome of a call to the library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,6 +44,7 @@ impl ErrorKind {
         match error.downcast_ref::<Error>() {
             Some(error) => error.kind,
             None if error.is::<UsageError>() => ErrorKind::Options,
+            None if error.is::<CannotWrite>() => ErrorKind::Output,
             None if error.is::<Fault>() => ErrorKind::Device,
             None if error.is::<Cancelled>() => ErrorKind::Cancelled,
             None => ErrorKind::Input,

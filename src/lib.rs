@@ -47,10 +47,9 @@ mod exit;
 mod error;
 
 pub use api::{
-    Candidate, Candidates, Estimate, Findings, Fold, Options, Peak, Periodogram, Plan, Runner,
-    Sifting, Source,
+    Candidate, Candidates, Estimate, Findings, Fold, Format, Ifs, Options, Peak, Periodogram, Plan,
+    Runner, Sifting, Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};
-pub use pulsefold_input::{Format, Ifs, Span};
 pub use runner::{Stage, Status};

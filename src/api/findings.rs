@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::candidates::{Candidates, Sifting};
 use crate::error::{Error, Result};
@@ -34,11 +35,11 @@ pub struct Peak {
 pub struct Findings {
     // This is dropped first, so that it saves its checkpoint while the folder is still locked.
     pub(crate) finished: Finished,
-    _workspace: Option<Workspace>,
+    _workspace: Option<Arc<Workspace>>,
 }
 
 impl Findings {
-    pub(crate) fn new(finished: Finished, workspace: Option<Workspace>) -> Findings {
+    pub(crate) fn new(finished: Finished, workspace: Option<Arc<Workspace>>) -> Findings {
         Findings {
             finished,
             _workspace: workspace,
@@ -112,6 +113,7 @@ impl Findings {
             Some(folder) => self.finished.write(folder, settings, host),
             None => self.finished.sift(settings, host),
         };
+        self.finished.close_runner();
         let sifted = sifted.map_err(|halt| Error::of(halt.into_error()))?;
         Ok(Candidates::new(job, &sifted))
     }

@@ -1,8 +1,57 @@
 //! What to search for.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use pulsefold_input::{Flags, Format, Ifs, Preparation, Request, Span};
+use pulsefold_input::{self as input, Flags, Preparation, Request};
+
+/// A format of input files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// A PRESTO time series: an `.inf` file and its `.dat`.
+    Presto,
+    /// A SIGPROC time series (`.tim`) or filterbank (`.fil`).
+    Sigproc,
+    /// Search-mode PSRFITS.
+    Psrfits,
+}
+
+/// Which IFs or polarisations make the total intensity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ifs {
+    /// The first alone, as for Stokes I, Q, U, V.
+    First,
+    /// The sum of the first two, as for AA, BB and cross terms.
+    Two,
+    /// The sum of all.
+    All,
+}
+
+/// A range of values that includes both ends, made from one such as `0.0..=500.0`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span(pub(crate) input::Span);
+
+impl Span {
+    /// Trial values that are `step` apart. Without a step, one is chosen from the data.
+    pub fn stepped(range: RangeInclusive<f64>, step: f64) -> Span {
+        let mut span = Span::from(range);
+        span.0.step = Some(step);
+        span
+    }
+}
+
+impl From<RangeInclusive<f64>> for Span {
+    fn from(range: RangeInclusive<f64>) -> Span {
+        // Adding 0 turns -0 into 0, which is the same job.
+        Span(input::Span {
+            low: range.start() + 0.0,
+            high: range.end() + 0.0,
+            step: None,
+        })
+    }
+}
 
 /// The options that define a search. Each is the flag of `pulsefold search` that is named beside
 /// it, and `None` leaves that flag's default. Start from `Options::default()`.
@@ -72,7 +121,11 @@ impl Options {
     pub(super) fn request(&self, files: Vec<PathBuf>) -> Request {
         Request {
             files,
-            format: self.format,
+            format: self.format.map(|format| match format {
+                Format::Presto => input::Format::Presto,
+                Format::Sigproc => input::Format::Sigproc,
+                Format::Psrfits => input::Format::Psrfits,
+            }),
             signed: self.signed,
             config: self.config.clone(),
             flags: Flags {
@@ -86,17 +139,21 @@ impl Options {
                 rmed_minpts: self.rmed_minpts,
                 clrad: self.clrad,
             },
-            dm: self.dm,
-            acc: self.acceleration,
+            dm: self.dm.map(|span| span.0),
+            acc: self.acceleration.map(|span| span.0),
             zap: self.zap.clone(),
             clip: self.clip,
             max_peaks: self.max_peaks,
             keep_harmonics: self.keep_harmonics,
             preparation: Preparation {
-                ifs: self.ifs,
+                ifs: self.ifs.map(|ifs| match ifs {
+                    Ifs::First => input::Ifs::First,
+                    Ifs::Two => input::Ifs::Two,
+                    Ifs::All => input::Ifs::All,
+                }),
                 mask: self.mask.clone(),
-                mask_channels: self.mask_channels.clone(),
-                mask_freqs: self.mask_freqs.clone(),
+                mask_channels: self.mask_channels.iter().map(|span| span.0).collect(),
+                mask_freqs: self.mask_freqs.iter().map(|span| span.0).collect(),
                 zero_dm: self.zero_dm,
                 downsample: self.downsample,
                 subbands: self.subbands,

@@ -1,7 +1,6 @@
 //! A search that has been checked and not yet run.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pulsefold_core::job;
@@ -14,7 +13,7 @@ use super::forecast;
 use super::periodogram::Periodogram;
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pipeline::{Input, Pipeline, Processes, Workspace};
+use crate::pipeline::{Input, Pipeline, Processes, Workspace, spool};
 use crate::run_options::{Extras, Memory, Place};
 use crate::runner::{Halt, Status, Watcher, thread_pool};
 
@@ -79,13 +78,13 @@ impl Plan {
                 options: runner.options.clone(),
                 place: Place::default(),
                 can_postpone: false,
-                checkpoint: workspace.as_ref().and_then(Workspace::checkpoint),
+                checkpoint: workspace.as_deref().and_then(Workspace::checkpoint),
                 periodogram: runner.periodogram.clone(),
                 announce: &|target| log::debug!("searching on {}", target.description),
             };
             let input = Input::Observation {
                 outline: Arc::clone(&self.outline),
-                spool: spool(&workspace),
+                workspace: workspace.clone(),
             };
             let host = &mut Watcher::of_search(&mut watch, runner.checkpoint_period);
             let finished = pipeline.run(input, host).map_err(Halt::into_error)?;
@@ -98,7 +97,7 @@ impl Plan {
     /// than one.
     ///
     /// Every engine gives the same values, so these are computed on the CPU in this process.
-    /// `runner` gives only the threads and the folder.
+    /// `runner` gives only the number of threads.
     pub fn periodogram(&self, trial: usize, range: usize, runner: &Runner) -> Result<Periodogram> {
         let attempt = || {
             let job = &self.outline.job;
@@ -113,6 +112,8 @@ impl Plan {
             }
             let mut runner = Runner {
                 processes: Processes::This,
+                // The findings of a search may still hold the lock on the folder.
+                folder: None,
                 ..runner.clone()
             };
             runner.options.device = None;
@@ -125,8 +126,9 @@ impl Plan {
             let count = memory.threads_for(&runner.options, job, extras);
             memory.check(job, extras.on_cpu(count))?;
             let (workspace, threads) = (self.workspace(&runner)?, &thread_pool(count)?);
-            let (job, data) = threads
-                .install(|| (self.outline).load(&spool(&workspace), &CancelFlag::default()))?;
+            let (job, data) = threads.install(|| {
+                (self.outline).load(&spool(workspace.as_deref()), &CancelFlag::default())
+            })?;
             let search = Search {
                 backend: &Backend::Cpu(Isa::best()),
                 job: &job,
@@ -147,11 +149,11 @@ impl Plan {
     }
 
     /// The folder for the working files. Time series that stay in this process need none.
-    fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Workspace>> {
+    fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Arc<Workspace>>> {
         let may_spool = matches!(self.outline.job.input, job::Input::Filterbank(_))
             || matches!(runner.processes, Processes::Workers(_));
         (may_spool || runner.folder.is_some())
-            .then(|| Workspace::open(runner.folder.as_deref()))
+            .then(|| Workspace::open(runner.folder.as_deref()).map(Arc::new))
             .transpose()
             .map_err(|error| ErrorKind::Output.error(error))
     }
@@ -162,9 +164,4 @@ fn extras(runner: &Runner) -> Extras {
         periodogram: runner.periodogram.is_some(),
         sifting: true,
     }
-}
-
-/// Without a workspace no spool is written, and its path does not matter.
-fn spool(workspace: &Option<Workspace>) -> PathBuf {
-    workspace.as_ref().map(Workspace::spool).unwrap_or_default()
 }

@@ -1,8 +1,9 @@
 //! Where a search is computed.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use pulsefold_opencl::process::Launcher;
@@ -49,7 +50,8 @@ impl Runner {
     }
 
     /// Computes on these OpenCL devices, numbered as `pulsefold devices` lists them, and never on
-    /// the CPU engine. A runner in this process takes one device, and [`Runner::cpu`] takes none.
+    /// the CPU engine. [`Runner::cpu`] takes none. A runner in this process takes one, and counts in
+    /// the OpenCL loader's order, which can be another if several vendors' drivers are installed.
     pub fn devices(mut self, numbers: impl IntoIterator<Item = usize>) -> Runner {
         self.options.device = Some(Devices::numbered(numbers));
         self
@@ -111,15 +113,36 @@ impl Runner {
 /// The messages between a supervisor and its workers may change with any version.
 fn check_worker(program: &Path) -> Result<()> {
     const WANTED: &str = concat!("pulsefold ", env!("CARGO_PKG_VERSION"));
-    let ask = || {
-        let mut command = Launcher::Program(program.to_owned()).command()?;
-        command.arg("--version").stdin(Stdio::null()).output()
-    };
     let name = program.display();
-    let problem = match ask() {
-        Ok(output) if output.stdout.trim_ascii() == WANTED.as_bytes() => return Ok(()),
+    let problem = match ask_version(program) {
+        Ok(answer) if answer.trim_ascii() == WANTED.as_bytes() => return Ok(()),
         Ok(_) => format!("the worker program {name} is not {WANTED}"),
         Err(error) => format!("cannot start the worker program {name}: {error}"),
     };
     Err(ErrorKind::Worker.error(problem))
+}
+
+/// What `program --version` prints, or nothing if it does not end in time.
+fn ask_version(program: &Path) -> io::Result<Vec<u8>> {
+    const PATIENCE: Duration = Duration::from_secs(30);
+    // A caller who names its own program would otherwise start it over and over.
+    const NESTED: &str = "PULSEFOLD_ASKING_VERSION";
+    if std::env::var_os(NESTED).is_some() {
+        return Ok(Vec::new());
+    }
+    let mut command = Launcher::Program(program.to_owned()).command()?;
+    command.arg("--version").env(NESTED, "1");
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let (mut child, start) = (command.spawn()?, Instant::now());
+    while child.try_wait()?.is_none() {
+        if start.elapsed() > PATIENCE {
+            child.kill()?;
+            return child.wait().map(|_| Vec::new());
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(child.wait_with_output()?.stdout)
 }

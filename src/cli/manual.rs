@@ -1,11 +1,11 @@
 //! `pulsefold manual`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap_complete::Shell;
+use pulsefold_support::files::make_folder;
 
 /// Write the man pages and the shell completions
 #[derive(clap::Args, Debug)]
@@ -19,8 +19,8 @@ pub struct Args {
 pub fn run(Args { out }: Args, mut command: clap::Command) -> Result<()> {
     let mut attempt = || -> Result<()> {
         let (pages, completions) = (out.join("man/man1"), out.join("completions"));
-        fs::create_dir_all(&pages)?;
-        fs::create_dir_all(&completions)?;
+        make_folder(&pages)?;
+        make_folder(&completions)?;
         clap_mangen::generate_to(command.clone(), &pages)?;
         for shell in Shell::value_variants() {
             clap_complete::generate_to(*shell, &mut command, "pulsefold", &completions)?;

@@ -10,7 +10,6 @@ use crate::api::Findings;
 use crate::deploy::manifest::{Manifest, TASKS};
 use crate::deploy::merge::{self, Collector};
 use crate::pipeline::Finished;
-use crate::run_options::processors;
 use crate::runner::thread_pool;
 
 /// Gather the tasks' results and make the candidates, as if one `search` had run them all
@@ -50,7 +49,12 @@ pub fn run(mut args: Args) -> Result<()> {
     print(&missing)?;
     let trials = collector.finish()?;
     let data = merge::open_data(&args.split, &manifest, &whole.job)?;
-    let finished = Finished::new(whole, data, trials, thread_pool(processors())?);
+    let finished = Finished::new(
+        whole,
+        data,
+        trials,
+        thread_pool(rayon::current_num_threads())?,
+    );
     let findings = Findings::new(finished, None);
     let candidates =
         findings.write(args.out, &findings.sifting(), |_| ControlFlow::Continue(()))?;

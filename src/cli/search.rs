@@ -98,11 +98,8 @@ pub fn search(
             Some(out) => findings.write(out, &findings.sifting(), &mut watch)?,
             None => findings.sift(&findings.sifting(), &mut watch)?,
         };
-        let sifting = start.elapsed().as_secs_f64();
-        findings.finished.close_runner();
-        let closing = start.elapsed().as_secs_f64() - sifting;
-        let laps = [("candidates", sifting), ("closing the device", closing)];
-        findings.finished.record.laps.extend(laps);
+        let lap = ("candidates", start.elapsed().as_secs_f64());
+        findings.finished.record.laps.push(lap);
         Ok((findings, candidates))
     };
     attempt().map_err(|error| match (error.kind(), &runner.folder) {

@@ -8,7 +8,7 @@ use clap::{Args, FromArgMatches, ValueEnum};
 use pulsefold_input::{Span, allowed};
 use pulsefold_support::text::{count, number};
 
-use crate::api::{Options, Plan, Source};
+use crate::api::{self, Options, Plan, Source};
 
 const INPUT: &str = "Input";
 const PERIODS: &str = "Periods and peaks (as in rseek)";
@@ -149,15 +149,15 @@ impl SearchOptions {
         let flags = &self.flags;
         let options = Options {
             format: self.format.map(|format| match format {
-                Format::Presto => pulsefold_input::Format::Presto,
-                Format::Sigproc => pulsefold_input::Format::Sigproc,
-                Format::Psrfits => pulsefold_input::Format::Psrfits,
+                Format::Presto => api::Format::Presto,
+                Format::Sigproc => api::Format::Sigproc,
+                Format::Psrfits => api::Format::Psrfits,
             }),
             signed: (self.signed || self.unsigned).then_some(self.signed),
             ifs: self.ifs.map(|ifs| match ifs {
-                Ifs::First => pulsefold_input::Ifs::First,
-                Ifs::Two => pulsefold_input::Ifs::Two,
-                Ifs::All => pulsefold_input::Ifs::All,
+                Ifs::First => api::Ifs::First,
+                Ifs::Two => api::Ifs::Two,
+                Ifs::All => api::Ifs::All,
             }),
             config: self.config.clone(),
             period_min: flags.period_min,
@@ -171,12 +171,12 @@ impl SearchOptions {
             clrad: flags.clrad,
             max_peaks: self.max_peaks,
             keep_harmonics: self.keep_harmonics,
-            dm: self.dm,
-            acceleration: self.acc,
+            dm: self.dm.map(api::Span),
+            acceleration: self.acc.map(api::Span),
             zap: self.zap.clone(),
             mask: self.mask.clone(),
-            mask_channels: self.mask_channels.clone(),
-            mask_freqs: self.mask_freqs.clone(),
+            mask_channels: self.mask_channels.iter().copied().map(api::Span).collect(),
+            mask_freqs: self.mask_freqs.iter().copied().map(api::Span).collect(),
             zero_dm: self.zero_dm,
             clip: self.clip,
             downsample: self.downsample,

@@ -26,7 +26,7 @@ impl Staging {
     pub fn new(out: &Path) -> Result<Staging> {
         let (made_out, hidden) = (!out.exists(), out.join(STAGING));
         let attempt = || {
-            fs::create_dir_all(&hidden)?;
+            files::make_folder(&hidden)?;
             let lock = File::create(hidden.join("lock"))?;
             let busy = matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
             ensure!(!busy, "another `split` is writing there");
@@ -95,7 +95,7 @@ fn move_into(from: &Path, to: &Path) -> io::Result<()> {
         if entry.file_type()?.is_dir() && target.is_dir() {
             move_into(&entry.path(), &target)?;
         } else {
-            fs::rename(entry.path(), target)?;
+            fs::rename(entry.path(), files::destination(&target)?)?;
         }
     }
     Ok(())

@@ -71,7 +71,6 @@ impl Finished {
     /// Writes the result file.
     pub fn write_result(&self, path: &Path) -> Result<()> {
         files::write_atomic(path, &self.result.to_bytes())
-            .map_err(|error| ErrorKind::Output.error(error))
     }
 
     /// Sifts the peaks of a whole job into candidates, and logs what the user should know of them.
@@ -95,7 +94,7 @@ impl Finished {
         settings: Sifting,
         host: &mut dyn Host,
     ) -> Result<Arc<Sifted>, Halt> {
-        std::fs::create_dir_all(folder)
+        files::make_folder(folder)
             .with_context(|| format!("cannot make the folder {}", folder.display()))
             .map_err(|error| ErrorKind::Output.error(error))?;
         self.write_result(&folder.join("result"))?;
@@ -104,7 +103,6 @@ impl Finished {
         let (folder, shared) = (folder.to_owned(), sifted.clone());
         let writing = Background::cancellable(&self.threads, move |cancel| {
             pulsefold_candidates::write_files(&folder, &unit.job, &data, &shared, cancel)
-                .map_err(|error| ErrorKind::Output.error(error))
         });
         writing.finish(host)?;
         self.remove_checkpoint();

@@ -10,4 +10,4 @@ mod workspace;
 
 pub use finished::Finished;
 pub use run::{Input, Pipeline, Processes};
-pub use workspace::Workspace;
+pub use workspace::{Workspace, spool};

@@ -12,7 +12,7 @@ use pulsefold_opencl::{Depth, discover, discover_in_this_process};
 use rayon::ThreadPool;
 
 use super::finished::{Finished, RunRecord};
-use crate::error::ErrorKind;
+use super::workspace::{Workspace, spool};
 use crate::run_options::{Choice, Extras, Memory, Place, RunOptions};
 use crate::runner::{
     Background, Halt, Host, InProcess, Progress, Request, Target, TrialRunner, Work, thread_pool,
@@ -21,11 +21,10 @@ use crate::supervisor::{Policy, WorkerPool};
 
 /// A checked job, and where its samples are.
 pub enum Input {
-    /// A whole search, whose samples are in the user's files or in memory. `spool` is a file that
-    /// may be made, to hold a prepared filterbank or samples that workers must read.
+    /// A whole search, whose samples are in the user's files or in memory.
     Observation {
         outline: Arc<Outline>,
-        spool: PathBuf,
+        workspace: Option<Arc<Workspace>>,
     },
     /// One task of a split, with the path of its data file.
     Task { unit: Box<WorkUnit>, data: PathBuf },
@@ -68,7 +67,7 @@ impl Pipeline<'_> {
         // The samples are read while the devices are probed and opened.
         let threads = thread_pool(self.options.threads(&self.place))?;
         let loading = self.start_loading(&input, &threads);
-        let mut runner = self.choose_runner(&input, host)?;
+        let (mut runner, fitting_threads) = self.choose_runner(&input, host)?;
         let resume = |unit: &WorkUnit| Progress::open(unit, self.checkpoint.as_deref());
         let resumed = match &input {
             Input::Task { unit, .. } => Some(resume(unit)),
@@ -96,6 +95,11 @@ impl Pipeline<'_> {
         }
         lap("searching");
         record.outcomes = ending?;
+        // Sifting takes memory for each thread too.
+        let threads = match fitting_threads < threads.current_num_threads() {
+            true => thread_pool(fitting_threads)?,
+            false => threads,
+        };
         let finished = Finished::new(unit, data, progress.results(), threads);
         Ok(finished.after_run(record, progress, runner))
     }
@@ -113,14 +117,17 @@ impl Pipeline<'_> {
                     Ok((*unit, data))
                 })
             }
-            Input::Observation { outline, spool } => {
-                let (outline, spool) = (Arc::clone(outline), spool.clone());
+            Input::Observation { outline, workspace } => {
+                // The loading shares the workspace, so that the folder stays locked and is cleared
+                // afterwards even if it outlives a cancelled search.
+                let (outline, workspace) = (Arc::clone(outline), workspace.clone());
                 let for_workers = matches!(self.processes, Processes::Workers(_));
                 Background::cancellable(threads, move |cancel| {
+                    let spool = spool(workspace.as_deref());
                     let (job, mut data) = outline.load(&spool, cancel)?;
                     if for_workers && data.is_in_memory() {
-                        (data.write_task(&job, 0..job.series_count(), &spool))
-                            .map_err(|error| ErrorKind::Output.error(error))?;
+                        data.write_task(&job, 0..job.series_count(), &spool)?;
+                        cancel.check()?;
                         data = Data::open_task(&job, &spool)?;
                     }
                     Ok((WorkUnit::whole(job), data))
@@ -129,12 +136,13 @@ impl Pipeline<'_> {
         }
     }
 
-    /// Chooses the targets, fits them to this computer's memory, and makes their runner.
+    /// Chooses the targets, fits them to this computer's memory, and makes their runner. Returns it
+    /// with the number of threads that fit.
     fn choose_runner(
         &self,
         input: &Input,
         host: &mut dyn Host,
-    ) -> Result<Box<dyn TrialRunner>, Halt> {
+    ) -> Result<(Box<dyn TrialRunner>, usize), Halt> {
         let (options, place) = (self.options.clone(), self.place.clone());
         let processes = self.processes.clone();
         let choosing = Background::start(move || {
@@ -159,7 +167,8 @@ impl Pipeline<'_> {
         Memory::of_this_computer().fit(&mut choice, job, extras)?;
         choice.targets.iter().for_each(self.announce);
 
-        Ok(match &self.processes {
+        let threads = choice.targets.iter().map(|target| target.threads).sum();
+        let runner: Box<dyn TrialRunner> = match &self.processes {
             Processes::This => Box::new(InProcess(choice.targets.remove(0))),
             Processes::Workers(launcher) => {
                 let policy = Policy {
@@ -169,6 +178,7 @@ impl Pipeline<'_> {
                 let (targets, launcher) = (choice.targets, launcher.clone());
                 Box::new(WorkerPool::new(launcher, targets, choice.fallback, policy))
             }
-        })
+        };
+        Ok((runner, threads))
     }
 }

@@ -25,7 +25,7 @@ impl Workspace {
     pub fn open(out: Option<&Path>) -> Result<Workspace> {
         let (folder, temporary) = match out {
             Some(out) => {
-                fs::create_dir_all(out)
+                files::make_folder(out)
                     .with_context(|| format!("cannot make the folder {}", out.display()))?;
                 (out.to_owned(), None)
             }
@@ -62,8 +62,7 @@ impl Workspace {
         self.folder.join(name)
     }
 
-    /// The file that holds a prepared filterbank while the search runs.
-    pub fn spool(&self) -> PathBuf {
+    fn spool(&self) -> PathBuf {
         self.path(SPOOL)
     }
 
@@ -71,6 +70,12 @@ impl Workspace {
     pub fn checkpoint(&self) -> Option<PathBuf> {
         Some(self.out()?.join("checkpoint"))
     }
+}
+
+/// The file that holds a prepared filterbank, or samples that workers must read, while a search runs.
+/// A search without a workspace writes no such file, so then the path is empty.
+pub fn spool(workspace: Option<&Workspace>) -> PathBuf {
+    workspace.map(Workspace::spool).unwrap_or_default()
 }
 
 impl Drop for Workspace {

@@ -46,7 +46,7 @@ pub struct Choice {
 }
 
 /// The logical processors that this process may use.
-pub fn processors() -> usize {
+fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 

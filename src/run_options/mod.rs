@@ -10,6 +10,6 @@ mod memory;
 mod options;
 pub mod words;
 
-pub use choice::{Allotment, Choice, Place, processors};
+pub use choice::{Allotment, Choice, Place};
 pub use memory::{Extras, Memory};
 pub use options::{Devices, Engine, MAX_THREADS, RunOptions, SaveOptions};

@@ -55,6 +55,7 @@ fn the_checkpoint_stays_until_the_findings_are_written() {
     let findings = plan(2).search(&runner).unwrap();
     let locked = plan(2).search(&runner).unwrap_err();
     assert_eq!(locked.kind(), ErrorKind::Output, "{locked}");
+    plan(2).periodogram(0, 0, &runner).unwrap();
     let cancelled = findings.write(scratch.dir(), &findings.sifting(), |_| {
         ControlFlow::Break(())
     });

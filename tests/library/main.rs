@@ -17,7 +17,7 @@ mod values;
 use std::ops::ControlFlow;
 
 use fixtures::Dice;
-use pulsefold::{Options, Plan, Source, Status};
+use pulsefold::{Options, Plan, Source, Span, Status};
 
 const TSAMP: f64 = 1e-3;
 const PERIOD: f64 = 0.1371;
@@ -56,7 +56,7 @@ fn spectra() -> Vec<f32> {
 /// The search of [`series`] at `count` accelerations.
 fn plan(count: usize) -> Plan {
     let mut options = options();
-    options.acceleration = Some(format!("0:{}:1", count - 1).parse().unwrap());
+    options.acceleration = Some(Span::stepped(0.0..=(count - 1) as f64, 1.0));
     Source::series(series(), TSAMP).plan(&options).unwrap()
 }
 

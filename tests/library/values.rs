@@ -89,7 +89,7 @@ fn a_filterbank_in_memory_is_searched_as_its_file_is() {
 #[test]
 fn peaks_name_their_trial_dm_and_acceleration() {
     let mut options = options();
-    options.acceleration = Some("0:50:50".parse().unwrap());
+    options.acceleration = Some(Span::stepped(0.0..=50.0, 50.0));
     let source = Source::dedispersed([(30.0, series()), (10.0, series())], TSAMP);
     let plan = source.plan(&options).unwrap();
     assert_eq!(plan.dms(), [Some(10.0), Some(30.0)]);

@@ -203,6 +203,28 @@ mod linux {
     }
 
     #[test]
+    fn outputs_that_are_dangling_links_are_followed() {
+        let (scratch, search) = BRIEF.search_folder();
+        let link = |name, target| std::os::unix::fs::symlink(target, scratch.path(name)).unwrap();
+        link("out", "far/run");
+        scratch
+            .run(&format!("{search} --backend cpu --out out/"))
+            .ok();
+        BRIEF.check(scratch.path("far/run/result"));
+
+        link("split", "far/split");
+        let split = format!("split {} --tasks 1 --out split", BRIEF.options);
+        scratch.run(&split).ok();
+        std::fs::remove_file(scratch.path("split/job.xml")).unwrap();
+        link("split/job.xml", "../job");
+        scratch.run(&split).ok();
+        assert!(scratch.read("far/job") == BRIEF.work_unit);
+        for name in ["out", "split", "split/job.xml"] {
+            assert!(scratch.path(name).is_symlink(), "{name}");
+        }
+    }
+
+    #[test]
     fn names_that_are_not_text_reach_the_worker() {
         let scratch = Scratch::new();
         let name = std::ffi::OsStr::from_bytes(b"caf\xe9.tim");

@@ -11,6 +11,8 @@ use crate::span::Span;
 pub struct DmBounds {
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// What `dmsinb_max` allows. It applies last, so that it can only lower the end.
+    pub cap: Option<f64>,
 }
 
 impl DmBounds {
@@ -28,6 +30,7 @@ impl DmBounds {
             return DmBounds {
                 low: Some(span.low),
                 high: Some(span.high),
+                cap: None,
             };
         }
         let cap = select
@@ -39,7 +42,8 @@ impl DmBounds {
         }
         DmBounds {
             low: select.min,
-            high: cap.or(select.max),
+            high: select.max,
+            cap,
         }
     }
 }

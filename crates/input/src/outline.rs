@@ -247,7 +247,7 @@ fn outline_series(
     let (select, position) = (dmselect(config.as_ref()), first.observation.position);
     let bounds = DmBounds::new(request.dm, select, position, f64::INFINITY);
     let low = bounds.low.unwrap_or(f64::NEG_INFINITY);
-    let high = bounds.high.unwrap_or(f64::INFINITY);
+    let high = bounds.cap.or(bounds.high).unwrap_or(f64::INFINITY);
     if request.dm.is_some_and(|span| span.step.is_some()) {
         log::warn!("the DM step is ignored: every time series within the bounds is searched");
     }

@@ -52,7 +52,6 @@ pub struct Request {
 
 /// A format of input files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     /// A PRESTO time series: an `.inf` file and its `.dat`.
     Presto,
@@ -108,7 +107,6 @@ pub struct Preparation {
 
 /// Which IFs or polarisations make the total intensity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Ifs {
     /// The first alone, as for Stokes I, Q, U, V.
     First,

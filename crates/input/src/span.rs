@@ -16,17 +16,6 @@ pub struct Span {
     pub step: Option<f64>,
 }
 
-impl From<std::ops::RangeInclusive<f64>> for Span {
-    fn from(range: std::ops::RangeInclusive<f64>) -> Span {
-        let (low, high) = range.into_inner();
-        Span {
-            low,
-            high,
-            step: None,
-        }
-    }
-}
-
 impl Span {
     /// Refuses a span that is not finite, runs backwards or does not advance.
     pub(crate) fn checked(self) -> Result<Span> {

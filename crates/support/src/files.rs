@@ -1,12 +1,24 @@
 //! Writing a file whole or not at all.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boinc_api::fs::retry;
+
+/// The context of an error in writing a file. Callers can look for it, to tell such an error from
+/// one in their input.
+#[derive(Debug)]
+pub struct CannotWrite(pub PathBuf);
+
+impl fmt::Display for CannotWrite {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "cannot write {}", self.0.display())
+    }
+}
 
 /// Replaces `path` with `bytes`. On any failure the old file stays as it was.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -22,7 +34,7 @@ pub fn write_atomic_with(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
 ) -> Result<()> {
-    replace(path, fill).with_context(|| format!("cannot write {}", path.display()))
+    replace(path, fill).with_context(|| CannotWrite(path.to_owned()))
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
@@ -73,19 +85,27 @@ pub fn destination(path: &Path) -> io::Result<PathBuf> {
     Err(io::Error::other("too many levels of symbolic links"))
 }
 
-/// Removes the file that was written to `path`, and any draft of it that a killed process left.
-///
-/// A symbolic link stays, so that the next write goes to the same place, and so does a pipe or a
-/// device. Failures are ignored.
-pub fn remove(path: &Path) {
-    let Ok(target) = destination(path) else {
-        return;
-    };
-    if fs::metadata(&target).is_ok_and(|found| !found.is_file()) {
-        return;
+/// Makes the folder `path` and any that lead to it, following symbolic links that lead nowhere yet.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    let mut reached = PathBuf::new();
+    for part in path.components() {
+        reached.push(part);
+        if !reached.exists() {
+            reached = destination(&reached)?;
+        }
     }
-    drop(Draft::beside(&target));
-    let _ = retry(|| fs::remove_file(&target));
+    fs::create_dir_all(reached)
+}
+
+/// Removes one of our working files, and any draft of it that a killed process left.
+///
+/// If `path` is a symbolic link, only the link goes: what it leads to may not be ours. Failures are
+/// ignored.
+pub fn remove(path: &Path) {
+    if let Ok(target) = destination(path) {
+        drop(Draft::beside(&target));
+    }
+    let _ = retry(|| fs::remove_file(path));
 }
 
 /// A hidden file that is written first, and then renamed over the real one.
@@ -257,12 +277,13 @@ mod tests {
             assert_eq!(fs::read(path("deep/real")).unwrap(), b"through");
 
             fs::write(path("deep/.real.0.tmp"), "half of something").unwrap();
-            remove(&path("first"));
-            assert_eq!(names(&path("deep")), ["inner"]);
             for link in ["first", "second", "deep/inner/third"] {
                 assert!(path(link).is_symlink(), "{link}");
             }
         }
+        remove(&path("first"));
+        assert!(!path("first").is_symlink() && !path("deep/.real.0.tmp").exists());
+        assert_eq!(fs::read(path("deep/real")).unwrap(), b"through");
     }
 
     #[cfg(unix)]
@@ -274,7 +295,6 @@ mod tests {
             std::os::unix::fs::symlink(target, &link).unwrap();
             let error = write_atomic(&link, b"new").unwrap_err();
             assert!(error.to_string().starts_with("cannot write"), "{target}");
-            remove(&link);
             assert!(link.is_symlink(), "{target}");
             assert_eq!(names(folder.path()), ["link"]);
         }

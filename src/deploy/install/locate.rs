@@ -185,10 +185,23 @@ fn usual_data_directories() -> Vec<PathBuf> {
     windows_registry::LOCAL_MACHINE
         .open(key)
         .and_then(|key| key.get_string("DATADIR"))
-        .map(PathBuf::from)
+        .map(|folder| with_variables(&folder))
         .into_iter()
         .chain(usual)
         .collect()
+}
+
+/// A path from the registry, with each `%NAME%` replaced by that environment variable, if it is set.
+#[cfg(windows)]
+fn with_variables(path: &str) -> PathBuf {
+    let parts = path
+        .split('%')
+        .enumerate()
+        .map(|(index, part)| match index % 2 {
+            0 => part.to_owned(),
+            _ => std::env::var(part).unwrap_or_else(|_| format!("%{part}%")),
+        });
+    parts.collect::<String>().into()
 }
 
 #[cfg(test)]

@@ -39,8 +39,10 @@ pub fn run(
         observer: &unfinished,
         ..work
     };
+    let cancelled = || work.observer.cancelled();
     let attempt = || {
         let mut session = Session::new(gpu, work.threads, &pause);
+        session.cancelled = &cancelled;
         choose_kernels(&mut session, overrides, &demands, &plan)?;
         let trials: Vec<_> = lock(&unfinished.trials).clone().into_iter().collect();
         let wanted = overrides

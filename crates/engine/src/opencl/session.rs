@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use pulsefold_core::plan::SeriesPlan;
 use pulsefold_opencl::{Fault, Gpu};
+use pulsefold_support::cancel::Cancelled;
 use rayon::ThreadPool;
 
 use super::condition::Conditioner;
@@ -25,6 +26,8 @@ pub struct Session<'a> {
     pub programs: Arc<Programs>,
     pub threads: Arc<ThreadPool>,
     pause: &'a (dyn Fn() + Sync),
+    /// Asked before each known-answer test, since compiling and tuning can take a minute.
+    pub cancelled: &'a (dyn Fn() -> bool + Sync),
     /// The kernels chosen for each range.
     pub variants: Vec<Variant>,
 }
@@ -61,6 +64,7 @@ impl<'a> Session<'a> {
             programs: Arc::new(Programs::new(gpu.clone())),
             threads: threads.clone(),
             pause,
+            cancelled: &|| false,
             variants: Vec::new(),
         }
     }
@@ -106,6 +110,9 @@ impl<'a> Session<'a> {
         variant: &Variant,
         zap: bool,
     ) -> Result<()> {
+        if (self.cancelled)() {
+            return Err(Cancelled.into());
+        }
         let Some((layout, case)) = self
             .threads
             .install(|| test_case(demands, index, variant, zap))

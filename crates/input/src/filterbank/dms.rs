@@ -99,7 +99,7 @@ impl Dispersion {
 /// `exact` bounds come from `--dm` and are obeyed. Otherwise the range also ends where the delay
 /// across the band would take a quarter of the observation.
 pub fn dm_range(
-    DmBounds { low, high }: DmBounds,
+    DmBounds { low, high, cap }: DmBounds,
     exact: bool,
     band: Dispersion,
     seconds: f64,
@@ -107,9 +107,14 @@ pub fn dm_range(
     let low = low.unwrap_or(0.0).max(0.0);
     let mut top = high.unwrap_or(default_highest_dm(Some(low)));
     within("the lowest DM", low, 0.0..=MAX_DM)?;
-    within("the highest DM", top, low..=MAX_DM)?;
-    if !exact && band.sweep * top > seconds / 4.0 {
+    within("the highest DM", cap.unwrap_or(top), low..=MAX_DM)?;
+    let too_long = !exact && band.sweep * top > seconds / 4.0;
+    if too_long {
         top = round_down(seconds / 4.0 / band.sweep, 2).max(low);
+    }
+    if let Some(cap) = cap.filter(|&cap| cap < top) {
+        top = cap;
+    } else if too_long {
         log::info!(
             "the DMs end at {top}, whose delay takes up to a quarter of the observation; --dm sets another range"
         );
@@ -159,6 +164,23 @@ mod tests {
                 .unwrap(),
             [0.0]
         );
+    }
+
+    #[test]
+    fn a_cap_never_raises_the_end_that_the_length_of_the_data_sets() {
+        let band = Dispersion::new(&[400.0, 300.0], 0.1);
+        let end = |cap| {
+            let (low, high) = (None, None);
+            let range = dm_range(
+                DmBounds { low, high, cap },
+                false,
+                band,
+                4.0 * 109.0 * band.sweep,
+            );
+            range.unwrap().1
+        };
+        let caps = [None, Some(500.0), Some(108.0), Some(42.0)];
+        assert_eq!(caps.map(end), [100.0, 100.0, 100.0, 42.0]);
     }
 
     #[test]

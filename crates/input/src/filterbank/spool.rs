@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::files::CannotWrite;
 use rayon::prelude::*;
 
 use super::bandpass::Bandpass;
@@ -184,7 +185,7 @@ impl<'a> Spooler<'a> {
 
     /// Writes the whole spool. Its bytes do not depend on the number of threads.
     pub fn write(&self, path: &Path) -> Result<Tally> {
-        let cannot_write = || format!("cannot write the prepared filterbank to {}", path.display());
+        let cannot_write = || CannotWrite(path.to_owned());
         let file = File::create(path).with_context(cannot_write)?;
         write_at(&file, 0, DATA_MAGIC).with_context(cannot_write)?;
         let (nsamples, nchans, level) =
