@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use pulsefold_support::files::write_atomic_with;
+use pulsefold_support::files::{self, write_atomic_with};
 
 use super::manifest::{JOB, MANIFEST, Manifest, TASKS};
 
