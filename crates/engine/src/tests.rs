@@ -276,7 +276,7 @@ fn batch_job() -> (Job, Data) {
     let mut job = Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]);
     job.accelerations = Grid {
         first: 0.0,
-        step: 2e6,
+        step: 1e6,
         count: 2,
     };
     (job, data)
