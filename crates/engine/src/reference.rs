@@ -247,9 +247,12 @@ fn fold(samples: &[i32], bins: usize) -> Vec<Vec<i32>> {
     (0..rows)
         .map(|s| {
             let (h, t) = (nearest(s, head.len()), nearest(s, tail.len()));
-            (0..bins)
-                .map(|j| head[h][j].wrapping_add(tail[t][(j + s - t) % bins]))
-                .collect()
+            let mut row = tail[t].clone();
+            row.rotate_left((s - t) % bins);
+            for (bin, &value) in row.iter_mut().zip(&head[h]) {
+                *bin = bin.wrapping_add(value);
+            }
+            row
         })
         .collect()
 }
@@ -262,12 +265,15 @@ pub fn score_profile(profile: &[i32], widths: &[u32], factors: &[Factor]) -> Vec
         let mut boxcar = profile[..width]
             .iter()
             .fold(0, |sum: i32, &x| sum.wrapping_add(x));
-        (0..bins).fold(boxcar, |best, start| {
-            boxcar = boxcar
-                .wrapping_add(profile[(start + width) % bins])
-                .wrapping_sub(profile[start]);
-            best.max(boxcar)
-        })
+        let mut best = boxcar;
+        // The boxcar slides round the profile, so the bins that enter it wrap at the end.
+        let mut entering = width % bins;
+        for &leaving in profile {
+            boxcar = boxcar.wrapping_add(profile[entering]).wrapping_sub(leaving);
+            best = best.max(boxcar);
+            entering = if entering + 1 < bins { entering + 1 } else { 0 };
+        }
+        best
     };
     widths
         .iter()
