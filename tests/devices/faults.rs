@@ -10,10 +10,11 @@ fn recovers_from(fault: &str, command: &str, cause: &str) {
         return;
     };
     computer.right_at_once("");
-    // With the speeds known, a run has the fewest launches that it can.
+    let cold = driver.count(command);
+    // How launches are cut depends on the speeds that are known, and either run may have fewer.
     driver.change(Card::radeon_rv770());
     computer.right_at_once("-tt 1000");
-    let commands = driver.count(command);
+    let commands = driver.count(command).min(cold);
     if cause.contains("hangs") {
         computer.set("PULSEFOLD_HANG_SECONDS", "10");
     }
