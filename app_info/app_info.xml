@@ -13,7 +13,7 @@
     </file_info>
     <app_version>
         <app_name>pulsefold</app_name>
-        <version_num>100</version_num>
+        <version_num>200</version_num>
         <api_version>7.20.5</api_version>
         <plan_class>mt</plan_class>
         <avg_ncpus>1</avg_ncpus>
@@ -25,7 +25,7 @@
     </app_version>
     <app_version>
         <app_name>pulsefold</app_name>
-        <version_num>100</version_num>
+        <version_num>200</version_num>
         <api_version>7.20.5</api_version>
         <plan_class>opencl_nvidia</plan_class>
         <avg_ncpus>0.2</avg_ncpus>
@@ -41,7 +41,7 @@
     </app_version>
     <app_version>
         <app_name>pulsefold</app_name>
-        <version_num>100</version_num>
+        <version_num>200</version_num>
         <api_version>7.20.5</api_version>
         <plan_class>opencl_ati</plan_class>
         <avg_ncpus>0.2</avg_ncpus>
@@ -57,7 +57,7 @@
     </app_version>
     <app_version>
         <app_name>pulsefold</app_name>
-        <version_num>100</version_num>
+        <version_num>200</version_num>
         <api_version>7.20.5</api_version>
         <plan_class>opencl_intel_gpu</plan_class>
         <avg_ncpus>0.2</avg_ncpus>

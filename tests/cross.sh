@@ -113,7 +113,8 @@ windows() {
     apt_install pocl-opencl-icd opencl-c-headers procps
     cross test $target -p boinc_api --features stand-in -- --test-threads 8
     say "windows: boinc_api passes its tests"
-    cross build $target
+    # These are the kernels that Linux has tested optimised, so their long build is spared.
+    cross build $target --config profile.dev.package.pulsefold_kernels.opt-level=0
     linux
     local client=("$WINE" "$targets/$target/debug/examples/rehearse.exe")
     # With no OpenCL library at all, as on a computer without a driver.

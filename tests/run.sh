@@ -15,6 +15,6 @@ if [ $# -gt 0 ]; then
 fi
 python=$PULSEFOLD_TEST_TOOLS/venv/bin/python
 "$python" tests/import_circles.py
-cargo test --workspace --locked --doc
 cargo test --workspace --locked --no-run --message-format json-render-diagnostics |
     "$python" tests/run_programs.py
+cargo test --workspace --locked --doc

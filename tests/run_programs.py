@@ -13,13 +13,16 @@ from pathlib import Path
 
 AT_ONCE = 3
 # These take longest, so they start first.
-FIRST = ["real_client", "pulsefold_engine", "supervisor", "devices", "deploy"]
+FIRST = ["real_client", "pulsefold_engine", "supervisor", "candidates", "devices", "deploy"]
 
 
 def run(program: dict) -> bool:
     began = time.monotonic()
+    # A BOINC task drops to idle priority, so a test that ran above it would starve it. The tests of
+    # that drop need a priority to drop from.
+    niceness = "0" if program["target"]["name"] == "protocol" else "19"
     ran = subprocess.run(
-        [program["executable"]],
+        ["nice", "-n", niceness, program["executable"]],
         cwd=Path(program["manifest_path"]).parent,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -212,7 +212,10 @@ fn read_text(path: &Path) -> Result<String> {
         MOST_BYTES >> 10
     );
     // Zeros are what is left of UTF-16 with no byte-order mark.
-    Ok(text::plain(&text::decode(&bytes)).replace('\0', ""))
+    let text = text::plain(&text::decode(&bytes)).replace('\0', "");
+    // A byte that is not UTF-8 is a dash, quote or space from a word processor, or is in a comment.
+    // An option is understood without its dash, and none takes a negative value.
+    Ok(text.replace(char::REPLACEMENT_CHARACTER, " "))
 }
 
 #[cfg(test)]

@@ -99,7 +99,8 @@ fn task(app: &str, number: u32, class: &str) -> String {
     )
 }
 
-const OURS: &str = "pulsefold 100 mt ours";
+/// This release has the BOINC version number 200, as the sample app_info.xml does.
+const OURS: &str = "pulsefold 200 mt ours";
 
 #[test]
 fn a_fresh_folder_is_set_up_for_its_owner_and_emptied_again() {
@@ -261,7 +262,7 @@ fn the_versions_that_queued_tasks_need_are_kept() {
     assert_eq!(volunteer.versions(), [kept, carried].concat());
     assert_eq!(all(&volunteer.text("app_info.xml"), "type"), ["ATI"]);
 
-    volunteer.state(&task("pulsefold", 100, "mt"));
+    volunteer.state(&task("pulsefold", 200, "mt"));
     volunteer.install_twice();
     assert_eq!(volunteer.versions(), [OURS, carried[0], carried[1]]);
     volunteer
@@ -312,7 +313,7 @@ fn installing_over_the_samples_keeps_their_versions_and_settings() {
             .contains("threads in a task: 4")
     );
     let gpus =
-        ["ati", "intel_gpu", "nvidia"].map(|kind| format!("pulsefold 100 opencl_{kind} ours"));
+        ["ati", "intel_gpu", "nvidia"].map(|kind| format!("pulsefold 200 opencl_{kind} ours"));
     assert_eq!(
         volunteer.versions(),
         [&[OURS.to_owned()], &gpus[..]].concat()
@@ -332,7 +333,7 @@ fn the_apps_name_is_remembered_and_a_lost_record_does_not_leave_us_installed() {
             volunteer.install_twice();
             assert_eq!(
                 volunteer.versions(),
-                ["ffa 100 mt ours", "other 7  other_7"]
+                ["ffa 200 mt ours", "other 7  other_7"]
             );
         }
         volunteer.0.run(UNINSTALL).ok();

@@ -54,16 +54,27 @@ fn install_takes_the_place_of_a_release_and_can_still_be_undone() {
             .ok();
         let (new, old) = (scratch.path(PROJECT), release.join("install/after"));
 
-        // The other app and the volunteer's choices stay.
+        // The other app and the volunteer's choices stay. So does the release's version number, beside
+        // this build's, because tasks for it may be queued.
+        let numbers = values(&new.join("app_info.xml"), "version_num");
+        let kept = values(&old.join("app_info.xml"), "version_num");
+        assert!(
+            kept.iter().all(|number| numbers.contains(number)),
+            "{numbers:?}"
+        );
+        let distinct = |mut values: Vec<String>| {
+            values.dedup();
+            values
+        };
         for (file, tag) in [
             ("app_info.xml", "app_name"),
             ("app_info.xml", "plan_class"),
             ("app_config.xml", "app_name"),
             ("app_config.xml", "avg_ncpus"),
         ] {
-            let before = values(&old.join(file), tag);
+            let before = distinct(values(&old.join(file), tag));
             assert!(!before.is_empty(), "{file} has no <{tag}>");
-            assert_eq!(values(&new.join(file), tag), before, "{file}");
+            assert_eq!(distinct(values(&new.join(file), tag)), before, "{file}");
         }
 
         // This build is the only copy of the program, and app_info.xml names it.
@@ -72,7 +83,7 @@ fn install_takes_the_place_of_a_release_and_can_still_be_undone() {
         programs.retain(|path| ![RECORD, "pulsefold_cmdline.txt"].contains(&name(path)));
         assert_eq!(programs.len(), 1, "{programs:?}");
         assert!(bytes(&programs[0]) == bytes(Path::new(PROGRAM)));
-        let named = values(&new.join("app_info.xml"), "file_name");
+        let named = distinct(values(&new.join("app_info.xml"), "file_name"));
         assert_eq!(named, [name(&programs[0]), "other_7"]);
 
         json::assert_keeps_types(&json::read(&new.join(RECORD)), &old.join(RECORD));
