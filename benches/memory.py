@@ -6,7 +6,7 @@
 The peak is the resident memory of the supervisor and all its children together. The forecast is
 that of `search --dry-run`, which includes sifting. The bound is a task's `rsc_memory_bound`. Each
 run starts with empty kernel caches, because a driver's compiler takes memory too. The tests of
-crates/engine/src/memory.rs hold the forecast to these peaks.
+crates/engine/src/memory hold the forecast to these peaks.
 
 Needs Linux, 8 GiB of disk, and 4 GiB of memory for each job.
 """
@@ -158,7 +158,8 @@ def measure(program: str, data: Path, case: Case, backend: str) -> str:
         (folder / "birds").write_text("50.0 0.1\n")
         try:
             plan = output([program, "search", *job, *run, "--dry-run"], folder)
-            number, prefix = re.findall(r"^memory +([\d.]+) (\w)iB", plan, re.MULTILINE)[0]
+            before = "^memory +" if backend == "cpu" else "up to "
+            number, prefix = re.findall(before + r"([\d.]+) (\w)iB", plan, re.MULTILINE)[0]
             forecast = float(number) * {"M": 1, "G": 1024}[prefix]
             if case.is_task:
                 output([program, "split", *job, "--tasks", "1", "--out", "split"], folder)

@@ -81,9 +81,11 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
     );
     let on_threads = format!("on {}", counted(threads, "thread", "threads"));
+    let [alone, with_gpu] =
+        [0, 1].map(|gpus| HumanBytes(host_memory(job, Usage { gpus, ..usage })));
     row(
         "memory",
-        format!("{} {on_threads}", HumanBytes(host_memory(job, usage))),
+        format!("{alone} {on_threads}, up to {with_gpu} with a GPU"),
     );
     let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
     let gpu = duration(operations / plan::H100_SPEED);
