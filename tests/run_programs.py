@@ -12,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 AT_ONCE = 3
+# These tests cut trials into chunks of a millisecond, which crawl on a busy computer.
+ALONE = "supervisor"
 # These take longest, so they start first.
-FIRST = ["real_client", "pulsefold_engine", "supervisor", "candidates", "devices", "deploy"]
+FIRST = ["real_client", "pulsefold_engine", "candidates", "devices", "deploy"]
 
 
 def run(program: dict) -> bool:
@@ -42,8 +44,11 @@ def main() -> None:
     programs = [m for m in messages if m.get("executable") and m["profile"]["test"]]
     rank = {name: place for place, name in enumerate(FIRST)}
     programs.sort(key=lambda program: rank.get(program["target"]["name"], len(FIRST)))
+    alone = [program for program in programs if program["target"]["name"] == ALONE]
+    others = [program for program in programs if program not in alone]
+    programs, passed = alone + others, [run(program) for program in alone]
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        passed = list(pool.map(run, programs))
+        passed += pool.map(run, others)
     failed = [p["target"]["name"] for p, ok in zip(programs, passed, strict=True) if not ok]
     sys.exit(f"FAILED: {', '.join(failed)}" if failed else 0)
 
