@@ -54,6 +54,20 @@ ulong team_sum(__local ulong* scratch, uint team, ulong value) {
     return scratch[ITEM & ~(team - 1)];
 }
 
+// The highest `value` of each run of `team` work-items, in the same way.
+long team_max(__local ulong* scratch, uint team, long value) {
+    SYNC();
+    scratch[ITEM] = (ulong)value;
+    for (uint step = team / 2; step > 0; step /= 2) {
+        SYNC();
+        if ((ITEM & (team - 1)) < step) {
+            scratch[ITEM] = (ulong)max((long)scratch[ITEM], (long)scratch[ITEM + step]);
+        }
+    }
+    SYNC();
+    return (long)scratch[ITEM & ~(team - 1)];
+}
+
 // 64-bit numbers in a record are two words, the low one first.
 ulong load_long(__global const uint* words) {
     return (ulong)words[1] << 32 | words[0];

@@ -48,7 +48,7 @@ mod error;
 
 pub use api::{
     Candidate, Candidates, Estimate, Findings, Fold, Format, Ifs, Options, Peak, Periodogram, Plan,
-    Runner, Sifting, Source, Span,
+    Runner, Science, Sifting, Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};

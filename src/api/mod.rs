@@ -14,7 +14,7 @@ mod source;
 
 pub use candidates::{Candidate, Candidates, Estimate, Fold, Sifting};
 pub use findings::{Findings, Peak};
-pub use options::{Format, Ifs, Options, Span};
+pub use options::{Format, Ifs, Options, Science, Span};
 pub use periodogram::Periodogram;
 pub use plan::Plan;
 pub use runner::Runner;

@@ -17,6 +17,16 @@ pub enum Format {
     Psrfits,
 }
 
+/// A version of the search, which fixes every number in a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Science {
+    /// riptide's search, with riptide's numbers.
+    One,
+    /// The search that cleans and whitens the data, and gives each candidate a significance.
+    Two,
+}
+
 /// Which IFs or polarisations make the total intensity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,6 +68,8 @@ impl From<RangeInclusive<f64>> for Span {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
+    /// The version of the search (`--science`).
+    pub science: Option<Science>,
     /// The format that the files must have (`--format`).
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says (`--signed`, `--unsigned`).
@@ -90,12 +102,18 @@ pub struct Options {
     pub max_peaks: Option<usize>,
     /// Whether harmonics are listed as candidates of their own (`--keep-harmonics`).
     pub keep_harmonics: bool,
+    /// The list ends where noise would give this many candidates (`--false-alarms`).
+    pub false_alarms: Option<f64>,
+    /// The number of candidates that get a plot and a file (`--fold`).
+    pub fold: Option<usize>,
 
     /// DMs in pc/cm^3: the trials of a filterbank, or the time series to keep (`--dm`).
     pub dm: Option<Span>,
     /// Accelerations in m/s^2, positive away from us (`--acc`).
     pub acceleration: Option<Span>,
 
+    /// Whether a filterbank is searched without automatic cleaning (`--no-clean`).
+    pub no_clean: bool,
     /// PRESTO `.birds` or `.zaplist` files of frequencies to remove (`--zap`).
     pub zap: Vec<PathBuf>,
     /// An rfifind mask for a filterbank (`--mask`).
@@ -121,6 +139,13 @@ impl Options {
     pub(super) fn request(&self, files: Vec<PathBuf>) -> Request {
         Request {
             files,
+            science: self.science.map(|science| match science {
+                Science::One => pulsefold_core::Science::One,
+                Science::Two => pulsefold_core::Science::Two,
+            }),
+            false_alarms: self.false_alarms,
+            fold: self.fold,
+            no_clean: self.no_clean,
             format: self.format.map(|format| match format {
                 Format::Presto => input::Format::Presto,
                 Format::Sigproc => input::Format::Sigproc,

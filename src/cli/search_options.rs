@@ -22,6 +22,10 @@ pub struct SearchOptions {
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
+    /// The version of the search: 1 gives riptide's numbers, and 2 cleans and whitens the data
+    #[arg(long, value_name = "VERSION")]
+    science: Option<Science>,
+
     /// The format that the files must have [default: detected]
     #[arg(short, long, ignore_case = true, help_heading = INPUT)]
     format: Option<Format>,
@@ -46,6 +50,12 @@ pub struct SearchOptions {
     /// List harmonics as candidates of their own
     #[arg(long, help_heading = PERIODS)]
     keep_harmonics: bool,
+    /// End the list where noise would give this many candidates [default: 0.1]
+    #[arg(long, value_name = "X", value_parser = number, help_heading = PERIODS)]
+    false_alarms: Option<f64>,
+    /// Give the N best candidates a plot and a file [default: 50]
+    #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
+    fold: Option<usize>,
 
     /// DMs in pc/cm^3: the trials of a filterbank [default: up to 1000], or the time series to keep
     #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::dms(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
@@ -54,6 +64,9 @@ pub struct SearchOptions {
     #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::accelerations(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     acc: Option<Span>,
 
+    /// Do not mask a filterbank or limit its bursts automatically
+    #[arg(long, help_heading = INTERFERENCE)]
+    no_clean: bool,
     /// Remove the frequencies in a PRESTO .birds or .zaplist file; may be repeated
     #[arg(long, value_name = "FILE", help_heading = INTERFERENCE)]
     zap: Vec<PathBuf>,
@@ -116,6 +129,14 @@ struct RseekFlags {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
+enum Science {
+    #[value(name = "1")]
+    One,
+    #[value(name = "2")]
+    Two,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Format {
     Presto,
     Sigproc,
@@ -148,6 +169,13 @@ impl SearchOptions {
     pub fn plan(&self) -> Result<Plan> {
         let flags = &self.flags;
         let options = Options {
+            science: self.science.map(|science| match science {
+                Science::One => api::Science::One,
+                Science::Two => api::Science::Two,
+            }),
+            false_alarms: self.false_alarms,
+            fold: self.fold,
+            no_clean: self.no_clean,
             format: self.format.map(|format| match format {
                 Format::Presto => api::Format::Presto,
                 Format::Sigproc => api::Format::Sigproc,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
-use pulsefold_core::plan::RangePlan;
+use pulsefold_core::plan::{RangePlan, range_plans, searched_shape};
 use pulsefold_core::result::{SCORE_ONE, SearchResult, TrialResult};
 use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Data;
@@ -121,12 +121,9 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         let shape = job.shape(job.series_of(trial));
-        if self.plans.first().is_none_or(|plan| plan.shape != shape) {
-            self.plans = job
-                .ranges
-                .iter()
-                .map(|range| RangePlan::new(range, shape))
-                .collect();
+        let searched = searched_shape(job, shape);
+        if self.plans.first().is_none_or(|plan| plan.shape != searched) {
+            self.plans = range_plans(job, shape);
         }
         let scores: usize = self
             .plans

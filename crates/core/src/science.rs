@@ -10,15 +10,26 @@ use serde::{Deserialize, Serialize};
 pub enum Science {
     /// riptide's search, in 32-bit integers.
     One = 1,
+    /// The search for data as a telescope leaves them: cleaned, whitened, and with a significance
+    /// for every candidate.
+    Two = 2,
 }
 
 impl Science {
     /// Every version that this build can run, oldest first.
-    pub const ALL: [Science; 1] = [Science::One];
+    pub const ALL: [Science; 2] = [Science::One, Science::Two];
 
     /// The number that work units, checkpoints and results store.
     pub fn number(self) -> u32 {
         self as u32
+    }
+
+    /// The number of peaks that a trial keeps unless the user says otherwise.
+    pub fn default_max_peaks(self) -> usize {
+        match self {
+            Science::One => 5000,
+            Science::Two => 256,
+        }
     }
 
     /// The version with this number, if this build has it.

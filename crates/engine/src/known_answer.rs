@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::{
-    Dereddening, FfaSearch, Filterbank, FindPeaks, SearchRange, Shape, ZapBand,
+    Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Input, Job, SearchRange, Series,
+    Shape, ZapBand,
 };
-use pulsefold_core::plan::{Baseline, Notch, RangePlan, Resampling, ScoredRange, SeriesPlan};
+use pulsefold_core::plan::{Resampling, SeriesPlan};
 use pulsefold_core::samples::{ChannelSource, SAMPLE_LIMIT};
 
 use crate::arithmetic::digest;
@@ -58,6 +60,7 @@ impl Answer {
 /// The settings of a case. Times are in samples.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub science: Science,
     pub nsamples: usize,
     pub ffa: FfaSearch,
     pub dereddening: Dereddening,
@@ -84,28 +87,24 @@ impl Case {
             },
             ..defaults
         };
-        let range = ScoredRange::new(RangePlan::new(&range, shape), &in_parallel);
-        let bands = [
-            ZapBand {
-                low: 0.11,
-                high: 0.13,
+        let band = |low, high| ZapBand { low, high };
+        let series = Series::unread(None, shape, Encoding::F32);
+        let job = Job {
+            science: settings.science,
+            dereddening: settings.dereddening,
+            zap: match settings.zap {
+                true => vec![band(0.11, 0.13), band(0.4, 0.4)],
+                false => Vec::new(),
             },
-            ZapBand {
-                low: 0.4,
-                high: 0.4,
-            },
-        ];
+            ..Job::new(Input::Series(vec![series]), vec![range])
+        };
+        let plan = SeriesPlan::new(&job, shape, &in_parallel);
         let curvature = 4.0 * settings.bend / libm::pow(settings.nsamples as f64, 2.0);
         Case {
-            chunks: std::iter::once(0..range.rows)
+            chunks: std::iter::once(0..plan.ranges[0].rows)
                 .filter(|rows| !rows.is_empty())
                 .collect(),
-            plan: Arc::new(SeriesPlan {
-                shape,
-                baseline: Baseline::new(settings.dereddening, shape),
-                notch: Notch::new(&bands, shape).filter(|_| settings.zap),
-                ranges: vec![range],
-            }),
+            plan: Arc::new(plan),
             seed: settings.seed,
             resampling: Resampling {
                 curvature: libm::ldexp(curvature, 64) as i64,
@@ -116,11 +115,18 @@ impl Case {
     /// A case with the bins and widths of `range`, so that it needs kernels of the same sizes. It
     /// scores the first `transforms` transforms, which have at most `rows` rows, and then one with
     /// the most bins.
-    pub fn like(range: &SearchRange, rows: usize, transforms: usize, zap: bool) -> Case {
+    pub fn like(
+        science: Science,
+        range: &SearchRange,
+        rows: usize,
+        transforms: usize,
+        zap: bool,
+    ) -> Case {
         const FACTOR: f64 = 1.13;
         let (fewest, most) = (range.ffa.bins_min, range.ffa.bins_max);
         let period_min = FACTOR * fewest as f64;
         let mut case = Case::new(&Settings {
+            science,
             nsamples: (period_min * (rows as f64 + 0.9)) as usize,
             ffa: FfaSearch {
                 period_min,
@@ -159,6 +165,11 @@ impl Case {
             noise(out, self.seed);
             let pulses = (0..).map(|turn| (f64::from(turn) * period) as usize);
             let len = out.len();
+            // A birdie, and a slow wave that stands for red noise.
+            for (index, sample) in out.iter_mut().enumerate() {
+                *sample += [1, 0, -1][index % 3] * (SAMPLE_LIMIT / 16);
+                *sample += (index % 4096).abs_diff(2048) as i32 * (SAMPLE_LIMIT >> 14);
+            }
             pulses
                 .take_while(|&place| place < len)
                 .for_each(|place| out[place] += SAMPLE_LIMIT / 2);

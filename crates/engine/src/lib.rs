@@ -29,6 +29,7 @@ mod stages;
 mod tests;
 mod timings;
 mod trial;
+mod whitened;
 
 pub use cpu::Isa;
 pub use observer::Observer;
@@ -37,3 +38,4 @@ pub use search::{Backend, Periodogram, Search, conditioned_series};
 pub use self_test::self_test;
 pub use timings::Timings;
 pub use trial::TrialState;
+pub use whitened::{PowerSpectrum, Whitened, raw_series, whiten};

@@ -1,5 +1,7 @@
-//! Finding peaks among the scores above `smin`, with a threshold fitted to the quartiles of all
-//! scores.
+//! Finding peaks among the scores above `smin`. Science 1 fits a threshold to the quartiles of all
+//! scores, and science 2 compares neighbouring cells.
+
+use std::ops::Range;
 
 use pulsefold_core::plan::{RangePlan, Segments};
 use pulsefold_core::result::{Peak, SCORE_ONE};
@@ -41,17 +43,49 @@ pub fn find(
                 .map(|entry| entry.1)
                 .min_by_key(|point| (-point.1, point.0))
         })
-        .map(|Point(row, score)| Peak {
-            range: range as u32,
-            row,
-            width,
-            bins: plan.transforms[plan.transform_of(row as usize)].bins as u32,
-            period: plan.period(row as usize),
-            score,
-        })
+        .map(|point| peak(plan, range, width, point))
         .collect();
     peaks.sort_by_key(|peak| peak.row);
     peaks
+}
+
+/// The peaks in the cells `cells` of range number `range`, which hold `cell` trial periods each.
+/// `best` has the width and the point of each of those cells and of their two neighbours, by
+/// increasing row, as far as they are above `smin`.
+///
+/// A peak is higher than the cell before it, and no lower than the cell after it.
+pub fn among_cells(
+    plan: &RangePlan,
+    range: usize,
+    (cell, cells): (usize, Range<usize>),
+    best: &[(u32, Point)],
+) -> Vec<Peak> {
+    let cell_of = |point: Point| point.0 as usize / cell;
+    let is_peak = |&index: &usize| {
+        let own = best[index].1;
+        let neighbour = |other: usize| {
+            let point = best.get(other).map(|entry| entry.1);
+            point.filter(|&point| cell_of(point).abs_diff(cell_of(own)) == 1)
+        };
+        cells.contains(&cell_of(own))
+            && neighbour(index.wrapping_sub(1)).is_none_or(|before| own.1 > before.1)
+            && neighbour(index + 1).is_none_or(|after| own.1 >= after.1)
+    };
+    let peaks = (0..best.len()).filter(is_peak).map(|index| best[index]);
+    peaks
+        .map(|(width, point)| peak(plan, range, width, point))
+        .collect()
+}
+
+fn peak(plan: &RangePlan, range: usize, width: u32, Point(row, score): Point) -> Peak {
+    Peak {
+        range: range as u32,
+        row,
+        width,
+        bins: plan.transforms[plan.transform_of(row as usize)].bins as u32,
+        period: plan.period(row as usize),
+        score,
+    }
 }
 
 /// Keeps the `most` strongest peaks, in their order, and returns how many went. Of equal ones the

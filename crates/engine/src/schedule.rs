@@ -161,7 +161,7 @@ impl Work<'_> {
     ) -> Result<()> {
         let (numbers, states): (Vec<usize>, _) = trials.into_iter().unzip();
         let acceleration = self.job.acceleration_of(numbers[0]);
-        let mut sums = conditioned.normalise(Resampling::new(acceleration, plan.shape))?;
+        let mut sums = conditioned.normalise(Resampling::new(acceleration, plan.searched()))?;
         self.may_go_on(reports)?;
         let reports_of_batch = reports.of_batch(&numbers, sums.audited());
         let advanced = |member: usize, state: &TrialState| {

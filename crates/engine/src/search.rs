@@ -141,7 +141,8 @@ impl Search<'_> {
     ) -> Result<Periodogram> {
         let Search { job, samples, .. } = self;
         let mut series = condition_one(&mut engine, job, samples, job.series_of(trial), plan)?;
-        let mut sum = series.normalise(Resampling::new(job.acceleration_of(trial), plan.shape))?;
+        let mut sum =
+            series.normalise(Resampling::new(job.acceleration_of(trial), plan.searched()))?;
         let range = &plan.ranges[index];
         let widths = range.widths.len();
         let mut scores = Vec::with_capacity(range.rows * widths);
@@ -164,8 +165,9 @@ impl Search<'_> {
     }
 }
 
-/// A series as the search sees it: dedispersed, dereddened, zapped, and scaled to zero mean and
-/// unit variance. It is not resampled for any acceleration. This uses the current rayon pool.
+/// A series as the search sees it: dedispersed, conditioned, and scaled to zero mean and unit
+/// variance. It has the shape that `plan::searched_shape` gives, and is not resampled for any
+/// acceleration. This uses the current rayon pool.
 pub fn conditioned_series(
     job: &Job,
     samples: &dyn SampleSource,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::{Dereddening, FfaSearch};
 use pulsefold_opencl::Fault;
 use rayon::ThreadPool;
@@ -26,9 +27,13 @@ pub fn self_test(
     mut report: impl FnMut(&str, Result<()>),
 ) {
     let cases: Vec<Case> = threads.install(|| {
-        (0..rounds)
-            .flat_map(|round| BINS.map(|bins| random_case(bins, 400_000, round)))
-            .collect()
+        // Each range of bins meets both science versions in any two rounds.
+        let round = |round: u64| {
+            (round..)
+                .zip(BINS)
+                .map(|(seed, bins)| random_case(bins, 400_000, seed))
+        };
+        (0..rounds).flat_map(round).collect()
     });
     match backend {
         Backend::OpenCl(gpu, _) => {
@@ -105,11 +110,14 @@ impl Random {
 }
 
 /// A case of up to about `samples` samples with awkward numbers throughout, and a few chunks that
-/// start and end inside transforms.
+/// start and end inside transforms. An even seed gives science 1, and an odd one science 2.
 pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: u64) -> Case {
     let mut random = Random::new(seed, (fewest * most) as u64);
+    let science = Science::ALL[seed as usize % 2];
     let factor = match random.bits() % 4 {
         0 => 1.0,
+        // Science 2 reduces such a series.
+        1 if science == Science::Two => 4.0 * libm::pow(20.0, random.uniform()),
         1 => 1.5,
         _ => 1.0 + 2.0 * random.uniform(),
     };
@@ -121,8 +129,9 @@ pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: 
             longest / 2.1,
             (2.0 * random.uniform()).min(0.9 + 0.1 * random.uniform()),
         );
-    let nsamples = (rows * period_min) as usize + 1;
+    let nsamples = ((rows + 0.1) * period_min) as usize + 1;
     let mut case = Case::new(&Settings {
+        science,
         nsamples,
         ffa: FfaSearch {
             period_min,

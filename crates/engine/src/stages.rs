@@ -52,7 +52,7 @@ pub trait Dedisperse {
     fn read_back(&mut self, group: &Self::DmGroup, index: usize) -> Result<Vec<i32>>;
 }
 
-/// Removes the baseline and the zapped frequencies from series.
+/// Removes red noise and birdies from series, as the plan's `Conditioning` says.
 pub trait Condition: Dedisperse {
     /// A batch of conditioned series.
     type Series<'e>: Normalise
@@ -129,7 +129,8 @@ pub enum Samples<'a, DmGroup> {
 pub struct Summary {
     /// The wrapping sum of `arithmetic::digest` over all the scores.
     pub digest: u64,
-    /// For each width, the scores above `smin` by increasing row.
+    /// For each width, the scores above `smin` by increasing row. If the range has cells, these
+    /// are only each cell's best: its highest score, of equals the first, and then the narrowest.
     pub points: Vec<Vec<Point>>,
 }
 

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use proptest::prelude::*;
-use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Grid, Input, Job, SearchRange, ZapBand};
 use pulsefold_core::result::TrialResult;
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
 use pulsefold_input::simulate::{Pulsar, Random, Simulation};
 use pulsefold_opencl::{Gpu, Info, Settings};
@@ -626,8 +626,13 @@ fn every_kernel_on_tiny_cases() {
         })
         .unwrap();
         let session = Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant);
-        let mut case =
-            known_answer::Case::like(&SearchRange::new(1.0, 2.0, bins.0, bins.1), rows, 1, zap);
+        let mut case = known_answer::Case::like(
+            Science::One,
+            &SearchRange::new(1.0, 2.0, bins.0, bins.1),
+            rows,
+            1,
+            zap,
+        );
         case.chunks.truncate(1);
         let device = session.device_for(&case.plan);
         let mut engine = session.engine(&device, true).unwrap();

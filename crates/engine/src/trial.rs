@@ -24,7 +24,8 @@ pub struct TrialState {
     fraction_done: f64,
 }
 
-/// The scores above `smin` at one width so far, and the quartiles of the finished segments.
+/// The scores above `smin` at one width so far, and the quartiles of the finished segments. With
+/// cells, only the scores of the last two are kept, since all earlier peaks are already known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct WidthState {
     points: Vec<Point>,
@@ -129,8 +130,35 @@ impl TrialState {
             .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
     }
 
+    /// Finds the peaks among the cells of the chunk that began at trial period `start`, so that the
+    /// state stays small in a flood. A chunk's last cell waits for its neighbour in the next.
+    fn settle_cells(&mut self, plan: &RangePlan, cell: usize, start: usize, max_peaks: usize) {
+        let mut best = Vec::new();
+        let next = self.row / cell;
+        for (state, &width) in self.widths.iter_mut().zip(&plan.widths) {
+            best.extend(state.points.iter().map(|&point| (width, point)));
+            state
+                .points
+                .retain(|point| point.0 as usize / cell + 2 >= next);
+        }
+        best.sort_unstable_by_key(|(_, point)| point.0);
+        let end = if self.row == plan.rows {
+            usize::MAX
+        } else {
+            next - 1
+        };
+        let cells = (start / cell).saturating_sub(1)..end;
+        let peaks = &mut self.result.peaks;
+        peaks.extend(peaks::among_cells(plan, self.range, (cell, cells), &best));
+        self.result.dropped += peaks::keep_strongest(peaks, max_peaks);
+        peaks.sort_by_key(|peak| (peak.range, peak.width, peak.row));
+    }
+
     /// Finds the peaks of the range that has just been scored, and moves on to the next.
     fn close_range(&mut self, plan: &RangePlan, max_peaks: usize) {
+        if plan.cell.is_some() {
+            self.widths.clear();
+        }
         for (state, &width) in std::mem::take(&mut self.widths).iter().zip(&plan.widths) {
             self.result.peaks.extend(peaks::find(
                 plan,
@@ -163,8 +191,14 @@ pub fn finish(
     );
     let total: f64 = plan.ranges.iter().map(|range| range.operations).sum();
     while let Some(range) = plan.ranges.get(batch[0].range) {
-        if batch[0].row < range.rows {
+        let start = batch[0].row;
+        if start < range.rows {
             run_chunk(&mut batch, sums, range, pace)?;
+            if let Some(cell) = range.cell {
+                for state in &mut batch {
+                    state.settle_cells(range, cell, start, max_peaks);
+                }
+            }
         }
         for (member, state) in batch.iter_mut().enumerate() {
             if state.row == range.rows {
@@ -226,8 +260,8 @@ fn run_chunk(
 }
 
 /// Where the chunk that starts at trial period `start` ends. It costs at most `operations`, but
-/// holds at least one transform. It has at most `scores` scores, but holds at least one segment,
-/// and it never ends inside a segment.
+/// holds at least one transform. It has at most `scores` scores, but holds at least one segment
+/// or cell, and it never ends inside one.
 fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
     let limit = plan.operations_before(start) + operations;
     let affordable = match plan
@@ -238,7 +272,7 @@ fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> 
         begun => begun.saturating_sub(1),
     };
     let last = &plan.transforms[affordable.saturating_sub(1).max(plan.transform_of(start))];
-    let step = plan.segments.map_or(1, |segments| segments.rows);
+    let step = (plan.cell).unwrap_or(plan.segments.map_or(1, |segments| segments.rows));
     let (in_time, most) = (
         last.first_row + last.scored,
         (scores / plan.widths.len()).max(1),

@@ -5,18 +5,10 @@ use anyhow::{Result, ensure};
 use pulsefold_core::job::{Dereddening, SearchRange, Sifting};
 use pulsefold_formats::rffa::DmSelect;
 
+use crate::ladder::{self, FEWEST_BINS, bins_max_for, span_of};
 use crate::request::Flags;
 use crate::rounding::{round, round_down, samples_in};
 use crate::settings::Settings;
-
-/// The default number of bins is never lowered below this. The shortest period is raised instead.
-const FEWEST_BINS: usize = 4;
-
-/// The shortest time of three significant digits that holds `count` samples.
-fn span_of(count: usize, tsamp: f64) -> f64 {
-    let exact = count as f64 * tsamp;
-    round(exact, 3, f64::ceil).max(exact)
-}
 
 /// A sample time, rounded for a message.
 fn shown(tsamp: f64) -> f64 {
@@ -29,12 +21,9 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> 
     let (period_min, period_max) = periods(flags, tsamp, duration)?;
     let (mut bins_min, mut bins_max) =
         (flags.bins_min.unwrap_or(240), flags.bins_max.unwrap_or(260));
-    // This keeps about the ratio of the defaults, 260 to 240.
-    let in_proportion =
-        |bins_min: usize| bins_min.saturating_add(((bins_min / 6).div_ceil(2)).max(1));
     match (flags.bins_min, flags.bins_max) {
         (Some(261..), None) => {
-            bins_max = in_proportion(bins_min);
+            bins_max = bins_max_for(bins_min);
             log::info!("raised the default --bmax to {bins_max}, to suit --bmin {bins_min}");
         }
         (None, Some(3..240)) => {
@@ -46,7 +35,7 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> 
     let most = samples_in(period_min, tsamp);
     if flags.bins_min.is_none() && (2..bins_min).contains(&most) {
         bins_min = most;
-        bins_max = flags.bins_max.unwrap_or(in_proportion(most));
+        bins_max = flags.bins_max.unwrap_or(bins_max_for(most));
         log::info!(
             "a period of {period_min} s spans only {most} samples of {} s, so the default bins are lowered: --bmin {bins_min} --bmax {bins_max}",
             shown(tsamp)
@@ -78,6 +67,28 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> 
             ..Sifting::default()
         },
         ranges: vec![range],
+        smin_is_set: flags.smin.is_some(),
+    })
+}
+
+/// The same for science 2, which searches a ladder of ranges and has no running median.
+pub fn from_flags_with_ladder(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> {
+    let mut ranges = ladder::ranges(flags, tsamp, duration)?;
+    for range in &mut ranges {
+        range.ffa.wtsp = flags.wtsp.unwrap_or(range.ffa.wtsp);
+        range.peaks.smin = flags.smin.unwrap_or(range.peaks.smin);
+    }
+    let default = Sifting::default();
+    Ok(Settings {
+        band: None,
+        dmselect: DmSelect::default(),
+        dereddening: Dereddening::default(),
+        sifting: Sifting {
+            radius: flags.clrad.unwrap_or(default.radius),
+            ..default
+        },
+        ranges,
+        smin_is_set: flags.smin.is_some(),
     })
 }
 

@@ -19,6 +19,7 @@ mod detect;
 mod dm_bounds;
 mod filterbank;
 mod flat;
+mod ladder;
 mod memory;
 mod outline;
 mod quantise;
@@ -33,6 +34,7 @@ mod span;
 mod store;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod warnings;
 mod zap;
 

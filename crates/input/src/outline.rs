@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use pulsefold_core::CheckedJob;
-use pulsefold_core::job::{DEFAULT_MAX_PEAKS, Input, Job, Observation};
+use pulsefold_core::job::{Input, Job, Observation};
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_formats::rffa::DmSelect;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
 use pulsefold_support::files;
@@ -21,7 +21,7 @@ use crate::request::{Preparation, Request, UsageError};
 use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
 use crate::warnings::Warnings;
-use crate::{defaults, zap};
+use crate::{defaults, thresholds, zap};
 
 /// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
@@ -78,23 +78,30 @@ impl Outline {
             ),
         };
         observation.band = observation.band.or(settings.band);
+        let science = request.science.unwrap_or(Science::One);
         let mut job = Job {
+            science,
             observation,
             dereddening: settings.dereddening,
             zap,
-            max_peaks: request.max_peaks.unwrap_or(DEFAULT_MAX_PEAKS),
+            max_peaks: request.max_peaks.unwrap_or(science.default_max_peaks()),
             sifting: settings.sifting,
             ..Job::new(input, settings.ranges)
         };
         job.sifting.remove_harmonics &= !request.keep_harmonics;
+        (job.sifting.false_alarms, job.sifting.fold) = (request.false_alarms, request.fold);
         let shapes = (0..job.series_count()).map(|series| job.shape(series));
         let longest = shapes
             .max_by(|a, b| a.duration().total_cmp(&b.duration()))
             .context("no series")?;
         let width = narrowest_pulse(&job.ranges);
         job.accelerations = accelerations(request.acc, longest, width)?;
+        let mut job = CheckedJob::new(job)?;
+        if science == Science::Two {
+            job = thresholds::settle(job, settings.smin_is_set)?;
+        }
         Ok(Outline {
-            job: CheckedJob::new(job)?,
+            job,
             source,
             clip: request.clip,
         })
@@ -198,7 +205,10 @@ fn settings(
     if let Some(config) = config {
         return Ok(config);
     }
-    let config = defaults::from_flags(&request.flags, tsamp, duration)?;
+    let config = match request.science {
+        Some(Science::Two) => defaults::from_flags_with_ladder(&request.flags, tsamp, duration)?,
+        _ => defaults::from_flags(&request.flags, tsamp, duration)?,
+    };
     config.check().map_err(UsageError::tag)?;
     Ok(config)
 }

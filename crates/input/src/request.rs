@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use pulsefold_core::Science;
 use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
 
@@ -26,6 +27,8 @@ impl UsageError {
 pub struct Request {
     /// Time series, or the consecutive files of one filterbank, in any order.
     pub files: Vec<PathBuf>,
+    /// The science version. If this is `None`, it follows from the input and the other options.
+    pub science: Option<Science>,
     /// The format that the files must have. It is detected if this is `None`.
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says.
@@ -46,6 +49,13 @@ pub struct Request {
     pub max_peaks: Option<usize>,
     /// Whether harmonics are listed as candidates of their own.
     pub keep_harmonics: bool,
+    /// The list ends where noise would give this many candidates. Only science 2 has it.
+    pub false_alarms: Option<f64>,
+    /// The number of candidates that get a plot and a file. Only science 2 has it.
+    pub fold: Option<usize>,
+    /// Whether a filterbank is left as it is, without the automatic mask and the limit on bursts
+    /// that only science 2 has.
+    pub no_clean: bool,
     /// The options that apply only to a filterbank.
     pub preparation: Preparation,
 }

@@ -18,6 +18,8 @@ pub struct Settings {
     pub dereddening: Dereddening,
     pub ranges: Vec<SearchRange>,
     pub sifting: Sifting,
+    /// Whether the user chose the lowest S/N of a peak.
+    pub smin_is_set: bool,
 }
 
 impl Settings {
@@ -55,6 +57,7 @@ impl Settings {
                 rmed_width: config.rmed_width,
                 rmed_minpts: config.rmed_minpts,
             },
+            smin_is_set: config.ranges.iter().any(|range| range.smin != 6.0),
             ranges: config.ranges.into_iter().map(search_range).collect(),
             sifting: Sifting {
                 radius: selection.radius,
@@ -67,6 +70,7 @@ impl Settings {
                 snr_min: selection.snr_min,
                 max_number: selection.max_number,
                 remove_harmonics: selection.remove_harmonics,
+                ..Sifting::default()
             },
         }
     }

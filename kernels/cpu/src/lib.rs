@@ -1,4 +1,5 @@
-//! The inner loops of pulsefold's CPU engine: one transform, from samples to best boxcar sums.
+//! The inner loops of pulsefold's CPU engine: one transform, from samples to best boxcar sums,
+//! and the [`fourier`] transform that whitens a series.
 //!
 //! They are a crate of their own so that they are optimised in every profile and compiled once.
 //! Nothing here is a stable interface.
@@ -28,6 +29,7 @@
 
 mod boxcars;
 mod columns;
+pub mod fourier;
 mod hint;
 mod leaf;
 mod pace;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank, Job};
+use pulsefold_core::plan::searched_shape;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
@@ -99,7 +100,7 @@ impl<'a> Samples<'a> {
         if let Some(series) = cache().get(&index) {
             return Ok(Arc::clone(series));
         }
-        let tsamp = self.job.shape(index).tsamp;
+        let tsamp = searched_shape(self.job, self.job.shape(index)).tsamp;
         let ranges = self.job.ranges.iter();
         let bins = ranges.map(|r| r.ffa.period_min / r.ffa.bins_min.max(r.fold.bins) as f64);
         let factor = (bins.fold(f64::INFINITY, f64::min) / tsamp / 2.0).max(1.0) as usize;

@@ -23,6 +23,10 @@ pub const MAX_DM: f64 = 1e6;
 pub const MAX_ACCELERATION: f64 = 1e6;
 /// The highest value of [`Job::max_peaks`].
 pub const MAX_PEAKS: usize = 1_000_000;
+/// The values that [`Sifting::false_alarms`] may have.
+pub const FALSE_ALARMS: RangeInclusive<f64> = 1e-12..=1e4;
+/// The highest value of [`Sifting::fold`].
+pub const MAX_FOLDS: usize = 1000;
 /// The frequencies that a channel may have, in MHz.
 pub const FREQUENCIES: RangeInclusive<f64> = 1.0..=1e7;
 
@@ -111,6 +115,9 @@ pub fn check_settings(
     within("phase_distance_max", sifting.phase_distance_max, 0.0..=1e6)?;
     within("dm_distance_max", sifting.dm_distance_max, 0.0..=1e6)?;
     within("snr_distance_max", sifting.snr_distance_max, 0.0..=1e6)?;
+    let false_alarms = sifting.false_alarms.unwrap_or(1.0);
+    within("--false-alarms", false_alarms, FALSE_ALARMS)?;
+    within("--fold", sifting.fold.unwrap_or(0), 0..=MAX_FOLDS)?;
     within("max_number", sifting.max_number.unwrap_or(1), 1..=1 << 30)
 }
 

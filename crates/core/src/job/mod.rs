@@ -23,9 +23,6 @@ pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
 /// The speed of light in m/s.
 pub const SPEED_OF_LIGHT: f64 = 299_792_458.0;
 
-/// The number of peaks that a trial keeps unless the user says otherwise.
-pub const DEFAULT_MAX_PEAKS: usize = 5000;
-
 /// A BLAKE3 hash.
 pub type Hash = [u8; 32];
 
@@ -62,7 +59,7 @@ impl Job {
             dereddening: Dereddening::default(),
             zap: Vec::new(),
             ranges,
-            max_peaks: DEFAULT_MAX_PEAKS,
+            max_peaks: Science::One.default_max_peaks(),
             sifting: Sifting::default(),
         }
     }

@@ -126,6 +126,11 @@ pub struct Sifting {
     pub max_number: Option<usize>,
     /// Whether harmonics are left out, or listed as candidates of their own.
     pub remove_harmonics: bool,
+    /// In science 2, candidates that noise would give more often than this in the whole search are
+    /// left out.
+    pub false_alarms: Option<f64>,
+    /// In science 2, the number of candidates that get a plot and a file, if it is not the usual.
+    pub fold: Option<usize>,
 }
 
 impl Default for Sifting {
@@ -141,6 +146,8 @@ impl Default for Sifting {
             snr_min: None,
             max_number: None,
             remove_harmonics: true,
+            false_alarms: None,
+            fold: None,
         }
     }
 }

@@ -243,6 +243,8 @@ fn write_sifting(sifting: &Sifting) -> Element {
         .maybe("snr_min", sifting.snr_min)
         .maybe("max_number", sifting.max_number)
         .with("remove_harmonics", sifting.remove_harmonics)
+        .maybe("false_alarms", sifting.false_alarms)
+        .maybe("fold", sifting.fold)
 }
 
 fn read_sifting(e: &mut Element) -> Result<Sifting> {
@@ -256,6 +258,8 @@ fn read_sifting(e: &mut Element) -> Result<Sifting> {
         snr_min: e.take("snr_min", number)?,
         max_number: e.take("max_number", count)?,
         remove_harmonics: e.need("remove_harmonics", |value| Ok(value.trim().parse()?))?,
+        false_alarms: e.take("false_alarms", number)?,
+        fold: e.take("fold", count)?,
     })
 }
 

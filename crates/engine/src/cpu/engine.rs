@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::job::Filterbank;
-use pulsefold_core::plan::{Resampling, ScoredRange, SeriesPlan};
+use pulsefold_core::plan::{
+    Conditioning, Filter, Level, Lines, Resampling, ScoredRange, SeriesPlan, Whitening,
+};
 use pulsefold_core::samples::ChannelSource;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::context::Context;
 use super::isa::Isa;
-use super::{condition, dedisperse, downsample, fold, notch, quartiles};
+use super::whiten::Whitener;
+use super::{cells, condition, dedisperse, downsample, fold, notch, quartiles};
 use crate::memory;
 use crate::pages::room;
 use crate::stages::{
@@ -24,6 +27,9 @@ use crate::timings::{Stopwatch, Timings};
 pub struct Cpu<'a> {
     context: Context<'a>,
     threads: Threads,
+    /// A stored series before it is whitened.
+    stored: Vec<i32>,
+    whitener: Whitener,
     series: Vec<i32>,
     sum: Vec<i32>,
     downsampled: Vec<i32>,
@@ -57,6 +63,8 @@ impl<'a> Cpu<'a> {
                 pool,
                 stopwatch: Stopwatch::default(),
             },
+            stored: Vec::new(),
+            whitener: Whitener::default(),
             series: Vec::new(),
             sum: Vec::new(),
             downsampled: Vec::new(),
@@ -72,6 +80,17 @@ impl<'a> Cpu<'a> {
             condition::running_sum(self.context, series, resampling, edges)
         });
         sum
+    }
+
+    /// `stored` whitened with its lines kept, at zero mean and unit variance. With it come the
+    /// levels of its spectrum, and the filter that they called for.
+    pub fn whitened(mut self, plan: &Whitening, stored: &[i32]) -> (Vec<f32>, Vec<Level>, Filter) {
+        let (context, mut series) = (self.context, vec![0; plan.reduction.shape.nsamples]);
+        self.threads.run("whiten", || {
+            let filter = (self.whitener).whiten(context, plan, Lines::Kept, stored, &mut series);
+            let levels = std::mem::take(&mut self.whitener).levels;
+            (condition::normalised(context, series), levels, filter)
+        })
     }
 }
 
@@ -116,20 +135,36 @@ impl<'a> Condition for Cpu<'a> {
         _: usize,
         samples: Samples<Self::DmGroup>,
     ) -> Result<Conditioned<'e, 'a>> {
-        let len = plan.shape.nsamples;
+        let (context, len) = (self.context, plan.searched().nsamples);
         room(&mut self.series, len);
         self.series.truncate(len);
-        let series = &mut self.series[..];
-        match samples {
-            Samples::Stored(read) => self.threads.run("read", || read(0, series))?,
-            Samples::Dedispersed(group, index) => series.copy_from_slice(&group[index]),
-        }
-        self.threads.run("condition", || {
-            condition::remove_baseline(self.context, series, plan.baseline)
-        });
-        if let Some(filter) = &plan.notch {
-            self.threads
-                .run("zap", || notch::zap(self.context, series, filter));
+        let (series, threads) = (&mut self.series[..], &mut self.threads);
+        match &plan.conditioning {
+            Conditioning::Median(baseline, notch) => {
+                match samples {
+                    Samples::Stored(read) => threads.run("read", || read(0, series))?,
+                    Samples::Dedispersed(group, index) => series.copy_from_slice(&group[index]),
+                }
+                threads.run("condition", || {
+                    condition::remove_baseline(context, series, *baseline)
+                });
+                if let Some(filter) = notch {
+                    threads.run("zap", || notch::zap(context, series, filter));
+                }
+            }
+            Conditioning::Whitening(whitening) => {
+                let stored = match samples {
+                    Samples::Stored(read) => {
+                        let stored = room(&mut self.stored, plan.shape.nsamples);
+                        threads.run("read", || read(0, stored))?;
+                        &*stored
+                    }
+                    Samples::Dedispersed(group, index) => &group[index],
+                };
+                threads.run("whiten", || {
+                    (self.whitener).whiten(context, whitening, Lines::Capped, stored, series)
+                });
+            }
         }
         Ok(Conditioned { cpu: self, plan })
     }
@@ -218,7 +253,8 @@ impl RunningSum<'_, '_> {
                     widths: &plan.widths,
                     factors: plan.factors_of(index),
                     first_row: transform.first_row,
-                    floor: plan.floor(),
+                    // With cells, the points are picked once the whole chunk is scored.
+                    floor: plan.cell.map_or(plan.floor(), |_| i32::MAX),
                     scores,
                     wanted,
                 }
@@ -255,6 +291,13 @@ impl Fold for RunningSum<'_, '_> {
         };
         for run in plan.runs_within(plan.transforms_of(&rows), memory::HOST_STAGE_SAMPLES) {
             self.score_run(plan, &rows, run, &mut summary);
+        }
+        if let Some(cell) = plan.cell {
+            let (context, scores) = (self.cpu.context, &self.cpu.scores[..len]);
+            let best = || cells::best(context, scores, rows.clone(), cell, plan.floor());
+            for (width, point) in self.cpu.threads.run("peaks", best) {
+                summary.points[width].push(point);
+            }
         }
         let columns = Columns {
             context: self.cpu.context,

@@ -1,5 +1,6 @@
 //! The CPU engine. Threads share the transforms, and vector instructions are chosen at run time.
 
+mod cells;
 mod condition;
 mod context;
 mod dedisperse;
@@ -9,6 +10,7 @@ mod fold;
 mod isa;
 mod notch;
 mod quartiles;
+mod whiten;
 
 pub use engine::Cpu;
 pub use isa::Isa;

@@ -8,8 +8,9 @@ mod noise;
 #[cfg(test)]
 mod tests;
 
+use pulsefold_core::Science;
 use pulsefold_core::job::{Filterbank, Input, Job, Shape};
-use pulsefold_core::plan::{Notch, RangePlan};
+use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 
 use crate::pages;
 
@@ -89,21 +90,35 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
 /// The plan for series of one shape, without its large tables.
 struct Sizes {
     shape: Shape,
-    /// Bytes in a series.
+    /// Bytes in a series as it is stored, and as it is searched.
     series: u64,
-    /// Bytes in the table of the filter that zaps frequencies, which works on twice as many.
-    notch: u64,
+    searched: u64,
+    /// Bytes in the table of the Fourier filter.
+    table: u64,
+    /// Bytes that conditioning works on besides the stored series.
+    working: u64,
     /// The ranges that have a trial period.
     ranges: Vec<RangePlan>,
 }
 
 impl Sizes {
     fn new(job: &Job, shape: Shape) -> Sizes {
-        let ranges = job.ranges.iter().map(|range| RangePlan::new(range, shape));
+        let ranges = range_plans(job, shape).into_iter();
+        let searched = searched_shape(job, shape).nsamples;
+        let (table, working) = match job.science {
+            Science::One => Notch::len_for(&job.zap, shape).map_or((0, 0), |len| (len, 2 * len)),
+            Science::Two => {
+                // The host's work on the spectrum takes less than a word for each point.
+                let points = fourier::points_for(searched);
+                (4 * points, 5 * points + searched)
+            }
+        };
         Sizes {
             shape,
             series: WORD * shape.nsamples as u64,
-            notch: WORD * Notch::len_for(&job.zap, shape).unwrap_or(0) as u64,
+            searched: WORD * searched as u64,
+            table: WORD * table as u64,
+            working: WORD * working as u64,
             ranges: ranges.filter(|range| range.rows > 0).collect(),
         }
     }
@@ -116,7 +131,7 @@ impl Sizes {
     /// Bytes in the whole plan: the filter's table, and the transforms with their score factors.
     fn plan(&self) -> u64 {
         let words = |range: &RangePlan| (2 * range.widths.len() + 12) * range.transforms.len();
-        self.notch + WORD * self.ranges.iter().map(words).sum::<usize>() as u64
+        self.table + WORD * self.ranges.iter().map(words).sum::<usize>() as u64
     }
 
     /// Bytes that a running trial keeps to find its peaks from: scores above `smin`, and quartiles.
@@ -149,7 +164,7 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
         WORD * (lengths.sum::<u64>().min(at_once) + held)
     });
     // The series and its running sum, the filter's working space, and one chunk.
-    let trial = 2 * sizes.series + 2 * sizes.notch + chunk + sizes.trial_state();
+    let trial = sizes.series + sizes.searched + sizes.working + chunk + sizes.trial_state();
     let dm_groups = match &job.input {
         Input::Filterbank(filterbank) => {
             // One group may still be in use while the next is dedispersed.
@@ -201,12 +216,15 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
             (unpacked.min(64 * MIB), sizes.series)
         }
     };
-    let staging = upload.max(sizes.notch).max(16 * MIB);
+    let staging = upload.max(sizes.table).max(16 * MIB);
     // Any engine thread may hold a running sum for an audit. One at a time also conditions a
     // series again on the CPU.
-    let audits = threads * sizes.series + sizes.series + 2 * sizes.notch + fetched;
-    // Scores come back in tiles of 1024, each of which has a score above `smin`.
-    let tiles = sizes.most(|range| scores(range).min((1024.0 * noise::points(range)) as u64));
+    let audits = threads * sizes.searched + sizes.series + sizes.working + fetched;
+    // Scores come back in tiles of 1024, each of which has a score above `smin`, or one to a cell.
+    let tiles = sizes.most(|range| match range.cell {
+        Some(cell) => 4 * range.rows.div_ceil(cell) as u64,
+        None => scores(range).min((1024.0 * noise::points(range)) as u64),
+    });
     let tiles = WORD * (running * tiles).min(threads << 27);
     threads * staging + audits + tiles + running * sizes.trial_state() + sizes.plan()
 }
@@ -228,7 +246,7 @@ fn sifting(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
         Input::Filterbank(_) => sizes.series,
         Input::Series(_) => 0,
     };
-    let each = sizes.series + summed.max(dedispersed + 3 * sizes.notch);
+    let each = sizes.series + summed.max(dedispersed + sizes.table + sizes.working);
     let at_once = (128 * MIB / sizes.series).min(threads as u64).max(1);
     let kept = (job.series_count() as u64 * summed).min(192 * MIB);
     at_once * each + kept

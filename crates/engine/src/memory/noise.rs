@@ -7,7 +7,12 @@ use pulsefold_core::plan::RangePlan;
 /// The expected number of a range's scores above `smin`.
 pub fn points(range: &RangePlan) -> f64 {
     let share = |&width: &u32| share_above(range, width, range.peaks.smin);
-    range.rows as f64 * range.widths.iter().map(share).sum::<f64>()
+    let all = range.rows as f64 * range.widths.iter().map(share).sum::<f64>();
+    all.min(
+        range
+            .cell
+            .map_or(all, |cell| range.rows.div_ceil(cell) as f64),
+    )
 }
 
 /// The expected number of scores that also pass the threshold which follows the quartiles.

@@ -1,26 +1,30 @@
 //! Driving `kernels/condition.cl` and `kernels/notch.cl`.
 
-use pulsefold_core::plan::{Baseline, Normalisation, Notch, Resampling, SeriesPlan};
+use pulsefold_core::plan::{
+    Baseline, Conditioning, Normalisation, Notch, Resampling, SeriesPlan, fourier,
+};
 use pulsefold_opencl::{Buffer, Fault};
 
 use super::device::Device;
 use super::kernels;
 use super::queue::{CheckedQueue, Launch, Room};
 use super::records::{ITEM_SAMPLES, Moments, Record, Scale};
+use super::whiten::{Batch, Whitener};
 
 /// The buffers that take a batch from its samples to its running sums.
 #[derive(Default)]
 pub struct Conditioner {
     series: Room,
     /// The running sums, each without its leading zero. Before they are taken it holds the block
-    /// means.
+    /// means or the reduced series.
     sum: Room,
     medians: Room,
     scales: Room,
-    /// The tables and the complex points of the Fourier filter.
+    /// The tables and the complex points of the filter that zaps in science 1.
     twiddles: Room,
     mask: Room,
     points: Room,
+    whitener: Whitener,
 }
 
 /// A launch with `groups` groups and `cost` operations for each of `members` series.
@@ -33,19 +37,31 @@ fn for_each(members: usize, groups: usize, cost: usize) -> Launch {
 }
 
 impl Conditioner {
-    /// Words in each of the large buffers that a series of `len` samples needs, however little
-    /// memory there is. `notch` is the length of its Fourier filter, if it has one.
-    pub fn buffers(len: usize, baseline: Baseline, notch: Option<usize>) -> [usize; 5] {
+    /// Words in each of the large buffers that a series of `len` samples needs in science 1, however
+    /// little memory there is. `notch` is the length of its Fourier filter, if it has one.
+    pub fn median_buffers(len: usize, baseline: Baseline, notch: Option<usize>) -> [usize; 5] {
         let notch = notch.unwrap_or(0);
         [len, len, baseline.blocks, 2 * notch, notch]
     }
 
+    /// The same in science 2, for a series of `len` samples that is reduced to `reduced`.
+    pub fn whitening_buffers(len: usize, reduced: usize) -> [usize; 5] {
+        let points = fourier::points_for(reduced);
+        [len, reduced, 2 * points, 2 * points, 4 * points]
+    }
+
     /// Words in all those buffers, for a series of `plan`.
     pub fn words(plan: &SeriesPlan) -> usize {
-        let notch = plan.notch.as_ref().map(|notch| notch.len);
-        Conditioner::buffers(plan.shape.nsamples, plan.baseline, notch)
-            .iter()
-            .sum()
+        let len = plan.shape.nsamples;
+        let buffers = match &plan.conditioning {
+            Conditioning::Median(baseline, notch) => {
+                Conditioner::median_buffers(len, *baseline, notch.as_ref().map(|notch| notch.len))
+            }
+            Conditioning::Whitening(_) => {
+                Conditioner::whitening_buffers(len, plan.searched().nsamples)
+            }
+        };
+        buffers.iter().sum()
     }
 
     pub fn series(&self) -> &Buffer {
@@ -64,40 +80,77 @@ impl Conditioner {
         members: usize,
     ) -> Result<(), Fault> {
         self.series.reserve(device, members * plan.shape.nsamples)?;
-        self.sum.reserve(device, members * plan.shape.nsamples)?;
-        self.medians
-            .reserve(device, members * plan.baseline.blocks)?;
+        self.sum
+            .reserve(device, members * plan.searched().nsamples)?;
+        if let Conditioning::Median(baseline, _) = plan.conditioning {
+            self.medians.reserve(device, members * baseline.blocks)?;
+        }
         Ok(())
     }
 
     /// Uploads the tables for series of another shape.
     pub fn adopt(&mut self, queue: &mut CheckedQueue, plan: &SeriesPlan) -> Result<(), Fault> {
-        if let Some(notch) = &plan.notch {
-            self.points.reserve(queue.device, 2 * notch.len)?;
-            queue.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
-            queue.upload(&mut self.mask, &notch.mask)?;
+        match &plan.conditioning {
+            Conditioning::Median(_, None) => Ok(()),
+            Conditioning::Median(_, Some(notch)) => {
+                self.points.reserve(queue.device, 2 * notch.len)?;
+                queue.upload(&mut self.twiddles, bytemuck::cast_slice(&notch.twiddles))?;
+                queue.upload(&mut self.mask, &notch.mask)
+            }
+            Conditioning::Whitening(whitening) => self.whitener.adopt(queue, whitening),
         }
-        Ok(())
     }
 
-    /// Removes the baseline and the zapped frequencies from a batch, and leaves it in `series`.
-    /// `source` is a buffer and the word where the samples start, or `None` if they are in `series`.
-    pub fn clean(
-        &self,
+    /// Conditions a batch, and leaves it in `series`. `source` is a buffer and the word where the
+    /// samples start, or `None` if they are in `series`.
+    pub fn condition(
+        &mut self,
         queue: &mut CheckedQueue,
         plan: &SeriesPlan,
         members: usize,
         source: Option<(&Buffer, usize)>,
     ) -> Result<(), Fault> {
-        let (series, means, medians) = (self.series(), self.sum(), self.medians.buffer());
+        let series = self.series.buffer();
         let (samples, start) = source.unwrap_or((series, 0));
-        let (len, group) = (plan.shape.nsamples, queue.device.group);
+        let batch = Batch {
+            members,
+            samples,
+            start,
+            stored: plan.shape.nsamples,
+            spare: self.sum.buffer(),
+            series,
+        };
+        match &plan.conditioning {
+            Conditioning::Median(baseline, notch) => {
+                self.remove_baseline(queue, *baseline, &batch)?;
+                let zap = |notch| self.zap(queue, notch, batch.stored);
+                notch.as_ref().map_or(Ok(()), zap)
+            }
+            Conditioning::Whitening(whitening) => self.whitener.whiten(queue, whitening, &batch),
+        }
+    }
+
+    fn remove_baseline(
+        &self,
+        queue: &mut CheckedQueue,
+        baseline: Baseline,
+        batch: &Batch,
+    ) -> Result<(), Fault> {
+        let Batch {
+            members,
+            samples,
+            start,
+            stored: len,
+            spare: means,
+            series,
+        } = *batch;
+        let (medians, group) = (self.medians.buffer(), queue.device.group);
         let Baseline {
             block,
             blocks,
             window,
             reciprocal,
-        } = plan.baseline;
+        } = baseline;
 
         let team = (block / 16).next_power_of_two().min(group);
         queue.launch(
@@ -134,10 +187,7 @@ impl Conditioner {
                 reciprocal,
             },
             for_each(members, len.div_ceil(group * ITEM_SAMPLES), 40 * len),
-        )?;
-        plan.notch
-            .as_ref()
-            .map_or(Ok(()), |notch| self.zap(queue, notch, len))
+        )
     }
 
     /// Takes the zapped frequencies out of the one series in `series`.

@@ -6,8 +6,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use pulsefold_core::Science;
 use pulsefold_core::job::{Input, Job, Shape};
-use pulsefold_core::plan::{Baseline, Notch, RangePlan};
+use pulsefold_core::plan::{Baseline, Notch, RangePlan, range_plans, searched_shape};
 use pulsefold_kernels::tree;
 
 use super::condition::Conditioner;
@@ -17,9 +18,9 @@ pub struct Demands<'a> {
     pub job: &'a Job,
     /// One for each range of the job.
     pub ranges: Vec<RangeDemands>,
-    /// Whether any series has frequencies to zap.
+    /// Whether any series has frequencies to zap with the filter of science 1.
     pub zaps: bool,
-    /// `Conditioner::buffers` of each shape.
+    /// The words in each large buffer of a `Conditioner`, for each shape.
     pub buffers: BTreeSet<[usize; 5]>,
     /// Samples in the longest series.
     pub longest: usize,
@@ -66,15 +67,20 @@ impl<'a> Demands<'a> {
 
     /// Takes in one more shape, and returns the operations in a trial of it.
     fn add(&mut self, shape: Shape) -> f64 {
-        let baseline = Baseline::new(self.job.dereddening, shape);
-        let notch = Notch::len_for(&self.job.zap, shape);
-        self.zaps |= notch.is_some();
-        self.buffers
-            .insert(Conditioner::buffers(shape.nsamples, baseline, notch));
+        let (job, len) = (self.job, shape.nsamples);
+        self.buffers.insert(match job.science {
+            Science::One => {
+                let notch = Notch::len_for(&job.zap, shape);
+                self.zaps |= notch.is_some();
+                Conditioner::median_buffers(len, Baseline::new(job.dereddening, shape), notch)
+            }
+            Science::Two => {
+                Conditioner::whitening_buffers(len, searched_shape(job, shape).nsamples)
+            }
+        });
         self.longest = self.longest.max(shape.nsamples);
         let mut operations = 0.0;
-        for (range, demands) in self.job.ranges.iter().zip(&mut self.ranges) {
-            let plan = RangePlan::new(range, shape);
+        for (plan, demands) in range_plans(job, shape).into_iter().zip(&mut self.ranges) {
             for transform in &plan.transforms {
                 demands.levels.insert(tree::levels(transform.rows));
                 demands.most_rows = demands.most_rows.max(transform.rows);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::job::Filterbank;
-use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::plan::{Conditioning, Resampling, SeriesPlan};
 use pulsefold_core::samples::ChannelSource;
 use pulsefold_opencl::{Buffer, Fault};
 use rayon::prelude::*;
@@ -106,7 +106,7 @@ impl<'a> Condition for OpenCl<'a> {
         let transforms = plan.ranges.iter().map(|range| passes::largest(range));
         let longest = transforms.fold(plan.shape.nsamples, usize::max);
         let fits = (self.device.work_words / 8).min(BATCH_SAMPLES) / longest;
-        if plan.notch.is_some() {
+        if matches!(plan.conditioning, Conditioning::Median(_, Some(_))) {
             1
         } else {
             fits.clamp(1, 64)
@@ -155,7 +155,7 @@ impl<'a> Condition for OpenCl<'a> {
             Samples::Stored(_) => None,
             Samples::Dedispersed(group, index) => Some((&group.series, index * group.len)),
         };
-        self.conditioner.clean(queue, plan, members, source)?;
+        self.conditioner.condition(queue, plan, members, source)?;
         queue.end_turn()?;
         Ok(Conditioned {
             engine: self,
@@ -191,7 +191,7 @@ impl<'a> Conditioned<'_, 'a> {
         let queue = &mut engine.queue;
         engine
             .conditioner
-            .normalise(queue, plan.shape.nsamples, members, resampling)?;
+            .normalise(queue, plan.searched().nsamples, members, resampling)?;
         queue.end_turn()?;
         Ok(RunningSums {
             engine,
@@ -235,7 +235,7 @@ impl Fold for RunningSums<'_, '_> {
             members: self.members,
         };
         let columns = engine.scorer.score(queue, self.plan, &key, sums)?;
-        let summaries = columns.summarise(queue, rows.start, plan.floor())?;
+        let summaries = columns.summarise(queue, rows.start, plan.floor(), plan.cell)?;
         let mut scored = Scored {
             queue,
             columns,

@@ -146,6 +146,40 @@ programs! {
         );
         NotchSubtract = notch_subtract(series: &'a Buffer, len: usize, points: &'a Buffer);
     }
+    Science2 from ["common", "whiten", "cells"] {
+        ReduceSeries = reduce_series(
+            samples: &'a Buffer, start: usize, stored: usize, reduced: &'a Buffer, len: usize,
+            factor: usize, shift: u32, team: usize
+        );
+        Extents = extents(
+            reduced: &'a Buffer, len: usize, block: usize, team: usize, out: &'a Buffer
+        );
+        LoadPoints = load_points(
+            reduced: &'a Buffer, len: usize, ramps: &'a Buffer, points: &'a Buffer, count: usize
+        );
+        Fourier2 = fourier_2(
+            source: &'a Buffer, target: &'a Buffer, count: usize, total: usize,
+            twiddles: &'a Buffer, done: usize
+        );
+        Fourier8 = fourier_8(
+            source: &'a Buffer, target: &'a Buffer, count: usize, total: usize,
+            twiddles: &'a Buffer, done: usize
+        );
+        Untangle = untangle(
+            source: &'a Buffer, target: &'a Buffer, count: usize, twiddles: &'a Buffer
+        );
+        MeasureSpectrum = measure_spectrum(
+            bins: &'a Buffer, count: usize, members: usize, out: &'a Buffer
+        );
+        ApplyGains = apply_gains(bins: &'a Buffer, count: usize, gains: &'a Buffer);
+        StoreSeries = store_series(
+            points: &'a Buffer, count: usize, series: &'a Buffer, len: usize
+        );
+        BestOfCells = best_of_cells(
+            scores: &'a Buffer, rows: usize, widths: usize, skipped: usize, cell: usize,
+            team: usize, out: &'a Buffer
+        );
+    }
     Dedisperse from ["common", "dedisperse"] {
         Dedisperse = dedisperse(
             bytes: &'a Buffer, offsets: &'a Buffer, channels: usize, dms: usize, series: &'a Buffer,

@@ -23,6 +23,7 @@ mod session;
 mod table;
 mod tune;
 mod variant;
+mod whiten;
 
 #[cfg(test)]
 pub use choose::test_around;

@@ -7,7 +7,7 @@
 use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
-use pulsefold_core::plan::{Factor, Notch};
+use pulsefold_core::plan::{Factor, Notch, Reduction, Spectrum, fourier};
 
 /// Scores in a tile, the stretch of a column that is summarised or fetched as one.
 pub const TILE: usize = 1024;
@@ -146,6 +146,27 @@ records! {
         highest: i32,
         digest: Long,
     }
+
+    /// What `extents` finds in a block of a reduced series: see `plan::Extent`.
+    BlockExtent as EXTENT in u32, from 0 => {
+        sum: Long,
+        low: i32,
+        high: i32,
+    }
+
+    /// What `load_points` takes out of a series: see `plan::Ramp`.
+    SeriesRamp as RAMP in u32, from 0 => {
+        start: Long,
+        slope: Long,
+        shift: u32,
+    }
+
+    /// What `best_of_cells` finds in a cell.
+    CellBest as CELL in u32, from 0 => {
+        score: i32,
+        /// The score's row in the chunk times the number of widths, plus the index of its width.
+        place: u32,
+    }
 }
 
 /// A 64-bit number as its low word and then its high word, which needs no 64-bit alignment.
@@ -174,6 +195,10 @@ pub fn definitions() -> String {
         ("HINTED", HINTED),
         ("NOTCH_ONE", Notch::ONE as usize),
         ("NOTCH_HEADROOM", Notch::HEADROOM as usize),
+        ("REDUCTION_BITS", Reduction::EXTRA_BITS as usize),
+        ("TWIDDLE_BITS", fourier::TWIDDLE_BITS as usize),
+        ("SPECTRUM_FINE", Spectrum::FINE),
+        ("SPECTRUM_GROUP", Spectrum::GROUP),
         ("FACTOR_SHIFT", Factor::SHIFT as usize),
         ("FACTOR_LIMIT", Factor::LIMIT as usize),
     ];

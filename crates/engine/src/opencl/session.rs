@@ -203,7 +203,13 @@ fn test_case(
     let (layout, transforms, rows) = layout.for_test(&range.levels, range.most_rows.min(TEST_ROWS));
     Some((
         layout,
-        Case::like(&demands.job.ranges[index], rows, transforms, zap),
+        Case::like(
+            demands.job.science,
+            &demands.job.ranges[index],
+            rows,
+            transforms,
+            zap,
+        ),
     ))
 }
 

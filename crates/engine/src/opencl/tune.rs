@@ -69,7 +69,7 @@ pub fn measure(
         else {
             continue;
         };
-        if plan.shape != range.shape {
+        if plan.searched() != range.shape {
             plan = plan_on(&session.threads, demands.job, range.shape);
         }
         let mut best = f64::INFINITY;

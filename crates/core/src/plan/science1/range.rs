@@ -70,6 +70,8 @@ pub struct RangePlan {
     pub rows: usize,
     /// `None` if there are too few segments to fit a threshold to.
     pub segments: Option<Segments>,
+    /// In science 2, the trial periods in a cell, of which only the best score can be a peak.
+    pub cell: Option<usize>,
     pub operations: f64,
 }
 
@@ -86,6 +88,7 @@ impl RangePlan {
             transforms: Vec::new(),
             rows: 0,
             segments: None,
+            cell: None,
             operations: 0.0,
         };
         for (index, downsampling) in plan.downsamplings.iter().enumerate() {
@@ -198,7 +201,7 @@ impl RangePlan {
 
 /// The boxcar widths: from 1 bin, each `wtsp` times the last or one more, up to `ducy_max` of the
 /// fewest bins.
-pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
+pub fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
     let (wtsp, widest) = (
         ffa.wtsp,
         ((ffa.ducy_max * ffa.bins_min as f64) as u32).max(1),
@@ -209,7 +212,7 @@ pub(super) fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
 }
 
 /// The downsamplings of a range, as far as they leave enough samples for two rows.
-pub(super) fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> {
+pub fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> {
     let shortest = 2 * ffa.bins_min;
     let first = ffa.period_min / (shape.tsamp * ffa.bins_min as f64);
     let ratio = (ffa.bins_max as f64 + 1.0) / ffa.bins_min as f64;

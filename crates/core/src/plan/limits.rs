@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::range::{self, RangePlan};
+use super::science1::{RangePlan, downsamplings, widths};
+use super::series::searched_shape;
 use crate::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
+use crate::science::Science;
 
 /// The limits for one range. They keep every index within the 32 bits that the kernels use.
 const MAX_WIDTHS: usize = 256;
@@ -22,9 +24,9 @@ pub fn check(job: &Job) -> Result<()> {
     }
     for shape in job.shapes() {
         check_shape(job, shape)?;
-        let mut rows = 0;
+        let (searched, mut rows) = (searched_shape(job, shape), 0);
         for range in &job.ranges {
-            rows += check_size(range, shape).with_context(|| in_range(range))?;
+            rows += check_size(range, searched).with_context(|| in_range(range))?;
         }
         let shortest = job
             .ranges
@@ -44,7 +46,7 @@ pub fn check(job: &Job) -> Result<()> {
 fn check_widths(range: &SearchRange) -> Result<()> {
     let ffa = &range.ffa;
     ensure!(
-        range::widths(ffa).nth(MAX_WIDTHS).is_none(),
+        widths(ffa).nth(MAX_WIDTHS).is_none(),
         "wtsp {} gives more than {MAX_WIDTHS} pulse widths; raise it",
         ffa.wtsp
     );
@@ -53,7 +55,7 @@ fn check_widths(range: &SearchRange) -> Result<()> {
 
 fn check_shape(job: &Job, shape: Shape) -> Result<()> {
     ensure!(
-        job.dereddening.rmed_width >= 1.5 * shape.tsamp,
+        job.science != Science::One || job.dereddening.rmed_width >= 1.5 * shape.tsamp,
         "rmed_width is {} s, under two samples of {} s, so the running median would remove \
          everything",
         job.dereddening.rmed_width,
@@ -84,7 +86,7 @@ fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
     );
     let each = ffa.bins_max - ffa.bins_min + 1;
     ensure!(
-        range::downsamplings(ffa, shape)
+        downsamplings(ffa, shape)
             .nth(MAX_TRANSFORMS / each)
             .is_none(),
         "the plan is too large for memory: it has more than {MAX_TRANSFORMS} transforms; use \

@@ -1,11 +1,15 @@
 //! The slow, obvious engine that the others are compared with.
 
+mod whiten;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::job::Filterbank;
-use pulsefold_core::plan::{self, Baseline, Factor, Normalisation, Notch, Resampling, SeriesPlan};
+use pulsefold_core::plan::{
+    self, Baseline, Conditioning, Factor, Normalisation, Notch, Resampling, SeriesPlan,
+};
 use pulsefold_core::samples::ChannelSource;
 
 use crate::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
@@ -60,9 +64,14 @@ impl Condition for Reference {
             Samples::Stored(read) => read(0, &mut series)?,
             Samples::Dedispersed(group, index) => series.clone_from(&group[index]),
         }
-        remove_baseline(&mut series, plan.baseline);
-        if let Some(notch) = &plan.notch {
-            zap(&mut series, notch);
+        match &plan.conditioning {
+            Conditioning::Median(baseline, notch) => {
+                remove_baseline(&mut series, *baseline);
+                if let Some(notch) = notch {
+                    zap(&mut series, notch);
+                }
+            }
+            Conditioning::Whitening(whitening) => series = whiten::whiten(&series, whitening),
         }
         Ok(Conditioned { plan, series })
     }
@@ -135,7 +144,23 @@ impl Fold for RunningSum<'_> {
                 .points
                 .push(points.filter(|point| point.1 > plan.floor()).collect());
         }
+        if let Some(cell) = plan.cell {
+            keep_best_of_cells(&mut summary.points, cell);
+        }
         Ok((vec![summary], Columns(columns)))
+    }
+}
+
+/// Keeps one point of each `cell` trial periods: the highest, then the first, then the narrowest.
+fn keep_best_of_cells(points: &mut [Vec<Point>], cell: usize) {
+    let mut all = Vec::new();
+    for (width, points) in points.iter_mut().enumerate() {
+        all.extend(points.drain(..).map(|point| (width, point)));
+    }
+    all.sort_by_key(|&(width, Point(row, score))| (row as usize / cell, -score, row, width));
+    all.dedup_by_key(|(_, point)| point.0 as usize / cell);
+    for (width, point) in all {
+        points[width].push(point);
     }
 }
 

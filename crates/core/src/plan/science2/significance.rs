@@ -1,0 +1,130 @@
+//! How many candidates noise alone would give.
+//!
+//! Every score is a standard normal number, but neighbouring ones are alike. At an S/N of u, scores
+//! stay alike over about width / u^2 of drift, so each axis of the search counts for fewer trials
+//! than it has. `docs/mathematics.md` gives the formula.
+
+use std::collections::BTreeMap;
+use std::f64::consts::SQRT_2;
+
+use crate::job::{DISPERSION_CONSTANT, Input, Job, SPEED_OF_LIGHT, Shape};
+use crate::plan::series::range_plans;
+
+/// How far a pulse must move to give an independent score, in widths over u^2: as a whole, and at
+/// the end of the observation or the edge of the band.
+const SHIFT: f64 = 2.0;
+const DRIFT: f64 = 8.0;
+/// The ratio of the false alarms that searches of noise gave to those of the bare formula.
+const CALIBRATION: f64 = 1.2;
+
+/// The relation between S/N and false alarms for one whole search.
+#[derive(Clone, Debug)]
+pub struct Significance {
+    boxcars: Vec<Boxcars>,
+    dms: Axis,
+    accelerations: Axis,
+}
+
+/// The boxcars of one width in one downsampled series.
+#[derive(Clone, Copy, Debug)]
+struct Boxcars {
+    /// Their number: trial periods times phases.
+    count: f64,
+    /// Their width in bins, and in seconds.
+    bins: f64,
+    seconds: f64,
+}
+
+/// The steps between neighbouring trials: each size, as the seconds by which it smears a pulse,
+/// and how many steps have about that size.
+#[derive(Clone, Debug)]
+struct Axis(Vec<(f64, f64)>);
+
+impl Axis {
+    fn new(steps: impl Iterator<Item = f64>) -> Axis {
+        let mut octaves: BTreeMap<i32, (f64, f64)> = BTreeMap::new();
+        for step in steps.filter(|&step| step > 0.0) {
+            let (sum, count) = octaves.entry(libm::ilogb(step)).or_default();
+            (*sum, *count) = (*sum + step, *count + 1.0);
+        }
+        let means = octaves.into_values().map(|(sum, n)| (sum / n, n));
+        Axis(means.collect())
+    }
+
+    /// The number of independent trials, if scores stay alike over a smear of `alike` seconds.
+    fn trials(&self, alike: f64) -> f64 {
+        let each = self.0.iter().map(|(step, n)| n / (1.0 + alike / step));
+        1.0 + each.sum::<f64>()
+    }
+}
+
+impl Significance {
+    /// The relation for a checked job with all its trials. If its series differ in shape, each
+    /// counts as the longest.
+    pub fn new(job: &Job) -> Significance {
+        let longer = |a: Shape, b: Shape| if b.duration() > a.duration() { b } else { a };
+        let shape = job.shapes().fold(job.shape(0), longer);
+        let mut boxcars = Vec::new();
+        for plan in range_plans(job, shape) {
+            for run in (plan.transforms).chunk_by(|a, b| a.downsampling == b.downsampling) {
+                let count = run.iter().map(|t| (t.scored * t.bins) as f64).sum();
+                let tau = plan.downsamplings[run[0].downsampling].tau;
+                boxcars.extend(plan.widths.iter().map(|&width| Boxcars {
+                    count,
+                    bins: f64::from(width),
+                    seconds: f64::from(width) * tau,
+                }));
+            }
+        }
+        let (grid, duration) = (job.accelerations, shape.duration());
+        let bend = grid.step * duration * duration / (8.0 * SPEED_OF_LIGHT);
+        Significance {
+            boxcars,
+            dms: dm_axis(job),
+            accelerations: Axis::new(std::iter::repeat_n(bend, grid.count - 1)),
+        }
+    }
+
+    /// The number of candidates of at least `snr` that noise would give in the whole search. An S/N
+    /// below 3 counts as 3, where the formula ends.
+    pub fn false_alarms(&self, snr: f64) -> f64 {
+        let snr = snr.max(3.0);
+        let independent = |boxcars: &Boxcars| {
+            let (bins, seconds) = (boxcars.bins / (snr * snr), boxcars.seconds / (snr * snr));
+            boxcars.count / ((1.0 + SHIFT * bins) * (1.0 + DRIFT * bins))
+                * self.dms.trials(DRIFT * seconds)
+                * self.accelerations.trials(DRIFT * seconds)
+        };
+        let tail = libm::erfc(snr / SQRT_2) / 2.0;
+        CALIBRATION * tail * self.boxcars.iter().map(independent).sum::<f64>()
+    }
+
+    /// The S/N, from 3 to 40, at which noise would give `false_alarms` candidates.
+    pub fn threshold(&self, false_alarms: f64) -> f64 {
+        let (mut low, mut high) = (3.0, 40.0);
+        for _ in 0..24 {
+            let middle = (low + high) / 2.0;
+            match self.false_alarms(middle) > false_alarms {
+                true => low = middle,
+                false => high = middle,
+            }
+        }
+        high
+    }
+}
+
+/// The steps in DM. Series whose DMs or band are not known count as independent.
+fn dm_axis(job: &Job) -> Axis {
+    let band = match &job.input {
+        Input::Filterbank(all) => Some((all.freqs[all.freqs.len() - 1], all.freqs[0])),
+        Input::Series(_) => job.observation.band,
+    };
+    let sweep = band.map(|(low, high)| 1.0 / (low * low) - 1.0 / (high * high));
+    let step = |series: usize| {
+        let dm_step = (job.dm(series)? - job.dm(series - 1)?).abs();
+        // Two series of one DM are not the same data, or one of them would not have been given.
+        let is_apart = dm_step > 0.0 && sweep? > 0.0;
+        is_apart.then_some(DISPERSION_CONSTANT * dm_step * sweep?)
+    };
+    Axis::new((1..job.series_count()).map(|series| step(series).unwrap_or(f64::INFINITY)))
+}

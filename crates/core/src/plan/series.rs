@@ -1,0 +1,77 @@
+//! The whole plan for series of one shape.
+
+use super::science1::{Baseline, MapDownsamplings, Notch, RangePlan, ScoredRange};
+use super::science2::{self, Reduction, Whitening};
+use crate::job::{Job, Shape};
+use crate::science::Science;
+
+/// Everything an engine needs to search series of one shape.
+#[derive(Debug)]
+pub struct SeriesPlan {
+    /// The shape of a series as it is stored or dedispersed.
+    pub shape: Shape,
+    pub conditioning: Conditioning,
+    pub ranges: Vec<ScoredRange>,
+}
+
+/// How red noise and birdies are taken out of a series.
+#[derive(Debug)]
+pub enum Conditioning {
+    /// Science 1 subtracts a running median, and then any zapped frequencies.
+    Median(Baseline, Option<Notch>),
+    /// Science 2 reduces the series and filters it in the Fourier domain.
+    Whitening(Whitening),
+}
+
+impl SeriesPlan {
+    /// The plan of a checked job for series of `shape`.
+    pub fn new(job: &Job, shape: Shape, map: MapDownsamplings) -> SeriesPlan {
+        let ranges = range_plans(job, shape).into_iter();
+        SeriesPlan {
+            ranges: ranges.map(|plan| ScoredRange::new(plan, map)).collect(),
+            ..SeriesPlan::conditioning_only(job, shape)
+        }
+    }
+
+    /// The plan without its ranges, which is enough to condition a series and much quicker to make.
+    pub fn conditioning_only(job: &Job, shape: Shape) -> SeriesPlan {
+        let conditioning = match job.science {
+            Science::One => Conditioning::Median(
+                Baseline::new(job.dereddening, shape),
+                Notch::new(&job.zap, shape),
+            ),
+            Science::Two => Conditioning::Whitening(Whitening::new(&job.ranges, &job.zap, shape)),
+        };
+        SeriesPlan {
+            shape,
+            conditioning,
+            ranges: Vec::new(),
+        }
+    }
+
+    /// The shape of a conditioned series, which is what gets folded.
+    pub fn searched(&self) -> Shape {
+        match &self.conditioning {
+            Conditioning::Median(..) => self.shape,
+            Conditioning::Whitening(whitening) => whitening.reduction.shape,
+        }
+    }
+}
+
+/// The shape that a series of `shape` has once `job` has conditioned it.
+pub fn searched_shape(job: &Job, shape: Shape) -> Shape {
+    match job.science {
+        Science::One => shape,
+        Science::Two => Reduction::new(&job.ranges, shape).shape,
+    }
+}
+
+/// The plan of each of a checked job's ranges, for series that are stored with `shape`.
+pub fn range_plans(job: &Job, shape: Shape) -> Vec<RangePlan> {
+    let plan = match job.science {
+        Science::One => RangePlan::new,
+        Science::Two => science2::range_plan,
+    };
+    let searched = searched_shape(job, shape);
+    job.ranges.iter().map(|one| plan(one, searched)).collect()
+}

@@ -1,0 +1,89 @@
+//! Science 2's whitening for callers that measure a candidate or show a spectrum.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use pulsefold_core::job::{Input, Job, Shape};
+use pulsefold_core::plan::{Continuum, Level, Spectrum, Whitening};
+use pulsefold_core::samples::SampleSource;
+
+use crate::cpu::{Cpu, Isa};
+use crate::stages::Dedisperse;
+
+/// A series that is whitened, notched and zapped as in the search, but whose lines are not capped.
+#[derive(Clone, Debug)]
+pub struct Whitened {
+    /// The samples, with zero mean and unit variance.
+    pub samples: Vec<f32>,
+    /// Their number and sampling, which may be coarser than the stored series'.
+    pub shape: Shape,
+    pub spectrum: PowerSpectrum,
+}
+
+/// A series' spectrum before it was whitened. Powers are in units of its white noise.
+#[derive(Clone, Debug)]
+pub struct PowerSpectrum {
+    /// The bands that were removed as birdies, in Hz and in order.
+    pub notched: Vec<Range<f64>>,
+    bin_hz: f64,
+    continuum: Continuum,
+    levels: Vec<Level>,
+}
+
+impl PowerSpectrum {
+    /// The power of the noise at `hz`, which whitening divided out.
+    pub fn continuum(&self, hz: f64) -> f64 {
+        self.continuum.at(hz / self.bin_hz) / self.continuum.white
+    }
+
+    /// Frequencies in Hz from the lowest up, each with the highest power near it.
+    pub fn powers(&self) -> impl Iterator<Item = (f64, f64)> {
+        let spectrum = Spectrum(&self.levels);
+        let fine = (0..).map(f64::from).zip(spectrum.fine()).skip(1);
+        let centres = (0..).map(|group| (f64::from(group) + 0.5) * Spectrum::GROUP as f64 - 0.5);
+        let groups = centres.zip(spectrum.groups());
+        let all = fine.chain(groups.skip(Spectrum::FINE / Spectrum::GROUP));
+        all.map(|(bin, level)| {
+            let power = f64::from(level.highest()) / self.continuum.white;
+            (bin * self.bin_hz, power)
+        })
+    }
+}
+
+/// Whitens `stored`, a series of `shape` within `SAMPLE_LIMIT`, for the ranges and the zap list of
+/// `job`, whatever its science version. This uses the current rayon pool.
+pub fn whiten(job: &Job, shape: Shape, stored: &[i32]) -> Whitened {
+    assert_eq!(stored.len(), shape.nsamples);
+    let plan = Whitening::new(&job.ranges, &job.zap, shape);
+    let (samples, levels, filter) = Cpu::new(Isa::best(), None, &|| ()).whitened(&plan, stored);
+    let bin_hz = plan.bin_hz();
+    let hz = |bin: usize| (bin as f64 - 0.5) * bin_hz;
+    let notched = filter.notched.iter();
+    Whitened {
+        samples,
+        shape: plan.reduction.shape,
+        spectrum: PowerSpectrum {
+            notched: notched.map(|bins| hz(bins.start)..hz(bins.end)).collect(),
+            bin_hz,
+            continuum: filter.continuum,
+            levels,
+        },
+    }
+}
+
+/// Series number `series` of `job` as it is stored or dedispersed, before any conditioning. This
+/// uses the current rayon pool.
+pub fn raw_series(job: &Job, samples: &dyn SampleSource, series: usize) -> Result<Vec<i32>> {
+    match &job.input {
+        Input::Series(all) => {
+            let mut stored = vec![0; all[series].shape.nsamples];
+            samples.read_series(job, series, &mut stored)?;
+            Ok(stored)
+        }
+        Input::Filterbank(filterbank) => {
+            let (channels, dm) = (samples.open_channels(job)?, filterbank.dms[series]);
+            let mut engine = Cpu::new(Isa::best(), None, &|| ());
+            Ok(engine.dedisperse(filterbank, &*channels, &[dm])?.remove(0))
+        }
+    }
+}

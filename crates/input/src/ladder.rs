@@ -1,0 +1,93 @@
+//! The periods that science 2 searches without a configuration file: a ladder of ranges, whose bins
+//! grow with the period as pulses grow narrower.
+
+use anyhow::{Result, ensure};
+use pulsefold_core::job::SearchRange;
+
+use crate::request::Flags;
+use crate::rounding::{round, round_down, samples_in};
+
+/// The shortest period that is searched unless the user or the data say otherwise, in seconds.
+const SHORTEST: f64 = 0.1;
+/// The period in seconds at which each rung starts, and its fewest bins.
+const RUNGS: [(f64, usize); 6] = [
+    (0.0, 30),
+    (0.05, 60),
+    (0.1, 120),
+    (0.2, 240),
+    (0.5, 480),
+    (2.0, 960),
+];
+/// A last range that would span less than this ratio joins the one before it.
+const NARROWEST: f64 = 1.25;
+/// The default number of bins is never lowered below this. The shortest period is raised instead.
+pub const FEWEST_BINS: usize = 4;
+
+/// The shortest time of three significant digits that holds `count` samples.
+pub fn span_of(count: usize, tsamp: f64) -> f64 {
+    let exact = count as f64 * tsamp;
+    round(exact, 3, f64::ceil).max(exact)
+}
+
+/// The most bins that go with `bins_min`, in about the ratio of the defaults, 260 to 240.
+pub fn bins_max_for(bins_min: usize) -> usize {
+    bins_min.saturating_add(((bins_min / 6).div_ceil(2)).max(1))
+}
+
+/// The ranges that `flags` ask for, in data whose coarsest sampling is `tsamp` and whose shortest
+/// length is `duration`. With `--bmin` there is only one.
+pub fn ranges(flags: &Flags, tsamp: f64, duration: f64) -> Result<Vec<SearchRange>> {
+    let (low, high) = ends(flags, tsamp, duration)?;
+    if let Some(bins_min) = flags.bins_min {
+        let bins_max = flags.bins_max.unwrap_or(bins_max_for(bins_min));
+        return Ok(vec![SearchRange::new(low, high, bins_min, bins_max)]);
+    }
+    let most = flags.bins_max.unwrap_or(usize::MAX);
+    let allowed = (most.saturating_mul(12) / 13).max(2);
+    let mut ranges: Vec<SearchRange> = Vec::new();
+    let mut start = low;
+    loop {
+        let rung = RUNGS.iter().rposition(|rung| rung.0 <= start).unwrap_or(0);
+        let wanted = RUNGS[rung].1.min(allowed);
+        let bins = wanted.min(samples_in(start, tsamp).max(2));
+        // Where the sampling holds the bins down, they are doubled with every doubling of the period.
+        let end = match RUNGS.get(rung + 1) {
+            _ if bins < wanted && start > 0.0 => 2.0 * start,
+            Some(next) if wanted < allowed => next.0,
+            _ => high,
+        };
+        let is_last = end * NARROWEST > high;
+        let end = if is_last { high } else { end };
+        ranges.push(SearchRange {
+            name: format!("{start} to {end} s"),
+            ..SearchRange::new(start, end, bins, bins_max_for(bins).min(most))
+        });
+        if is_last || start < tsamp {
+            return Ok(ranges);
+        }
+        start = end;
+    }
+}
+
+/// The shortest and the longest period: 0.1 s and a fifth of the data, where those fit.
+fn ends(flags: &Flags, tsamp: f64, duration: f64) -> Result<(f64, f64)> {
+    let least = span_of(flags.bins_min.unwrap_or(FEWEST_BINS), tsamp);
+    let low = flags.period_min.unwrap_or(least.max(SHORTEST));
+    let [fifth, half] = [5.0, 2.0].map(|parts| round_down(duration / parts, 3));
+    // Folding needs only two whole periods, so that many are searched before giving up.
+    let floor = flags.period_min.unwrap_or(least);
+    let high = (flags.period_max).unwrap_or(if fifth >= NARROWEST * floor {
+        fifth
+    } else {
+        half
+    });
+    let low = match flags.period_min {
+        None if NARROWEST * low > high => least.max(round_down(high.max(1e-9) / 10.0, 3)),
+        _ => low,
+    };
+    ensure!(
+        low < high || flags.period_max.is_some(),
+        "the data are too short to search: {duration:.6} s do not hold two periods of {low} s"
+    );
+    Ok((low, high))
+}
