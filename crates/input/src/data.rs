@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
@@ -12,6 +13,7 @@ use pulsefold_support::files::write_atomic_with;
 use serde::{Deserialize, Serialize};
 
 use crate::channels::Channels;
+use crate::cleaning::{Cleaning, RestoredChannels};
 use crate::store::{Memory, PIECE, Place};
 use crate::{quantise, scan};
 
@@ -24,6 +26,9 @@ pub(super) const DATA_MAGIC: &[u8; 16] = b"pulsefold data1\n";
 pub struct Data {
     /// One place for each series, or a single one for a filterbank.
     pub(super) places: Vec<Place>,
+    /// A worker needs only the samples, so this is not sent to it.
+    #[serde(skip)]
+    pub(super) cleaning: Option<Arc<Cleaning>>,
 }
 
 /// The size in bytes and the hash that `job` gives for the samples at place number `index`.
@@ -43,6 +48,20 @@ fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
 }
 
 impl Data {
+    /// Samples at `places`, with no record of cleaning.
+    pub(super) fn at(places: Vec<Place>) -> Data {
+        Data {
+            places,
+            cleaning: None,
+        }
+    }
+
+    /// What science 2 measured in a filterbank and removed from it. Time series, science 1 and a
+    /// task's data have no such record.
+    pub fn cleaning(&self) -> Option<&Cleaning> {
+        self.cleaning.as_deref()
+    }
+
     /// Whether any samples lie in this process's memory. Such data cannot be serialised for a
     /// worker; write them out with [`Data::write_task`] first.
     pub fn is_in_memory(&self) -> bool {
@@ -65,7 +84,7 @@ impl Data {
             series.push(one);
             places.push(place);
         }
-        Ok((Input::Series(series), Data { places }))
+        Ok((Input::Series(series), Data::at(places)))
     }
 
     /// Takes 8-bit channels that are already prepared, for tests and benchmarks. `samples` holds
@@ -97,12 +116,7 @@ impl Data {
         filterbank.series_len = nsamples
             .checked_sub(delay)
             .context("the delay is longer than the data")?;
-        Ok((
-            Input::Filterbank(filterbank),
-            Data {
-                places: vec![place],
-            },
-        ))
+        Ok((Input::Filterbank(filterbank), Data::at(vec![place])))
     }
 
     /// The samples of `job` in a task's `data` file, checked against the job's hashes.
@@ -121,7 +135,7 @@ impl Data {
             places.len() == places_of(job, 0..job.series_count()).len(),
             "the data files do not hold each series once"
         );
-        Ok(Data { places })
+        Ok(Data::at(places))
     }
 
     /// Finds the series `series` in one `data` file, and checks its size, version and hashes.
@@ -199,6 +213,12 @@ impl Data {
             bail!("a time series has no channels");
         };
         Ok(Channels::new(self.places[0].open()?, filterbank))
+    }
+
+    /// Opens the prepared filterbank with what was removed from its bursts put back.
+    pub fn restored_channels(&self, job: &Job) -> Result<RestoredChannels<'_>> {
+        let bursts = self.cleaning().map_or(&[][..], |record| &record.bursts);
+        Ok(RestoredChannels::new(self.channels(job)?, bursts))
     }
 }
 

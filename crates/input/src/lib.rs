@@ -13,6 +13,7 @@
 mod accelerations;
 pub mod allowed;
 mod channels;
+mod cleaning;
 mod data;
 mod defaults;
 mod detect;
@@ -41,6 +42,7 @@ mod zap;
 pub use pulsefold_core::samples::SAMPLE_LIMIT;
 
 pub use channels::Channels;
+pub use cleaning::{Burst, ChannelRecord, Cleaning, MaskMap, RestoredChannels};
 pub use data::Data;
 pub use memory::{InMemory, MemoryFilterbank, MemorySeries};
 pub use outline::Outline;

@@ -174,5 +174,5 @@ pub fn load(
         .into_iter()
         .map(|file| (file.series, file.place))
         .unzip();
-    Ok((series, Data { places }))
+    Ok((series, Data::at(places)))
 }

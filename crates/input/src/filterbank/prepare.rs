@@ -29,12 +29,7 @@ pub fn prepare(
     report(plan, &groups, tally);
     let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
-    Ok((
-        filterbank,
-        Data {
-            places: vec![place],
-        },
-    ))
+    Ok((filterbank, Data::at(vec![place])))
 }
 
 /// Logs how much of the data was masked and why, and warns if many samples were out of range.
