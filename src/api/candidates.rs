@@ -21,6 +21,10 @@ pub struct Sifting {
     pub max_candidates: Option<usize>,
     /// Whether harmonics are listed as candidates of their own.
     pub keep_harmonics: bool,
+    /// In science 2, the list ends where noise would give this many candidates.
+    pub false_alarms: Option<f64>,
+    /// In science 2, the number of candidates that are folded and get files. `None` means 50.
+    pub fold: Option<usize>,
 }
 
 impl Sifting {
@@ -30,6 +34,8 @@ impl Sifting {
             dm_min: settings.dm_min,
             max_candidates: settings.max_number,
             keep_harmonics: !settings.remove_harmonics,
+            false_alarms: settings.false_alarms,
+            fold: settings.fold,
         }
     }
 
@@ -45,7 +51,19 @@ impl Sifting {
         if self.max_candidates == Some(0) {
             return Err(ErrorKind::Options.error("max_candidates must be at least 1"));
         }
+        let limits = job::FALSE_ALARMS;
+        if (self.false_alarms).is_some_and(|limit| !limits.contains(&limit)) {
+            let (low, high) = limits.into_inner();
+            let rule = format!("false_alarms must be from {low:e} to {high:e}");
+            return Err(ErrorKind::Options.error(rule));
+        }
+        if self.fold.is_some_and(|count| count > job::MAX_FOLDS) {
+            let rule = format!("fold must be at most {}", job::MAX_FOLDS);
+            return Err(ErrorKind::Options.error(rule));
+        }
         Ok(job::Sifting {
+            false_alarms: self.false_alarms,
+            fold: self.fold,
             snr_min: self.snr_min,
             dm_min: self.dm_min,
             max_number: self.max_candidates,
@@ -65,8 +83,19 @@ pub struct Candidate {
     pub dm: Option<f64>,
     /// The acceleration in m/s^2.
     pub acceleration: f64,
-    /// The signal-to-noise ratio, as riptide defines it.
+    /// The signal-to-noise ratio, as riptide defines it. In science 2, a bright pulsar has that of
+    /// its fold instead.
     pub snr: f64,
+    /// The S/N that the search measured, which science 2's cap holds down for a bright pulsar.
+    pub snr_search: f64,
+    /// In science 2, the number of candidates that noise would give at `snr_search` or above in the
+    /// whole search.
+    pub false_alarms: Option<f64>,
+    /// In science 2, why the candidate is probably RFI, if it is.
+    pub flag: Option<Flag>,
+    /// In science 2, how evenly the S/N is spread over time and band, from 0 to 1. In a flood, only
+    /// the most promising candidates are measured.
+    pub persistence: Option<f64>,
     /// The boxcar's width in bins.
     pub width: u32,
     /// The bins in the profile that was searched.
@@ -75,8 +104,18 @@ pub struct Candidate {
     pub duty_cycle: f64,
     /// The number of clusters that are taken for its harmonics.
     pub harmonics: usize,
-    /// What folding it tells. Only the strongest 50 candidates are folded.
+    /// What folding it tells. Only the first candidates are folded: see [`Sifting::fold`].
     pub fold: Option<Fold>,
+}
+
+/// Why a candidate is probably RFI. Flagged candidates are listed last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flag {
+    /// Its DM is 0, as far as the data can tell.
+    Undispersed,
+    /// Its S/N comes from a small part of the observation or of the band.
+    Transient,
 }
 
 /// What folding the samples at a candidate's period tells.
@@ -124,6 +163,13 @@ impl Candidates {
             dm: candidate.dm,
             acceleration: candidate.acceleration,
             snr: candidate.snr,
+            snr_search: candidate.snr_search,
+            false_alarms: candidate.false_alarms,
+            flag: candidate.flag.map(|flag| match flag {
+                pulsefold_candidates::Flag::Undispersed => Flag::Undispersed,
+                pulsefold_candidates::Flag::Transient => Flag::Transient,
+            }),
+            persistence: candidate.persistence,
             width: candidate.width,
             bins: candidate.bins,
             duty_cycle: candidate.ducy,

@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::pipeline::{Finished, Workspace};
 use crate::runner::{Status, Watcher};
 
-/// A local best of one trial's periodogram at one boxcar width. A pulsar gives many.
+/// A local best of one trial's periodogram: at one boxcar width in science 1, and over all widths
+/// in science 2. A pulsar gives many.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Peak {

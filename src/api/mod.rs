@@ -12,7 +12,7 @@ mod plan;
 mod runner;
 mod source;
 
-pub use candidates::{Candidate, Candidates, Estimate, Fold, Sifting};
+pub use candidates::{Candidate, Candidates, Estimate, Flag, Fold, Sifting};
 pub use findings::{Findings, Peak};
 pub use options::{Format, Ifs, Options, Science, Span};
 pub use periodogram::Periodogram;

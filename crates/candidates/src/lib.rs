@@ -28,4 +28,4 @@ mod tests;
 
 pub use folding::{Estimate, Folded};
 pub use output::{table, write_files};
-pub use sifting::{Candidate, Note, Sifted, sift};
+pub use sifting::{Candidate, Flag, Note, Sifted, sift};

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::Job;
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
 
-use super::describe;
+use super::{describe, table};
 use crate::cluster::{Cluster, Detection};
 use crate::sifting::Candidate;
 
@@ -68,10 +69,14 @@ pub fn write_candidates(
     candidates: &[Candidate],
     cancel: &CancelFlag,
 ) -> Result<()> {
-    let header = format!(
+    let is_ranked = job.science != Science::One;
+    let mut header = format!(
         "{PEAK_COLUMNS},snr_off,period_fit,period_err,dm_fit,dm_err,acc_fit,acc_err,\
          dm_peak,cluster_rank,nrelated,source"
     );
+    if is_ranked {
+        header.push_str(",false_alarms,flag,persistence,snr_search");
+    }
     let source = without_formulas(job.observation.source_name.as_deref().unwrap_or(""));
     let rows = candidates.iter().map(|candidate| {
         let folded = candidate.folded.as_ref();
@@ -100,6 +105,13 @@ pub fn write_candidates(
         row.push(candidate.rank.to_string());
         row.push(candidate.harmonics.to_string());
         row.push(source.clone());
+        if is_ranked {
+            let false_alarms = candidate.false_alarms.map(|n| table::false_alarms(n, 3));
+            let flag = candidate.flag.map(|flag| flag.to_string());
+            row.extend([false_alarms, flag].map(Option::unwrap_or_default));
+            row.push(optional(candidate.persistence));
+            row.push(number(candidate.snr_search));
+        }
         row
     });
     write_csv(&out.join("candidates.csv"), &header, rows, cancel)

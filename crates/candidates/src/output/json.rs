@@ -61,7 +61,7 @@ pub fn candidate(
         })
     };
     let on_sky = |&(ra, dec): &(f64, f64)| ra.is_finite() && dec.abs() <= 90.0;
-    let all = json!({
+    let mut all = json!({
         "__type__": "Candidate",
         "__version__": RIPTIDE_VERSION,
         "pulsefold_format": FORMAT_VERSION,
@@ -100,6 +100,13 @@ pub fn candidate(
         },
         "subints": array(cells, "float32", [subints.len(), bins]),
     });
+    if let Some(false_alarms) = candidate.false_alarms {
+        let params = &mut all["params"];
+        params["false_alarms"] = json!(false_alarms);
+        params["flag"] = json!(candidate.flag.map(|flag| flag.to_string()));
+        params["persistence"] = json!(candidate.persistence);
+        params["snr_search"] = json!(candidate.snr_search);
+    }
     Ok(ascii(&serde_json::to_string_pretty(&all)?))
 }
 

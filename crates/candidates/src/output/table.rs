@@ -2,7 +2,7 @@
 
 use pulsefold_core::job::{Job, Sifting};
 
-use crate::sifting::{Candidate, Sifted};
+use crate::sifting::{Candidate, Sifted, threshold};
 
 /// One column of the table, with a cell for each candidate.
 pub struct Column {
@@ -17,7 +17,7 @@ pub struct Column {
 pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
     type Cell<'a> = &'a dyn Fn(&Candidate) -> Option<String>;
     let fixed = |value: f64, decimals: usize| Some(format!("{value:.decimals$}"));
-    let all: [(&str, &str, Cell); 12] = [
+    let all: [(&str, &str, Cell); 16] = [
         ("period", "s", &|c| fixed(c.period, 9)),
         ("freq", "Hz", &|c| fixed(c.frequency(), 9)),
         ("width", "bins", &|c| Some(c.width.to_string())),
@@ -42,6 +42,17 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
         ("dm_err", "pc cm⁻³", &|c| {
             fixed(c.folded.as_ref()?.dm?.error, 2)
         }),
+        ("false_alarms", "in this search", &|c| {
+            Some(false_alarms(c.false_alarms?, 1))
+        }),
+        ("flag", "likely RFI", &|c| {
+            let none = c.false_alarms.map(|_| "-".to_owned());
+            c.flag.map(|flag| flag.to_string()).or(none)
+        }),
+        ("persistence", "0 to 1", &|c| fixed(c.persistence?, 2)),
+        ("snr_search", "capped", &|c| {
+            c.false_alarms.and(fixed(c.snr_search, 1))
+        }),
     ];
     let mut shown = Vec::new();
     for (name, caption, cell) in all {
@@ -59,12 +70,17 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
     shown
 }
 
+/// A number of false alarms in scientific notation. One too small to mean anything is 0.
+pub fn false_alarms(number: f64, decimals: usize) -> String {
+    match number < 1e-99 {
+        true => "0".to_owned(),
+        false => format!("{number:.decimals$e}"),
+    }
+}
+
 /// The sentence that replaces an empty table.
 pub fn nothing_found(job: &Job, settings: &Sifting) -> String {
-    let thresholds = job.ranges.iter().map(|range| range.peaks.smin);
-    let smin = thresholds.fold(f64::INFINITY, f64::min);
-    let smin = smin.max(settings.snr_min.unwrap_or(smin));
-    format!("No peaks found above S/N = {smin:.2}")
+    format!("No peaks found above S/N = {:.2}", threshold(job, settings))
 }
 
 /// The table for the terminal, with one right-aligned line for each candidate under a header, or a

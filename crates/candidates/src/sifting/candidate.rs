@@ -1,6 +1,27 @@
 //! One possible pulsar.
 
+use std::fmt;
+
 use crate::folding::Folded;
+
+/// Why a candidate is probably RFI. The variants are in the order in which they are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flag {
+    /// Its DM is 0, as far as the data can tell.
+    Undispersed,
+    /// Its S/N comes from a small part of the observation or of the band.
+    Transient,
+}
+
+/// The word in the `flag` column.
+impl fmt::Display for Flag {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Flag::Undispersed => "undispersed",
+            Flag::Transient => "transient",
+        })
+    }
+}
 
 /// A signal that passed the filters: one row of `candidates.csv`.
 ///
@@ -16,8 +37,18 @@ pub struct Candidate {
     pub dm: Option<f64>,
     /// The acceleration in m/s^2, positive away from the observer.
     pub acceleration: f64,
-    /// The S/N that the search measured.
+    /// The S/N that the search measured. In science 2, a bright pulsar has that of its fold instead.
     pub snr: f64,
+    /// The S/N that the search measured, which science 2's cap holds down for a bright pulsar.
+    pub snr_search: f64,
+    /// In science 2, the number of candidates that noise would give at `snr_search` or above in the
+    /// whole search.
+    pub false_alarms: Option<f64>,
+    /// In science 2, why the candidate is probably RFI, if it is.
+    pub flag: Option<Flag>,
+    /// In science 2, how evenly the S/N is spread over time and band, from 0 to 1. In a flood, only
+    /// the most promising candidates are measured.
+    pub persistence: Option<f64>,
     /// The width in phase bins of the boxcar that matched the pulse best.
     pub width: u32,
     /// The number of phase bins in the search's profile.
@@ -26,7 +57,7 @@ pub struct Candidate {
     pub ducy: f64,
     /// The number of other clusters that are harmonics, sub-harmonics or side lobes of this one.
     pub harmonics: usize,
-    /// What folding measured. Only the strongest 50 candidates are folded.
+    /// What folding measured. Only the first candidates are folded, usually 50.
     pub folded: Option<Folded>,
     /// The rank of the candidate's cluster, counting from 0 for the strongest.
     pub(crate) rank: usize,

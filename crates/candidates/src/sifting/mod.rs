@@ -19,6 +19,7 @@ mod select;
 mod subtract;
 #[cfg(test)]
 mod tests;
+mod threshold;
 
 use std::fmt;
 
@@ -29,8 +30,9 @@ use pulsefold_core::result::TrialResult;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 
-pub use self::candidate::Candidate;
+pub use self::candidate::{Candidate, Flag};
 pub use self::note::Note;
+pub use self::threshold::threshold;
 use crate::cluster::{Cluster, Detection};
 use crate::folding::samples::{Samples, SeriesCache};
 
