@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub const MANIFEST: &str = "split.json";
 /// The work unit that holds every trial, in the split folder.
 pub const JOB: &str = "job.xml";
+/// The record of how a filterbank was cleaned, in the split folder. Only `merge` reads it.
+pub const CLEANING: &str = "cleaning";
 /// The folder that has a folder for each task.
 pub const TASKS: &str = "tasks";
 /// A task's work unit, in its folder.

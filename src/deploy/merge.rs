@@ -9,7 +9,7 @@ use pulsefold_core::job::Job;
 use pulsefold_core::result::{SearchResult, TrialResult};
 use pulsefold_input::Data;
 
-use super::manifest::{DATA, Manifest, RESULT, TASKS, hex};
+use super::manifest::{CLEANING, DATA, Manifest, RESULT, TASKS, hex};
 use super::validate::{self, Checker, invalid};
 use crate::exit::Exit;
 
@@ -151,8 +151,10 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// Opens the samples of the whole job from the tasks' data files. Where tasks share a file, any one
-/// of their copies will do. `job` is what [`Manifest::read_job`] returned for `manifest`.
+/// Opens the samples of the whole job from the tasks' data files, with any record of their
+/// cleaning. Where tasks share a file, any one of their copies will do.
+///
+/// `job` is what [`Manifest::read_job`] returned for `manifest`.
 pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
     let sharing = manifest
         .tasks
@@ -167,11 +169,14 @@ pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
             )
         })
         .collect();
-    Data::open_tasks(job, &files).with_context(|| {
+    let data = Data::open_tasks(job, &files).with_context(|| {
         let tasks = split.join(TASKS);
         format!(
             "candidates are folded from the data files under {}",
             tasks.display()
         )
-    })
+    })?;
+    data.with_cleaning(job, &split.join(CLEANING)).context(
+        "candidates are measured with the record of the cleaning, which running the same `split` again restores",
+    )
 }

@@ -11,7 +11,7 @@ use pulsefold_core::{WorkUnit, plan};
 use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_input::Data;
 
-use super::manifest::{DATA, JOB, Manifest, WORK_UNIT};
+use super::manifest::{CLEANING, DATA, JOB, Manifest, WORK_UNIT};
 use super::partition::Trials;
 pub use super::staging::Staging;
 
@@ -68,8 +68,8 @@ pub fn trials_of(job: &Job) -> Trials {
     }
 }
 
-/// Writes `job.xml` and the folders of `count` tasks. Their names start with `label`, or else with
-/// the name of the source.
+/// Writes `job.xml`, any record of cleaning, and the folders of `count` tasks. Their names start
+/// with `label`, or else with the name of the source.
 pub fn write(
     staging: &Staging,
     whole: &WorkUnit,
@@ -81,6 +81,9 @@ pub fn write(
     let job = &whole.job;
     let manifest = Manifest::new(whole, &trials.cut(count), label);
     fs::write(staging.path().join(JOB), whole.to_xml())?;
+    if let Some(cleaning) = data.cleaning() {
+        fs::write(staging.path().join(CLEANING), cleaning.to_bytes())?;
+    }
     let mut demands = Vec::with_capacity(count);
     let mut data_files: Vec<DataFile> = Vec::new();
     let (mut links, mut memory) = (HardLinks::default(), LargestMemory::default());

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::files::{self, write_atomic_with};
 
-use super::manifest::{JOB, MANIFEST, Manifest, TASKS};
+use super::manifest::{CLEANING, JOB, MANIFEST, Manifest, TASKS};
 
 /// The hidden folder, which lies in the output folder. Dropping this removes it.
 pub struct Staging {
@@ -61,11 +61,13 @@ impl Staging {
         let out = self.out.display();
         // A symbolic link takes up its name even if it leads nowhere.
         let taken = |name: &&str| self.out.join(name).symlink_metadata().is_ok();
+        let names = [JOB, TASKS, CLEANING].into_iter();
+        let mut written = names.filter(|name| self.path().join(name).exists());
         if self.out.join(MANIFEST).exists() {
             if Manifest::read(&self.out)? != *manifest {
                 bail!("{out} holds another split; remove it, or give another --out");
             }
-        } else if let Some(name) = [JOB, TASKS].into_iter().find(taken) {
+        } else if let Some(name) = written.find(taken) {
             bail!("{out} already has `{name}`; remove it, or give another --out");
         }
         write_atomic_with(&self.out.join(MANIFEST), |file| {

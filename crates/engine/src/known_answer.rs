@@ -227,6 +227,7 @@ pub fn dedispersion(engine: &mut impl Dedisperse) -> Result<Vec<Vec<i32>>> {
         nsamples: CHANNEL_LEN,
         nbits: 8,
         hash: [0; 32],
+        cleaning: None,
         dms: vec![0.0, 3.0, 40.0, 41.0, 99.0],
         series_len: 0,
     };

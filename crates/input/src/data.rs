@@ -62,6 +62,20 @@ impl Data {
         self.cleaning.as_deref()
     }
 
+    /// The same samples with the record of their cleaning, if `job` names one. `path` is the file
+    /// that holds [`Cleaning::to_bytes`].
+    pub fn with_cleaning(mut self, job: &Job, path: &Path) -> Result<Data> {
+        if let Input::Filterbank(filterbank) = &job.input
+            && filterbank.cleaning.is_some()
+        {
+            let record = Cleaning::read(path, filterbank);
+            self.cleaning = Some(Arc::new(
+                record.with_context(|| path.display().to_string())?,
+            ));
+        }
+        Ok(self)
+    }
+
     /// Whether any samples lie in this process's memory. Such data cannot be serialised for a
     /// worker; write them out with [`Data::write_task`] first.
     pub fn is_in_memory(&self) -> bool {
@@ -109,6 +123,7 @@ impl Data {
             nsamples,
             nbits: 8,
             hash,
+            cleaning: None,
             dms,
             series_len: 0,
         };

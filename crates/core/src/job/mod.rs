@@ -227,6 +227,10 @@ pub struct Filterbank {
     pub nbits: u32,
     /// The hash of the stored samples.
     pub hash: Hash,
+    /// The hash of the record of how it was cleaned, which only sifting and the report read.
+    /// Science 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaning: Option<Hash>,
     /// The trial DMs, which increase and are not negative.
     pub dms: Vec<f64>,
     /// The number of samples in every dedispersed series. It leaves room in `nsamples` for the

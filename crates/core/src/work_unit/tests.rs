@@ -27,6 +27,7 @@ fn job(filterbank: bool) -> Job {
             nsamples: 1000,
             nbits: 8,
             hash: [0xab; 32],
+            cleaning: None,
             dms: vec![0.0, 0.1, 30.0],
             series_len: 992,
         })

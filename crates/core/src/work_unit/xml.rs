@@ -311,6 +311,7 @@ fn write_filterbank(filterbank: &Filterbank) -> Element {
         .with("nbits", filterbank.nbits)
         .with("series_len", filterbank.series_len)
         .text("hash", hex(filterbank.hash))
+        .text("cleaning", filterbank.cleaning.and_then(hex))
         .holding([
             list("dms", &filterbank.dms),
             list("frequencies", &filterbank.freqs),
@@ -326,6 +327,7 @@ fn read_filterbank(e: &mut Element) -> Result<Filterbank> {
         nsamples: e.count("nsamples")?,
         nbits: e.need("nbits", small_count)?,
         hash: e.need("hash", hash)?,
+        cleaning: e.take("cleaning", hash)?,
         dms: e.one("dms", list)?,
         series_len: e.count("series_len")?,
     })

@@ -37,6 +37,7 @@ fn filterbank() -> Input {
         nsamples: BEAM,
         nbits: 8,
         hash: [0; 32],
+        cleaning: None,
         dms: (0..40).map(f64::from).collect(),
         series_len: BEAM - 500,
     })

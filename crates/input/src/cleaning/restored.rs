@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Burst;
+use super::bursts::Burst;
 use crate::channels::Channels;
 
 /// An open prepared filterbank with its bursts put back, which threads can share. What was masked

@@ -1,9 +1,12 @@
 //! Preparing a filterbank: from a telescope's files to the channels that the engines dedisperse.
 //!
 //! The files are joined into a `Recording`, and a `FilterbankPlan` says what to keep of it. Then
-//! they are read twice. Short stretches, called probes, measure each channel's level and noise
-//! (`bandpass`). One whole pass sums spectra in time, subtracts the levels, divides by the noise
-//! and removes RFI (`clean`), and requantises the result into the spool (`spool`).
+//! they are read twice. Short stretches, called probes, measure each channel's level and noise. One
+//! whole pass sums spectra in time, subtracts the levels, divides by the noise, removes RFI, and
+//! requantises the result (`packer`) into the spool (`spool`).
+//!
+//! Science 1 removes only the RFI that the user names (`bandpass`, `clean`, `spooler`). Science 2
+//! finds it by itself (`rfi`).
 //!
 //! The arithmetic is IEEE addition, multiplication, division and square roots in a fixed order, so
 //! the spool is the same on every machine.
@@ -13,11 +16,14 @@ mod clean;
 mod dms;
 mod file;
 mod masking;
+mod packer;
 mod plan;
 mod prepare;
 mod reader;
 mod recording;
+mod rfi;
 mod spool;
+mod spooler;
 
 pub use dms::default_highest_dm;
 pub use file::SpectraFile;

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use pulsefold_core::Science;
 use pulsefold_core::job::{Filterbank, MAX_SAMPLES};
 use pulsefold_formats::rfifind::Mask;
 use pulsefold_support::cancel::CancelFlag;
@@ -32,8 +33,11 @@ pub struct FilterbankPlan {
     pub(super) nbits: u32,
     pub(super) zero_dm: bool,
     pub(super) clip: Option<f64>,
-    /// The shortest time over which a change in a channel's level is followed. Anything quicker
-    /// might be a pulsar that the search should see.
+    pub(super) science: Science,
+    /// Whether science 2 looks for RFI.
+    pub(super) clean: bool,
+    /// The shortest time over which science 1 follows a change in a channel's level. Anything
+    /// quicker might be a pulsar that the search should see.
     pub(super) level_seconds: f64,
     dms: Vec<f64>,
 }
@@ -65,6 +69,8 @@ impl FilterbankPlan {
             nbits: options.bits.unwrap_or(8),
             zero_dm: options.zero_dm,
             clip: request.clip,
+            science: request.science.unwrap_or(Science::One),
+            clean: !request.no_clean,
             level_seconds: f64::INFINITY,
             dms: Vec::new(),
             recording,
@@ -121,6 +127,21 @@ impl FilterbankPlan {
         self.recording.tsamp() * self.factor as f64
     }
 
+    /// The number of bytes that this many stored samples of one channel take.
+    pub(super) fn packed_len(&self, samples: usize) -> usize {
+        (samples * self.nbits as usize).div_ceil(8)
+    }
+
+    /// The centre of each channel in MHz, in the files' order.
+    pub(super) fn freqs(&self) -> &[f64] {
+        self.recording.freqs()
+    }
+
+    /// The files' channels from the highest frequency down.
+    pub(super) fn descending(&self) -> &[usize] {
+        &self.recording.descending
+    }
+
     /// A reader of the spectra that make up the stored samples `samples`.
     pub(super) fn reader<'a>(
         &'a self,
@@ -151,6 +172,17 @@ impl FilterbankPlan {
             .collect()
     }
 
+    /// The groups of the channels whose `weights` are not 0. Fails if they leave nothing to search.
+    pub(super) fn live_groups(&self, weights: &[f32]) -> Result<Vec<Vec<usize>>> {
+        let groups = self.groups(|channel| weights[channel] > 0.0);
+        ensure!(
+            !groups.is_empty(),
+            "every channel is constant, masked or NaN, so there is nothing to search"
+        );
+        self.filterbank(&groups)?;
+        Ok(groups)
+    }
+
     /// The mean frequency of each group of channels, in MHz.
     fn centres(&self, groups: &[Vec<usize>]) -> Vec<f64> {
         let freqs = self.recording.freqs();
@@ -168,6 +200,7 @@ impl FilterbankPlan {
             nsamples: self.nsamples(),
             nbits: self.nbits,
             hash: [0; 32],
+            cleaning: None,
             dms: self.dms.clone(),
             series_len: 0,
         };

@@ -1,14 +1,19 @@
 //! Carrying out a filterbank's plan, and telling the user how much was masked.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::Filterbank;
 use pulsefold_support::cancel::CancelFlag;
 
 use super::bandpass::Bandpass;
 use super::plan::FilterbankPlan;
-use super::spool::{Spooler, Tally};
+use super::rfi;
+use super::spool::Tally;
+use super::spooler::Spooler;
+use crate::cleaning::Cleaning;
 use crate::data::{DATA_MAGIC, Data};
 use crate::store::Place;
 
@@ -18,24 +23,35 @@ pub fn prepare(
     spool: &Path,
     cancel: &CancelFlag,
 ) -> Result<(Filterbank, Data)> {
-    let bandpass = Bandpass::measure(plan, cancel)?;
-    let groups = plan.groups(|channel| bandpass.weights[channel] > 0.0);
-    ensure!(
-        !groups.is_empty(),
-        "every channel is constant, masked or NaN, so there is nothing to search"
-    );
+    let (groups, live, tally, cleaning) = match plan.science {
+        Science::One => {
+            let bandpass = Bandpass::measure(plan, cancel)?;
+            let groups = plan.live_groups(&bandpass.weights)?;
+            let tally = Spooler::new(plan, &bandpass, &groups, cancel)?.write(spool)?;
+            let live = groups.iter().map(Vec::len).sum();
+            (groups, live, tally, None)
+        }
+        Science::Two => {
+            let done = rfi::prepare(plan, spool, cancel)?;
+            (done.groups, done.live, done.tally, Some(done.cleaning))
+        }
+    };
+    report(plan, live, groups.len(), tally);
     let mut filterbank = plan.filterbank(&groups)?;
-    let tally = Spooler::new(plan, &bandpass, &groups, cancel)?.write(spool)?;
-    report(plan, &groups, tally);
     let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
-    Ok((filterbank, Data::at(vec![place])))
+    filterbank.cleaning = cleaning.as_ref().map(Cleaning::hash);
+    let data = Data {
+        places: vec![place],
+        cleaning: cleaning.map(Arc::new),
+    };
+    Ok((filterbank, data))
 }
 
-/// Logs how much of the data was masked and why, and warns if many samples were out of range.
-fn report(plan: &FilterbankPlan, groups: &[Vec<usize>], tally: Tally) {
+/// Logs how much of the data was masked by request or was missing, and warns if many samples were
+/// out of range. The `live` channels of the files have become `stored` ones.
+fn report(plan: &FilterbankPlan, live: usize, stored: usize, tally: Tally) {
     let (nchans, nsamples) = (plan.wanted.len(), plan.nsamples() as f64);
-    let live: usize = groups.iter().map(Vec::len).sum();
     let wanted = plan.wanted.iter().filter(|&&wanted| wanted).count();
     let spectra = (plan.nsamples() * plan.factor) as u64;
     let blank =
@@ -63,7 +79,7 @@ fn report(plan: &FilterbankPlan, groups: &[Vec<usize>], tally: Tally) {
             parts.join(", ")
         );
     }
-    let saturated = tally.saturated as f64 / (nsamples * groups.len() as f64);
+    let saturated = tally.saturated as f64 / (nsamples * stored as f64);
     if plan.nbits == 8 && saturated > 0.01 {
         log::warn!(
             "{:.1}% of the samples lie too far from their channel's level for 8 bits, and were limited",
