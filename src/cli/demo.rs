@@ -15,13 +15,6 @@ use crate::pipeline::Workspace;
 use crate::run_options::RunOptions;
 use crate::supervisor::signals;
 
-const PULSAR: Pulsar = Pulsar {
-    period: 1.2345,
-    ducy: 0.02,
-    snr: 20.0,
-    dm: 120.0,
-    acceleration: 0.0,
-};
 const SEARCH: &str = "--dm 0:300 --Pmin 0.5 --Pmax 3";
 
 /// Simulate an observation, search it on the best device at hand, and show the pulsar
@@ -36,12 +29,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let pulsar = Pulsar {
+        ducy: 0.02,
+        snr: 20.0,
+        dm: 120.0,
+        ..Pulsar::default()
+    };
     let simulation = Simulation {
         nsamples: 1 << 16,
         tsamp: 1e-3,
         nchans: 32,
         foff: -8.0,
-        pulsars: vec![PULSAR],
+        pulsars: vec![pulsar],
         ..Simulation::default()
     };
     print(&format!(
@@ -49,9 +48,9 @@ pub fn run(args: Args) -> Result<()> {
          Searching it as `pulsefold search demo.fil {SEARCH}` would.\n\n",
         simulation.nsamples as f64 * simulation.tsamp,
         simulation.nchans,
-        PULSAR.period,
-        PULSAR.dm,
-        PULSAR.snr
+        pulsar.period,
+        pulsar.dm,
+        pulsar.snr
     ))?;
     // A Ctrl-C must not leave the temporary folder behind.
     signals::catch();

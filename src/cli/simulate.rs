@@ -1,15 +1,59 @@
 //! `pulsefold simulate`.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use serde_json::{Map, Value, json};
 
+use super::output::print;
 use crate::exit::Exit;
-use pulsefold_input::simulate::{Pulsar, Simulation};
+use pulsefold_input::simulate::{
+    Added, Interference, Pulsar, RedNoise, Simulation, WHOLE_BEAM_NCHANS, WHOLE_BEAM_TSAMP,
+};
 use pulsefold_support::text::{count, number};
 
 const PULSARS: &str = "Pulsars (for several, give lists such as --period 0.7,1.9 --snr 30,15)";
 const BAND: &str = "Band";
+const INTERFERENCE: &str = "Interference and red noise";
+
+/// A standard observation, which the other options change.
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Beam {
+    /// 64 channels and 262 s with an uneven bandpass, 4 MiB
+    Small,
+    /// A survey's 1024 channels and 537 s, 8 GiB
+    Whole,
+    /// The whole beam with drift, hum, bursts, a radar and a transmitter
+    DirtyWhole,
+}
+
+/// The help of an option whose default `--beam` changes.
+fn help(text: &str, default: impl Display) -> String {
+    format!("{text} [default: {default}]")
+}
+
+/// The words that `--rfi` takes.
+fn kind_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(
+        Interference::ALL
+            .map(Interference::name)
+            .into_iter()
+            .chain(["usual", "all"]),
+    )
+}
+
+/// The kinds of interference that a word of `--rfi` stands for.
+fn kinds(word: &str) -> impl Iterator<Item = Interference> {
+    Interference::ALL
+        .into_iter()
+        .filter(move |kind| match word {
+            "all" => true,
+            "usual" => Interference::USUAL.contains(kind),
+            name => kind.name() == name,
+        })
+}
 
 /// Write a seeded time series or filterbank that holds a pulsar
 #[derive(clap::Args, Debug)]
@@ -17,12 +61,13 @@ pub struct Args {
     /// The file to write: .tim, .fil, or .inf or .dat for the PRESTO pair
     #[arg(value_name = "OUT")]
     out: PathBuf,
-    /// Samples, or spectra of a filterbank
-    #[arg(long, value_name = "N", value_parser = count, default_value_t = Simulation::default().nsamples)]
-    nsamples: usize,
-    /// Sample time
-    #[arg(long, value_name = "SECONDS", value_parser = number, default_value_t = Simulation::default().tsamp)]
-    tsamp: f64,
+    /// Start from a standard observation, in place of the defaults below
+    #[arg(long, value_name = "NAME")]
+    beam: Option<Beam>,
+    #[arg(long, value_name = "N", value_parser = count, help = help("Samples, or spectra of a filterbank", Simulation::default().nsamples))]
+    nsamples: Option<usize>,
+    #[arg(long, value_name = "SECONDS", value_parser = number, help = help("Sample time", Simulation::default().tsamp))]
+    tsamp: Option<f64>,
     /// Bits in a sample [default: 32 for a time series, 8 for a filterbank]
     #[arg(long, value_name = "BITS")]
     nbits: Option<u32>,
@@ -32,83 +77,147 @@ pub struct Args {
     /// The source name in the header
     #[arg(long, value_name = "NAME", default_value_t = Simulation::default().source_name)]
     source_name: String,
-    /// Add undispersed sine waves of these frequencies, as interference
-    #[arg(long, value_name = "HZ", value_parser = number, value_delimiter = ',')]
+    /// Print what was put in as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Add these kinds of interference, with properties drawn from the seed; "usual" is the first seven
+    #[arg(long, value_name = "KINDS", value_parser = kind_names(), value_delimiter = ',', help_heading = INTERFERENCE)]
+    rfi: Vec<String>,
+    /// Add red noise, which is as strong as the white noise at this frequency
+    #[arg(long, value_name = "HZ", value_parser = number, help_heading = INTERFERENCE)]
+    red_knee: Option<f64>,
+    /// The red noise's power falls as the frequency to this power
+    #[arg(long, value_name = "INDEX", value_parser = number, default_value_t = 2.0, requires = "red_knee", help_heading = INTERFERENCE)]
+    red_index: f64,
+    /// Add undispersed sine waves of these frequencies
+    #[arg(long, value_name = "HZ", value_parser = number, value_delimiter = ',', help_heading = INTERFERENCE)]
     hum: Vec<f64>,
     /// The S/N of each sine wave
-    #[arg(long, value_name = "SNR", value_parser = number, default_value_t = 100.0, requires = "hum")]
+    #[arg(long, value_name = "SNR", value_parser = number, default_value_t = 100.0, requires = "hum", help_heading = INTERFERENCE)]
     hum_snr: f64,
 
     /// Period at mid-observation
     #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', default_values_t = [Pulsar::default().period], help_heading = PULSARS)]
     period: Vec<f64>,
-    /// Full width of the pulse at half maximum, as a fraction of the period
-    #[arg(long, value_name = "FRACTION", value_parser = number, value_delimiter = ',', default_values_t = [Pulsar::default().ducy], help_heading = PULSARS)]
+    #[arg(long, value_name = "FRACTION", value_parser = number, value_delimiter = ',', help = help("Full width of the pulse at half maximum, as a fraction of the period", Pulsar::default().ducy), help_heading = PULSARS)]
     ducy: Vec<f64>,
     /// That width as a time, in place of --ducy
     #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', conflicts_with = "ducy", help_heading = PULSARS)]
     width: Vec<f64>,
-    /// The S/N of a matched filter; 0 gives noise alone
-    #[arg(long, value_parser = number, value_delimiter = ',', default_values_t = [Pulsar::default().snr], help_heading = PULSARS)]
+    #[arg(long, value_parser = number, value_delimiter = ',', help = help("The S/N of a matched filter; 0 gives noise alone", Pulsar::default().snr), help_heading = PULSARS)]
     snr: Vec<f64>,
-    /// Dispersion measure in pc/cm^3; in a time series it is only a label
-    #[arg(long, value_parser = number, value_delimiter = ',', default_values_t = [Pulsar::default().dm], help_heading = PULSARS)]
+    #[arg(long, value_parser = number, value_delimiter = ',', help = help("Dispersion measure in pc/cm^3; in a time series it is only a label", Pulsar::default().dm), help_heading = PULSARS)]
     dm: Vec<f64>,
     /// Acceleration in m/s^2, positive away from us
     #[arg(long, value_parser = number, value_delimiter = ',', default_value = "0", allow_hyphen_values = true, help_heading = PULSARS)]
     acc: Vec<f64>,
+    /// The share of the pulses that are missing
+    #[arg(long, value_name = "FRACTION", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    nulling: Vec<f64>,
+    /// There is one null in each stretch of this length
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', default_values_t = [Pulsar::default().null_cycle], requires = "nulling", help_heading = PULSARS)]
+    null_cycle: Vec<f64>,
+    /// The standard deviation of the pulses' strengths, over their mean
+    #[arg(long, value_name = "RATIO", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    modulation: Vec<f64>,
+    /// Scintillate on this time scale
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    scint_time: Vec<f64>,
+    /// Scintillate on this scale in frequency
+    #[arg(long, value_name = "MHZ", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    scint_band: Vec<f64>,
+    /// The time constant of a scattering tail, at the centre of the band
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    scattering: Vec<f64>,
 
-    /// Channels
-    #[arg(long, value_name = "N", value_parser = count, default_value_t = Simulation::default().nchans, help_heading = BAND)]
-    nchans: usize,
-    /// Centre of the first channel
-    #[arg(long, value_name = "MHZ", value_parser = number, default_value_t = Simulation::default().fch1, help_heading = BAND)]
-    fch1: f64,
-    /// Step from one channel to the next [default: -256 / nchans]
+    #[arg(long, value_name = "N", value_parser = count, help = help("Channels", Simulation::default().nchans), help_heading = BAND)]
+    nchans: Option<usize>,
+    #[arg(long, value_name = "MHZ", value_parser = number, help = help("Centre of the first channel", Simulation::default().fch1), help_heading = BAND)]
+    fch1: Option<f64>,
+    /// Step from one channel to the next [default: -256 / nchans, or -400 / nchans with --beam]
     #[arg(long, value_name = "MHZ", value_parser = number, allow_hyphen_values = true, help_heading = BAND)]
     foff: Option<f64>,
+    /// Give the gain a slope and a ripple across the band
+    #[arg(long, help_heading = BAND)]
+    bandpass: bool,
 }
 
 impl Args {
-    fn pulsar(&self, index: usize) -> Result<Pulsar> {
-        let pick = |name: &str, values: &[f64]| {
+    /// The simulation whose values stand where no option is given.
+    fn base(&self) -> Simulation {
+        let whole = || {
+            let nchans = self.nchans.unwrap_or(WHOLE_BEAM_NCHANS);
+            Simulation::whole_beam(nchans, self.tsamp.unwrap_or(WHOLE_BEAM_TSAMP))
+        };
+        match self.beam {
+            None => Simulation::default(),
+            Some(Beam::Small) => Simulation::small_beam(),
+            Some(Beam::Whole) => whole(),
+            Some(Beam::DirtyWhole) => Simulation {
+                interference: vec![Interference::Survey],
+                ..whole()
+            },
+        }
+    }
+
+    fn pulsar(&self, index: usize, base: Pulsar) -> Result<Pulsar> {
+        let pick = |name: &str, values: &[f64], default: f64| {
             let (given, periods) = (values.len(), self.period.len());
             ensure!(
-                given == 1 || given == periods,
+                given <= 1 || given == periods,
                 "--{name} has {given} values, but --period has {periods}"
             );
-            Ok(values[index.min(given - 1)])
+            Ok(*values.get(index).or(values.first()).unwrap_or(&default))
         };
         let period = self.period[index];
         Ok(Pulsar {
             period,
             ducy: match self.width.is_empty() {
-                true => pick("ducy", &self.ducy)?,
-                false => pick("width", &self.width)? / period,
+                true => pick("ducy", &self.ducy, base.ducy)?,
+                false => pick("width", &self.width, 0.0)? / period,
             },
-            snr: pick("snr", &self.snr)?,
-            dm: pick("dm", &self.dm)?,
-            acceleration: pick("acc", &self.acc)?,
+            snr: pick("snr", &self.snr, base.snr)?,
+            dm: pick("dm", &self.dm, base.dm)?,
+            acceleration: pick("acc", &self.acc, base.acceleration)?,
+            nulling: pick("nulling", &self.nulling, base.nulling)?,
+            null_cycle: pick("null-cycle", &self.null_cycle, base.null_cycle)?,
+            modulation: pick("modulation", &self.modulation, base.modulation)?,
+            scint_time: pick("scint-time", &self.scint_time, base.scint_time)?,
+            scint_band: pick("scint-band", &self.scint_band, base.scint_band)?,
+            scattering: pick("scattering", &self.scattering, base.scattering)?,
         })
     }
 
     fn simulation(&self) -> Result<Simulation> {
+        let base = self.base();
+        let nchans = self.nchans.unwrap_or(base.nchans);
+        let rfi = self.rfi.iter().flat_map(|word| kinds(word));
         let simulation = Simulation {
             source_name: self.source_name.clone(),
-            nsamples: self.nsamples,
-            tsamp: self.tsamp,
+            nsamples: self.nsamples.unwrap_or(base.nsamples),
+            tsamp: self.tsamp.unwrap_or(base.tsamp),
             seed: self.seed,
             pulsars: (0..self.period.len())
-                .map(|index| self.pulsar(index))
+                .map(|index| self.pulsar(index, base.pulsars[0]))
                 .collect::<Result<_>>()?,
             birdies: self
                 .hum
                 .iter()
                 .map(|&frequency| (frequency, self.hum_snr))
                 .collect(),
-            nchans: self.nchans,
-            fch1: self.fch1,
-            foff: self.foff.unwrap_or(-256.0 / self.nchans as f64),
+            red_noise: self.red_knee.map(|knee| RedNoise {
+                knee,
+                index: self.red_index,
+            }),
+            interference: base.interference.into_iter().chain(rfi).collect(),
+            bandpass: self.bandpass || base.bandpass,
+            byte_levels: base.byte_levels,
+            nchans,
+            fch1: self.fch1.unwrap_or(base.fch1),
+            foff: self
+                .foff
+                .unwrap_or(base.foff * base.nchans as f64 / nchans as f64),
             nbits: self.nbits,
         };
         simulation.check(&self.out)?;
@@ -116,12 +225,61 @@ impl Args {
     }
 }
 
+/// What is in the file, for `--json`.
+fn contents(simulation: &Simulation, added: &[Added]) -> Value {
+    let pulsar = |pulsar: &Pulsar| {
+        json!({
+            "period_s": pulsar.period,
+            "ducy": pulsar.ducy,
+            "snr": pulsar.snr,
+            "dm": pulsar.dm,
+            "acc": pulsar.acceleration,
+            "nulling": pulsar.nulling,
+            "null_cycle_s": pulsar.null_cycle,
+            "modulation": pulsar.modulation,
+            "scint_time_s": pulsar.scint_time,
+            "scint_band_mhz": pulsar.scint_band,
+            "scattering_s": pulsar.scattering,
+        })
+    };
+    let birdies = simulation.birdies.iter();
+    let birdies = birdies.map(|(hz, snr)| json!({"kind": "sine", "freq_hz": hz, "snr": snr}));
+    let added = added.iter().map(|added| {
+        let mut object = Map::from_iter([("kind".to_owned(), json!(added.kind))]);
+        object.extend(
+            added
+                .properties
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), json!(value))),
+        );
+        Value::Object(object)
+    });
+    let pulsars = simulation.pulsars.iter().filter(|pulsar| pulsar.snr > 0.0);
+    json!({
+        "seed": simulation.seed,
+        "pulsars": pulsars.map(pulsar).collect::<Vec<_>>(),
+        "interference": birdies.chain(added).collect::<Vec<_>>(),
+    })
+}
+
 pub fn run(args: Args) -> Result<()> {
     let simulation = args
         .simulation()
         .map_err(|error| Exit::Usage.error(error))?;
-    simulation.write(&args.out)?;
+    let added = simulation.write(&args.out)?;
+    for added in &added {
+        log::info!("added {added}");
+    }
+    let sweep = Interference::Sweep;
+    if simulation.interference.contains(&sweep)
+        && added.iter().all(|added| added.kind != sweep.name())
+    {
+        log::info!("left out the sweep, because a time series has no band for it to cross");
+    }
     let seconds = simulation.nsamples as f64 * simulation.tsamp;
     log::info!("wrote {seconds:.3} s of data to {}", args.out.display());
+    if args.json {
+        print(&format!("{:#}\n", contents(&simulation, &added)))?;
+    }
     Ok(())
 }

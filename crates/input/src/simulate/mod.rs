@@ -1,24 +1,42 @@
-//! Simulated observations of pulsars in white noise. A seed gives the same bytes on every platform.
+//! Simulated observations: pulsars, noise and interference.
+//!
+//! A seed gives the same bytes on every platform. The white noise, each pulsar and each kind of
+//! interference draw from random streams of their own, so adding one changes none of the others.
 
+mod digitise;
+mod emitter;
+mod interference;
 mod noise;
 mod pulsar;
+mod red_noise;
+mod scintles;
 mod signal;
+mod source;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod varying;
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use pulsefold_core::job::{FREQUENCIES, MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, Shape};
+use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Shape};
 use pulsefold_formats::presto;
 use pulsefold_formats::sigproc::{self, Value};
 use pulsefold_support::bounds::within;
-use pulsefold_support::files::{write_atomic, write_atomic_with};
-use rayon::prelude::*;
+use pulsefold_support::files::write_atomic;
 
-use noise::Quantiles;
+use digitise::Digitiser;
+pub use digitise::Levels;
+pub use emitter::Added;
+use emitter::{Grid, smooth_spectrum};
+pub use interference::Interference;
 pub use noise::Random;
+use noise::Stream;
 pub use pulsar::Pulsar;
-use signal::Signal;
+pub use red_noise::RedNoise;
+use source::{Recipe, Source};
+pub use survey::{WHOLE_BEAM_NCHANS, WHOLE_BEAM_TSAMP};
 
 /// An observation to simulate, as a time series or as a filterbank.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,13 +47,22 @@ pub struct Simulation {
     pub nsamples: usize,
     /// The time between samples, in seconds.
     pub tsamp: f64,
-    /// Decides the noise and the pulsars' phases.
+    /// Decides the noise, the pulsars' phases and the properties of the interference.
     pub seed: u64,
     /// The pulsars to add. A time series is labelled with the DM of the first.
     pub pulsars: Vec<Pulsar>,
     /// Periodic interference to add, as undispersed sine waves. Each has its frequency in Hz and
     /// its S/N.
     pub birdies: Vec<(f64, f64)>,
+    /// Red noise to add, the same in every channel.
+    pub red_noise: Option<RedNoise>,
+    /// The kinds of interference to add. Their order does not matter.
+    pub interference: Vec<Interference>,
+    /// Whether a filterbank's gain has a slope and a ripple across the band. Samples of fewer than
+    /// 8 bits have none, because a telescope flattens the band before it makes them.
+    pub bandpass: bool,
+    /// How 8-bit samples are stored.
+    pub byte_levels: Levels,
     /// The number of channels.
     pub nchans: usize,
     /// The centre of the first channel, in MHz.
@@ -55,6 +82,13 @@ impl Default for Simulation {
             seed: 1,
             pulsars: vec![Pulsar::default()],
             birdies: Vec::new(),
+            red_noise: None,
+            interference: Vec::new(),
+            bandpass: false,
+            byte_levels: Levels {
+                mean: 64.0,
+                sigma: 12.0,
+            },
             nchans: 64,
             fch1: 1500.0,
             foff: -4.0,
@@ -72,6 +106,50 @@ enum Kind {
 }
 
 impl Simulation {
+    /// A small clean filterbank of 262 s with an uneven bandpass. Its samples leave room for strong
+    /// interference.
+    pub fn small_beam() -> Simulation {
+        Simulation {
+            nsamples: 1 << 16,
+            tsamp: 4e-3,
+            pulsars: vec![Pulsar {
+                snr: 20.0,
+                dm: 150.0,
+                ..Pulsar::default()
+            }],
+            bandpass: true,
+            byte_levels: Levels {
+                mean: 64.0,
+                sigma: 6.0,
+            },
+            fch1: 1582.0,
+            foff: -6.25,
+            ..Simulation::default()
+        }
+    }
+
+    /// The clean whole beam, which has 1024 channels of 64 us, or a coarser copy of it.
+    /// [`Interference::Survey`] makes it the dirty whole beam.
+    pub fn whole_beam(nchans: usize, tsamp: f64) -> Simulation {
+        // Interference stands higher above the noise of a coarser copy, and needs more room.
+        let sigma = (12.0 / survey::coarseness(nchans, tsamp)).clamp(2.0, 12.0) as f32;
+        Simulation {
+            nsamples: (survey::DURATION / tsamp + 0.5) as usize,
+            tsamp,
+            pulsars: vec![Pulsar {
+                ducy: 0.02,
+                snr: 30.0,
+                dm: 150.0,
+                ..Pulsar::default()
+            }],
+            byte_levels: Levels { mean: 96.0, sigma },
+            nchans,
+            fch1: 1582.0,
+            foff: -400.0 / nchans as f64,
+            ..Simulation::default()
+        }
+    }
+
     fn shape(&self) -> Shape {
         Shape {
             nsamples: self.nsamples,
@@ -83,6 +161,21 @@ impl Simulation {
         (0..self.nchans)
             .map(|channel| self.fch1 + self.foff * channel as f64)
             .collect()
+    }
+
+    fn source(&self, filterbank: bool) -> Source {
+        Source::new(Recipe {
+            seed: self.seed,
+            grid: Grid {
+                shape: self.shape(),
+                nchans: if filterbank { self.nchans } else { 1 },
+            },
+            freqs: filterbank.then(|| self.freqs()),
+            pulsars: &self.pulsars,
+            birdies: &self.birdies,
+            red_noise: self.red_noise,
+            interference: &self.interference,
+        })
     }
 
     fn check_values(&self) -> Result<()> {
@@ -102,24 +195,21 @@ impl Simulation {
             "the source name must be one line"
         );
         for pulsar in &self.pulsars {
-            within(
-                "the period in seconds",
-                pulsar.period,
-                2.0 * self.tsamp..=1e9,
-            )?;
-            within(
-                "the pulse width as a fraction of the period",
-                pulsar.ducy,
-                1e-4..=0.9,
-            )?;
-            within("the S/N", pulsar.snr, 0.0..=1e9)?;
-            within("the DM", pulsar.dm, 0.0..=MAX_DM)?;
-            within(
-                "the acceleration",
-                pulsar.acceleration,
-                -MAX_ACCELERATION..=MAX_ACCELERATION,
-            )?;
+            pulsar.check(self.tsamp)?;
         }
+        if let Some(red_noise) = self.red_noise {
+            red_noise.check()?;
+        }
+        within(
+            "the mean of 8-bit samples",
+            self.byte_levels.mean,
+            0.0..=255.0,
+        )?;
+        within(
+            "the noise of 8-bit samples",
+            self.byte_levels.sigma,
+            0.01..=255.0,
+        )?;
         for &(frequency, snr) in &self.birdies {
             within(
                 "the frequency of a birdie in Hz",
@@ -160,25 +250,27 @@ impl Simulation {
         self.format(path).map(drop)
     }
 
-    /// The dedispersed time series, whose noise has zero mean and unit variance.
+    /// The dedispersed time series, whose white noise has zero mean and unit variance.
     pub fn series(&self) -> Result<Vec<f32>> {
         self.check_values()?;
-        let source = Source::new(self, None);
-        let blocks: Vec<_> = (0..source.blocks())
-            .into_par_iter()
-            .map(|block| source.values(block))
-            .collect();
-        Ok(blocks.concat())
+        Ok(self.source(false).values())
     }
 
-    /// Writes a `.tim`, a `.fil`, or an `.inf` with its `.dat`, as the name of `path` says.
-    /// Uses the current rayon pool.
-    pub fn write(&self, path: &Path) -> Result<()> {
+    /// Writes a `.tim`, a `.fil`, or an `.inf` with its `.dat`, as the name of `path` says, and
+    /// returns the red noise and the interference that it put in. Uses the current rayon pool.
+    pub fn write(&self, path: &Path) -> Result<Vec<Added>> {
         let (kind, nbits) = self.format(path)?;
-        let source = Source::new(self, (kind == Kind::Fil).then(|| self.freqs()));
+        let source = self.source(kind == Kind::Fil);
+        let added = source.added.clone();
+        let mut digitiser = Digitiser::new(nbits, self.byte_levels);
+        if self.bandpass && kind == Kind::Fil && nbits >= 8 {
+            let mut random = Stream::Bandpass.of(self.seed);
+            digitiser.bandpass = smooth_spectrum(&mut random, self.nchans, 0.25);
+        }
         let dm = self.pulsars.first().map_or(0.0, |pulsar| pulsar.dm);
         if kind != Kind::Presto {
-            return source.write(path, &self.sigproc_header(kind, nbits, dm), nbits);
+            source.write(path, &self.sigproc_header(kind, nbits, dm), &digitiser)?;
+            return Ok(added);
         }
         let width = self.foff.abs() * self.nchans as f64;
         let low = self.freqs().into_iter().fold(f64::INFINITY, f64::min) - self.foff.abs() / 2.0;
@@ -190,8 +282,9 @@ impl Simulation {
             (low, low + width),
             self.nchans,
         );
-        source.write(&path.with_extension("dat"), &[], nbits)?;
-        write_atomic(&path.with_extension("inf"), inf.as_bytes())
+        source.write(&path.with_extension("dat"), &[], &digitiser)?;
+        write_atomic(&path.with_extension("inf"), inf.as_bytes())?;
+        Ok(added)
     }
 
     fn sigproc_header(&self, kind: Kind, nbits: u32, dm: f64) -> Vec<u8> {
@@ -223,127 +316,5 @@ impl Simulation {
             keywords.push(("signed", Value::Byte(0)));
         }
         sigproc::header_bytes(&keywords)
-    }
-}
-
-/// Makes the samples in blocks. Each block has a random stream of its own, so the result does not
-/// depend on the number of threads.
-struct Source<'a> {
-    simulation: &'a Simulation,
-    signals: Vec<Signal>,
-    /// For a filterbank, the channels' frequencies and the table that its noise is drawn from.
-    band: Option<(Vec<f64>, Quantiles)>,
-    /// The number of samples or spectra in a block.
-    block_len: usize,
-}
-
-impl Source<'_> {
-    fn new(simulation: &Simulation, freqs: Option<Vec<f64>>) -> Source<'_> {
-        let (shape, nchans) = (simulation.shape(), freqs.as_ref().map_or(1, Vec::len));
-        let mut phases = Random::new(simulation.seed, u64::MAX);
-        let pulses = simulation.pulsars.iter().filter(|pulsar| pulsar.snr > 0.0);
-        let pulses = pulses.map(|&pulsar| Signal::pulse(pulsar, phases.uniform(), shape, nchans));
-        let birdies = simulation.birdies.iter().map(|&(frequency, snr)| {
-            let wave = Pulsar {
-                period: 1.0 / frequency,
-                snr,
-                dm: 0.0,
-                ..Pulsar::default()
-            };
-            Signal::sine(wave, shape, nchans)
-        });
-        Source {
-            simulation,
-            signals: pulses.chain(birdies).collect(),
-            band: freqs.map(|freqs| (freqs, Quantiles::new())),
-            block_len: (1_usize << 16).div_ceil(nchans).max(64),
-        }
-    }
-
-    fn blocks(&self) -> usize {
-        self.simulation.nsamples.div_ceil(self.block_len)
-    }
-
-    /// The samples of block number `block`, one spectrum after another.
-    fn values(&self, block: usize) -> Vec<f32> {
-        let first = block * self.block_len;
-        let length = self.block_len.min(self.simulation.nsamples - first);
-        let mut random = Random::new(self.simulation.seed, block as u64);
-        let Some((freqs, quantiles)) = &self.band else {
-            let noise = std::iter::repeat_with(|| random.normals()).flatten();
-            let add = |(sample, noise): (usize, f64)| {
-                self.signals.iter().fold(noise as f32, |sum, signal| {
-                    sum + signal.at(signal.phase(sample))
-                })
-            };
-            return (first..first + length).zip(noise).map(add).collect();
-        };
-        let mut values = vec![0.0; length * freqs.len()];
-        quantiles.fill(&mut random, &mut values);
-        let top = freqs[0].max(freqs[freqs.len() - 1]);
-        for signal in &self.signals {
-            let lags = signal.lags(first + length / 2, freqs, top);
-            for (sample, spectrum) in (first..).zip(values.chunks_exact_mut(freqs.len())) {
-                let phase = signal.phase(sample);
-                for (value, &lag) in spectrum.iter_mut().zip(&lags) {
-                    *value += signal.at(phase.wrapping_sub(lag));
-                }
-            }
-        }
-        values
-    }
-
-    /// Writes `header` and the samples. Some blocks are written while the next are being made.
-    fn write(&self, path: &Path, header: &[u8], nbits: u32) -> Result<()> {
-        let make = |first: usize| -> Vec<Vec<u8>> {
-            let blocks = first..self.blocks().min(first + 256);
-            blocks
-                .into_par_iter()
-                .map(|block| encode(&self.values(block), nbits))
-                .collect()
-        };
-        write_atomic_with(path, |out| {
-            let mut ready = vec![header.to_vec()];
-            for first in (0..).step_by(256) {
-                let write = || ready.iter().try_for_each(|bytes| out.write_all(bytes));
-                let (written, next) = rayon::join(write, || make(first));
-                written?;
-                if next.is_empty() {
-                    break;
-                }
-                ready = next;
-            }
-            Ok(())
-        })
-    }
-}
-
-/// Digitises values of unit variance as SIGPROC stores them.
-fn encode(values: &[f32], nbits: u32) -> Vec<u8> {
-    // Adding 2^23 leaves the rounded integer in the float's low bits, in a way that vectorises.
-    let digitise = |x: f32, mean: f32, sigma: f32, top: f32| {
-        ((mean + sigma * x).clamp(0.0, top) + 8_388_608.0).to_bits()
-    };
-    let packed = |sigma: f32| {
-        let top = ((1 << nbits) - 1) as f32;
-        let pack = |group: &[f32]| {
-            group.iter().rfold(0, |byte, &x| {
-                (byte << nbits) | digitise(x, top / 2.0, sigma, top) as u8
-            })
-        };
-        values.chunks(8 / nbits as usize).map(pack).collect()
-    };
-    match nbits {
-        1 | 2 => packed(1.0),
-        4 => packed(3.0),
-        8 => values
-            .iter()
-            .map(|&x| digitise(x, 64.0, 12.0, 255.0) as u8)
-            .collect(),
-        16 => values
-            .iter()
-            .flat_map(|&x| (digitise(x, 4096.0, 256.0, 65535.0) as u16).to_le_bytes())
-            .collect(),
-        _ => values.iter().flat_map(|x| x.to_le_bytes()).collect(),
     }
 }

@@ -1,6 +1,33 @@
 //! Seeded noise that is the same on every platform.
 
+/// What a random stream is for. The white noise takes the streams from 0 upwards, one for each
+/// block, so these count down from the last.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Phases,
+    Bandpass,
+    RedNoise,
+    /// The kind of interference with this number.
+    Interference(u64),
+    /// The changes in brightness of the pulsar with this index.
+    Pulsar(u64),
+}
+
+impl Stream {
+    pub fn of(self, seed: u64) -> Random {
+        let number = match self {
+            Stream::Phases => 0,
+            Stream::Bandpass => 1,
+            Stream::RedNoise => 2,
+            Stream::Interference(kind) => 16 + kind,
+            Stream::Pulsar(index) => 256 + index,
+        };
+        Random::new(seed, u64::MAX - number)
+    }
+}
+
 /// The SplitMix64 generator.
+#[derive(Clone)]
 pub struct Random(u64);
 
 impl Random {
@@ -20,6 +47,31 @@ impl Random {
     /// A uniform value that is at least 0 and less than 1.
     pub fn uniform(&mut self) -> f64 {
         (self.bits() >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
+    /// A uniform value from `low` to `high`.
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.uniform()
+    }
+
+    /// A value from `low` to `high` whose logarithm is uniform.
+    pub fn log_between(&mut self, low: f64, high: f64) -> f64 {
+        low * libm::pow(high / low, self.uniform())
+    }
+
+    /// A whole number that is less than `count`.
+    pub fn below(&mut self, count: usize) -> usize {
+        (self.bits() % count as u64) as usize
+    }
+
+    /// An exponential value, such as the wait for a random event.
+    pub fn exponential(&mut self, mean: f64) -> f64 {
+        -mean * libm::log(1.0 - self.uniform())
+    }
+
+    /// A generator of its own, for a part whose number of draws must not affect the rest.
+    pub fn fork(&mut self) -> Random {
+        Random::new(self.bits(), 0)
     }
 
     /// Two standard normal values, by Marsaglia's polar method.

@@ -10,9 +10,12 @@ use super::pulsar::Pulsar;
 const BINS: usize = 1 << 14;
 
 /// A pulsar or a birdie, ready to be added to noise.
+#[derive(Clone)]
 pub struct Signal {
     /// The signal over one period, with zero mean, in standard deviations of the noise.
     profile: Box<[f32; BINS]>,
+    /// The mean that was taken from the profile.
+    pub mean: f32,
     pulsar: Pulsar,
     /// The phase in turns at the middle of the observation.
     phase: f64,
@@ -63,20 +66,36 @@ impl Signal {
         }));
         Signal {
             profile,
+            mean: (mean * gain) as f32,
             pulsar,
             phase,
             shape,
         }
     }
 
+    /// This signal with an exponential tail, whose time constant is `seconds`.
+    pub fn scattered(&self, seconds: f64) -> Signal {
+        let mut scattered = self.clone();
+        let bins = seconds / self.pulsar.period * BINS as f64;
+        let gain = -libm::expm1(-1.0 / bins);
+        let follow = |tail: f64, height: &f32| tail + gain * (f64::from(*height) - tail);
+        // The tails of all earlier pulses are a geometric series.
+        let mut tail = self.profile.iter().fold(0.0, follow) / -libm::expm1(-(BINS as f64) / bins);
+        for height in scattered.profile.iter_mut() {
+            tail = follow(tail, height);
+            *height = tail as f32;
+        }
+        scattered
+    }
+
     /// The time in seconds from the middle of the observation to the middle of `sample`.
-    fn time(&self, sample: usize) -> f64 {
+    pub fn time(&self, sample: usize) -> f64 {
         (sample as f64 + 0.5) * self.shape.tsamp - self.shape.duration() / 2.0
     }
 
     /// The phase in turns at `time`, for an apparent period of `period (1 + acceleration time /
     /// c)`.
-    fn turns(&self, time: f64) -> f64 {
+    pub fn turns(&self, time: f64) -> f64 {
         let delay = self.pulsar.acceleration * time * time / (2.0 * SPEED_OF_LIGHT);
         self.phase + (time - delay) / self.pulsar.period
     }
@@ -86,15 +105,20 @@ impl Signal {
         fixed(self.turns(self.time(sample)))
     }
 
+    /// The turns by which the frequency `freq` lags the frequency `top`, around `sample`.
+    pub fn lag(&self, sample: usize, freq: f64, top: f64) -> f64 {
+        let time = self.time(sample);
+        let delay =
+            DISPERSION_CONSTANT * self.pulsar.dm * (1.0 / (freq * freq) - 1.0 / (top * top));
+        self.turns(time) - self.turns(time - delay)
+    }
+
     /// The phase by which each channel lags the frequency `top`, around `sample`.
     pub fn lags(&self, sample: usize, freqs: &[f64], top: f64) -> Vec<u32> {
-        let time = self.time(sample);
-        let lag = |freq: &f64| {
-            let delay =
-                DISPERSION_CONSTANT * self.pulsar.dm * (1.0 / (freq * freq) - 1.0 / (top * top));
-            fixed(self.turns(time) - self.turns(time - delay))
-        };
-        freqs.iter().map(lag).collect()
+        freqs
+            .iter()
+            .map(|&freq| fixed(self.lag(sample, freq, top)))
+            .collect()
     }
 
     /// The value of the signal at a fixed-point phase.
