@@ -9,7 +9,8 @@
 //! - `sifting` clusters the peaks, finds the harmonics, and chooses the clusters to fold and report.
 //! - `output` makes the table, the CSV and JSON files, the plots and the report.
 //!
-//! All three use the types in `cluster`.
+//! All three use the types in `cluster`. In science 2, `spectrum` finds the birdies at DM 0 for a
+//! note and for the report.
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
@@ -21,6 +22,7 @@ mod dispersion;
 mod folding;
 mod output;
 mod sifting;
+mod spectrum;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub struct Chart {
     pub y_ticks: Vec<Tick>,
     /// The clusters that did not become candidates.
     pub others: Vec<OtherCluster>,
-    /// The candidates, with the strongest first.
+    /// The candidates, with the best first.
     pub candidates: Vec<CandidateMark>,
 }
 
@@ -57,6 +57,7 @@ pub struct CandidateMark {
     /// The heights of the lowest and the highest DM at which the candidate was found.
     pub span: (Pixels, Pixels),
     pub summary: String,
+    pub is_flagged: bool,
     /// The HTML id of the candidate's plot, if it has one.
     pub plot_id: Option<String>,
 }
@@ -71,7 +72,9 @@ impl Chart {
     /// Lays out the strongest `limit` clusters and candidates. It is `None` if there is no cluster.
     pub fn new(job: &Job, sifted: &Sifted, limit: usize) -> Option<Chart> {
         let (clusters, candidates) = (&sifted.clusters, &sifted.candidates);
-        let highest_snr = clusters.first()?.best.snr;
+        // In science 2, a bright candidate's S/N is above that of any peak.
+        let snrs = candidates.iter().map(|candidate| candidate.snr);
+        let highest_snr = snrs.fold(clusters.first()?.best.snr, f64::max);
         let dms = describe::dm_range(job).filter(|(first, last)| first < last);
         let (low, high) = dms.unwrap_or((0.0, highest_snr.max(1.0)));
         let (shortest, longest) = describe::period_range(job);
@@ -107,6 +110,7 @@ impl Chart {
                 circle: circle(candidate.period, candidate.dm, candidate.snr),
                 span: (end(first), end(last)),
                 summary: describe::summary(number, candidate),
+                is_flagged: candidate.flag.is_some(),
                 plot_id: candidate.folded.is_some().then(|| names::file_stem(number)),
             }
         };
@@ -121,7 +125,7 @@ impl Chart {
         let not_chosen = (0..clusters.len().min(limit)).filter(|rank| !chosen.contains(rank));
         Some(Chart {
             shows_dm: dms.is_some(),
-            x_ticks: placed(period_ticks(shortest, longest), &x),
+            x_ticks: placed(plot::log_ticks((shortest, longest), 10.0), &x),
             y_ticks: placed(plot::ticks((low, high), 9.0), &y),
             others: not_chosen.map(|rank| other(&clusters[rank])).collect(),
             candidates: candidates
@@ -133,21 +137,13 @@ impl Chart {
         })
     }
 
+    /// Whether any candidate in the chart is flagged.
+    pub fn has_flags(&self) -> bool {
+        self.candidates.iter().any(|mark| mark.is_flagged)
+    }
+
     /// The name of the quantity on the vertical axis.
     pub fn quantity(&self) -> &'static str {
         if self.shows_dm { "DM" } else { "S/N" }
     }
-}
-
-/// Labelled periods for the logarithmic axis: 1, 2 and 5 in each decade, or even steps if the range
-/// is too short for that.
-fn period_ticks(shortest: f64, longest: f64) -> Vec<(f64, String)> {
-    if longest < 8.0 * shortest {
-        return plot::ticks((shortest, longest), 10.0);
-    }
-    // Parsing gives the float nearest to each decimal, which prints as that decimal again.
-    let labels = (-9..9).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
-    let values = labels.filter_map(|label| label.parse::<f64>().ok());
-    let inside = values.filter(|value| (shortest..=longest).contains(value));
-    inside.map(|value| (value, value.to_string())).collect()
 }

@@ -1,8 +1,10 @@
 //! Puts the observation, the search and a candidate into words, for the plots and the report.
 
 use pulsefold_core::job::Job;
+use pulsefold_core::plan::Significance;
 use pulsefold_support::text::counted;
 
+use super::table;
 use crate::cluster::Cluster;
 use crate::folding::{Estimate, Folded};
 use crate::sifting::Candidate;
@@ -99,13 +101,32 @@ pub fn search(job: &Job, clusters: &[Cluster]) -> Vec<String> {
     facts.into_iter().flatten().collect()
 }
 
+/// Where the list of a science 2 search ends, as an S/N and as false alarms.
+pub fn threshold(job: &Job, snr: f64) -> String {
+    let expected = match Significance::new(job).false_alarms(snr) {
+        few @ ..0.0095 => table::false_alarms(few, 1),
+        some @ ..9.5 => format!("{some:.2}"),
+        many => format!("{many:.0}"),
+    };
+    format!("Listed down to S/N {snr:.2}, where noise alone would give {expected} false alarms")
+}
+
+/// The name of candidate `number`, with its flag if it has one.
+pub fn title(number: usize, candidate: &Candidate) -> String {
+    match candidate.flag {
+        Some(flag) => format!("Candidate {number} ({flag})"),
+        None => format!("Candidate {number}"),
+    }
+}
+
 /// Candidate `number` in one line.
 pub fn summary(number: usize, candidate: &Candidate) -> String {
     let (period, snr) = (candidate.period, candidate.snr);
     let dm = candidate
         .dm
         .map_or(String::new(), |dm| format!(", DM {dm:.2}"));
-    format!("Candidate {number}: period {period:.6} s{dm}, S/N {snr:.1}")
+    let title = title(number, candidate);
+    format!("{title}: period {period:.6} s{dm}, S/N {snr:.1}")
 }
 
 /// Hours or degrees as `08:47:43.7`.
@@ -173,7 +194,15 @@ pub fn parameters(
             )),
         ),
         ("Off-pulse S/N", Some(format!("{:.1}", folded.snr))),
-        ("Search S/N", Some(format!("{:.1}", candidate.snr))),
+        ("Search S/N", Some(format!("{:.1}", candidate.snr_search))),
+        (
+            "False alarms",
+            candidate.false_alarms.map(|n| table::false_alarms(n, 1)),
+        ),
+        (
+            "Persistence",
+            candidate.persistence.map(|share| format!("{share:.2}")),
+        ),
         (
             "Search period",
             Some(format!("{:.6} ms", 1e3 * candidate.period)),

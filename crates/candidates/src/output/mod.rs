@@ -3,6 +3,7 @@
 mod chart;
 mod csv_files;
 mod describe;
+mod diagnostics;
 mod json;
 mod names;
 mod plot;
@@ -69,7 +70,7 @@ pub fn write_files(
     csv_files::write_clusters(out, job, &sifted.clusters, cancel)?;
     csv_files::write_candidates(out, job, &sifted.candidates, cancel)?;
     cancel.check()?;
-    let page = report::page(job, sifted, &plots)?;
+    let page = report::page(job, data.cleaning(), sifted, &plots)?;
     write_atomic(&out.join("report.html"), page.as_bytes())
 }
 

@@ -35,6 +35,7 @@ pub use self::note::Note;
 pub use self::threshold::threshold;
 use crate::cluster::{Cluster, Detection};
 use crate::folding::samples::{Samples, SeriesCache};
+use crate::spectrum::Spectrum;
 
 /// The candidates of a search, with all that is needed to write their files.
 ///
@@ -54,6 +55,8 @@ pub struct Sifted {
     pub(crate) clusters: Vec<Cluster>,
     /// The series that the JSON files are folded from, as far as they fitted in the cache.
     pub(crate) series: SeriesCache,
+    /// In science 2, the spectrum at DM 0.
+    pub(crate) spectrum: Option<Spectrum>,
 }
 
 /// Leaves out the peaks, clusters and series, which can be millions of numbers.
@@ -108,8 +111,13 @@ pub fn sift(
     let mut series = samples.into_cache();
     let folds = || candidates.iter().filter_map(|c| c.folded.as_ref());
     series.retain(|&index, _| folds().any(|folded| folded.series == index));
+    cancel.check()?;
+    let spectrum = Spectrum::measure(job, data)?;
+    let mut notes = note::notes(job, trials, &clusters, &candidates);
+    notes.extend(spectrum.as_ref().and_then(note::notched));
     Ok(Sifted {
-        notes: note::notes(job, trials, &clusters, &candidates),
+        notes,
+        spectrum,
         candidates,
         settings: *settings,
         peaks,

@@ -4,13 +4,17 @@ use std::fmt;
 
 use pulsefold_core::job::Job;
 use pulsefold_core::result::TrialResult;
+use pulsefold_support::text::counted;
 
 use super::candidate::Candidate;
 use crate::cluster::Cluster;
 use crate::folding::profile;
+use crate::spectrum::Spectrum;
 
 /// Only this many candidates, the strongest, are checked for a shorter true period.
 const CHECKED_FOR_SHORTER_PERIOD: usize = 5;
+/// The note on notches names at most this many birdies.
+const NAMED_BIRDIES: usize = 4;
 
 /// A warning or a hint from sifting. It displays as a message with no final full stop.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +48,13 @@ pub enum Note {
         /// The time from one pulse to the next, in seconds.
         period: f64,
     },
+    /// Science 2 notched birdies at DM 0. A pulsar that is too fast for the search looks the same.
+    Notched {
+        /// The number of birdies.
+        birdies: usize,
+        /// The frequencies in Hz of the strongest few, each with as many decimals as are known.
+        strongest: Vec<String>,
+    },
 }
 
 impl Note {
@@ -52,6 +63,7 @@ impl Note {
         match self {
             Note::PeaksDropped { .. } | Note::NotAllFolded { .. } => log::Level::Warn,
             Note::PeriodMayBeShorter { .. } => log::Level::Info,
+            Note::Notched { .. } => log::Level::Info,
         }
     }
 }
@@ -83,6 +95,17 @@ impl fmt::Display for Note {
                 "candidate {candidate} has {pulses} pulses in each turn, so its period may be \
                  {period:.6} s, shorter than any searched; try a lower --Pmin (period_min)"
             ),
+            Note::Notched { birdies, strongest } => {
+                write!(out, "notched {}", counted(*birdies, "birdie", "birdies"))?;
+                if *birdies > strongest.len() {
+                    write!(out, ", the strongest")?;
+                }
+                write!(
+                    out,
+                    " at {} Hz; to search for a pulsar that fast, lower --Pmin (period_min)",
+                    strongest.join(", ")
+                )
+            }
         }
     }
 }
@@ -101,6 +124,15 @@ pub fn notes(
         .filter_map(|(number, candidate)| shorter_period(job, number, candidate));
     let warnings = [peaks_dropped(job, trials), not_all_folded(candidates)];
     warnings.into_iter().flatten().chain(hints).collect()
+}
+
+/// The note on the birdies in `spectrum`, if it has any.
+pub fn notched(spectrum: &Spectrum) -> Option<Note> {
+    let strongest = spectrum.birdies.iter().take(NAMED_BIRDIES);
+    (!spectrum.birdies.is_empty()).then(|| Note::Notched {
+        birdies: spectrum.birdies.len(),
+        strongest: strongest.map(|birdie| spectrum.frequency(birdie)).collect(),
+    })
 }
 
 fn peaks_dropped(job: &Job, trials: &[TrialResult]) -> Option<Note> {

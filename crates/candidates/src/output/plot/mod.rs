@@ -8,7 +8,7 @@ use anyhow::Result;
 use pulsefold_core::job::Job;
 
 use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
-pub use self::ticks::ticks;
+pub use self::ticks::{log_ticks, ticks};
 use super::describe;
 use crate::cluster::Cluster;
 use crate::folding::fold::Rows;
@@ -43,8 +43,9 @@ pub fn png(
     folded: &Folded,
 ) -> Result<Vec<u8>> {
     let mut canvas = Canvas::new(WIDTH, HEIGHT)?;
-    let title = format!("Candidate {number}");
-    canvas.text(&title, (24.0, 38.0), Anchor::Start, 25.0, INK);
+    let title = describe::title(number, candidate);
+    let colour = if candidate.flag.is_some() { RED } else { INK };
+    canvas.text(&title, (24.0, 38.0), Anchor::Start, 25.0, colour);
     let beside = 44.0 + canvas.text_width(&title, 25.0);
     let source = describe::source(job);
     let shrink = ((1256.0 - beside) / canvas.text_width(&source, 25.0)).clamp(0.4, 1.0);
@@ -116,11 +117,10 @@ pub fn png(
     }
     draw_period_curve(&mut canvas, period_area, folded);
 
-    for (line, (name, value)) in describe::parameters(job, candidate, cluster, folded)
-        .iter()
-        .enumerate()
-    {
-        let y = 103.0 + 25.0 * line as f64;
+    let parameters = describe::parameters(job, candidate, cluster, folded);
+    let spacing = (290 / parameters.len()).min(25);
+    for (line, (name, value)) in parameters.iter().enumerate() {
+        let y = 103.0 + (spacing * line) as f64;
         canvas.text(name, (916.0, y), Anchor::Start, 15.0, MUTED);
         canvas.text(value, (1257.0, y), Anchor::End, 16.0, INK);
         canvas.rule((916.0, y + 7.0), (1256.0, y + 7.0), [236, 238, 241]);

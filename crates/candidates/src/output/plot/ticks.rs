@@ -22,6 +22,19 @@ pub fn ticks(ends: (f64, f64), most: f64) -> Vec<(f64, String)> {
         .collect()
 }
 
+/// The same for a logarithmic axis that rises: 1, 2 and 5 in each decade, or about `most` even steps
+/// if it is too short for that.
+pub fn log_ticks((low, high): (f64, f64), most: f64) -> Vec<(f64, String)> {
+    if high < 8.0 * low {
+        return ticks((low, high), most);
+    }
+    // Parsing gives the float nearest to each decimal, which prints as that decimal again.
+    let labels = (-9..20).flat_map(|power| [1, 2, 5].map(|digit| format!("{digit}e{power}")));
+    let values = labels.filter_map(|label| label.parse::<f64>().ok());
+    let inside = values.filter(|value| (low..=high).contains(value));
+    inside.map(|value| (value, value.to_string())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::ticks;
