@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Job, SearchRange, Sifting};
 use pulsefold_core::result::{Peak, SCORE_ONE, TrialResult};
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
 
 use crate::testing::Random;
-use crate::{Note, Sifted, sift, table, write_files};
+use crate::{Flag, Note, Sifted, sift, table, write_files};
 
 /// The period in seconds, the height in sigmas and the search S/N of each pulsar.
 const PULSARS: [(f64, f64, i32); 2] = [(0.7131, 1.0, 20), (1.913, 0.6, 12)];
@@ -53,6 +53,13 @@ impl Search {
                 dropped: 0,
             }],
         }
+    }
+
+    fn in_science_2(mut self) -> Search {
+        let mut job = Job::clone(&self.job);
+        job.science = Science::Two;
+        self.job = CheckedJob::new(job).unwrap();
+        self
     }
 
     fn sift(&self, settings: Sifting) -> anyhow::Result<Sifted> {
@@ -136,6 +143,43 @@ fn the_report_escapes_names_and_shows_notes_and_the_first_2000_candidates() {
         ("<circle class=\"candidate\"", 2000),
         ("<figure", 1),
         ("href=\"#candidate_", 2),
+    ] {
+        assert_eq!(page.matches(text).count(), count, "{text}");
+    }
+}
+
+#[test]
+fn science_2_tells_of_dropped_peaks_only_if_they_could_have_been_listed() {
+    let mut search = Search::new().in_science_2();
+    search.trials[0].dropped = 3;
+    let notes = |snr_min| {
+        let settings = Sifting {
+            snr_min: Some(snr_min),
+            ..Sifting::default()
+        };
+        search.sift(settings).unwrap().notes
+    };
+    assert_eq!(notes(13.0), []);
+    let note = notes(11.0)[0].to_string();
+    assert!(
+        note.ends_with("below S/N 12.0, raise --max-peaks"),
+        "{note}"
+    );
+}
+
+#[test]
+fn the_report_sets_flagged_candidates_apart() {
+    let search = Search::new().in_science_2();
+    let mut sifted = search.sift(Sifting::default()).unwrap();
+    sifted.candidates[1].flag = Some(Flag::Transient);
+    let page = search.written(&sifted, "report.html");
+    for (text, count) in [
+        ("<tr class=\"flagged\">", 1),
+        ("<td>transient</td>", 1),
+        ("<circle class=\"candidate\"", 1),
+        ("<circle class=\"candidate flagged\"", 1),
+        ("Candidate 1 (transient): period 1.913", 2),
+        ("Red rings", 1),
     ] {
         assert_eq!(page.matches(text).count(), count, "{text}");
     }

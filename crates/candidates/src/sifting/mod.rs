@@ -114,7 +114,10 @@ pub fn sift(
     cancel.check()?;
     let spectrum = Spectrum::measure(job, data)?;
     let mut notes = note::notes(job, trials, &clusters, &candidates);
-    notes.extend(spectrum.as_ref().and_then(note::notched));
+    if let Some(spectrum) = &spectrum {
+        let threshold = threshold(job, settings);
+        notes.extend(note::of_science_2(job, trials, spectrum, threshold));
+    }
     Ok(Sifted {
         notes,
         spectrum,

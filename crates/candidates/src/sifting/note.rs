@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use pulsefold_core::Science;
 use pulsefold_core::job::Job;
-use pulsefold_core::result::TrialResult;
+use pulsefold_core::result::{Peak, TrialResult};
 use pulsefold_support::text::counted;
 
 use super::candidate::Candidate;
@@ -20,7 +21,7 @@ const NAMED_BIRDIES: usize = 4;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Note {
-    /// Some trials found more peaks than a trial may keep, which usually means RFI.
+    /// In science 1, some trials found more peaks than a trial may keep, which usually means RFI.
     PeaksDropped {
         /// The number of trials that dropped peaks.
         trials_affected: usize,
@@ -30,6 +31,17 @@ pub enum Note {
         max_peaks: usize,
         /// The number of peaks dropped by all trials together.
         dropped: u128,
+    },
+    /// In science 2, some trials dropped peaks that were strong enough to be listed.
+    Crowded {
+        /// The number of trials that did.
+        trials_affected: usize,
+        /// The number of trials in the job.
+        trials: usize,
+        /// The number of peaks that a trial may keep.
+        max_peaks: usize,
+        /// No peak that was dropped had a higher S/N.
+        snr: f64,
     },
     /// There were more candidates than are folded.
     NotAllFolded {
@@ -63,7 +75,7 @@ impl Note {
         match self {
             Note::PeaksDropped { .. } | Note::NotAllFolded { .. } => log::Level::Warn,
             Note::PeriodMayBeShorter { .. } => log::Level::Info,
-            Note::Notched { .. } => log::Level::Info,
+            Note::Crowded { .. } | Note::Notched { .. } => log::Level::Info,
         }
     }
 }
@@ -81,6 +93,17 @@ impl fmt::Display for Note {
                 "{trials_affected} of {trials} trials had more than {max_peaks} peaks and kept the \
                  strongest; {dropped} weaker peaks were dropped. If interference is the cause, \
                  remove it with --zap or --mask"
+            ),
+            Note::Crowded {
+                trials_affected,
+                trials,
+                max_peaks,
+                snr,
+            } => write!(
+                out,
+                "{trials_affected} of {trials} trials kept only their {max_peaks} strongest peaks, \
+                 as is usual beside a bright signal; to look there for a pulsar below S/N \
+                 {snr:.1}, raise --max-peaks"
             ),
             Note::NotAllFolded { folded, candidates } => write!(
                 out,
@@ -126,8 +149,19 @@ pub fn notes(
     warnings.into_iter().flatten().chain(hints).collect()
 }
 
-/// The note on the birdies in `spectrum`, if it has any.
-pub fn notched(spectrum: &Spectrum) -> Option<Note> {
+/// The notes that only science 2 has, for a list that ends at an S/N of `threshold`.
+pub fn of_science_2(
+    job: &Job,
+    trials: &[TrialResult],
+    spectrum: &Spectrum,
+    threshold: f64,
+) -> impl Iterator<Item = Note> {
+    [crowded(job, trials, threshold), notched(spectrum)]
+        .into_iter()
+        .flatten()
+}
+
+fn notched(spectrum: &Spectrum) -> Option<Note> {
     let strongest = spectrum.birdies.iter().take(NAMED_BIRDIES);
     (!spectrum.birdies.is_empty()).then(|| Note::Notched {
         birdies: spectrum.birdies.len(),
@@ -135,9 +169,23 @@ pub fn notched(spectrum: &Spectrum) -> Option<Note> {
     })
 }
 
+/// The note on trials whose weakest kept peak is above `threshold`, where the list ends. What any
+/// other trial dropped would not have been listed.
+fn crowded(job: &Job, trials: &[TrialResult], threshold: f64) -> Option<Note> {
+    let full = trials.iter().filter(|trial| trial.dropped > 0);
+    let weakest = full.filter_map(|trial| trial.peaks.iter().map(Peak::snr).reduce(f64::min));
+    let above: Vec<f64> = weakest.filter(|&snr| snr > threshold).collect();
+    Some(Note::Crowded {
+        trials_affected: above.len(),
+        trials: trials.len(),
+        max_peaks: job.max_peaks,
+        snr: above.into_iter().reduce(f64::max)?,
+    })
+}
+
 fn peaks_dropped(job: &Job, trials: &[TrialResult]) -> Option<Note> {
     let trials_affected = trials.iter().filter(|trial| trial.dropped > 0).count();
-    (trials_affected > 0).then(|| Note::PeaksDropped {
+    (trials_affected > 0 && job.science == Science::One).then(|| Note::PeaksDropped {
         trials_affected,
         trials: trials.len(),
         max_peaks: job.max_peaks,
