@@ -1,5 +1,7 @@
 //! Every engine gives the reference's integers, however its work is cut up.
 
+mod whitening;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -282,9 +284,19 @@ fn batch_job() -> (Job, Data) {
     (job, data)
 }
 
+fn science_2((job, data): (Job, Data)) -> (Job, Data) {
+    let job = Job {
+        science: Science::Two,
+        max_peaks: Science::Two.default_max_peaks(),
+        ..job
+    };
+    (job, data)
+}
+
 #[test]
 fn whole_jobs_agree_on_every_backend_and_thread_count() {
-    for (job, data) in [series_job(), filterbank_job(), batch_job()] {
+    let jobs = [series_job(), filterbank_job(), batch_job()];
+    for (job, data) in jobs.clone().into_iter().chain(jobs.map(science_2)) {
         let trials = || {
             (0..job.trial_count())
                 .map(|trial| (trial, TrialState::default()))
@@ -549,7 +561,11 @@ impl Observer for Recorder {
 
 #[test]
 fn a_trial_resumes_from_any_chunk_on_any_backend() {
-    let (job, data) = series_job();
+    resumes_from_any_chunk(series_job());
+    resumes_from_any_chunk(science_2(series_job()));
+}
+
+fn resumes_from_any_chunk((job, data): (Job, Data)) {
     let expected = run_trial(&job, &data, 1).unwrap();
     assert!(
         expected
@@ -620,14 +636,14 @@ fn a_flood_of_peaks_is_cut_and_counted() {
 #[test]
 #[ignore = "runs under Oclgrind"]
 fn every_kernel_on_tiny_cases() {
-    let run = |variant: Variant, bins: (usize, usize), rows: usize, zap: bool| {
+    let run = |variant: Variant, science, bins: (usize, usize), rows: usize, zap: bool| {
         let gpu = open(launches_of(Some(40)), |info| {
             assert!(info.name.contains("Oclgrind"))
         })
         .unwrap();
         let session = Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant);
         let mut case = known_answer::Case::like(
-            Science::One,
+            science,
             &SearchRange::new(1.0, 2.0, bins.0, bins.1),
             rows,
             1,
@@ -641,11 +657,12 @@ fn every_kernel_on_tiny_cases() {
             dedisperses(&mut engine).unwrap();
         }
     };
-    run(variant("plain", 16, 64, 32), (13, 14), 21, true);
+    run(variant("plain", 16, 64, 32), Science::One, (13, 14), 21, true);
+    run(variant("plain", 16, 64, 32), Science::Two, (17, 18), 9, true);
     // Whole rows through three passes, then rows cut into tiles.
-    run(variant("portable tiles", 16, 64, 32), (9, 10), 141, false);
-    run(variant("portable tiles", 16, 64, 32), (250, 260), 19, false);
-    run(variant("tiles", 32, 256, 64), (66, 70), 130, false);
+    run(variant("portable tiles", 16, 64, 32), Science::One, (9, 10), 141, false);
+    run(variant("portable tiles", 16, 64, 32), Science::One, (250, 260), 19, false);
+    run(variant("tiles", 32, 256, 64), Science::One, (66, 70), 130, false);
 }
 
 #[test]
