@@ -39,7 +39,8 @@ impl Detection {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HarmonicRelation {
     /// The rank of the stronger cluster. Once sifting is done, that cluster is not a harmonic
-    /// itself.
+    /// itself. In science 2 it is the one at the signal's own period and DM, which the search may
+    /// have scored lower.
     pub fundamental: usize,
     /// This cluster's frequency divided by the fundamental's, as numerator and denominator. A side
     /// lobe of the fundamental has 1/1.

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 use pulsefold_core::job::{Input, Job, Shape};
-use pulsefold_core::plan::{Continuum, Level, Spectrum, Whitening};
+use pulsefold_core::plan::{Continuum, Level, Lines, Spectrum, Whitening};
 use pulsefold_core::samples::SampleSource;
 
 use crate::cpu::{Cpu, Isa};
 use crate::stages::Dedisperse;
 
-/// A series that is whitened, notched and zapped as in the search, but whose lines are not capped.
+/// A series that is whitened, notched and zapped as in the search.
 #[derive(Clone, Debug)]
 pub struct Whitened {
     /// The samples, with zero mean and unit variance.
@@ -51,11 +51,17 @@ impl PowerSpectrum {
 }
 
 /// Whitens `stored`, a series of `shape` within `SAMPLE_LIMIT`, for the ranges and the zap list of
-/// `job`, whatever its science version. This uses the current rayon pool.
+/// `job`, whatever its science version. Its lines are not capped. This uses the current rayon pool.
 pub fn whiten(job: &Job, shape: Shape, stored: &[i32]) -> Whitened {
+    whiten_with(job, shape, stored, Lines::Kept)
+}
+
+/// As [`whiten`], with a choice of whether lines are capped as in the search.
+pub fn whiten_with(job: &Job, shape: Shape, stored: &[i32], lines: Lines) -> Whitened {
     assert_eq!(stored.len(), shape.nsamples);
     let plan = Whitening::new(&job.ranges, &job.zap, shape);
-    let (samples, levels, filter) = Cpu::new(Isa::best(), None, &|| ()).whitened(&plan, stored);
+    let (samples, levels, filter) =
+        Cpu::new(Isa::best(), None, &|| ()).whitened(&plan, lines, stored);
     let bin_hz = plan.bin_hz();
     let hz = |bin: usize| (bin as f64 - 0.5) * bin_hz;
     let notched = filter.notched.iter();
@@ -74,16 +80,29 @@ pub fn whiten(job: &Job, shape: Shape, stored: &[i32]) -> Whitened {
 /// Series number `series` of `job` as it is stored or dedispersed, before any conditioning. This
 /// uses the current rayon pool.
 pub fn raw_series(job: &Job, samples: &dyn SampleSource, series: usize) -> Result<Vec<i32>> {
+    Ok(raw_series_group(job, samples, &[series])?.remove(0))
+}
+
+/// As [`raw_series`] for each of the numbers `series`, which increase. A filterbank is read once.
+pub fn raw_series_group(
+    job: &Job,
+    samples: &dyn SampleSource,
+    series: &[usize],
+) -> Result<Vec<Vec<i32>>> {
     match &job.input {
+        _ if series.is_empty() => Ok(Vec::new()),
         Input::Series(all) => {
-            let mut stored = vec![0; all[series].shape.nsamples];
-            samples.read_series(job, series, &mut stored)?;
-            Ok(stored)
+            let read = |&series: &usize| {
+                let mut stored = vec![0; all[series].shape.nsamples];
+                samples.read_series(job, series, &mut stored)?;
+                Ok(stored)
+            };
+            series.iter().map(read).collect()
         }
         Input::Filterbank(filterbank) => {
-            let (channels, dm) = (samples.open_channels(job)?, filterbank.dms[series]);
-            let mut engine = Cpu::new(Isa::best(), None, &|| ());
-            Ok(engine.dedisperse(filterbank, &*channels, &[dm])?.remove(0))
+            let dms: Vec<f64> = series.iter().map(|&one| filterbank.dms[one]).collect();
+            let channels = samples.open_channels(job)?;
+            Cpu::new(Isa::best(), None, &|| ()).dedisperse(filterbank, &*channels, &dms)
         }
     }
 }

@@ -1,8 +1,12 @@
 //! Folds a time series at one period and acceleration into rows of phase bins.
 
-use pulsefold_core::job::SPEED_OF_LIGHT;
+use pulsefold_core::job::{Folding, SPEED_OF_LIGHT, Shape};
 
 use crate::cluster::Detection;
+
+/// The most bins that all sub-integrations of a candidate's file may have together. Above it,
+/// sub-integrations are merged.
+const MAX_CELLS: usize = 1 << 22;
 
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +198,30 @@ impl Series {
         let mut folder = Folder::new(spin, self.tsamp, rows, bins);
         folder.take(&self.running);
         folder.finish()
+    }
+
+    /// The fold for a candidate's JSON file. As in riptide, the bins of the summed profile have unit
+    /// variance in white noise.
+    pub fn fold_for_file(&self, spin: Spin, wanted: Folding) -> Rows {
+        let bins = wanted.bins.clamp(1, MAX_CELLS);
+        let rows = wanted.subints.unwrap_or(usize::MAX).min(MAX_CELLS / bins);
+        let (mut rows, scale) = (self.fold(spin, rows, bins), 1.0 / self.noise(spin, bins));
+        rows.cells.iter_mut().for_each(|cell| *cell *= scale);
+        rows
+    }
+
+    /// The standard deviation that white noise gives to one of the `bins` bins of a profile.
+    pub fn noise(&self, spin: Spin, bins: usize) -> f64 {
+        let seconds = spin.period * spin.turns() as f64 / bins as f64;
+        (self.variance_rate * seconds).sqrt()
+    }
+
+    /// The number of samples and their sampling time.
+    pub fn shape(&self) -> Shape {
+        Shape {
+            nsamples: self.running.len() - 1,
+            tsamp: self.tsamp,
+        }
     }
 }
 

@@ -15,7 +15,8 @@ pub struct Folded {
     pub snr: f64,
     /// The fitted period in seconds, at the middle of the observation.
     pub period: Estimate,
-    /// The fitted DM in pc cm^-3. It is `None` if the data cannot give one, as for a single series.
+    /// The fitted DM in pc cm^-3. It is `None` if the data cannot give one, as for a single series,
+    /// and in science 2 if the fit ran away.
     pub dm: Option<Estimate>,
     /// The fitted acceleration in m/s^2, positive away from the observer. It is `None` if only one
     /// acceleration was searched, or if the data do not constrain it.
@@ -32,9 +33,16 @@ pub struct Folded {
     pub(crate) subbands: Option<Subbands>,
     /// Pairs of DM and off-pulse S/N, at the DMs where that was measured.
     pub(crate) dm_curve: Vec<(f64, f64)>,
+    /// The fold for the JSON file, if it was made while the series was at hand.
+    pub(crate) for_file: Option<Rows>,
 }
 
 impl Folded {
+    /// The width in seconds of the boxcar that fits the pulse best.
+    pub(crate) fn width(&self) -> f64 {
+        self.off_pulse.pulse.width as f64 / self.subints.bins as f64 * self.spin.period
+    }
+
     /// The pulse profile over one turn, with phase 0 at the start of the observation.
     ///
     /// It is scaled so that the bins off the pulse have a mean of 0 and a noise of 1. The number of

@@ -2,14 +2,24 @@
 //!
 //! The search works in integers on a grid of periods. Here one period at a time is folded exactly,
 //! in floating point. `samples` supplies the data, `fold` folds them, `profile` measures the folded
-//! rows, and `refine` uses all three to fit a cluster's parameters.
+//! rows, and `refine` uses all three to fit a cluster's parameters. `model` subtracts a signal.
+//!
+//! Science 2 starts from `raw` series and folds `subbands` for many candidates at once. It also
+//! measures `persistence`, finds the `true_period`, and puts a bright pulsar's `pulses` back.
 
 mod estimate;
 pub mod fold;
 mod folded;
+pub mod fourier;
+pub mod model;
+pub mod persistence;
 pub mod profile;
+pub mod pulses;
+pub mod raw;
 pub mod refine;
 pub mod samples;
+pub mod subbands;
+pub mod true_period;
 
 pub use estimate::Estimate;
 pub use folded::Folded;

@@ -9,7 +9,7 @@ use super::estimate::Estimate;
 use super::fold::{Rows, Series, Spin, first_turn};
 use super::folded::Folded;
 use super::profile::{self, OffPulse, Pulse};
-use super::samples::Samples;
+use super::samples::{Samples, Subbands};
 use crate::cluster::{Cluster, Detection};
 use crate::dispersion::delay_per_dm;
 
@@ -50,24 +50,36 @@ pub fn bins_for(job: &Job, peak: &Detection) -> usize {
 fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> Result<Folded> {
     let job = samples.job;
     let series = samples.series(index)?;
-    let bins = bins_for(job, peak);
-    let mut spin = Spin {
+    let spin = Spin {
         tobs: job.shape(index).duration(),
         ..spin
     };
+    let (bins, accelerated) = (bins_for(job, peak), job.accelerations.count > 1);
+    Ok(fit(&series, peak, (index, spin), bins, accelerated))
+}
+
+/// Fits the period in `series`, which comes from the job's series `index`, starting from `spin`. If
+/// `accelerated`, it fits the acceleration too.
+pub fn fit(
+    series: &Series,
+    peak: &Detection,
+    (index, mut spin): (usize, Spin),
+    bins: usize,
+    accelerated: bool,
+) -> Folded {
     let mut acc = None;
-    if job.accelerations.count > 1 {
+    if accelerated {
         // The period is fitted first. Otherwise the drift from a wrong period would count as
         // scatter and inflate the acceleration's error.
-        spin.period = fit_period(&series, peak, spin, bins).value;
-        acc = fit_acceleration(&series, peak, spin, bins);
+        spin.period = fit_period(series, peak, spin, bins).value;
+        acc = fit_acceleration(series, peak, spin, bins);
         spin.acc = acc.map_or(spin.acc, |fit| fit.value);
     }
-    let period = fit_period(&series, peak, spin, bins);
+    let period = fit_period(series, peak, spin, bins);
     spin.period = period.value;
     let subints = series.fold(spin, SUBINTS, bins);
     let off_pulse = OffPulse::measure(&subints);
-    Ok(Folded {
+    Folded {
         snr: off_pulse.snr,
         period,
         dm: None,
@@ -78,7 +90,8 @@ fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> 
         off_pulse,
         subbands: None,
         dm_curve: Vec::new(),
-    })
+        for_file: None,
+    }
 }
 
 /// The time of the middle of each of `rows` sub-integrations, in seconds from mid-observation.
@@ -89,7 +102,7 @@ fn row_times(spin: Spin, rows: usize) -> impl Iterator<Item = f64> {
 
 /// For each row, the number of bins by which its pulse lags for each second that the true period
 /// exceeds that of `spin`.
-fn period_levers(spin: Spin, rows: &Rows) -> Vec<f64> {
+pub fn period_levers(spin: Spin, rows: &Rows) -> Vec<f64> {
     let lever = |time: f64| time / (spin.period * spin.period) * rows.bins as f64;
     row_times(spin, rows.len()).map(lever).collect()
 }
@@ -142,11 +155,7 @@ fn fit_filterbank(
     let Some(band_delay) = delay_per_dm(samples.job) else {
         return Ok(folded);
     };
-    let highest_dm = 2.0 * filterbank.dms[filterbank.dms.len() - 1] + 100.0;
-    let around = |dm: f64, width: f64| {
-        let reach = DM_REACH * width / band_delay;
-        ((dm - reach).max(0.0), (dm + reach).min(highest_dm))
-    };
+    let highest_dm = highest_dm(filterbank);
     // The fit stays near the DMs at which the cluster was found, because a signal at the other
     // searched DMs may be a different pulsar.
     let (peak, (first, last)) = (&cluster.best, cluster.series_span());
@@ -159,7 +168,7 @@ fn fit_filterbank(
         .get(last + 1)
         .map_or(highest_dm, |above| above + margin);
     let mut passes = 0;
-    let (mut bands, levers, dm) = loop {
+    let (bands, levers, dm) = loop {
         let (spin, bins) = (folded.spin, folded.subints.bins);
         let bands = samples.subbands(filterbank, folded.series, spin, bins)?;
         let per_second = bins as f64 / spin.period;
@@ -168,7 +177,7 @@ fn fit_filterbank(
             .iter()
             .map(|delay| delay * per_second)
             .collect();
-        let (low, high) = around(bands.dm, peak.duration());
+        let (low, high) = dms_around(filterbank, band_delay, bands.dm, peak.duration());
         let (low, high) = (low.max(floor), high.min(ceiling));
         let Some(fit) = profile::align(&bands.rows, &levers, (low - bands.dm, high - bands.dm))
         else {
@@ -194,32 +203,47 @@ fn fit_filterbank(
             break (bands, levers, dm);
         }
     };
+    add_subbands(samples.job, &mut folded, bands, &levers, dm.value);
+    folded.dm = Some(dm);
+    Ok(folded)
+}
 
+/// No fit goes above this DM.
+pub fn highest_dm(filterbank: &Filterbank) -> f64 {
+    2.0 * filterbank.dms[filterbank.dms.len() - 1] + 100.0
+}
+
+/// The lowest and the highest DM within `DM_REACH` of `dm`, for a pulse of `width` seconds.
+fn dms_around(filterbank: &Filterbank, band_delay: f64, dm: f64, width: f64) -> (f64, f64) {
+    let reach = DM_REACH * width / band_delay;
+    (
+        (dm - reach).max(0.0),
+        (dm + reach).min(highest_dm(filterbank)),
+    )
+}
+
+/// Gives `folded` its sub-bands, aligned at `dm`, and its S/N against DM. `levers` are the
+/// sub-bands' shifts in bins for a change of 1 in DM.
+pub fn add_subbands(job: &Job, folded: &mut Folded, mut bands: Subbands, levers: &[f64], dm: f64) {
+    let (Input::Filterbank(filterbank), Some(band_delay)) = (&job.input, delay_per_dm(job)) else {
+        return;
+    };
     // The curve for the plot comes from the same sub-bands. It is scaled to agree with the
     // off-pulse S/N at the DM of the folded series.
     let strength = |trial: f64| {
-        Pulse::find(&profile::sheared_sum(
-            &bands.rows,
-            &levers,
-            trial - bands.dm,
-        ))
-        .strength
+        Pulse::find(&profile::sheared_sum(&bands.rows, levers, trial - bands.dm)).strength
     };
     let scale = folded.snr / strength(filterbank.dms[folded.series]).max(1e-30);
-    let width =
-        folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64 * folded.spin.period;
-    let (low, high) = around(dm.value, 1.5 * width);
+    let (low, high) = dms_around(filterbank, band_delay, dm, 1.5 * folded.width());
     let trials = (0..=100).map(|step| low + (high - low) * f64::from(step) / 100.0);
     folded.dm_curve = trials
         .map(|trial| (trial, scale * strength(trial)))
         .collect();
     bands.rows = bands
         .rows
-        .map(|index, row| profile::shifted(row, (dm.value - bands.dm) * levers[index]));
-    bands.dm = dm.value;
+        .map(|index, row| profile::shifted(row, (dm - bands.dm) * levers[index]));
+    bands.dm = dm;
     folded.subbands = Some(bands);
-    folded.dm = Some(dm);
-    Ok(folded)
 }
 
 /// Fits the DM when the input is a set of time series, from the S/N in each. For a bright pulsar it
@@ -273,7 +297,7 @@ fn fit_neighbours(samples: &Samples, cluster: &Cluster, mut folded: Folded) -> R
 
 /// Estimates the DM as the centre of the peak in `curve`, which holds pairs of DM and S/N. The
 /// curve may lack the DMs at which the S/N is low.
-fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimate> {
+pub fn fit_curve(job: &Job, curve: &[(f64, f64)], folded: &Folded) -> Option<Estimate> {
     let series = folded.series;
     let dm = job.dm(series)?;
     let below = job.dm(series.saturating_sub(1))?;

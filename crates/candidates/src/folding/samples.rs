@@ -1,6 +1,7 @@
 //! Supplies the time series and sub-bands that candidates are folded from, in bounded memory.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
@@ -31,7 +32,7 @@ pub struct Samples<'a> {
     pub job: &'a Job,
     /// Every method that reads or maps fails once this flag is raised.
     pub cancel: &'a CancelFlag,
-    data: &'a Data,
+    pub data: &'a Data,
     cache: Mutex<SeriesCache>,
 }
 
@@ -47,6 +48,36 @@ pub struct Subbands {
     pub delays: Vec<f64>,
     /// For each channel, from the highest down, its centre in MHz and the row that it was added to.
     pub channels: Vec<(f64, usize)>,
+}
+
+impl Subbands {
+    /// `rows` has a profile for each of the [`channel_groups`] of `filterbank`, aligned at `dm`.
+    pub fn new(filterbank: &Filterbank, dm: f64, rows: Rows) -> Subbands {
+        let groups = channel_groups(filterbank);
+        let delay = |freqs: &[f64]| {
+            let delays = freqs.iter().map(|mhz| DISPERSION_CONSTANT / (mhz * mhz));
+            delays.sum::<f64>() / freqs.len() as f64
+        };
+        let freqs = || groups.iter().map(|group| &filterbank.freqs[group.clone()]);
+        let middle = delay(&filterbank.freqs);
+        let in_row =
+            |(row, freqs): (usize, &[f64])| freqs.iter().map(|&mhz| (mhz, row)).collect::<Vec<_>>();
+        Subbands {
+            dm,
+            rows,
+            delays: freqs().map(|freqs| delay(freqs) - middle).collect(),
+            channels: freqs().enumerate().flat_map(in_row).collect(),
+        }
+    }
+}
+
+/// The channels of each sub-band of `filterbank`.
+pub fn channel_groups(filterbank: &Filterbank) -> Vec<Range<usize>> {
+    let count = filterbank.freqs.len();
+    let parts = SUBBANDS.min(count);
+    (0..parts)
+        .map(|i| i * count / parts..(i + 1) * count / parts)
+        .collect()
 }
 
 impl<'a> Samples<'a> {
@@ -123,12 +154,8 @@ impl<'a> Samples<'a> {
         bins: usize,
     ) -> Result<Subbands> {
         let channels = self.data.channels(self.job)?;
-        let (dm, count) = (filterbank.dms[series], filterbank.freqs.len());
-        let parts = SUBBANDS.min(count);
-        let groups: Vec<_> = (0..parts)
-            .map(|i| i * count / parts..(i + 1) * count / parts)
-            .collect();
-        let fold = |group: &std::ops::Range<usize>| -> Result<Vec<f64>> {
+        let (dm, groups) = (filterbank.dms[series], channel_groups(filterbank));
+        let fold = |group: &Range<usize>| -> Result<Vec<f64>> {
             let mut folder = Folder::new(spin, filterbank.tsamp, 1, bins);
             let mut bytes = vec![0u8; PIECE];
             let mut sums = vec![0u32; PIECE];
@@ -156,19 +183,6 @@ impl<'a> Samples<'a> {
         };
         let profiles: Vec<Result<Vec<f64>>> = groups.par_iter().map(fold).collect();
         let cells = profiles.into_iter().collect::<Result<Vec<_>>>()?.concat();
-        let delay = |freqs: &[f64]| {
-            let delays = freqs.iter().map(|mhz| DISPERSION_CONSTANT / (mhz * mhz));
-            delays.sum::<f64>() / freqs.len() as f64
-        };
-        let freqs = || groups.iter().map(|group| &filterbank.freqs[group.clone()]);
-        let middle = delay(&filterbank.freqs);
-        let in_row =
-            |(row, freqs): (usize, &[f64])| freqs.iter().map(|&mhz| (mhz, row)).collect::<Vec<_>>();
-        Ok(Subbands {
-            dm,
-            rows: Rows { bins, cells },
-            delays: freqs().map(|freqs| delay(freqs) - middle).collect(),
-            channels: freqs().enumerate().flat_map(in_row).collect(),
-        })
+        Ok(Subbands::new(filterbank, dm, Rows { bins, cells }))
     }
 }

@@ -13,12 +13,9 @@ use crate::sifting::Candidate;
 const RIPTIDE_VERSION: &str = "0.3.1";
 /// The version of the keys that pulsefold adds to riptide's.
 const FORMAT_VERSION: u32 = 1;
-/// The most bins that all sub-integrations together may have. Above it, sub-integrations are
-/// merged.
-const MAX_CELLS: usize = 1 << 22;
 
-/// The contents of the file. The series is folded again, with the numbers of bins and
-/// sub-integrations that the job asks for in the candidate's period range.
+/// The contents of the file. Its fold has the numbers of bins and sub-integrations that the job
+/// asks for in the candidate's period range.
 pub fn candidate(
     samples: &Samples,
     candidate: &Candidate,
@@ -29,17 +26,11 @@ pub fn candidate(
     let (dm, shape, observed) = (candidate.dm, job.shape(folded.series), &job.observation);
 
     let wanted = job.ranges[candidate.range].fold;
-    let bins = wanted.bins.clamp(1, MAX_CELLS);
-    let rows = wanted.subints.unwrap_or(usize::MAX).min(MAX_CELLS / bins);
-    let series = samples.series(folded.series)?;
-    let subints = series.fold(folded.spin, rows, bins);
-    // As in riptide, the bins of the summed profile have code variance in white noise.
-    let seconds = folded.spin.period * folded.spin.turns() as f64 / bins as f64;
-    let scale = 1.0 / (series.variance_rate * seconds).sqrt();
-    let cells = subints
-        .cells
-        .iter()
-        .flat_map(|cell| ((cell * scale) as f32).to_le_bytes());
+    let subints = match &folded.for_file {
+        Some(rows) => rows.clone(),
+        None => (samples.series(folded.series)?).fold_for_file(folded.spin, wanted),
+    };
+    let cells = (subints.cells.iter()).flat_map(|&cell| (cell as f32).to_le_bytes());
 
     let peaks = cluster.members.iter().flat_map(|peak| {
         let dm = job.dm(peak.series).unwrap_or(f64::NAN);
@@ -98,7 +89,7 @@ pub fn candidate(
             "values": array(peaks.flat_map(f64::to_le_bytes), "float64", [cluster.members.len(), 6]),
             "columns": ["period", "freq", "dm", "width", "ducy", "snr"],
         },
-        "subints": array(cells, "float32", [subints.len(), bins]),
+        "subints": array(cells, "float32", [subints.len(), subints.bins]),
     });
     if let Some(false_alarms) = candidate.false_alarms {
         let params = &mut all["params"];

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use pulsefold_core::Science;
 use pulsefold_core::job::{Job, Sifting};
 use pulsefold_core::result::TrialResult;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
@@ -69,7 +70,7 @@ pub fn clusters(
         let curve = runs.map(|run| &peaks[run[0]]);
         let below = curve.clone().rev().filter(|peak| peak.series < best.series);
         let above = curve.filter(|peak| peak.series > best.series);
-        let span = furthest_series(&best, below)..=furthest_series(&best, above);
+        let span = furthest_series(job, &best, below)..=furthest_series(job, &best, above);
         near.retain(|&index| span.contains(&peaks[index].series));
         near.iter().for_each(|&index| free.take(index));
         let members = near.iter().map(|&index| peaks[index]).collect();
@@ -93,8 +94,10 @@ fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
 /// peak of each series, going away from `best` in one direction.
 ///
 /// The signal ends at a gap of more than `SERIES_GAP` series. It also ends at a minimum of the S/N,
-/// if beyond it the S/N rises steeply, or rises while the pulse becomes much narrower.
+/// if beyond it the S/N rises steeply, or rises while the pulse becomes much narrower. Science 2
+/// ends it at any clear rise, since it finds out later whether the two parts are one signal.
 fn furthest_series<'a>(
+    job: &Job,
     best: &'a Detection,
     outwards: impl Iterator<Item = &'a Detection>,
 ) -> usize {
@@ -104,7 +107,11 @@ fn furthest_series<'a>(
             break;
         }
         let sharpens = peak.ducy() < valley.ducy() / 2.5 && peak.snr > valley.snr + 3.0;
-        if sharpens || peak.snr > (1.5 * valley.snr).max(valley.snr + 5.0) {
+        let (factor, step) = match job.science {
+            Science::One => (1.5, 5.0),
+            Science::Two => (1.1, 1.0),
+        };
+        if sharpens || peak.snr > (factor * valley.snr).max(valley.snr + step) {
             return valley.series;
         }
         last = peak;

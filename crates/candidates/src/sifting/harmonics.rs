@@ -32,6 +32,17 @@ pub fn mark(
     clusters: &mut [Cluster],
     cancel: &CancelFlag,
 ) -> Result<(), Cancelled> {
+    mark_unless(job, settings, clusters, cancel, |_, _| false)
+}
+
+/// As [`mark`], but leaves each pair of ranks, the stronger first, that `is_spared`.
+pub fn mark_unless(
+    job: &Job,
+    settings: &Sifting,
+    clusters: &mut [Cluster],
+    cancel: &CancelFlag,
+    is_spared: impl Fn(usize, usize) -> bool,
+) -> Result<(), Cancelled> {
     let Some(weakest) = clusters.last() else {
         return Ok(());
     };
@@ -58,7 +69,7 @@ pub fn mark(
                 let free = child.harmonic_of.is_none() && child.independent_of != Some(parent.best);
                 if other > rank && free && same_dm(job, settings, parent, &child.best) {
                     let snr = predicted_snr(job, settings, parent, &child.best, window.ratio);
-                    if SHAPE_ALLOWANCE * snr >= needed(child.best.snr) {
+                    if SHAPE_ALLOWANCE * snr >= needed(child.best.snr) && !is_spared(rank, other) {
                         matches.push((snr, other, window.ratio));
                     }
                 }
@@ -191,7 +202,7 @@ fn predicted_snr(
 
 /// The amplitude of Fourier harmonic `k` of a Gaussian pulse that has duty cycle `ducy` and a total
 /// power of 1.
-fn amplitude(ducy: f64, k: f64) -> f64 {
+pub fn amplitude(ducy: f64, k: f64) -> f64 {
     let x = k * ducy;
     (2.0 * ducy / (1.0 - ducy.min(0.5))).sqrt() * libm::exp(-PI / 2.0 * x * x)
 }

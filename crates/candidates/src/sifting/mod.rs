@@ -7,6 +7,8 @@
 //!    steps 2 and 3 run again.
 //! 5. `select` applies the filters and folds the strongest clusters.
 //!
+//! Those are the steps of science 1. After the first, science 2 goes its own way, in `science2`.
+//!
 //! Throughout, a harmonic is any cluster that a stronger signal causes: at a multiple or a rational
 //! fraction of its frequency, or in a side lobe of one of those.
 
@@ -15,6 +17,7 @@ mod clustering;
 mod harmonics;
 mod hidden;
 mod note;
+mod science2;
 mod select;
 mod subtract;
 #[cfg(test)]
@@ -24,9 +27,9 @@ mod threshold;
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Sifting, check_settings};
 use pulsefold_core::result::TrialResult;
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 
@@ -43,7 +46,7 @@ use crate::spectrum::Spectrum;
 /// dedisperse them again. Move `candidates` out of it to keep only those.
 #[derive(Clone)]
 pub struct Sifted {
-    /// The candidates, with the strongest first.
+    /// The candidates, with the best first.
     pub candidates: Vec<Candidate>,
     /// Warnings and hints for the user, which have not been logged.
     pub notes: Vec<Note>,
@@ -98,15 +101,10 @@ pub fn sift(
     let samples = Samples::new(job, data, SeriesCache::new(), cancel);
     let peaks = clustering::detections(job, trials);
     let mut clusters = clustering::clusters(job, settings, &peaks, cancel)?;
-    let mark_harmonics = |clusters: &mut [Cluster]| {
-        harmonics::mark(job, settings, clusters, cancel)?;
-        subtract::mark(&samples, settings, clusters)
+    let candidates = match job.science {
+        Science::One => by_strength(&samples, settings, &mut clusters)?,
+        Science::Two => science2::candidates(&samples, settings, &mut clusters)?,
     };
-    mark_harmonics(&mut clusters)?;
-    if hidden::uncover(&samples, &mut clusters)? {
-        mark_harmonics(&mut clusters)?;
-    }
-    let candidates = select::candidates(&samples, settings, &clusters)?;
 
     let mut series = samples.into_cache();
     let folds = || candidates.iter().filter_map(|c| c.folded.as_ref());
@@ -127,4 +125,22 @@ pub fn sift(
         clusters,
         series,
     })
+}
+
+/// Marks the harmonics among `clusters` as science 1 does, and returns the candidates with the
+/// strongest first.
+fn by_strength(
+    samples: &Samples,
+    settings: &Sifting,
+    clusters: &mut Vec<Cluster>,
+) -> Result<Vec<Candidate>> {
+    let mark_harmonics = |clusters: &mut [Cluster]| {
+        harmonics::mark(samples.job, settings, clusters, samples.cancel)?;
+        subtract::mark(samples, settings, clusters)
+    };
+    mark_harmonics(clusters)?;
+    if hidden::uncover(samples, clusters)? {
+        mark_harmonics(clusters)?;
+    }
+    select::candidates(samples, settings, clusters)
 }

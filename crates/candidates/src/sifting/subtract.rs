@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use super::harmonics;
 use super::select::MAX_FOLDED;
 use crate::cluster::{Cluster, Detection, HarmonicRelation};
-use crate::folding::fold::{Series, Spin, first_turn, running_sum};
+use crate::folding::fold::{Series, Spin};
 use crate::folding::profile::Pulse;
-use crate::folding::refine;
 use crate::folding::samples::Samples;
+use crate::folding::{model, refine};
 
 /// At most this many fundamentals, the strongest, are subtracted.
 const MAX_SUBTRACTED: usize = 8;
@@ -23,9 +23,6 @@ const MAX_SUBTRACTED: usize = 8;
 const MIN_SNR: f64 = 10.0;
 /// For each fundamental, at most this many weaker clusters are measured again.
 const MAX_SUSPECTS: usize = 400;
-/// The fundamental's strength and phase are fitted separately in at most this many stretches of
-/// time.
-const STRETCHES: usize = 64;
 
 /// Sets `harmonic_of` in the clusters that vanish when a stronger one is subtracted. `clusters` are
 /// sorted by decreasing S/N, and `harmonics::mark` has been run on them.
@@ -195,10 +192,6 @@ pub fn snr(series: &Series, tobs: f64, peak: &Detection) -> f64 {
 }
 
 /// Returns `series`, which is the job's series `index`, with `pulsar` subtracted.
-///
-/// The model in each stretch of time is the best-fitting sum of the pulsar's mean profile and that
-/// profile's derivative. The first follows changes of strength, and the second small changes of
-/// phase.
 pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Series {
     let local = pulsar.best_near(index);
     let peak = if local.snr >= 0.7 * pulsar.best.snr {
@@ -212,57 +205,12 @@ pub fn without(job: &Job, series: &Series, index: usize, pulsar: &Cluster) -> Se
     let bins = bins
         .min((spin.period / series.tsamp) as usize)
         .clamp(4, 4096);
-    // A wide pulse needs several turns in each stretch. Fitted turn by turn, it would absorb other
-    // signals too.
-    let stretches = (spin.turns() / (16.0 * peak.ducy()).ceil() as usize).min(STRETCHES);
-    let rows = series.fold(spin, stretches, bins);
-    let mut shape = rows.sum();
-    let mean = shape.iter().sum::<f64>() / bins as f64;
-    shape.iter_mut().for_each(|x| *x -= mean);
-    let slope: Vec<f64> = (0..bins)
-        .map(|bin| shape[(bin + 1) % bins] - shape[(bin + bins - 1) % bins])
-        .collect();
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let (count, turns) = (rows.len(), spin.turns());
-    let model = rows.map(|index, row| {
-        let folded = first_turn(index + 1, count, turns) - first_turn(index, count, turns);
-        let share = |basis: &[f64]| dot(row, basis) / dot(basis, basis).max(1e-300) / folded as f64;
-        let (of_shape, of_slope) = (share(&shape), share(&slope));
-        let fitted = shape.iter().zip(&slope);
-        fitted
-            .map(|(shape, slope)| of_shape * shape + of_slope * slope)
-            .collect()
-    });
-
-    // A series is held as its running sum, so the model's running sum is what is subtracted. The
-    // model sums to 0 over a turn, so within a stretch its running sum depends only on the phase.
-    let integrals: Vec<Vec<f64>> = model
-        .iter()
-        .map(|row| running_sum(row.iter().copied()))
-        .collect();
-    let less_model = |(index, sum): (usize, &f64)| {
-        let phase = spin.phase(index as f64 * series.tsamp).max(0.0);
-        let turn = phase as u64;
-        let integral =
-            &integrals[(turn * count as u64 / turns as u64).min(count as u64 - 1) as usize];
-        let place = (phase - turn as f64) * bins as f64;
-        let bin = (place as usize).min(bins - 1);
-        sum - (integral[bin] + (place - bin as f64) * (integral[bin + 1] - integral[bin]))
-    };
-    Series {
-        running: series
-            .running
-            .par_iter()
-            .enumerate()
-            .map(less_model)
-            .collect(),
-        ..*series
-    }
+    model::subtract(series, spin, (peak.ducy(), bins), |_| ())
 }
 
 /// The relation of cluster `harmonic` to cluster `fundamental`, with the frequency ratio that would
 /// give it the highest S/N.
-fn best_relation(
+pub fn best_relation(
     job: &Job,
     settings: &Sifting,
     clusters: &[Cluster],

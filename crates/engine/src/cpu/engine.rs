@@ -82,12 +82,17 @@ impl<'a> Cpu<'a> {
         sum
     }
 
-    /// `stored` whitened with its lines kept, at zero mean and unit variance. With it come the
-    /// levels of its spectrum, and the filter that they called for.
-    pub fn whitened(mut self, plan: &Whitening, stored: &[i32]) -> (Vec<f32>, Vec<Level>, Filter) {
+    /// `stored` whitened, at zero mean and unit variance. With it come the levels of its spectrum,
+    /// and the filter that they called for.
+    pub fn whitened(
+        mut self,
+        plan: &Whitening,
+        lines: Lines,
+        stored: &[i32],
+    ) -> (Vec<f32>, Vec<Level>, Filter) {
         let (context, mut series) = (self.context, vec![0; plan.reduction.shape.nsamples]);
         self.threads.run("whiten", || {
-            let filter = (self.whitener).whiten(context, plan, Lines::Kept, stored, &mut series);
+            let filter = (self.whitener).whiten(context, plan, lines, stored, &mut series);
             let levels = std::mem::take(&mut self.whitener).levels;
             (condition::normalised(context, series), levels, filter)
         })

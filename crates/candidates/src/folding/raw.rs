@@ -1,0 +1,142 @@
+//! Time series as they were before science 2 conditioned them, and their whitening.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use pulsefold_core::job::{Job, Shape};
+use pulsefold_core::plan::{Lines, searched_shape};
+use pulsefold_core::samples::SAMPLE_LIMIT;
+use pulsefold_engine::Whitened;
+use rayon::prelude::*;
+
+use super::fold::Series;
+use super::samples::Samples;
+
+/// The cache holds at most this many bytes.
+const CACHE_BYTES: usize = 128 << 20;
+/// The series of one pass over the data are at most this many, with at most this many samples
+/// together unless a single one has more.
+const SERIES_IN_A_PASS: usize = 8;
+const SAMPLES_IN_A_PASS: usize = 1 << 24;
+
+/// A series at the resolution of the search, neither whitened nor normalised.
+#[derive(Clone)]
+pub struct Raw {
+    /// The series' index in the job.
+    pub index: usize,
+    /// Each is the sum of `factor` stored samples, less the mean of such sums.
+    pub samples: Vec<f32>,
+    pub factor: usize,
+    pub shape: Shape,
+}
+
+impl Raw {
+    fn new(job: &Job, index: usize, stored: &[i32]) -> Raw {
+        let shape = searched_shape(job, job.shape(index));
+        let factor = (shape.tsamp / job.shape(index).tsamp).round() as usize;
+        let sum = |run: &[i32]| run.iter().map(|&x| i64::from(x)).sum::<i64>() as f64;
+        let mean = sum(stored) * factor as f64 / stored.len() as f64;
+        let runs = stored.chunks_exact(factor);
+        Raw {
+            index,
+            samples: runs.map(|run| (sum(run) - mean) as f32).collect(),
+            factor,
+            shape,
+        }
+    }
+}
+
+/// Reads a job's series, several in each pass over a filterbank, and keeps as many as fit.
+pub struct RawReader<'a> {
+    pub samples: &'a Samples<'a>,
+    cache: Mutex<BTreeMap<usize, Arc<Raw>>>,
+}
+
+impl<'a> RawReader<'a> {
+    pub fn new(samples: &'a Samples<'a>) -> RawReader<'a> {
+        RawReader {
+            samples,
+            cache: Mutex::default(),
+        }
+    }
+
+    /// The number of series that one pass reads. It depends only on the job.
+    pub fn series_in_a_pass(&self) -> usize {
+        (SAMPLES_IN_A_PASS / self.longest()).clamp(1, SERIES_IN_A_PASS)
+    }
+
+    /// The number of stored samples in the longest series.
+    pub fn longest(&self) -> usize {
+        let shapes = self.samples.job.shapes();
+        shapes.map(|shape| shape.nsamples).fold(1, usize::max)
+    }
+
+    /// The job's series `index`.
+    pub fn one(&self, index: usize) -> Result<Arc<Raw>> {
+        Ok(self.pass(&[index])?.remove(0))
+    }
+
+    /// Runs `work` on each of the series `indices`, which increase, and returns the results in
+    /// order.
+    pub fn map<T: Send>(
+        &self,
+        indices: &[usize],
+        work: impl Fn(&Raw) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        for group in indices.chunks(self.series_in_a_pass()) {
+            results.extend(self.samples.map(&self.pass(group)?, |raw| work(raw))?);
+        }
+        Ok(results)
+    }
+
+    fn pass(&self, indices: &[usize]) -> Result<Vec<Arc<Raw>>> {
+        let (job, data) = (self.samples.job, self.samples.data);
+        self.samples.cancel.check()?;
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = cache().clone();
+        let is_missing = |index: &usize| !all.contains_key(index);
+        let missing: Vec<usize> = indices.iter().copied().filter(is_missing).collect();
+        let stored = pulsefold_engine::raw_series_group(job, data, &missing)?;
+        let read: Vec<Arc<Raw>> = (missing.par_iter().zip(stored))
+            .map(|(&index, stored)| Arc::new(Raw::new(job, index, &stored)))
+            .collect();
+        let mut cache = cache();
+        for raw in read {
+            let held: usize = cache.values().map(|raw| raw.samples.len()).sum();
+            if (held + raw.samples.len()) * size_of::<f32>() <= CACHE_BYTES {
+                cache.insert(raw.index, Arc::clone(&raw));
+            }
+            all.insert(raw.index, raw);
+        }
+        Ok(indices.iter().map(|i| Arc::clone(&all[i])).collect())
+    }
+}
+
+/// Whitens `samples`, which have any scale and the resolution of the search.
+pub fn whiten(job: &Job, shape: Shape, samples: &[f32], lines: Lines) -> Whitened {
+    let largest = samples.iter().fold(1e-20_f32, |most, x| most.max(x.abs()));
+    let scale = (SAMPLE_LIMIT / 2) as f32 / largest;
+    let stored: Vec<i32> = samples.iter().map(|x| (x * scale) as i32).collect();
+    pulsefold_engine::whiten_with(job, shape, &stored, lines)
+}
+
+/// `samples`, ready to fold, with their white noise measured from the steps between neighbours. A
+/// bright pulsar adds to the variance, but hardly to the steps in most short stretches.
+pub fn against_white_noise(samples: &[f32], tsamp: f64) -> Series {
+    let variance = |block: &[f32]| {
+        let steps = block.windows(2).map(|pair| f64::from(pair[1] - pair[0]));
+        steps.map(|step| step * step).sum::<f64>() / (2 * block.len().max(2) - 2) as f64
+    };
+    let mut variances: Vec<f64> = samples.chunks(64).map(variance).collect();
+    let mean = variances.iter().sum::<f64>() / variances.len() as f64;
+    let middle = variances.len() / 2;
+    let median = *variances.select_nth_unstable_by(middle, f64::total_cmp).1;
+    // Sparse photons leave most stretches empty.
+    let variance = if median > 0.0 { median } else { mean };
+    Series {
+        variance_rate: variance.max(1e-30) / tsamp,
+        ..Series::new(samples, tsamp, 1)
+    }
+}

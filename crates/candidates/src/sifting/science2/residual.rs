@@ -1,0 +1,84 @@
+//! What is left of a time series once the strong signals are taken out.
+
+use pulsefold_core::job::Job;
+use pulsefold_core::plan::Lines;
+use pulsefold_engine::PowerSpectrum;
+
+use super::signal::Signal;
+use crate::folding::fold::{Series, Spin};
+use crate::folding::raw::{Raw, against_white_noise, whiten};
+
+/// The variance is compared among this many bins of a signal's phase.
+const PHASES: usize = 64;
+/// A phase is weighted down if its variance is over this many times the median.
+const NOISY: f64 = 2.0;
+
+/// A whitened series without some signals.
+pub struct Residual {
+    pub series: Series,
+    /// The spectrum that the series had before it was whitened.
+    pub spectrum: PowerSpectrum,
+}
+
+impl Residual {
+    /// With its lines at their full height, so that a bright pulsar can be measured.
+    pub fn uncapped(job: &Job, raw: &Raw, signals: &[Signal]) -> Residual {
+        let whitened = whiten(job, raw.shape, &raw.samples, Lines::Kept);
+        let all = against_white_noise(&whitened.samples, whitened.shape.tsamp);
+        let subtract = |rest: Series, signal: &Signal| signal.subtract(job, raw.index, &rest);
+        Residual {
+            series: signals.iter().fold(all, subtract),
+            spectrum: whitened.spectrum,
+        }
+    }
+
+    /// As the search would have seen it had the signals not been there.
+    pub fn capped(job: &Job, raw: &Raw, signals: &[Signal]) -> Residual {
+        if signals.is_empty() {
+            let whitened = whiten(job, raw.shape, &raw.samples, Lines::Capped);
+            return Residual {
+                series: Series::new(&whitened.samples, whitened.shape.tsamp, 1),
+                spectrum: whitened.spectrum,
+            };
+        }
+        let Residual { series, spectrum } = Residual::uncapped(job, raw, signals);
+        let sums = series.running.windows(2);
+        let samples: Vec<f32> = sums.map(|pair| (pair[1] - pair[0]) as f32).collect();
+        let mut whitened = whiten(job, series.shape(), &samples, Lines::Capped);
+        for signal in signals {
+            quieten(&mut whitened.samples, whitened.shape.tsamp, signal.spin);
+        }
+        Residual {
+            series: Series::new(&whitened.samples, whitened.shape.tsamp, 1),
+            spectrum,
+        }
+    }
+}
+
+/// Weights down the phases of `spin` at which `samples` vary most. A bright pulsar's pulses differ
+/// from each other by far more than the noise, and no model takes that out.
+fn quieten(samples: &mut [f32], tsamp: f64, spin: Spin) {
+    let phase = |index: usize| {
+        let turns = spin.phase((index as f64 + 0.5) * tsamp);
+        (turns * PHASES as f64) as usize % PHASES
+    };
+    let mut squares = [(0.0, 0.0_f64); PHASES];
+    for (index, &x) in samples.iter().enumerate() {
+        let (sum, count) = &mut squares[phase(index)];
+        (*sum, *count) = (*sum + f64::from(x * x), *count + 1.0);
+    }
+    let variances = squares.map(|(sum, count)| sum / count.max(1.0));
+    let mut sorted = variances;
+    sorted.sort_by(f64::total_cmp);
+    let median = sorted[PHASES / 2];
+    if median > 0.0 && sorted[PHASES - 1] > NOISY * median {
+        let weight = |variance: f64| match variance > NOISY * median {
+            true => (median / variance) as f32,
+            false => 1.0,
+        };
+        let weights = variances.map(weight);
+        for (index, x) in samples.iter_mut().enumerate() {
+            *x *= weights[phase(index)];
+        }
+    }
+}
