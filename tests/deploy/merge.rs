@@ -222,3 +222,39 @@ fn splitting_again_keeps_results_and_never_mixes_two_splits() {
         .fails(1, "missing.fil");
     assert!(!scratch.path("none").exists());
 }
+
+#[test]
+fn the_record_of_a_dirty_filterbanks_cleaning_reaches_merge_but_no_task() {
+    let scratch = observed();
+    let mut file = scratch.read("obs.fil");
+    let start = file.len() - 16384 * 16;
+    for (time, spectrum) in file[start..].chunks_mut(16).enumerate() {
+        if time % 3001 == 700 {
+            spectrum.fill(250);
+        }
+        if time % 2500 < 20 {
+            spectrum[5] = 250;
+        }
+    }
+    scratch.write("obs.fil", file);
+    let job = "obs.fil --science 2 --dm 0:60:10 --Pmin 1 --Pmax 1.5";
+    let split = format!("split {job} --tasks 2 --out work");
+    let said = scratch.run(&split).ok().says("cleaning masked").stderr;
+    assert!(!said.contains(" 0.00%"), "{said}");
+    for task in run_tasks(&scratch) {
+        assert!(!task.join("cleaning").exists());
+        let mut validate =
+            scratch.command("validate result --workunit workunit.xml --recompute all");
+        Ran::from(validate.current_dir(task)).ok();
+    }
+    assert_merge_equals_search(&scratch, job);
+
+    let merge = || scratch.run("merge work --out again");
+    scratch.write("work/cleaning", &scratch.read("work/cleaning")[..100]);
+    merge().fails(1, "it is damaged");
+    fs::remove_file(scratch.path("work/cleaning")).unwrap();
+    merge().fails(1, "the record of the cleaning");
+    assert!(!scratch.path("again").exists());
+    scratch.run(&split).ok();
+    merge().ok();
+}

@@ -1,6 +1,7 @@
 //! Tests of the way from files to a job and its samples. Those that run the program and read its
 //! messages are in the repository's `tests/input`.
 
+mod cleaning;
 mod filterbanks;
 #[path = "../../../../tests/input/fixtures.rs"]
 mod fixtures;
