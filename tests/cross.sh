@@ -20,33 +20,41 @@ fail() {
     exit 1
 }
 
-# make_task NAME COMMAND...: simulates and splits an observation that goes through every stage.
-make_task() (
+# make_tasks NAME COMMAND...: simulates an observation with interference, and splits it in each science
+# version into a task that goes through every stage.
+make_tasks() (
     mkdir "$work/$1"
     cd "$work/$1"
     shift
-    "$@" -q simulate obs.fil --nsamples 32768 --tsamp 0.001 --nchans 16 --period 0.4321 --dm 50 --snr 30
-    "$@" -q split obs.fil --dm 40:60:20 --acc=-900:900:900 --Pmin 0.3 --Pmax 0.6 --bmin 64 --bmax 70 \
-        --tasks 1 --out split >/dev/null
+    "$@" -q simulate obs.fil --nsamples 32768 --tsamp 0.001 --nchans 16 --period 0.4321 --dm 50 --snr 30 \
+        --rfi usual
+    for science in 1 2; do
+        "$@" -q split obs.fil --science $science --dm 40:60:20 --acc=-900:900:900 --Pmin 0.3 --Pmax 0.6 \
+            --bmin 64 --bmax 70 --tasks 1 --out split$science >/dev/null
+    done
 )
 
-# Makes the task and its result on Linux, once.
+# Makes the tasks and their results on Linux, once.
 linux() {
-    [ ! -d "$work/task" ] || return 0
+    [ ! -d "$work/task1" ] || return 0
     # With the examples, cargo chooses the features that it does for the tests, and reuses their build.
     [ -n "${LINUX_PROGRAM:-}" ] || cargo build -q --locked --workspace --bins --examples
-    local program=${LINUX_PROGRAM:-$targets/debug/pulsefold}
-    make_task linux "$program"
-    cp -R "$work"/linux/split/tasks/* "$work/task"
-    (cd "$work/task" && "$program" task --backend cpu)
-    grep -q '^peak ' "$work/task/result" || fail "Linux found no pulsar"
+    local program=${LINUX_PROGRAM:-$targets/debug/pulsefold} science
+    make_tasks linux "$program"
+    for science in 1 2; do
+        cp -R "$work/linux/split$science"/tasks/* "$work/task$science"
+        (cd "$work/task$science" && "$program" task --backend cpu)
+        grep -q '^peak ' "$work/task$science/result" || fail "Linux found no peak in science $science"
+    done
 }
 
-# makes_the_same_task NAME COMMAND...: preparing a filterbank takes floating point, which must agree too.
-makes_the_same_task() {
-    make_task "$@"
+# makes_the_same_tasks NAME COMMAND...: preparing and cleaning a filterbank take floating point, which
+# must agree too.
+makes_the_same_tasks() {
+    make_tasks "$@"
     cmp "$work/$1/obs.fil" "$work/linux/obs.fil"
-    diff -r "$work/$1/split/tasks" "$work/linux/split/tasks"
+    diff -r "$work/$1/split1/tasks" "$work/linux/split1/tasks"
+    diff -r "$work/$1/split2/tasks" "$work/linux/split2/tasks"
     say "$1: simulate and split give Linux's files"
 }
 
@@ -55,18 +63,18 @@ cross() {
     CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_INCREMENTAL=0 cargo "$1" -q --locked --target "$2" "${@:3}"
 }
 
-# rehearse NAME WORDS COMMAND...: runs the task under the stand-in client, which is ${client[@]}.
-# Its log must hold WORDS, and its result must be Linux's.
+# rehearse NAME SCIENCE WORDS COMMAND...: runs that version's task under the stand-in client, which is
+# ${client[@]}. Its log must hold WORDS, and its result must be Linux's.
 rehearse() {
-    local name=$1 words=$2
-    shift 2
-    (cd "$work" && "${client[@]}" "$name" --in workunit.xml=task/workunit.xml --in data=task/data \
+    local name=$1-science$2 task=task$2 words=$3
+    shift 3
+    (cd "$work" && "${client[@]}" "$name" --in "workunit.xml=$task/workunit.xml" --in "data=$task/data" \
         --out "result=$name.result" --set checkpoint_period=0.1 -- "$@") | tee "$work/$name.log"
     grep -q "$words" "$work/$name.log" || fail "$name: the log does not say '$words'"
     if grep -q 'running standalone' "$work/$name.log"; then
         fail "$name: the task did not attach to the client"
     fi
-    cmp "$work/$name.result" "$work/task/result"
+    cmp "$work/$name.result" "$work/$task/result"
     say "$name: the result equals Linux's"
 }
 
@@ -94,7 +102,7 @@ has_no_worker() { ! has_worker "$1"; }
 worker_dies_with() {
     local folder=$work/killed supervisor
     mkdir "$folder"
-    (cd "$folder" && exec "$WINE" "$1" search ../linux/obs.fil --dm 0:500:1 --backend cpu --threads 1) &>/dev/null &
+    (cd "$folder" && exec "$WINE" "$1" search ../linux/obs.fil --science 1 --dm 0:500:1 --backend cpu --threads 1) &>/dev/null &
     supervisor=$!
     await "a worker" has_worker "$folder"
     sleep 1
@@ -118,10 +126,12 @@ windows() {
     linux
     local client=("$WINE" "$targets/$target/debug/examples/rehearse.exe")
     # With no OpenCL library at all, as on a computer without a driver.
-    WINEDLLOVERRIDES=$WINEDLLOVERRIDES\;opencl= rehearse windows-cpu 'on the CPU' "$program"
-    rehearse windows-opencl 'on device' "$program" --backend opencl
-    tests/opencl_double/windows.sh "$program" "$work/task"
-    makes_the_same_task windows "$WINE" "$program"
+    for science in 1 2; do
+        WINEDLLOVERRIDES=$WINEDLLOVERRIDES\;opencl= rehearse windows-cpu $science 'on the CPU' "$program"
+    done
+    rehearse windows-opencl 2 'on device' "$program" --backend opencl
+    tests/opencl_double/windows.sh "$program" "$work/task2"
+    makes_the_same_tasks windows "$WINE" "$program"
     worker_dies_with "$program"
 }
 
@@ -137,9 +147,11 @@ aarch64() {
     cross build $target
     linux
     local client=("${qemu[@]}" "$targets/$target/debug/examples/rehearse")
-    PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64-cpu 'aarch64 with [Nn][Ee][Oo][Nn]' \
-        "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$targets/$target/debug/pulsefold"
-    makes_the_same_task aarch64 "${qemu[@]}" "$targets/$target/debug/pulsefold"
+    for science in 1 2; do
+        PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64-cpu $science 'aarch64 with [Nn][Ee][Oo][Nn]' \
+            "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$targets/$target/debug/pulsefold"
+    done
+    makes_the_same_tasks aarch64 "${qemu[@]}" "$targets/$target/debug/pulsefold"
 }
 
 macos() {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Lays out app versions for update_versions. Run it in the project's root:
 #     add_version.sh FOLDER...
-# Each FOLDER is an unpacked release archive, such as pulsefold_0.1.0_windows_x86_64.
+# Each FOLDER is an unpacked release archive, such as pulsefold_0.2.0_windows_x86_64.
 set -eu
 kit=$(dirname "$0")
 app=${APP:-pulsefold}

@@ -2,7 +2,7 @@
 
 use indicatif::HumanBytes;
 use pulsefold_core::job::{Input, Job};
-use pulsefold_core::plan;
+use pulsefold_core::{Science, plan};
 use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_support::text::counted;
 
@@ -11,6 +11,7 @@ pub fn describe(job: &Job, usage: Usage) -> String {
     let threads = usage.threads;
     let mut text = String::new();
     let mut row = |name: &str, value: String| text += &format!("{name:<16}{value}\n");
+    row("science", job.science.to_string());
     let series = job.series_count();
     if let Input::Filterbank(filterbank) = &job.input {
         let bits = filterbank.freqs.len() as u64
@@ -61,8 +62,13 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         let ffa = &range.ffa;
         let periods = format!("periods {} to {} s", ffa.period_min, ffa.period_max);
         let bins = format!("{} to {} bins", ffa.bins_min, ffa.bins_max);
-        row("range", format!("{}: {periods}, {bins}", range.name));
+        // The rungs of the ladder are named after their periods.
+        match periods.ends_with(&range.name) && range.name.contains(" to ") {
+            true => row("range", format!("{periods}, {bins}")),
+            false => row("range", format!("{}: {periods}, {bins}", range.name)),
+        }
     }
+    row("threshold", threshold(job));
     if !job.zap.is_empty() {
         row("zapped", counted(job.zap.len(), "band", "bands"));
     }
@@ -94,6 +100,23 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"),
     );
     text
+}
+
+/// The S/N at which the list of candidates ends.
+fn threshold(job: &Job) -> String {
+    let peaks = job.ranges.iter().map(|range| range.peaks.smin);
+    let peaks = peaks.fold(f64::INFINITY, f64::min);
+    let chosen = job.sifting.snr_min.map_or(peaks, |snr| snr.max(peaks));
+    if job.science == Science::One {
+        return format!("S/N {chosen:.2}");
+    }
+    let significance = plan::Significance::new(job);
+    let by_chance = (job.sifting.false_alarms).map(|limit| (significance.threshold(limit), limit));
+    let (snr, false_alarms) = match by_chance {
+        Some((snr, limit)) if snr >= chosen => (snr, limit.to_string()),
+        _ => (chosen, format!("{:.1e}", significance.false_alarms(chosen))),
+    };
+    format!("S/N {snr:.2}, for {false_alarms} false alarms; peaks are kept from S/N {peaks:.2}")
 }
 
 fn duration(seconds: f64) -> String {

@@ -68,8 +68,12 @@ impl From<RangeInclusive<f64>> for Span {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The version of the search (`--science`).
+    /// The version of the search (`--science`). The default is [`Science::Two`], except for time
+    /// series with `format`, `periodogram`, `config` or an option from `period_min` to `clrad`.
     pub science: Option<Science>,
+    /// Whether the plan is for [`Plan::periodogram`](crate::Plan::periodogram) (`--periodogram`).
+    /// Without a `config` it then has one range of periods, with the defaults of riptide's `rseek`.
+    pub periodogram: bool,
     /// The format that the files must have (`--format`).
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says (`--signed`, `--unsigned`).
@@ -88,7 +92,7 @@ pub struct Options {
     pub bins_min: Option<usize>,
     /// The most bins in a folded profile (`--bmax`).
     pub bins_max: Option<usize>,
-    /// The lowest S/N of a peak (`--smin`).
+    /// The lowest S/N of a peak in science 1, and of a candidate in science 2 (`--smin`).
     pub smin: Option<f64>,
     /// The ratio between successive boxcar widths (`--wtsp`).
     pub wtsp: Option<f64>,
@@ -143,6 +147,8 @@ impl Options {
                 Science::One => pulsefold_core::Science::One,
                 Science::Two => pulsefold_core::Science::Two,
             }),
+            checkpoint: None,
+            periodogram: self.periodogram,
             false_alarms: self.false_alarms,
             fold: self.fold,
             no_clean: self.no_clean,

@@ -1,6 +1,6 @@
 //! A search that has been checked and not yet run.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
 use pulsefold_core::job;
@@ -10,10 +10,13 @@ use pulsefold_support::cancel::CancelFlag;
 
 use super::findings::Findings;
 use super::forecast;
+use super::options::Science;
 use super::periodogram::Periodogram;
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pipeline::{Input, Pipeline, Processes, Workspace, spool};
+use crate::pipeline::{
+    ForeignCheckpoint, Input, Pipeline, Processes, Workspace, saved_science, spool,
+};
 use crate::run_options::{Extras, Memory, Place};
 use crate::runner::{Halt, Status, Watcher, thread_pool};
 
@@ -31,6 +34,20 @@ impl Plan {
         Plan {
             outline: Arc::new(outline),
         }
+    }
+
+    /// The version of the search.
+    pub fn science(&self) -> Science {
+        match self.outline.job.science {
+            pulsefold_core::Science::One => Science::One,
+            pulsefold_core::Science::Two => Science::Two,
+        }
+    }
+
+    /// The ranges of periods that every trial is searched over, in seconds.
+    pub fn ranges(&self) -> Vec<RangeInclusive<f64>> {
+        let ranges = self.outline.job.ranges.iter();
+        (ranges.map(|range| range.ffa.period_min..=range.ffa.period_max)).collect()
     }
 
     /// The number of trials.
@@ -58,6 +75,9 @@ impl Plan {
     }
 
     /// Searches every trial.
+    ///
+    /// If the runner's folder holds a checkpoint of this search in another science version, and the
+    /// options chose none, the search carries on in that version, with that version's trials.
     pub fn search(&self, runner: &Runner) -> Result<Findings> {
         self.search_with(runner, |_| ControlFlow::Continue(()))
     }
@@ -69,32 +89,49 @@ impl Plan {
         runner: &Runner,
         mut watch: impl FnMut(Status) -> ControlFlow<()>,
     ) -> Result<Findings> {
-        let mut attempt = || {
-            runner.check()?;
-            self.check_memory(runner)?;
-            let workspace = self.workspace(runner)?;
-            let pipeline = Pipeline {
-                processes: runner.processes.clone(),
-                options: runner.options.clone(),
-                place: Place::default(),
-                can_postpone: false,
-                checkpoint: workspace.as_deref().and_then(Workspace::checkpoint),
-                periodogram: runner.periodogram.clone(),
-                announce: &|target| log::debug!("searching on {}", target.description),
-            };
-            let input = Input::Observation {
-                outline: Arc::clone(&self.outline),
-                workspace: workspace.clone(),
-            };
-            let host = &mut Watcher::of_search(&mut watch, runner.checkpoint_period);
-            let finished = pipeline.run(input, host).map_err(Halt::into_error)?;
-            Ok(Findings::new(finished, workspace))
+        let mut attempt = |saved| {
+            let again = thread_pool(1)?.install(|| self.outline.with_checkpoint(saved))?;
+            let plan = again.map_or_else(|| self.clone(), Plan::new);
+            plan.run(runner, &mut watch)
         };
-        attempt().map_err(Error::of)
+        let outcome = match attempt(saved_science(runner.folder.as_deref())) {
+            Err(error) if error.is::<ForeignCheckpoint>() => {
+                log::info!("{error}, so its science version is not followed");
+                attempt(None)
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(Error::of)
     }
 
-    /// Every S/N of one trial in one range of periods. Only a configuration file makes more ranges
-    /// than one.
+    fn run(
+        &self,
+        runner: &Runner,
+        watch: &mut impl FnMut(Status) -> ControlFlow<()>,
+    ) -> anyhow::Result<Findings> {
+        runner.check()?;
+        self.check_memory(runner)?;
+        let workspace = self.workspace(runner)?;
+        let pipeline = Pipeline {
+            processes: runner.processes.clone(),
+            options: runner.options.clone(),
+            place: Place::default(),
+            can_postpone: false,
+            checkpoint: workspace.as_deref().and_then(Workspace::checkpoint),
+            periodogram: runner.periodogram.clone(),
+            announce: &|target| log::debug!("searching on {}", target.description),
+        };
+        let input = Input::Observation {
+            outline: Arc::clone(&self.outline),
+            workspace: workspace.clone(),
+        };
+        let host = &mut Watcher::of_search(watch, runner.checkpoint_period);
+        let finished = pipeline.run(input, host).map_err(Halt::into_error)?;
+        Ok(Findings::new(finished, workspace))
+    }
+
+    /// Every S/N of one trial in one of [`Plan::ranges`]. In science 2 these are the values that
+    /// peaks are picked from, in which a bright pulsar is capped.
     ///
     /// Every engine gives the same values, so these are computed on the CPU in this process.
     /// `runner` gives only the number of threads.

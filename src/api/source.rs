@@ -1,13 +1,14 @@
 //! What to search.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pulsefold_input::{InMemory, MemoryFilterbank, MemorySeries, Outline};
+use pulsefold_input::{InMemory, MemoryFilterbank, MemorySeries, Outline, Request};
 
 use super::options::Options;
 use super::plan::Plan;
 use crate::error::{Error, Result};
+use crate::pipeline::saved_science;
 use crate::runner::thread_pool;
 
 /// The most threads that read headers. More would only wait for the disk.
@@ -72,11 +73,20 @@ impl Source {
 
     /// Reads the headers, fits the options to them, and checks the job that results.
     pub fn plan(&self, options: &Options) -> Result<Plan> {
+        self.plan_in(options, None)
+    }
+
+    /// The same for a search that will run in `folder`, whose checkpoint may settle the version.
+    pub(crate) fn plan_in(&self, options: &Options, folder: Option<&Path>) -> Result<Plan> {
+        let request = |files| Request {
+            checkpoint: saved_science(folder),
+            ..options.request(files)
+        };
         let attempt = || match &self.0 {
             Origin::Files(files) => thread_pool(files.len().clamp(1, HEADER_THREADS))?
-                .install(|| Outline::new(&options.request(files.clone()))),
+                .install(|| Outline::new(&request(files.clone()))),
             Origin::Memory(samples) => thread_pool(1)?
-                .install(|| Outline::of_memory(&options.request(Vec::new()), samples.clone())),
+                .install(|| Outline::of_memory(&request(Vec::new()), samples.clone())),
         };
         attempt().map(Plan::new).map_err(Error::of)
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use pulsefold_core::job::{Job, SearchRange};
 use pulsefold_core::result::TrialResult;
-use pulsefold_core::{CheckedJob, plan};
+use pulsefold_core::{CheckedJob, Science, plan};
 use pulsefold_engine::{Backend, Observer, Overrides, Search, TrialState, Variant};
 use pulsefold_input::Data;
 use pulsefold_input::simulate::Simulation;
@@ -25,6 +25,10 @@ pub struct Args {
     /// The series and the periods to search
     #[arg(long, value_enum, default_value_t = Workload::Survey)]
     shape: Workload,
+
+    /// The version of the search
+    #[arg(long, value_name = "VERSION", default_value = "1", value_parser = science)]
+    science: Science,
 
     /// Series in each run
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=100_000))]
@@ -46,6 +50,11 @@ pub struct Args {
     run: RunOptions,
 }
 
+fn science(word: &str) -> Result<Science, &'static str> {
+    let known = word.parse().ok().and_then(Science::numbered);
+    known.ok_or("expected 1 or 2")
+}
+
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 enum Workload {
     /// 2^23 samples of 64 us; periods of 0.2 to 120 s at 240 to 1040 bins
@@ -59,7 +68,7 @@ enum Workload {
 }
 
 impl Workload {
-    fn job(self, trials: usize, available: u64) -> Result<(CheckedJob, Data)> {
+    fn job(self, science: Science, trials: usize, available: u64) -> Result<(CheckedJob, Data)> {
         let nsamples = match self {
             Workload::Short => 1 << 18,
             Workload::Long => 1 << 26,
@@ -98,6 +107,7 @@ impl Workload {
             .collect();
         let (input, data) = Data::series_in_memory(&series, tsamp)?;
         let mut job = Job::new(input, ranges.collect());
+        (job.science, job.max_peaks) = (science, science.default_max_peaks());
         job.dereddening.rmed_width = 5.0;
         Ok((CheckedJob::new(job)?, data))
     }
@@ -139,7 +149,9 @@ pub fn run(args: Args) -> Result<()> {
              threads,
          }| {
             let available = Memory::of_this_computer().free;
-            let (job, data) = args.shape.job(args.trials as usize, available)?;
+            let (job, data) = args
+                .shape
+                .job(args.science, args.trials as usize, available)?;
             let cost = plan::trial_costs(&job)[0];
             print(&format!(
                 "{name}\n{} trials of {} samples: {:.1} million profile bins and {:.2} billion operations each\n",

@@ -1,7 +1,7 @@
 //! The standard error, which messages share with the progress bar.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::ProgressBar;
 use log::{Level, Log, Metadata, Record};
@@ -9,6 +9,16 @@ use log::{Level, Log, Metadata, Record};
 use crate::run_options::words::set_verbosity;
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static HELD: Mutex<Held> = Mutex::new(Held {
+    is_holding: false,
+    lines: String::new(),
+});
+
+/// The state of [`after_next_line`].
+struct Held {
+    is_holding: bool,
+    lines: String,
+}
 
 struct Logger;
 
@@ -39,10 +49,27 @@ pub fn start(verbosity: i32) {
     set_verbosity(verbosity);
 }
 
+/// Runs `work`, and holds back what it logs until one other line has been written. Remarks on the
+/// command line then follow the line that gives the science version.
+pub fn after_next_line<T>(work: impl FnOnce() -> T) -> T {
+    held().is_holding = true;
+    let outcome = work();
+    held().is_holding = false;
+    outcome
+}
+
+fn held() -> MutexGuard<'static, Held> {
+    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Writes one line, whatever the verbosity. A full disk or a closed pipe loses only the line.
 pub fn line(text: &str) {
     // A BOINC client sends this text in a CDATA section, which `]]>` would end, and stops at a NUL.
-    let text = text.replace("]]>", "]] >").replace('\0', " ") + "\n";
+    let mut text = text.replace("]]>", "]] >").replace('\0', " ") + "\n";
+    match &mut *held() {
+        held if held.is_holding => return held.lines.push_str(&text),
+        held => text += &std::mem::take(&mut held.lines),
+    }
     let write = || drop(std::io::stderr().write_all(text.as_bytes()));
     match &*BAR.lock().unwrap_or_else(PoisonError::into_inner) {
         Some(bar) => bar.suspend(write),

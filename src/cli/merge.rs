@@ -34,6 +34,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<()> {
     let manifest = Manifest::read(&args.split)?;
     let whole = manifest.read_job(&args.split)?;
+    log::info!("science {}, as the split asks", whole.job.science);
     if args.results.is_empty() {
         args.results.push(args.split.join(TASKS));
     }

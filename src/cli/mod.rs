@@ -123,7 +123,12 @@ fn parse_and_run(line: Vec<OsString>) -> Result<()> {
     if !matches!(cli.command, Command::Worker(_)) {
         logger::start(i32::from(cli.verbose) - i32::from(cli.quiet));
     }
-    words::note_obsolete(&obsolete, "command line");
+    let note = || words::note_obsolete(&obsolete, "command line");
+    match cli.command {
+        // These begin their log with the science version.
+        Command::Search(_) | Command::Task(_) => logger::after_next_line(note),
+        _ => note(),
+    }
     match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Simulate(args) => simulate::run(args),

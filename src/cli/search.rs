@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<()> {
         return Err(Exit::Usage.error("--exit-after needs --out, where the checkpoint is kept"));
     }
     let start = Instant::now();
-    let plan = args.options.plan()?;
+    let plan = (args.options).plan_for(args.out.as_deref(), args.periodogram.is_some())?;
     if let Some(path) = &args.periodogram {
         check_periodogram(&plan.outline.job, path, args.out.as_deref())?;
     }

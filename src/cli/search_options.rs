@@ -1,7 +1,7 @@
 //! The options that define a job, shared by `search` and `split`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, FromArgMatches, ValueEnum};
@@ -22,7 +22,8 @@ pub struct SearchOptions {
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// The version of the search: 1 gives riptide's numbers, and 2 cleans and whitens the data
+    /// 2 cleans and whitens the data; 1 gives riptide's numbers [default: 2, but 1 for time series
+    /// with rseek's flags, --config or --periodogram]
     #[arg(long, value_name = "VERSION")]
     science: Option<Science>,
 
@@ -44,17 +45,17 @@ pub struct SearchOptions {
     config: Option<PathBuf>,
     #[command(flatten)]
     flags: RseekFlags,
-    /// Keep only the N strongest peaks of each trial [default: 5000]
+    /// Keep only the N strongest peaks of each trial [default: 256; science 1: 5000]
     #[arg(long, value_name = "N", value_parser = |word: &str| allowed::max_peaks(count(word)?), help_heading = PERIODS)]
     max_peaks: Option<usize>,
     /// List harmonics as candidates of their own
     #[arg(long, help_heading = PERIODS)]
     keep_harmonics: bool,
-    /// End the list where noise would give this many candidates [default: 0.1]
-    #[arg(long, value_name = "X", value_parser = number, help_heading = PERIODS)]
+    /// End the list where noise would give this many candidates; science 2 only [default: 0.1]
+    #[arg(long, value_name = "X", value_parser = |word: &str| allowed::false_alarms(number(word)?), allow_negative_numbers = true, help_heading = PERIODS)]
     false_alarms: Option<f64>,
-    /// Give the N best candidates a plot and a file [default: 50]
-    #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
+    /// Give the N best candidates a plot and a file; science 2 only [default: 50]
+    #[arg(long, value_name = "N", value_parser = |word: &str| allowed::fold(count(word)?), help_heading = PERIODS)]
     fold: Option<usize>,
 
     /// DMs in pc/cm^3: the trials of a filterbank [default: up to 1000], or the time series to keep
@@ -64,7 +65,7 @@ pub struct SearchOptions {
     #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::accelerations(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     acc: Option<Span>,
 
-    /// Do not mask a filterbank or limit its bursts automatically
+    /// Do not mask a filterbank or limit its bursts automatically; science 2 only
     #[arg(long, help_heading = INTERFERENCE)]
     no_clean: bool,
     /// Remove the frequencies in a PRESTO .birds or .zaplist file; may be repeated
@@ -99,28 +100,28 @@ pub struct SearchOptions {
 
 #[derive(Args, Debug)]
 struct RseekFlags {
-    /// Shortest period in seconds [default: 1]
+    /// Shortest period in seconds [default: 0.1; science 1: 1]
     #[arg(long = "Pmin", alias = "pmin", value_name = "SECONDS", value_parser = number, allow_negative_numbers = true, help_heading = PERIODS)]
     period_min: Option<f64>,
-    /// Longest period in seconds [default: 10]
+    /// Longest period in seconds [default: a fifth of the data; science 1: 10]
     #[arg(long = "Pmax", alias = "pmax", value_name = "SECONDS", value_parser = number, allow_negative_numbers = true, help_heading = PERIODS)]
     period_max: Option<f64>,
-    /// Fewest bins in a folded profile [default: 240]
+    /// Fewest bins in a folded profile, at every period [default: 120 to 960, by period; science 1: 240]
     #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
     bmin: Option<usize>,
-    /// Most bins in a folded profile [default: 260]
+    /// Most bins in a folded profile [default: a twelfth more than the fewest]
     #[arg(long, value_name = "N", value_parser = count, help_heading = PERIODS)]
     bmax: Option<usize>,
-    /// Lowest S/N of a peak [default: 7]
+    /// Lowest S/N of a candidate [default: from --false-alarms; science 1: 7, for peaks too]
     #[arg(long, value_name = "SNR", value_parser = number, help_heading = PERIODS)]
     smin: Option<f64>,
     /// Ratio between successive boxcar widths [default: 1.5]
     #[arg(long, value_name = "RATIO", value_parser = number, help_heading = PERIODS)]
     wtsp: Option<f64>,
-    /// Width of the running median that is subtracted [default: 4]
+    /// Width of the running median that is subtracted; science 1 only [default: 4]
     #[arg(long = "rmed_width", alias = "rmed-width", value_name = "SECONDS", value_parser = number, help_heading = PERIODS)]
     rmed_width: Option<f64>,
-    /// Fewest points in the running median [default: 101]
+    /// Fewest points in the running median; science 1 only [default: 101]
     #[arg(long = "rmed_minpts", alias = "rmed-minpts", value_name = "N", value_parser = count, help_heading = PERIODS)]
     rmed_minpts: Option<usize>,
     /// Peaks closer in frequency than this over the duration are one [default: 0.2]
@@ -167,12 +168,18 @@ impl SearchOptions {
 
     /// Reads the headers and checks the search.
     pub fn plan(&self) -> Result<Plan> {
+        self.plan_for(None, false)
+    }
+
+    /// The same for a search that keeps its checkpoint in `out`, and may save a `periodogram`.
+    pub fn plan_for(&self, out: Option<&Path>, periodogram: bool) -> Result<Plan> {
         let flags = &self.flags;
         let options = Options {
             science: self.science.map(|science| match science {
                 Science::One => api::Science::One,
                 Science::Two => api::Science::Two,
             }),
+            periodogram,
             false_alarms: self.false_alarms,
             fold: self.fold,
             no_clean: self.no_clean,
@@ -211,6 +218,6 @@ impl SearchOptions {
             subbands: self.subbands,
             data_bits: self.data_bits,
         };
-        Ok(Source::files(&self.files).plan(&options)?)
+        Ok(Source::files(&self.files).plan_in(&options, out)?)
     }
 }

@@ -12,6 +12,7 @@ use super::search_options::SearchOptions;
 use crate::deploy::kit::{self, Slot};
 use crate::deploy::partition::Trials;
 use crate::deploy::split::{self, MAX_TASKS, Split, Staging};
+use crate::pipeline::suggest_science_2;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
 
@@ -86,6 +87,7 @@ pub fn run(args: Args) -> Result<()> {
     task_count(&args, &split::trials_of(&outline.job))?;
     let staging = Staging::new(&args.out)?;
     let (job, data) = outline.load(&staging.spool(), &CancelFlag::default())?;
+    suggest_science_2(&job, &data);
     let whole = WorkUnit::whole(job);
     let trials = split::trials_of(&whole.job);
     let count = task_count(&args, &trials)?;

@@ -4,10 +4,12 @@
 //! runs the trials. It gives a [`Finished`] search, which can be sifted and written. `search` and the
 //! library take both halves, `task` takes the first, and `merge` takes the second.
 
+mod advice;
 mod finished;
 mod run;
 mod workspace;
 
+pub use advice::suggest_science_2;
 pub use finished::Finished;
-pub use run::{Input, Pipeline, Processes};
-pub use workspace::{Workspace, spool};
+pub use run::{ForeignCheckpoint, Input, Pipeline, Processes};
+pub use workspace::{Workspace, saved_science, spool};

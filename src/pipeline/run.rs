@@ -11,11 +11,13 @@ use pulsefold_opencl::process::Launcher;
 use pulsefold_opencl::{Depth, discover, discover_in_this_process};
 use rayon::ThreadPool;
 
+use super::advice::suggest_science_2;
 use super::finished::{Finished, RunRecord};
 use super::workspace::{Workspace, spool};
 use crate::run_options::{Choice, Extras, Memory, Place, RunOptions};
 use crate::runner::{
-    Background, Halt, Host, InProcess, Progress, Request, Target, TrialRunner, Work, thread_pool,
+    Background, Halt, Host, InProcess, Owner, Progress, Request, Target, TrialRunner, Work,
+    thread_pool,
 };
 use crate::supervisor::{Policy, WorkerPool};
 
@@ -29,6 +31,12 @@ pub enum Input {
     /// One task of a split, with the path of its data file.
     Task { unit: Box<WorkUnit>, data: PathBuf },
 }
+
+/// The search took its science version from a checkpoint that turns out to be another search's. It
+/// should be planned again without that checkpoint.
+#[derive(Debug, thiserror::Error)]
+#[error("the checkpoint belongs to another search")]
+pub struct ForeignCheckpoint;
 
 /// Which processes compute the trials.
 #[derive(Clone, Debug)]
@@ -77,6 +85,12 @@ impl Pipeline<'_> {
         runner.prepare(resumed.as_ref())?;
         lap("choosing the device, while loading");
         let (unit, data) = loading.finish(host)?;
+        if matches!(&input, Input::Observation { outline, .. } if outline.follows_checkpoint()) {
+            let owner = self.checkpoint.as_deref().and_then(Owner::of);
+            if !owner.is_some_and(|owner| owner.is(&unit.hash())) {
+                return Err(Halt::Failed(ForeignCheckpoint.into()));
+            }
+        }
         let mut progress = resumed.unwrap_or_else(|| resume(&unit));
         lap("rest of loading");
 
@@ -125,6 +139,7 @@ impl Pipeline<'_> {
                 Background::cancellable(threads, move |cancel| {
                     let spool = spool(workspace.as_deref());
                     let (job, mut data) = outline.load(&spool, cancel)?;
+                    suggest_science_2(&job, &data);
                     if for_workers && data.is_in_memory() {
                         data.write_task(&job, 0..job.series_count(), &spool)?;
                         cancel.check()?;

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use pulsefold_core::Science;
 use pulsefold_support::files;
 use tempfile::TempDir;
 
+use crate::runner::Owner;
+
+const CHECKPOINT: &str = "checkpoint";
 const LOCK: &str = ".pulsefold-lock";
 const SPOOL: &str = ".pulsefold-spool";
 const TEMPORARY_PREFIX: &str = "pulsefold-search-";
@@ -68,8 +72,13 @@ impl Workspace {
 
     /// The checkpoint's path. A temporary folder has none, since nothing could resume from it.
     pub fn checkpoint(&self) -> Option<PathBuf> {
-        Some(self.out()?.join("checkpoint"))
+        Some(self.out()?.join(CHECKPOINT))
     }
+}
+
+/// The science version of the checkpoint in the folder `out`, if it has one.
+pub fn saved_science(out: Option<&Path>) -> Option<Science> {
+    Owner::of(&out?.join(CHECKPOINT)).map(|owner| owner.science)
 }
 
 /// The file that holds a prepared filterbank, or samples that workers must read, while a search runs.

@@ -1,6 +1,7 @@
 //! The checkpoint file, whose format `docs/stored-formats.md` gives.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::Science;
@@ -38,6 +39,40 @@ fn with_checksum(body: &str) -> String {
     format!("{body}\nchecksum {}\n", blake3::hash(body.as_bytes()))
 }
 
+/// The three lines before the checksum, if the file is intact.
+fn intact_lines(bytes: &[u8]) -> Option<[&str; 3]> {
+    let text = str::from_utf8(bytes).ok()?;
+    let (body, _) = text.rsplit_once("\nchecksum ")?;
+    let mut lines = body.splitn(3, '\n');
+    (text.starts_with(MAGIC) && with_checksum(body) == text)
+        .then(|| std::array::from_fn(|_| lines.next().unwrap_or_default()))
+}
+
+/// Whose checkpoint a file is.
+pub struct Owner {
+    pub science: Science,
+    /// The line that names the work unit.
+    line: String,
+}
+
+impl Owner {
+    /// The owner of the file at `path`, if that is an intact checkpoint that this program can read.
+    pub fn of(path: &Path) -> Option<Owner> {
+        let bytes = boinc_api::fs::retry(|| std::fs::read(path)).ok()?;
+        let [heading, line, _] = intact_lines(&bytes)?;
+        let is_named = |science: &Science| heading.starts_with(&versions(*science));
+        Some(Owner {
+            science: Science::ALL.into_iter().find(is_named)?,
+            line: line.to_owned(),
+        })
+    }
+
+    /// Whether the owner is the work unit with this hash.
+    pub fn is(&self, work_unit: &Hash) -> bool {
+        self.line == owner(work_unit)
+    }
+}
+
 impl Checkpoint {
     /// The text of the file, for the work unit with this hash.
     pub fn to_text(&self, science: Science, work_unit: &Hash) -> Result<String> {
@@ -50,26 +85,13 @@ impl Checkpoint {
 
     /// Reads a checkpoint of `work_unit`. An error completes the sentence "The checkpoint ...".
     pub fn from_bytes(bytes: &[u8], science: Science, work_unit: &Hash) -> Result<Checkpoint> {
-        let text = str::from_utf8(bytes).unwrap_or_default();
-        let (body, _) = text.rsplit_once("\nchecksum ").unwrap_or_default();
+        let [heading, line, state] = intact_lines(bytes).context("is damaged")?;
         ensure!(
-            text.starts_with(MAGIC) && with_checksum(body) == text,
-            "is damaged"
-        );
-        let mut lines = body.splitn(3, '\n');
-        ensure!(
-            lines
-                .next()
-                .unwrap_or_default()
-                .starts_with(&versions(science)),
+            heading.starts_with(&versions(science)),
             "has another format or science version"
         );
-        ensure!(
-            lines.next() == Some(&owner(work_unit)),
-            "belongs to another search"
-        );
-        let state = serde_json::from_str(lines.next().unwrap_or_default());
-        state.ok().context("is damaged")
+        ensure!(line == owner(work_unit), "belongs to another search");
+        serde_json::from_str(state).ok().context("is damaged")
     }
 }
 

@@ -13,6 +13,7 @@ mod target;
 mod trial_runner;
 
 pub use background::Background;
+pub use checkpoint::Owner;
 pub use host::{Halt, Host, Request, Stage, Status, TICK, Watcher};
 pub use in_process::InProcess;
 pub use progress::Progress;

@@ -239,3 +239,18 @@ fn the_memory_bound_covers_a_gpu_where_that_needs_more_than_the_cpu() {
     let request = format!("request_memory = {} MB", bound.div_ceil(1 << 20));
     assert!(scratch.text("work/pulsefold.sub").contains(&request));
 }
+
+#[test]
+fn science_2_is_not_sent_to_a_project_that_has_only_the_first_release() {
+    let old_program =
+        "rm bin/pulsefold; echo 'echo pulsefold 0.1.0' > bin/pulsefold; chmod +x bin/*";
+    let old_app = "mkdir -p apps/pulsefold/1.00";
+    let submit = |options: &str, setup: &str| {
+        let scratch = observed();
+        serve(&scratch, options).shell(&format!("{setup}; \"$KIT\"/create_work.sh"))
+    };
+    submit("", old_program).fails(1, "bin/pulsefold cannot run science 2");
+    submit("", old_app).fails(1, "apps/pulsefold cannot run science 2");
+    submit("", &format!("{old_app} apps/pulsefold/2.00")).ok();
+    submit("--science 1", &format!("{old_program}; {old_app}")).ok();
+}

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 
 use common::{Ran, Scratch};
 
-/// Nine trials: three DMs at three accelerations.
+/// Nine trials of science 2: three DMs at three accelerations.
 const JOB: &str = "obs.fil --dm 40:60:10 --acc=-500:500:500 --Pmin 1 --Pmax 1.5";
 
 /// A folder with `obs.fil`, which holds a pulsar.

@@ -3,8 +3,8 @@
 use super::*;
 
 #[track_caller]
-fn finishes_without_a_reset(card: Card) {
-    let Some((computer, driver)) = Computer::with(card) else {
+fn finishes_without_a_reset(science: usize, card: Card) {
+    let Some((computer, driver)) = Computer::in_science_with(science, card) else {
         return;
     };
     computer.right_at_once("");
@@ -22,22 +22,22 @@ fn finishes_without_a_reset(card: Card) {
 
 #[test]
 fn a_geforce_9400_gt() {
-    finishes_without_a_reset(Card::geforce_9400_gt());
+    finishes_without_a_reset(2, Card::geforce_9400_gt());
 }
 
 #[test]
 fn a_radeon_rv770() {
-    finishes_without_a_reset(Card::radeon_rv770());
+    finishes_without_a_reset(1, Card::radeon_rv770());
 }
 
 #[test]
 fn a_card_200_times_slower_than_pocl() {
-    finishes_without_a_reset(Card::radeon_rv770().with("slowdown", 200));
+    finishes_without_a_reset(1, Card::radeon_rv770().with("slowdown", 200));
 }
 
 #[test]
 fn a_card_whose_profiling_clock_stands_still() {
-    finishes_without_a_reset(Card::radeon_rv770().with("stopped_clock", 1));
+    finishes_without_a_reset(2, Card::radeon_rv770().with("stopped_clock", 1));
 }
 
 #[test]

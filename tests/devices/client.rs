@@ -12,8 +12,10 @@ use super::*;
 fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
     let folder = tempfile::tempdir().unwrap();
     let mut client = StandIn::new(folder.path()).unwrap();
-    client.input("workunit.xml", &task().workunit).unwrap();
-    client.input("data", &task().data).unwrap();
+    client
+        .input("workunit.xml", &computer.task.workunit)
+        .unwrap();
+    client.input("data", &computer.task.data).unwrap();
     let result = client.output("result").unwrap();
     let (vendor, opencl_index) = (GpuVendor::Amd, Some(index));
     client.assign_gpu(&GpuAssignment {
@@ -42,7 +44,7 @@ fn exactly_the_assigned_device_is_used_or_none() {
     let amd = computer
         .vendors
         .add("b", Card::radeon_rv770().with("devices", 2));
-    assert!(assigned(&computer, 1) == (Verdict::Success, Some(task().result.clone())));
+    assert!(assigned(&computer, 1) == (Verdict::Success, Some(computer.task.result.clone())));
     assert!(amd.count("queue 1") > 0 && amd.count("queue 0") + nvidia.count("queue") == 0);
 
     for (card, cause) in [
@@ -87,7 +89,7 @@ fn the_real_client_gets_the_right_bytes_after_a_reset() {
     let Some(project) = Project::start() else {
         return;
     };
-    let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+    let Some((computer, driver)) = Computer::in_science_with(2, Card::radeon_rv770()) else {
         return;
     };
     computer.right_at_once("");
@@ -107,7 +109,7 @@ fn the_real_client_gets_the_right_bytes_after_a_reset() {
         .report("wu")
         .ok()
         .says("failure 1 of 10 on device 0 (ATI RV770)");
-    assert!(report.output("result") == task().result);
+    assert!(report.output("result") == computer.task.result);
     assert_eq!(driver.count("fault"), 1);
     assert!(
         client

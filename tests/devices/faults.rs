@@ -5,8 +5,9 @@ use super::*;
 /// Strikes once at each of a few seeded points: one late in the search, and the others anywhere,
 /// the known-answer test included. `PULSEFOLD_TEST_POINTS` asks for more than two.
 #[track_caller]
-fn recovers_from(fault: &str, command: &str, cause: &str) {
-    let Some((mut computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+fn recovers_from(science: usize, fault: &str, command: &str, cause: &str) {
+    let Some((mut computer, driver)) = Computer::in_science_with(science, Card::radeon_rv770())
+    else {
         return;
     };
     computer.right_at_once("");
@@ -37,47 +38,52 @@ fn recovers_from(fault: &str, command: &str, cause: &str) {
 
 #[test]
 fn a_reset_that_shows_at_a_later_read() {
-    recovers_from("reset", "launch", "clEnqueueReadBuffer gave -5");
+    recovers_from(2, "reset", "launch", "clEnqueueReadBuffer gave -5");
 }
 
 #[test]
 fn a_silent_reset() {
-    recovers_from("silent_reset", "launch", "failure 1 of 10");
+    recovers_from(1, "silent_reset", "launch", "failure 1 of 10");
 }
 
 #[test]
 fn a_dropped_launch() {
-    recovers_from("dropped_launch", "launch", "failure 1 of 10");
+    recovers_from(2, "dropped_launch", "launch", "failure 1 of 10");
 }
 
 #[test]
 fn a_crash() {
-    recovers_from("crash", "launch", "failure 1 of 10");
+    recovers_from(1, "crash", "launch", "failure 1 of 10");
 }
 
 #[test]
 fn work_that_never_ends() {
-    recovers_from("hang", "launch", "hangs: no progress");
+    recovers_from(1, "hang", "launch", "hangs: no progress");
 }
 
 #[test]
 fn a_call_that_never_returns() {
-    recovers_from("stuck_call", "launch", "hangs: the driver has not answered");
+    recovers_from(
+        1,
+        "stuck_call",
+        "launch",
+        "hangs: the driver has not answered",
+    );
 }
 
 #[test]
 fn a_corrupted_read() {
-    recovers_from("corrupt_read", "read", "wrong answer");
+    recovers_from(2, "corrupt_read", "read", "wrong answer");
 }
 
 #[test]
 fn a_corrupted_upload() {
-    recovers_from("corrupt_write", "write", "wrong answer");
+    recovers_from(2, "corrupt_write", "write", "wrong answer");
 }
 
 #[test]
 fn a_read_that_never_happens() {
-    recovers_from("dropped_read", "read", "wrong answer");
+    recovers_from(1, "dropped_read", "read", "wrong answer");
 }
 
 #[track_caller]
@@ -151,7 +157,7 @@ fn auto_leaves_a_hopeless_card_for_the_cpu_with_a_warning() {
         .task("--retry-delay 0")
         .ok()
         .says("going on with the CPU");
-    assert!(computer.scratch.read("result") == task().result);
+    assert!(computer.scratch.read("result") == computer.task.result);
 }
 
 #[test]

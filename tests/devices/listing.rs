@@ -132,5 +132,5 @@ fn without_opencl_the_cure_is_given_and_a_search_still_runs() {
         .task("--backend opencl")
         .fails(4, "No OpenCL driver is installed");
     computer.task("").ok();
-    assert!(computer.scratch.read("result") == task().result);
+    assert!(computer.scratch.read("result") == computer.task.result);
 }

@@ -29,6 +29,7 @@ const SEARCH: &str = "--Pmin 0.128 --Pmax 0.15 --bmin 32 --bmax 36 --acc 0:200:2
 struct Computer {
     vendors: Vendors,
     scratch: Scratch,
+    task: &'static Task,
     env: Vec<(&'static str, OsString)>,
 }
 
@@ -39,13 +40,16 @@ struct Task {
     result: Vec<u8>,
 }
 
-fn task() -> &'static Task {
-    static TASK: OnceLock<Task> = OnceLock::new();
-    TASK.get_or_init(|| {
+/// The task in science version 1 or 2.
+fn task(science: usize) -> &'static Task {
+    static TASKS: [OnceLock<Task>; 2] = [const { OnceLock::new() }; 2];
+    TASKS[science - 1].get_or_init(|| {
         let scratch = Scratch::new();
         scratch.run(SIMULATE).ok();
         scratch
-            .run(&format!("split psr.tim {SEARCH} --tasks 1 --out split"))
+            .run(&format!(
+                "split psr.tim {SEARCH} --science {science} --tasks 1 --out split"
+            ))
             .ok();
         let folder = scratch
             .path("split/tasks")
@@ -67,10 +71,15 @@ fn task() -> &'static Task {
 
 impl Computer {
     fn new() -> Option<Computer> {
+        Computer::in_science(1)
+    }
+
+    fn in_science(science: usize) -> Option<Computer> {
+        let task = task(science);
         let vendors = Vendors::new()?;
         let scratch = Scratch::new();
-        scratch.write("workunit.xml", &task().workunit);
-        scratch.write("data", &task().data);
+        scratch.write("workunit.xml", &task.workunit);
+        scratch.write("data", &task.data);
         // A busy machine must not pass for a hung driver. The tests of hangs lower these.
         let patient =
             ["PULSEFOLD_PROBE_SECONDS", "PULSEFOLD_HANG_SECONDS"].map(|name| (name, "600".into()));
@@ -78,11 +87,16 @@ impl Computer {
             env: vendors.env().into_iter().chain(patient).collect(),
             vendors,
             scratch,
+            task,
         })
     }
 
     fn with(card: Card) -> Option<(Computer, Driver)> {
-        let computer = Computer::new()?;
+        Computer::in_science_with(1, card)
+    }
+
+    fn in_science_with(science: usize, card: Card) -> Option<(Computer, Driver)> {
+        let computer = Computer::in_science(science)?;
         let driver = computer.vendors.add("card", card);
         Some((computer, driver))
     }
@@ -114,7 +128,7 @@ impl Computer {
     fn right_result(&self, options: &str) -> Ran {
         let ran = self.task(options).ok();
         assert!(
-            self.scratch.read("result") == task().result,
+            self.scratch.read("result") == self.task.result,
             "a wrong result:\n{}",
             ran.stderr
         );

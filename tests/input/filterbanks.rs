@@ -11,10 +11,21 @@ const SIMULATE: &str =
 fn no_option_is_needed() {
     let scratch = Scratch::new();
     scratch
+        .run("simulate a.fil --nsamples 4096 --tsamp 0.004 --nchans 16 --dm 300 --snr 40")
+        .ok();
+    let ran = scratch.run("search a.fil --backend cpu").ok();
+    assert_first(&ran, "period", 1.2345, 3e-3);
+    assert_first(&ran, "dm", 300.0, 20.0);
+}
+
+#[test]
+fn science_1_needs_no_other_option() {
+    let scratch = Scratch::new();
+    scratch
         .run("simulate a.fil --nsamples 40000 --tsamp 0.0005 --nchans 16 --dm 300 --snr 40")
         .ok();
     let ran = scratch
-        .run("search a.fil --backend cpu")
+        .run("search a.fil --backend cpu --science 1")
         .ok()
         .says("no --dm was given")
         .says("(4 x 0.5000 ms)");
@@ -28,7 +39,7 @@ fn fewer_bits_samples_or_channels_cost_what_they_should() {
     let snr = |simulate: &str, search: &str| {
         scratch.run(&format!("{SIMULATE} {simulate}")).ok();
         let ran = scratch
-            .run(&format!("{SEARCH} a.fil --dm 60:180 {search}"))
+            .run(&format!("{SEARCH} a.fil --science 1 --dm 60:180 {search}"))
             .ok();
         assert_first(&ran, "period", 0.371, 4e-4);
         assert_first(&ran, "dm", 120.0, 15.0);
@@ -60,6 +71,8 @@ fn the_masked_share_is_reported() {
         mask(32, 5000, &[0], &[1], &[vec![], vec![], vec![], vec![]]),
     );
     let line = format!("{SEARCH} a.fil --dm 120 --mask a.mask --mask-channels 0:5,9");
+    assert_first(&scratch.run(&line).ok(), "period", 0.371, 4e-4);
+    let line = format!("{line} --science 1");
     let ran = scratch
         .run(&line)
         .ok()

@@ -7,11 +7,12 @@ mod fixtures;
 mod options;
 mod real;
 mod series;
+mod versions;
 
 use common::{Ran, Scratch};
 use fixtures::Dice;
 
-/// A quick search that suits [`pulsar`].
+/// A quick search that suits [`pulsar`]. It is of science 1 on time series, and 2 on a filterbank.
 const SEARCH: &str = "search --backend cpu --Pmin 0.25 --Pmax 0.5 --bmin 48 --bmax 52";
 const PERIOD: f64 = 0.371;
 const TSAMP: f64 = 1e-3;

@@ -44,3 +44,39 @@ fn five_real_pulsars_have_riptides_period_and_snr() {
         assert!(leading.any(matches), "{name}:\n{}", ran.stdout);
     }
 }
+
+#[test]
+fn the_smallest_files_are_searched_with_no_option() {
+    for name in [
+        "ascending_8bit.fil",
+        "gbt_spectra_32bit.fil",
+        "fake_presto_radio.inf",
+        "fake_presto_radio_breaks.inf",
+        "fake_presto_xray.inf",
+        "fake_sigproc_float32.tim",
+        "fake_sigproc_int8.tim",
+        "fake_sigproc_uint8_nosignedkey.tim",
+    ] {
+        let Some(file) = common::data(&format!("pulsar/formats/{name}")) else {
+            return;
+        };
+        let ran = Scratch::new().run_on("search --backend cpu --out out", file);
+        ran.ok().says("science 2, the default");
+    }
+}
+
+#[test]
+fn science_1_names_the_hum_that_outranks_b1508() {
+    for (name, is_told) in [
+        ("lovell_B1508+55.tim", true),
+        ("nicer_SGR1830-0645.tim", false),
+    ] {
+        let Some(file) = common::data(&format!("pulsar/real/{name}")) else {
+            return;
+        };
+        let ran = Scratch::new()
+            .run_on("split --science 1 --out work", file)
+            .ok();
+        assert_eq!(ran.stderr.contains("hum at"), is_told, "{}", ran.stderr);
+    }
+}

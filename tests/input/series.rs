@@ -161,7 +161,7 @@ fn coarse_samples_lower_the_default_bins_and_keep_the_periods() {
     let scratch = Scratch::new();
     scratch.write("a.tim", Sigproc::tim(0.01).file(&floats(&pulsar())));
     let ran = scratch
-        .run("search --backend cpu a.tim")
+        .run("search --backend cpu --science 1 a.tim")
         .ok()
         .says("--bmin 100 --bmax 108");
     assert_first(&ran, "period", 10.0 * PERIOD, 3e-3);

@@ -13,6 +13,7 @@ mod errors;
 #[cfg(target_os = "linux")]
 mod opencl;
 mod values;
+mod versions;
 
 use std::ops::ControlFlow;
 
@@ -21,7 +22,7 @@ use pulsefold::{Options, Plan, Source, Span, Status};
 
 const TSAMP: f64 = 1e-3;
 const PERIOD: f64 = 0.1371;
-/// The flags that [`options`] stands for.
+/// The flags that [`options`] stands for. They give science 1 on a series, and 2 on a filterbank.
 const FLAGS: &str = "--Pmin 0.128 --Pmax 0.3 --bmin 32 --bmax 36";
 
 fn options() -> Options {

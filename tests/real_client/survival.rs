@@ -19,7 +19,7 @@ static TASK: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
         .run("simulate obs.tim --nsamples 524288 --tsamp 0.00025")
         .ok();
     scratch
-        .run("split obs.tim --Pmin 0.3 --Pmax 3 --acc=-35:35:5 --tasks 1 --out split")
+        .run("split obs.tim --science 2 --Pmin 0.3 --Pmax 3 --bmin 240 --acc=-35:35:5 --out split")
         .ok();
     let folder = crate::only_task(&scratch);
     common::Ran::from(

@@ -8,6 +8,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use pulsefold::{Options, Runner, Source, Span};
 use serde_json::Value;
 
 use crate::common::Scratch;
@@ -45,7 +46,7 @@ impl Run {
     fn search(job: &Job) -> Run {
         let scratch = job.inputs();
         Run {
-            line: format!("{} --out out", job.line("search")),
+            line: format!("{} --out out", job.released_line("search")),
             folder: scratch.path("out"),
             checkpoint: text(&job.path("search.checkpoint")),
             result: text(&job.path("merged/result")),
@@ -119,6 +120,25 @@ fn a_search_carries_on_from_the_stored_work() {
     for job in jobs() {
         Run::search(&job).assert_resumes();
         Run::search(&job).marked().assert_resumes();
+    }
+}
+
+#[test]
+fn the_library_carries_on_from_the_stored_work() {
+    for job in Job::named("filterbank-8bit") {
+        let run = Run::search(&job).marked();
+        run.scratch.write("checkpoint", &run.checkpoint);
+        let mut options = Options::default();
+        options.dm = Some(Span::stepped(25.0..=75.0, 25.0));
+        options.acceleration = Some(Span::stepped(-30_000.0..=30_000.0, 30_000.0));
+        options.mask_channels = vec![(3.0..=3.0).into()];
+        options.config = Some(run.scratch.path("ranges.yaml"));
+        options.zap = vec![run.scratch.path("mains.zaplist")];
+        (options.downsample, options.max_peaks) = (Some(1), Some(12));
+        let plan = Source::files([run.scratch.path("wide.fil")]).plan(&options);
+        let runner = Runner::cpu().folder(run.scratch.dir());
+        let findings = plan.unwrap().search(&runner).unwrap();
+        assert!(findings.result_file() == run.result.as_bytes());
     }
 }
 

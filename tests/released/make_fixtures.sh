@@ -63,6 +63,7 @@ make_inputs() {
     pulsefold simulate narrow.fil "${bank[@]}" --nsamples 4099 --nchans 8 --seed 8
     # Data is hashed in pieces of 128 KiB, and this file gives more than one.
     pulsefold simulate wide.fil "${bank[@]}" --nsamples 9000 --nchans 16 --seed 9 --hum 50 --nbits 4
+    pulsefold simulate dirty.fil "${bank[@]}" --nsamples 9000 --nchans 16 --seed 12 --rfi usual
     echo '50 0.5 2' >mains.zaplist
     cat >ranges.yaml <<'END'
 dereddening: {rmed_width: 2.0}
@@ -142,13 +143,17 @@ make_jobs() {
     job series-i8 1 i8.tim --signed "${periods[@]}" --smin 3
     job series-i16 1 i16.tim --signed "${periods[@]}" --keep-harmonics
     job series-gaps 1 gaps.inf "${periods[@]}"
-    job series-defaults 1 slow.tim
-    job filterbank-8bit 2 wide.fil --dm 25:75:25 --mask-channels 3 --downsample 1 "${everything[@]}"
+    job series-defaults 1 slow.tim --science 1
+    job filterbank-8bit 2 wide.fil --science 1 --dm 25:75:25 --mask-channels 3 --downsample 1 \
+        "${everything[@]}"
     for bits in 1 2 4; do
-        job "filterbank-${bits}bit" 1 narrow.fil --dm 0:100 "${periods[@]}" --data-bits $bits
+        job "filterbank-${bits}bit" 1 narrow.fil --science 1 --dm 0:100 "${periods[@]}" --data-bits $bits
     done
-    job filterbank-cleaned 1 wide.fil --dm 50 --Pmin 0.128 --Pmax 0.2 --bmin 24 --bmax 28 \
+    job filterbank-cleaned 1 wide.fil --science 1 --dm 50 --Pmin 0.128 --Pmax 0.2 --bmin 24 --bmax 28 \
         --zero-dm --clip 4 --subbands 4 --downsample 2 --mask-freqs 1300:1310
+    job science2-defaults 1 slow.tim
+    job science2-series 2 dm10.tim dm20.tim dm30.tim --science 2 "${everything[@]}"
+    job science2-filterbank 2 dirty.fil --dm 25:75:25 "${periods[@]}"
     checkpoints series-f32
     checkpoints filterbank-8bit
 }

@@ -33,12 +33,26 @@ impl Job {
         self.0.join(name)
     }
 
-    /// The line on which `command`, which is `search` or `split`, asks for this job.
-    ///
-    /// Every such line is made here. If a default changes, such as the science version, this is
-    /// the place to add the flag that asks for the released behaviour.
-    pub fn line(&self, command: &str) -> String {
+    /// The line on which the release's `command`, which is `search` or `split`, asked for this job.
+    pub fn released_line(&self, command: &str) -> String {
         format!("{command} {}", text(&self.path("options")).trim())
+    }
+
+    /// The line that asks for the same job today.
+    ///
+    /// If a default changes, this is the place to add the flag that asks for the released
+    /// behaviour. Time series with riptide's options need none, and are held to that.
+    pub fn line(&self, command: &str) -> String {
+        let line = self.released_line(command);
+        let is_science_1 = text(&self.path("split/job.xml")).contains("science_version=\"1\"");
+        let is_riptides = ["--Pmin", "--config"]
+            .iter()
+            .any(|flag| line.contains(flag));
+        let needs_flag = line.contains(".fil") || !is_riptides;
+        match is_science_1 && needs_flag && !line.contains("--science") {
+            true => line + " --science 1",
+            false => line,
+        }
     }
 
     /// A folder with the files that [`Job::line`] names.

@@ -70,6 +70,7 @@ fn a_task_runs_with_no_command_and_writes_a_short_report() {
     slot.says("3 trials on the CPU (2 threads)");
     let report = slot.client.stderr();
     assert_eq!(report.lines().count(), 3, "{report}");
+    assert!(report.starts_with("science 2, as the work unit asks; pulsefold "));
     assert!(!report.contains("authenticator"));
 }
 
@@ -171,6 +172,7 @@ fn mistakes_in_options_are_warnings() {
     slot.says("ap_cmdline_win.txt: ignoring -ffa_blok: no such option (did you mean -ffa_block?)");
     slot.says("command line: ignoring -tt: bad value x");
     slot.says("the CPU (3 threads)");
+    assert!(slot.client.stderr().starts_with("science 2, "));
     assert!(!slot.client.stderr().contains("]]>"));
 }
 

@@ -4,16 +4,13 @@ use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use crate::processes::{Running, signal, workers_of};
-use crate::{Fixture, names};
+use crate::{Fixture, SCIENCE_2, names};
 
 const TASK: &str = "task --backend cpu --threads 2 --checkpoint-period 0";
 const RUNS: u64 = 200;
-
-static JOB: LazyLock<Fixture> = LazyLock::new(|| Fixture::new("a.tim --acc -50:50:10").solved());
 
 /// Has the kernel kill `pid` the moment that it writes to a file in `folder`.
 fn kill_on_write(pid: u32, folder: &Path) -> OwnedFd {
@@ -49,10 +46,10 @@ struct Tally {
 
 /// Starts the task until one kill has landed, then lets it finish. `span` follows the length of a
 /// run on this machine as it is loaded now.
-fn one_run(seed: u64, span: &mut Duration, tally: &mut Tally) {
+fn one_run(job: &Fixture, seed: u64, span: &mut Duration, tally: &mut Tally) {
     for attempt in 0.. {
         assert!(attempt < 50, "seed {seed}: no kill lands");
-        let scratch = JOB.task_folder();
+        let scratch = job.task_folder();
         std::fs::create_dir(scratch.path("out")).unwrap();
         scratch.write("result", "<soft_link>out/result</soft_link>\n");
         let running = Running::start(&mut scratch.command(TASK));
@@ -74,7 +71,7 @@ fn one_run(seed: u64, span: &mut Duration, tally: &mut Tally) {
         let killed = first.code.is_none();
         let lost_worker = first.stderr.contains("the worker ended unexpectedly");
         if scratch.path("out/result").exists() {
-            JOB.check(scratch.path("out/result"));
+            job.check(scratch.path("out/result"));
         }
         if killed {
             tally.supervisors += 1;
@@ -91,7 +88,7 @@ fn one_run(seed: u64, span: &mut Duration, tally: &mut Tally) {
             tally.workers += u64::from(lost_worker);
             first.ok();
         }
-        JOB.check(scratch.path("out/result"));
+        job.check(scratch.path("out/result"));
         assert_eq!(names(scratch.path("out")), ["result"]);
         assert_eq!(
             names(scratch.dir()),
@@ -107,13 +104,16 @@ fn one_run(seed: u64, span: &mut Duration, tally: &mut Tally) {
 
 #[test]
 fn two_hundred_killed_runs_end_with_the_undisturbed_result() {
-    let scratch = JOB.task_folder();
-    let start = Instant::now();
-    scratch.run(TASK).ok();
-    let mut span = start.elapsed();
     let mut tally = Tally::default();
-    for seed in 0..RUNS {
-        one_run(seed, &mut span, &mut tally);
+    for (version, seeds) in [("--science 1", 0..RUNS / 2), (SCIENCE_2, RUNS / 2..RUNS)] {
+        let job = Fixture::new(&format!("{version} --acc -50:50:10")).solved();
+        let scratch = job.task_folder();
+        let start = Instant::now();
+        scratch.run(TASK).ok();
+        let mut span = start.elapsed();
+        for seed in seeds {
+            one_run(&job, seed, &mut span, &mut tally);
+        }
     }
     println!("{tally:?}");
     assert_eq!(tally.supervisors + tally.workers, RUNS);

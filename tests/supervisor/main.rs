@@ -27,37 +27,41 @@ use common::Scratch;
 /// A search of one simulated series, as a task and as a command line.
 struct Fixture {
     series: Vec<u8>,
-    /// The search options, for a file `a.tim`.
-    options: &'static str,
+    /// The search options, without the file.
+    options: String,
     work_unit: Vec<u8>,
     data: Vec<u8>,
     /// Of an undisturbed run; empty for [`ENDLESS`].
     result: Vec<u8>,
 }
 
+/// Science 2 over the one range that science 1 searches by default. A ladder would take longer, and
+/// would have more kernels to compile.
+const SCIENCE_2: &str = "--science 2 --Pmin 1 --Pmax 10 --bmin 240";
+
 /// Three trials, over in a moment.
-static BRIEF: LazyLock<Fixture> = LazyLock::new(|| Fixture::new("a.tim --acc -50:50:50").solved());
+static BRIEF: LazyLock<Fixture> =
+    LazyLock::new(|| Fixture::new(&format!("{SCIENCE_2} --acc -50:50:50")).solved());
 /// Many trials, long enough to be interrupted.
-static MANY: LazyLock<Fixture> = LazyLock::new(|| Fixture::new("a.tim --acc -99:99:1").solved());
-/// One trial, long enough to be interrupted.
-static SINGLE: LazyLock<Fixture> =
-    LazyLock::new(|| Fixture::new("a.tim --Pmin 0.3 --Pmax 20 --bmin 1000 --bmax 1200").solved());
+static MANY: LazyLock<Fixture> =
+    LazyLock::new(|| Fixture::new("--science 1 --acc -99:99:1").solved());
 /// Never run to its end.
 #[cfg(target_os = "linux")]
-static ENDLESS: LazyLock<Fixture> = LazyLock::new(|| Fixture::new("a.tim --acc 0:500:0.01"));
+static ENDLESS: LazyLock<Fixture> =
+    LazyLock::new(|| Fixture::new(&format!("{SCIENCE_2} --acc 0:500:0.01")));
 
 impl Fixture {
-    fn new(options: &'static str) -> Fixture {
+    fn new(options: &str) -> Fixture {
         let scratch = Scratch::new();
         scratch.run("simulate a.tim --nsamples 131072").ok();
         scratch
-            .run(&format!("split {options} --out split --tasks 1"))
+            .run(&format!("split a.tim {options} --out split --tasks 1"))
             .ok();
         let mut tasks = std::fs::read_dir(scratch.path("split/tasks")).unwrap();
         let task = tasks.next().unwrap().unwrap().path();
         Fixture {
             series: scratch.read("a.tim"),
-            options,
+            options: options.to_owned(),
             work_unit: std::fs::read(task.join("workunit.xml")).unwrap(),
             data: std::fs::read(task.join("data")).unwrap(),
             result: Vec::new(),
@@ -84,7 +88,7 @@ impl Fixture {
     fn search_folder(&self) -> (Scratch, String) {
         let scratch = Scratch::new();
         scratch.write("a.tim", &self.series);
-        (scratch, format!("search {}", self.options))
+        (scratch, format!("search a.tim {}", self.options))
     }
 
     #[track_caller]

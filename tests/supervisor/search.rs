@@ -11,8 +11,13 @@ fn a_good_search_is_quiet_and_gives_the_tasks_result() {
     let ran = scratch
         .run(&format!("{search} --out out --backend cpu"))
         .ok();
-    assert!(ran.stderr.starts_with("note: 3 accelerations") && ran.stderr.lines().count() == 1);
-    assert_eq!(scratch.run("search a.tim").ok().stderr, "");
+    let start = "note: science 2, as --science asks\nnote: 3 accelerations";
+    let log = &ran.stderr;
+    assert!(log.starts_with(start) && log.lines().count() == 2, "{log}");
+    assert_eq!(
+        scratch.run("search a.tim --science 1").ok().stderr,
+        "note: science 1, as --science asks\n"
+    );
     assert_eq!(
         scratch
             .run(&format!("{search} --backend cpu -q"))
@@ -213,7 +218,7 @@ mod linux {
         BRIEF.check(scratch.path("far/run/result"));
 
         link("split", "far/split");
-        let split = format!("split {} --tasks 1 --out split", BRIEF.options);
+        let split = format!("split a.tim {} --tasks 1 --out split", BRIEF.options);
         scratch.run(&split).ok();
         std::fs::remove_file(scratch.path("split/job.xml")).unwrap();
         link("split/job.xml", "../job");
@@ -229,9 +234,8 @@ mod linux {
         let scratch = Scratch::new();
         let name = std::ffi::OsStr::from_bytes(b"caf\xe9.tim");
         std::fs::write(scratch.dir().join(name), &BRIEF.series).unwrap();
-        scratch
-            .run_on("search --backend cpu --acc -50:50:50 --out out", name)
-            .ok();
+        let line = format!("search --backend cpu {} --out out", BRIEF.options);
+        scratch.run_on(&line, name).ok();
         BRIEF.check(scratch.path("out/result"));
     }
 

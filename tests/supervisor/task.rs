@@ -1,16 +1,17 @@
 //! `task` without a client.
 
 use crate::common::Scratch;
-use crate::{BRIEF, Fixture, MANY, SINGLE, names};
+use crate::{BRIEF, Fixture, MANY, SCIENCE_2, names};
 
 /// Stops as soon as it has made any progress.
 const STEP: &str = "task --backend cpu --threads 1 --checkpoint-period 0.01 --exit-after 0";
 
 #[test]
-fn a_good_task_is_quiet_and_tidy() {
+fn a_good_task_is_brief_and_tidy() {
     let scratch = BRIEF.task_folder();
     let ran = scratch.run("task --backend cpu").ok();
-    assert_eq!((&*ran.stdout, &*ran.stderr), ("", ""));
+    let version = "note: science 2, as the work unit asks\n";
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("", version));
     assert_eq!(names(scratch.dir()), ["data", "result", "workunit.xml"]);
 }
 
@@ -39,10 +40,15 @@ fn begun(fixture: &Fixture) -> Scratch {
 
 #[test]
 fn a_trial_is_resumed_from_within_on_other_threads() {
-    let scratch = begun(&SINGLE);
-    let ran = scratch.run("task --backend cpu --threads 3").ok();
-    ran.says("with 0 of 1 trials done");
-    SINGLE.check(scratch.path("result"));
+    for science in [1, 2] {
+        // One trial, long enough to be interrupted.
+        let options = format!("--science {science} --Pmin 0.3 --Pmax 20 --bmin 1000 --bmax 1200");
+        let single = Fixture::new(&options).solved();
+        let scratch = begun(&single);
+        let ran = scratch.run("task --backend cpu --threads 3").ok();
+        ran.says("with 0 of 1 trials done");
+        single.check(scratch.path("result"));
+    }
 }
 
 #[test]
@@ -55,11 +61,13 @@ fn a_batch_system_that_restarts_on_85_gets_there() {
 
 #[test]
 fn a_damaged_or_foreign_checkpoint_costs_only_time() {
-    let foreign = begun(&MANY).read("checkpoint");
+    let older = begun(&MANY).read("checkpoint");
+    let foreign = begun(&Fixture::new(&format!("{SCIENCE_2} --acc 0:500:1"))).read("checkpoint");
     let mut flipped = foreign.clone();
     flipped[foreign.len() / 2] ^= 1;
     for (checkpoint, cause) in [
         (&foreign[..], "belongs to another search"),
+        (&older, "has another format or science version"),
         (&flipped, "is damaged"),
         (&foreign[..foreign.len() / 2], "is damaged"),
         (&[], "is damaged"),

@@ -4,6 +4,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use pulsefold_support::text;
 use serde_json::{Map, Value};
 
+/// The `find_peaks.smin` of a range that gives none.
+pub const SMIN: f64 = 6.0;
+
+const DEREDDENING: [&str; 2] = ["rmed_width", "rmed_minpts"];
+/// The keys of `find_peaks`. All but the first tune the threshold that follows the periodogram.
+const FIND_PEAKS: [&str; 6] = ["smin", "segwidth", "nstd", "minseg", "polydeg", "clrad"];
+
 /// The settings in a configuration, under `rffa`'s names and with its defaults filled in. Their
 /// types are checked here, but not their bounds.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +25,8 @@ pub struct Config {
     /// At least one range of periods.
     pub ranges: Vec<PeriodRange>,
     pub selection: Selection,
+    /// The keys of `dereddening` and `find_peaks` that the file gives a value, apart from `smin`.
+    pub tuned: Vec<&'static str>,
 }
 
 /// One entry of `ranges`, with the keys of its `ffa_search`, `find_peaks` and `candidates`.
@@ -30,7 +39,8 @@ pub struct PeriodRange {
     pub bins_max: usize,
     pub wtsp: f64,
     pub ducy_max: f64,
-    pub smin: f64,
+    /// `None` if the file leaves it at [`SMIN`].
+    pub smin: Option<f64>,
     pub segwidth: f64,
     pub nstd: f64,
     pub minseg: usize,
@@ -201,7 +211,7 @@ pub fn parse(yaml: &str) -> Result<Config> {
     })?;
     data.get("nchans", text::count)?;
     let dmselect = top.section("dmselect", &["min", "max", "dmsinb_max"])?;
-    let dereddening = top.section("dereddening", &["rmed_width", "rmed_minpts"])?;
+    let dereddening = top.section("dereddening", &DEREDDENING)?;
     let ranges = match top.raw("ranges") {
         Some(Value::Array(ranges)) if !ranges.is_empty() => ranges,
         _ => bail!("`ranges` must list at least one range of periods, each starting `- name:`"),
@@ -223,7 +233,16 @@ pub fn parse(yaml: &str) -> Result<Config> {
             .map(range)
             .collect::<Result<_>>()?,
         selection: selection(&top)?,
+        tuned: tuned(&root["dereddening"], ranges),
     })
+}
+
+/// See [`Config::tuned`]. Indexing gives null for a key that is absent.
+fn tuned(dereddening: &Value, ranges: &[Value]) -> Vec<&'static str> {
+    let in_a_range = |key: &&str| ranges.iter().any(|r| !r["find_peaks"][*key].is_null());
+    let median = (DEREDDENING.into_iter()).filter(|key| !dereddening[*key].is_null());
+    let threshold = FIND_PEAKS.into_iter().skip(1).filter(in_a_range);
+    median.chain(threshold).collect()
 }
 
 fn range((index, value): (usize, &Value)) -> Result<PeriodRange> {
@@ -241,10 +260,7 @@ fn range((index, value): (usize, &Value)) -> Result<PeriodRange> {
             "ducy_max",
         ],
     )?;
-    let peaks = range.section(
-        "find_peaks",
-        &["smin", "segwidth", "nstd", "minseg", "polydeg", "clrad"],
-    )?;
+    let peaks = range.section("find_peaks", &FIND_PEAKS)?;
     let fold = range.section("candidates", &["bins", "subints"])?;
     ffa.get("fpmin", text::count)?;
     let bins_min = ffa.need("bins_min", text::count)?;
@@ -259,7 +275,7 @@ fn range((index, value): (usize, &Value)) -> Result<PeriodRange> {
         bins_max: ffa.need("bins_max", text::count)?,
         wtsp: ffa.number("wtsp", 1.5)?,
         ducy_max: ffa.number("ducy_max", 0.2)?,
-        smin: peaks.number("smin", 6.0)?,
+        smin: peaks.get("smin", text::number)?,
         segwidth: peaks.number("segwidth", 5.0)?,
         nstd: peaks.number("nstd", 6.0)?,
         minseg: peaks.count("minseg", 10)?,

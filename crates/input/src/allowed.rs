@@ -4,7 +4,9 @@
 //! them, and a command line can call them as it parses so that the error points at the word.
 
 use anyhow::{Result, ensure};
-use pulsefold_core::job::{MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, MAX_PEAKS};
+use pulsefold_core::job::{
+    FALSE_ALARMS, MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, MAX_FOLDS, MAX_PEAKS,
+};
 use pulsefold_support::bounds::within;
 
 use crate::span::Span;
@@ -54,6 +56,16 @@ pub fn clip(sigmas: f64) -> Result<f64> {
 /// Checks the number of peaks that a trial keeps (`--max-peaks`).
 pub fn max_peaks(count: usize) -> Result<usize> {
     from_one_to(MAX_PEAKS, count)
+}
+
+/// Checks the number of false alarms at which the list ends (`--false-alarms`).
+pub fn false_alarms(count: f64) -> Result<f64> {
+    within("the value", count, FALSE_ALARMS).map(|()| count)
+}
+
+/// Checks the number of candidates that get a plot (`--fold`).
+pub fn fold(count: usize) -> Result<usize> {
+    within("the value", count, 0..=MAX_FOLDS).map(|()| count)
 }
 
 /// Checks the number of spectra in a stored sample (`--downsample`).

@@ -2,11 +2,12 @@
 //! adapted where they would not fit the data.
 
 use anyhow::{Result, ensure};
+use pulsefold_core::Science;
 use pulsefold_core::job::{Dereddening, SearchRange, Sifting};
 use pulsefold_formats::rffa::DmSelect;
 
 use crate::ladder::{self, FEWEST_BINS, bins_max_for, span_of};
-use crate::request::Flags;
+use crate::request::{Flags, Request};
 use crate::rounding::{round, round_down, samples_in};
 use crate::settings::Settings;
 
@@ -15,9 +16,42 @@ fn shown(tsamp: f64) -> f64 {
     round(tsamp, 6, f64::round)
 }
 
-/// The settings that `flags` ask for, with `rseek`'s defaults adapted to data whose coarsest
-/// sampling is `tsamp` and whose shortest length is `duration`.
-pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> {
+/// The settings that the flags of `request` ask for, in its science version. The defaults are
+/// adapted to data whose coarsest sampling is `tsamp` and whose shortest length is `duration`.
+pub fn from_flags(request: &Request, tsamp: f64, duration: f64) -> Result<Settings> {
+    let flags = &request.flags;
+    let is_science_1 = request.science == Some(Science::One);
+    let mut ranges = match is_science_1 || request.periodogram {
+        true => vec![rseek_range(flags, tsamp, duration)?],
+        false => ladder::ranges(flags, tsamp, duration)?,
+    };
+    for range in &mut ranges {
+        range.ffa.wtsp = flags.wtsp.unwrap_or(range.ffa.wtsp);
+        range.peaks.smin = flags.smin.unwrap_or(range.peaks.smin);
+        range.peaks.clrad = flags.clrad.unwrap_or(range.peaks.clrad);
+    }
+    let mut sifting = Sifting {
+        radius: ranges[0].peaks.clrad,
+        ..Sifting::default()
+    };
+    let mut dereddening = Dereddening::default();
+    match is_science_1 {
+        true => dereddening = running_median(flags, tsamp, ranges[0].ffa.period_max),
+        // Here `--smin` ends the list, and weaker peaks may be kept.
+        false => sifting.snr_min = flags.smin,
+    }
+    Ok(Settings {
+        band: None,
+        dmselect: DmSelect::default(),
+        dereddening,
+        ranges,
+        sifting,
+        own_smin: Vec::new(),
+    })
+}
+
+/// The one range that `rseek` would search.
+fn rseek_range(flags: &Flags, tsamp: f64, duration: f64) -> Result<SearchRange> {
     let (period_min, period_max) = periods(flags, tsamp, duration)?;
     let (mut bins_min, mut bins_max) =
         (flags.bins_min.unwrap_or(240), flags.bins_max.unwrap_or(260));
@@ -41,10 +75,11 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> 
             shown(tsamp)
         );
     }
-    let mut range = SearchRange::new(period_min, period_max, bins_min, bins_max);
-    range.ffa.wtsp = flags.wtsp.unwrap_or(range.ffa.wtsp);
-    range.peaks.smin = flags.smin.unwrap_or(range.peaks.smin);
-    range.peaks.clrad = flags.clrad.unwrap_or(range.peaks.clrad);
+    Ok(SearchRange::new(period_min, period_max, bins_min, bins_max))
+}
+
+/// Science 1's running median, for periods up to `period_max`.
+fn running_median(flags: &Flags, tsamp: f64, period_max: f64) -> Dereddening {
     let default = Dereddening::default();
     let mut rmed_width = flags.rmed_width.unwrap_or(default.rmed_width);
     // A median of a few samples would subtract the pulses themselves.
@@ -55,41 +90,10 @@ pub fn from_flags(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> 
             shown(tsamp)
         );
     }
-    Ok(Settings {
-        band: None,
-        dmselect: DmSelect::default(),
-        dereddening: Dereddening {
-            rmed_width,
-            rmed_minpts: flags.rmed_minpts.unwrap_or(default.rmed_minpts),
-        },
-        sifting: Sifting {
-            radius: range.peaks.clrad,
-            ..Sifting::default()
-        },
-        ranges: vec![range],
-        smin_is_set: flags.smin.is_some(),
-    })
-}
-
-/// The same for science 2, which searches a ladder of ranges and has no running median.
-pub fn from_flags_with_ladder(flags: &Flags, tsamp: f64, duration: f64) -> Result<Settings> {
-    let mut ranges = ladder::ranges(flags, tsamp, duration)?;
-    for range in &mut ranges {
-        range.ffa.wtsp = flags.wtsp.unwrap_or(range.ffa.wtsp);
-        range.peaks.smin = flags.smin.unwrap_or(range.peaks.smin);
+    Dereddening {
+        rmed_width,
+        rmed_minpts: flags.rmed_minpts.unwrap_or(default.rmed_minpts),
     }
-    let default = Sifting::default();
-    Ok(Settings {
-        band: None,
-        dmselect: DmSelect::default(),
-        dereddening: Dereddening::default(),
-        sifting: Sifting {
-            radius: flags.clrad.unwrap_or(default.radius),
-            ..default
-        },
-        ranges,
-        smin_is_set: flags.smin.is_some(),
-    })
 }
 
 /// The range of periods: 1 to 10 s where that fits, else the nearest decade that does.

@@ -3,22 +3,25 @@
 
 use anyhow::{Result, ensure};
 use pulsefold_core::job::SearchRange;
+use pulsefold_support::text::counted;
 
 use crate::request::Flags;
 use crate::rounding::{round, round_down, samples_in};
 
 /// The shortest period that is searched unless the user or the data say otherwise, in seconds.
 const SHORTEST: f64 = 0.1;
-/// The period in seconds at which each rung starts, and its fewest bins.
+/// The period in seconds at which each rung starts, and its fewest bins. A pulsar's duty cycle falls
+/// about as the root of its period, so the bins double when the period grows fourfold. Every rung
+/// then costs about the same.
 const RUNGS: [(f64, usize); 6] = [
     (0.0, 30),
-    (0.05, 60),
+    (0.025, 60),
     (0.1, 120),
-    (0.2, 240),
-    (0.5, 480),
-    (2.0, 960),
+    (0.4, 240),
+    (1.6, 480),
+    (6.4, 960),
 ];
-/// A last range that would span less than this ratio joins the one before it.
+/// A range is not worth having for less than this ratio, in its periods or in the bins that it adds.
 const NARROWEST: f64 = 1.25;
 /// The default number of bins is never lowered below this. The shortest period is raised instead.
 pub const FEWEST_BINS: usize = 4;
@@ -35,35 +38,63 @@ pub fn bins_max_for(bins_min: usize) -> usize {
 }
 
 /// The ranges that `flags` ask for, in data whose coarsest sampling is `tsamp` and whose shortest
-/// length is `duration`. With `--bmin` there is only one.
+/// length is `duration`. With `--bmin` there is only one. A note says what was chosen.
 pub fn ranges(flags: &Flags, tsamp: f64, duration: f64) -> Result<Vec<SearchRange>> {
     let (low, high) = ends(flags, tsamp, duration)?;
-    if let Some(bins_min) = flags.bins_min {
-        let bins_max = flags.bins_max.unwrap_or(bins_max_for(bins_min));
-        return Ok(vec![SearchRange::new(low, high, bins_min, bins_max)]);
+    let ranges = match flags.bins_min {
+        Some(bins_min) => {
+            let bins_max = flags.bins_max.unwrap_or(bins_max_for(bins_min));
+            vec![SearchRange::new(low, high, bins_min, bins_max)]
+        }
+        None => climb(low, high, flags.bins_max, tsamp, duration),
+    };
+    let is_all_given = flags.period_min.and(flags.period_max).and(flags.bins_min);
+    if is_all_given.is_none() && 0.0 < low && low < high {
+        log::info!(
+            "periods from {low} to {high} s in {}, with {} to {} bins",
+            counted(ranges.len(), "range", "ranges"),
+            ranges[0].ffa.bins_min,
+            ranges[ranges.len() - 1].ffa.bins_max
+        );
     }
-    let most = flags.bins_max.unwrap_or(usize::MAX);
+    Ok(ranges)
+}
+
+/// Adjoining ranges from the period `low` to `high`, none of which has more than `bins_max` bins.
+fn climb(
+    low: f64,
+    high: f64,
+    bins_max: Option<usize>,
+    tsamp: f64,
+    duration: f64,
+) -> Vec<SearchRange> {
+    let most = bins_max.unwrap_or(usize::MAX);
     let allowed = (most.saturating_mul(12) / 13).max(2);
-    let mut ranges: Vec<SearchRange> = Vec::new();
+    let mut ranges = Vec::new();
     let mut start = low;
     loop {
-        let rung = RUNGS.iter().rposition(|rung| rung.0 <= start).unwrap_or(0);
+        let rung = RUNGS.iter().rposition(|rung| rung.0 < NARROWEST * start);
+        let rung = rung.unwrap_or(0);
         let wanted = RUNGS[rung].1.min(allowed);
-        let bins = wanted.min(samples_in(start, tsamp).max(2));
-        // Where the sampling holds the bins down, they are doubled with every doubling of the period.
+        let held = samples_in(start, tsamp);
+        let bins = wanted.min(held.max(2));
         let end = match RUNGS.get(rung + 1) {
-            _ if bins < wanted && start > 0.0 => 2.0 * start,
+            // No profile can be made of this period. The job's check says so, of one range.
+            _ if held < 2 => high,
+            // Where the sampling holds the bins down, they double with the period.
+            _ if NARROWEST * (bins as f64) < wanted as f64 => 2.0 * start,
             Some(next) if wanted < allowed => next.0,
             _ => high,
         };
-        let is_last = end * NARROWEST > high;
+        // A period that does not fit into the data twice is never tried.
+        let is_last = NARROWEST * end > high.min(duration / 2.0);
         let end = if is_last { high } else { end };
         ranges.push(SearchRange {
             name: format!("{start} to {end} s"),
             ..SearchRange::new(start, end, bins, bins_max_for(bins).min(most))
         });
-        if is_last || start < tsamp {
-            return Ok(ranges);
+        if is_last {
+            return ranges;
         }
         start = end;
     }

@@ -20,6 +20,7 @@ mod detect;
 mod dm_bounds;
 mod filterbank;
 mod flat;
+mod inputs;
 mod ladder;
 mod memory;
 mod outline;
@@ -36,6 +37,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod version;
 mod warnings;
 mod zap;
 

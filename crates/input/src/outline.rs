@@ -1,25 +1,24 @@
 //! The job as far as the options and the headers tell, and the reading that completes it.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::{Input, Job, Observation};
 use pulsefold_core::{CheckedJob, Science};
 use pulsefold_formats::rffa::DmSelect;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
 use pulsefold_support::files;
-use rayon::prelude::*;
 
 use crate::accelerations::accelerations;
 use crate::data::Data;
-use crate::detect::{self, Opened};
 use crate::dm_bounds::DmBounds;
 use crate::filterbank::{self, FilterbankPlan, Recording, SpectraFile};
-use crate::memory::{InMemory, MemorySeries};
+use crate::inputs::Inputs;
+use crate::memory::InMemory;
 use crate::request::{Preparation, Request, UsageError};
 use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
+use crate::version::Version;
 use crate::warnings::Warnings;
 use crate::{defaults, thresholds, zap};
 
@@ -29,7 +28,10 @@ pub struct Outline {
     /// The job so far. Its hashes are zero, and a filterbank still has its dead channels.
     pub job: CheckedJob,
     source: Source,
-    clip: Option<f64>,
+    version: Version,
+    /// What the outline was made from, so that it can be made again in another version.
+    request: Request,
+    memory: Option<InMemory>,
 }
 
 /// Where the samples will be read from.
@@ -40,13 +42,14 @@ enum Source {
 }
 
 impl Outline {
-    /// Reads the settings and the files' headers, and logs whatever is assumed or adapted.
-    /// A fault in the request itself is a [`UsageError`]. Uses the current rayon pool.
+    /// Reads the settings and the files' headers, and logs the science version and then whatever is
+    /// assumed or adapted. A fault in the request itself is a [`UsageError`]. Uses the current
+    /// rayon pool.
     pub fn new(request: &Request) -> Result<Outline> {
         if request.files.is_empty() {
             return Err(UsageError::tag("no input file was given"));
         }
-        Outline::of_inputs(request, open_all)
+        Outline::open(request, None)
     }
 
     /// Like [`Outline::new`], for samples that the caller holds. `request` must name no files.
@@ -56,29 +59,76 @@ impl Outline {
                 "samples in memory cannot be combined with input files or a file format",
             ));
         }
-        Outline::of_inputs(request, |_| open_memory(samples))
+        Outline::open(request, Some(samples))
     }
 
-    /// Checks the request, reads its settings, and outlines the search of what `open` gives.
-    fn of_inputs(
-        request: &Request,
-        open: impl FnOnce(&Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)>,
-    ) -> Result<Outline> {
-        let request = &request.checked()?;
-        let config = request.config.as_deref().map(Settings::read).transpose()?;
+    /// Whether the science version is that of a checkpoint, and would be another without it.
+    pub fn follows_checkpoint(&self) -> bool {
+        matches!(self.version, Version::OfCheckpoint(_))
+    }
+
+    /// The same search outlined again for a checkpoint of version `saved`, or for none. Returns
+    /// `None` if that leaves the science version as it is. Uses the current rayon pool.
+    pub fn with_checkpoint(&self, saved: Option<Science>) -> Result<Option<Outline>> {
+        let request = Request {
+            checkpoint: saved,
+            ..self.request.clone()
+        };
+        let version = Version::choose(&request, matches!(self.source, Source::Series(_)));
+        (version.science() != self.job.science)
+            .then(|| Outline::open(&request, self.memory.clone()))
+            .transpose()
+    }
+
+    /// Checks the request, opens `memory` or else the request's files, and chooses the version.
+    fn open(request: &Request, memory: Option<InMemory>) -> Result<Outline> {
+        let request = request.checked()?;
+        let mut warnings = Warnings::default();
+        let inputs = match memory.clone() {
+            Some(samples) => Inputs::of_memory(samples)?,
+            None => Inputs::of_files(&request, &mut warnings)?,
+        };
+        let version = Version::choose(&request, matches!(inputs, Inputs::Series(_)));
+        log::info!("{version}");
+        warnings.log();
+        match Outline::job_of(&request, version.science(), inputs) {
+            Ok((job, source)) => Ok(Outline {
+                job,
+                source,
+                version,
+                request,
+                memory,
+            }),
+            // The checkpoint cannot be that of a search which does not work in its version.
+            Err(_) if matches!(version, Version::OfCheckpoint(_)) => {
+                let request = Request {
+                    checkpoint: None,
+                    ..request
+                };
+                Outline::open(&request, memory)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads the settings, and makes the job that searches `inputs` in `science`.
+    fn job_of(request: &Request, science: Science, inputs: Inputs) -> Result<(CheckedJob, Source)> {
+        let request = &Request {
+            science: Some(science),
+            ..request.clone()
+        };
+        let read = |path| Settings::read(path, science);
+        let (config, unused) = request.config.as_deref().map(read).transpose()?.unzip();
+        if science == Science::Two {
+            let is_series = matches!(inputs, Inputs::Series(_));
+            note_unused(request, is_series, &unused.unwrap_or_default());
+        }
         let zap = zap::read_lists(&request.zap)?;
-        let (series, spectra) = open(request)?;
-        let (settings, mut observation, input, source) = match (series.first(), spectra.first()) {
-            (_, None) => outline_series(request, config, series)?,
-            (None, _) => outline_filterbank(request, config, spectra)?,
-            (Some(series), Some(spectra)) => bail!(
-                "{} is a time series and {} is a filterbank; search them separately",
-                series.name,
-                spectra.name
-            ),
+        let (settings, mut observation, input, source) = match inputs {
+            Inputs::Series(files) => outline_series(request, config, files)?,
+            Inputs::Spectra(files) => outline_filterbank(request, config, files)?,
         };
         observation.band = observation.band.or(settings.band);
-        let science = request.science.unwrap_or(Science::One);
         let mut job = Job {
             science,
             observation,
@@ -98,13 +148,9 @@ impl Outline {
         job.accelerations = accelerations(request.acc, longest, width)?;
         let mut job = CheckedJob::new(job)?;
         if science == Science::Two {
-            job = thresholds::settle(job, settings.smin_is_set)?;
+            job = thresholds::settle(job, &settings.own_smin)?;
         }
-        Ok(Outline {
-            job,
-            source,
-            clip: request.clip,
-        })
+        Ok((job, source))
     }
 
     /// Reads the samples, on the current rayon pool. A filterbank is prepared into the new file
@@ -128,7 +174,7 @@ impl Outline {
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let (input, data) = match &self.source {
             Source::Series(files) => {
-                let (series, data) = series::load(files.clone(), self.clip, cancel)?;
+                let (series, data) = series::load(files.clone(), self.request.clip, cancel)?;
                 (Input::Series(series), data)
             }
             Source::Filterbank(plan) => {
@@ -146,52 +192,24 @@ impl Outline {
     }
 }
 
-/// Reads every header. A file named twice, or by both its `.inf` and its `.dat`, counts once.
-fn open_all(request: &Request) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
-    let open = |path: &PathBuf| {
-        let mut warnings = Vec::new();
-        let opened = detect::open(path, request, &mut warnings);
-        opened
-            .map(|opened| (opened, warnings))
-            .with_context(|| path.display().to_string())
-    };
-    let outcomes: Vec<Result<_>> = request.files.par_iter().map(open).collect();
-    let (mut series, mut spectra) = (Vec::new(), Vec::new());
-    let (mut seen, mut warnings) = (HashSet::new(), Warnings::default());
-    for (path, outcome) in request.files.iter().zip(outcomes) {
-        let (file, messages) = outcome?;
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if seen.insert(file.path().map(real)) {
-            warnings.add(&path.display().to_string(), messages);
-            match file {
-                Opened::Series(file) => series.push(file),
-                Opened::Spectra(file) => spectra.push(file),
-            }
-        }
+/// Gives one note of the options that science 2 has no use for. `keys` are the configuration's.
+fn note_unused(request: &Request, is_series: bool, keys: &[&str]) {
+    let flags = [
+        ("--rmed_width", request.flags.rmed_width.is_some()),
+        ("--rmed_minpts", request.flags.rmed_minpts.is_some()),
+    ];
+    let mut unused: Vec<String> = (flags.into_iter())
+        .filter_map(|(name, is_given)| is_given.then(|| name.to_owned()))
+        .collect();
+    if !keys.is_empty() {
+        unused.push(format!("the configuration's {}", keys.join(", ")));
     }
-    warnings.log();
-    Ok((series, spectra))
-}
-
-/// Describes the caller's samples as files, so that the same code reads both.
-fn open_memory(samples: InMemory) -> Result<(Vec<SeriesFile>, Vec<SpectraFile>)> {
-    let all = match samples {
-        InMemory::Series(all) => all,
-        // A SIGPROC file of one channel is read as a time series too.
-        InMemory::Filterbank(given) if given.nchans == 1 => vec![MemorySeries {
-            samples: given.spectra,
-            tsamp: given.tsamp,
-            dm: None,
-        }],
-        InMemory::Filterbank(given) => {
-            return Ok((Vec::new(), vec![SpectraFile::in_memory(given)?]));
-        }
-    };
-    ensure!(!all.is_empty(), "no time series was given");
-    let series = (0..)
-        .zip(all)
-        .map(|(index, given)| SeriesFile::in_memory(index, given));
-    Ok((series.collect::<Result<_>>()?, Vec::new()))
+    if is_series && request.no_clean {
+        unused.push("--no-clean on time series".to_owned());
+    }
+    if !unused.is_empty() {
+        log::info!("science 2 has no use for {}", unused.join(" or "));
+    }
 }
 
 /// The configuration if there is one. Otherwise the flags, with their defaults fitted to data of
@@ -205,10 +223,7 @@ fn settings(
     if let Some(config) = config {
         return Ok(config);
     }
-    let config = match request.science {
-        Some(Science::Two) => defaults::from_flags_with_ladder(&request.flags, tsamp, duration)?,
-        _ => defaults::from_flags(&request.flags, tsamp, duration)?,
-    };
+    let config = defaults::from_flags(request, tsamp, duration)?;
     config.check().map_err(UsageError::tag)?;
     Ok(config)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::Science;
 use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
@@ -29,6 +29,10 @@ pub struct Request {
     pub files: Vec<PathBuf>,
     /// The science version. If this is `None`, it follows from the input and the other options.
     pub science: Option<Science>,
+    /// The version of a checkpoint that the search may carry on from.
+    pub checkpoint: Option<Science>,
+    /// Whether every score will be saved, which takes a search of one range of periods.
+    pub periodogram: bool,
     /// The format that the files must have. It is detected if this is `None`.
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says.
@@ -132,7 +136,20 @@ impl Request {
         self.with_allowed_values().map_err(UsageError::tag)
     }
 
+    /// The first option that is given and that only science 2 has.
+    pub(crate) fn science_2_option(&self) -> Option<&'static str> {
+        let options = [
+            ("--false-alarms", self.false_alarms.is_some()),
+            ("--fold", self.fold.is_some()),
+            ("--no-clean", self.no_clean),
+        ];
+        (options.into_iter()).find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
     fn with_allowed_values(&self) -> Result<Request> {
+        if let (Some(Science::One), Some(option)) = (self.science, self.science_2_option()) {
+            bail!("only science 2 has {option}, so it cannot be combined with --science 1");
+        }
         ensure!(
             self.config.is_none() || self.flags == Flags::default(),
             "a configuration (--config) cannot be combined with --Pmin, --Pmax or rseek's other flags"
@@ -148,6 +165,8 @@ impl Request {
             acc: option("--acc", self.acc, allowed::accelerations)?,
             clip: option("--clip", self.clip, allowed::clip)?,
             max_peaks: option("--max-peaks", self.max_peaks, allowed::max_peaks)?,
+            false_alarms: option("--false-alarms", self.false_alarms, allowed::false_alarms)?,
+            fold: option("--fold", self.fold, allowed::fold)?,
             preparation: Preparation {
                 mask_channels: spans(&options.mask_channels, allowed::channels)
                     .context("--mask-channels")?,

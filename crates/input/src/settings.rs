@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use pulsefold_core::Science;
 use pulsefold_core::job::{
     Dereddening, FfaSearch, FindPeaks, Folding, SearchRange, Sifting, check_settings,
 };
@@ -18,19 +19,27 @@ pub struct Settings {
     pub dereddening: Dereddening,
     pub ranges: Vec<SearchRange>,
     pub sifting: Sifting,
-    /// Whether the user chose the lowest S/N of a peak.
-    pub smin_is_set: bool,
+    /// The indices of the ranges to which a configuration gives an `smin`.
+    pub own_smin: Vec<usize>,
 }
 
 impl Settings {
-    /// Reads and checks a configuration file, and warns of ranges of periods that do not meet.
-    pub fn read(path: &Path) -> Result<Settings> {
-        let read = || -> Result<Settings> {
-            let settings = Settings::from_rffa(rffa::parse(&text::read(path)?)?);
+    /// Reads and checks a configuration file, and warns of ranges of periods that do not meet. Also
+    /// returns the keys that it sets and that `science` has no use for.
+    pub fn read(path: &Path, science: Science) -> Result<(Settings, Vec<&'static str>)> {
+        let read = || -> Result<_> {
+            let config = rffa::parse(&text::read(path)?)?;
+            let keys = config.tuned.clone();
+            let settings = Settings::from_rffa(config);
             settings.check()?;
-            Ok(settings)
+            Ok((settings, keys))
         };
-        let settings = read().with_context(|| path.display().to_string())?;
+        let (mut settings, mut unused) = read().with_context(|| path.display().to_string())?;
+        match science {
+            Science::One => unused.clear(),
+            // A filterbank's preparation looks at the running median too.
+            Science::Two => settings.dereddening = Dereddening::default(),
+        }
         for pair in settings.ranges.windows(2) {
             let (end, start) = (pair[0].ffa.period_max, pair[1].ffa.period_min);
             if end != start {
@@ -40,7 +49,7 @@ impl Settings {
                 );
             }
         }
-        Ok(settings)
+        Ok((settings, unused))
     }
 
     /// Refuses a setting that is out of bounds, with a message that names it.
@@ -57,7 +66,9 @@ impl Settings {
                 rmed_width: config.rmed_width,
                 rmed_minpts: config.rmed_minpts,
             },
-            smin_is_set: config.ranges.iter().any(|range| range.smin != 6.0),
+            own_smin: (0..config.ranges.len())
+                .filter(|&index| config.ranges[index].smin.is_some())
+                .collect(),
             ranges: config.ranges.into_iter().map(search_range).collect(),
             sifting: Sifting {
                 radius: selection.radius,
@@ -88,7 +99,7 @@ fn search_range(range: rffa::PeriodRange) -> SearchRange {
             ducy_max: range.ducy_max,
         },
         peaks: FindPeaks {
-            smin: range.smin,
+            smin: range.smin.unwrap_or(rffa::SMIN),
             segwidth: range.segwidth,
             nstd: range.nstd,
             minseg: range.minseg,

@@ -10,27 +10,24 @@ const FALSE_ALARMS: f64 = 0.1;
 /// Peaks are kept down to this S/N even where the list ends higher. The weaker ones show how a
 /// candidate fades with DM, and let a finished search be sifted again.
 const PEAKS: f64 = 6.0;
+/// A job needs a positive `smin`, whatever the threshold. Noise passes this one nearly everywhere.
+const LOWEST_PEAKS: f64 = 1.0;
 
-/// Gives `job` its limit on false alarms, and each range its `smin`, except where the user has set
-/// an S/N.
-pub fn settle(job: CheckedJob, smin_is_set: bool) -> Result<CheckedJob> {
+/// Gives `job` its limit on false alarms, unless the user has set that or an S/N. Then gives each
+/// range its `smin`, except those whose indices are in `own_smin`.
+pub fn settle(job: CheckedJob, own_smin: &[usize]) -> Result<CheckedJob> {
     let mut job = Job::clone(&job);
-    if !smin_is_set && job.sifting.snr_min.is_none() {
+    if own_smin.is_empty() && job.sifting.snr_min.is_none() {
         job.sifting.false_alarms.get_or_insert(FALSE_ALARMS);
     }
-    if !smin_is_set {
-        // Dead channels may yet shift the threshold a little, so it is rounded down.
-        let threshold = |limit| Significance::new(&job).threshold(limit);
-        let by_chance = job
-            .sifting
-            .false_alarms
-            .map(|limit| (20.0 * threshold(limit)).floor() / 20.0);
-        let lowest = [by_chance, job.sifting.snr_min]
-            .into_iter()
-            .flatten()
-            .fold(3.0, f64::max);
-        for range in &mut job.ranges {
-            range.peaks.smin = lowest.min(PEAKS);
+    // Dead channels may yet shift the threshold a little, so it is rounded down.
+    let rounded = |limit| (20.0 * Significance::new(&job).threshold(limit)).floor() / 20.0;
+    let limits = [job.sifting.false_alarms.map(rounded), job.sifting.snr_min];
+    let threshold = limits.into_iter().flatten().reduce(f64::max);
+    let smin = threshold.unwrap_or(PEAKS).clamp(LOWEST_PEAKS, PEAKS);
+    for (index, range) in job.ranges.iter_mut().enumerate() {
+        if !own_smin.contains(&index) {
+            range.peaks.smin = smin;
         }
     }
     CheckedJob::new(job)

@@ -40,11 +40,9 @@ pub struct Args {
 pub fn run_leniently(options: &[String]) -> Result<()> {
     // A task without a log is better than no task.
     let _ = boinc_api::redirect_stderr();
-    run(words::read_leniently(
-        options,
-        "command line",
-        words::set_verbosity,
-    ))
+    run(logger::after_next_line(|| {
+        words::read_leniently(options, "command line", words::set_verbosity)
+    }))
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -126,7 +124,8 @@ fn compute(
 ) -> Result<(), Halt> {
     let start = Instant::now();
     let attached = !task.is_standalone();
-    // Projects publish a task's log, so it says what ran where. A standalone run that goes well is quiet.
+    // Projects publish a task's log, so it says what ran where. A standalone run gives only the
+    // science version.
     let report = |line: String| match launched {
         true => logger::line(&line),
         false => log::debug!("{line}"),
@@ -134,13 +133,21 @@ fn compute(
     let resolve = |name| task.resolve(name).map_err(anyhow::Error::new);
     let (os, processor) = (std::env::consts::OS, std::env::consts::ARCH);
     let (version, vectors) = (env!("CARGO_PKG_VERSION"), Isa::best().name);
-    report(format!(
-        "pulsefold {version} on {os} {processor} with {vectors}"
-    ));
+    let program = format!("pulsefold {version} on {os} {processor} with {vectors}");
 
-    let unit_path = resolve(WORK_UNIT)?;
-    check_present(&unit_path)?;
-    let unit = Box::new(read_work_unit(&unit_path)?);
+    let read_unit = || {
+        let path = resolve(WORK_UNIT)?;
+        check_present(&path)?;
+        read_work_unit(&path)
+    };
+    let unit = Box::new(read_unit().inspect_err(|_| report(program.clone()))?);
+    let science = format!("science {}, as the work unit asks", unit.job.science);
+    if launched {
+        report(format!("{science}; {program}"));
+    } else {
+        log::info!("{science}");
+        report(program);
+    }
     let (data, result_path) = (resolve(DATA)?, resolve(RESULT)?);
     let trials = counted(unit.trials.len(), "trial", "trials");
     let pipeline = Pipeline {

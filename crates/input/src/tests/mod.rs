@@ -7,16 +7,18 @@ mod filterbanks;
 mod fixtures;
 #[cfg(target_os = "linux")]
 mod fuzz;
+mod ladder;
 mod memory;
 mod published;
 mod requests;
 mod series;
+mod thresholds;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Filterbank, Input, Job};
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_support::cancel::CancelFlag;
 
 use crate::{Data, Flags, Outline, Request};
@@ -38,12 +40,13 @@ impl Folder {
         self.path(name)
     }
 
-    /// Writes files with these contents, and returns a search of them that does not downsample 1 ms
-    /// samples.
+    /// Writes files with these contents, and returns a search of them in science 1 that does not
+    /// downsample 1 ms samples.
     fn request(&self, files: &[Vec<u8>]) -> Request {
         let write = |(index, bytes)| self.write(&format!("{index}.in"), bytes);
         Request {
             files: files.iter().enumerate().map(write).collect(),
+            science: Some(Science::One),
             dm: Some("0:20:10".parse().unwrap()),
             flags: Flags {
                 period_min: Some(0.032),

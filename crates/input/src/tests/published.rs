@@ -175,6 +175,7 @@ fn the_two_copies_of_a_burst_agree_and_show_it_at_its_dm() {
     let load = |name| {
         let mut request = Request {
             files: vec![data.join(name)],
+            science: Some(pulsefold_core::Science::One),
             dm: Some("474.8".parse().unwrap()),
             ..Request::default()
         };

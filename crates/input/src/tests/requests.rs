@@ -39,6 +39,13 @@ fn every_value_that_the_command_line_refuses_is_a_usage_error() {
         (|r| r.clip = Some(1.9), "--clip"),
         (|r| r.clip = Some(NAN), "--clip"),
         (|r| r.max_peaks = Some(0), "--max-peaks"),
+        (|r| r.no_clean = true, "only science 2"),
+        (
+            |r| (r.science, r.false_alarms) = (None, Some(NAN)),
+            "--false-alarms",
+        ),
+        (|r| (r.science, r.fold) = (None, Some(1001)), "--fold"),
+        (|r| (r.science, r.flags.smin) = (None, Some(-1.0)), "smin"),
         (|r| r.flags.period_min = Some(NAN), "--Pmin"),
         (|r| r.flags.period_max = Some(f64::INFINITY), "--Pmax"),
         (|r| r.flags.smin = Some(-1.0), "smin"),
