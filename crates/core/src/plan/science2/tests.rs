@@ -76,6 +76,7 @@ fn the_whole_beam_has_a_threshold_near_7_4() {
         nsamples: 1_398_101,
         nbits: 8,
         hash: [0; 32],
+        cleaning: None,
         dms: (0..1275).map(|step| f64::from(step) / 1.274).collect(),
         series_len: 1_394_000,
     }));
