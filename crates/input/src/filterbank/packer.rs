@@ -116,6 +116,16 @@ impl<'a> Packer<'a> {
         self.digitiser.gain
     }
 
+    /// The width, in standard deviations, of even noise with which a value is stored as faithfully
+    /// on average as with a channel's own noise. It is one count, except that a single bit with so
+    /// little would exaggerate the value.
+    pub fn dither(&self) -> f32 {
+        match self.plan.nbits {
+            1 => std::f32::consts::TAU.sqrt(),
+            _ => 1.0 / self.digitiser.gain,
+        }
+    }
+
     /// How far all the files' channels may drift before their stored samples suffer, in standard
     /// deviations.
     pub fn free_drift(&self) -> f32 {

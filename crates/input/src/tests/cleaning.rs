@@ -140,8 +140,15 @@ fn noise_is_left_as_it_is_with_any_number_of_channels_or_bits() {
             ..
         } = cleaned.record;
         assert!(masked_share < 0.002 && limited_share < 0.002, "{nchans}");
-        let (_, deviation) = mean_and_deviation(&summed(&cleaned.stored, 0));
-        assert!((deviation - 1.0).abs() < 0.05, "{nchans}: {deviation}");
+        let mut dice = Dice(7);
+        let spectrum = |_| (0..nchans).map(|_| digitise(dice.noise())).sum();
+        let given: Vec<f32> = (0..9001).map(spectrum).collect();
+        let stored = summed(&cleaned.stored, 0);
+        let correlation = matched(&stored, |t| given[t]) / matched(&stored, |t| stored[t]);
+        assert!(correlation > 0.99, "{nchans}: {correlation}");
+        // The few values of 2-bit samples, at 2.1 and 6.3 counts, may all be rounded inwards.
+        let (_, deviation) = mean_and_deviation(&stored);
+        assert!((0.92..1.05).contains(&deviation), "{nchans}: {deviation}");
     }
 }
 

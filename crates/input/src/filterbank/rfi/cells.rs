@@ -73,11 +73,13 @@ impl Verdict {
     fn test_noise(&mut self, block: &Block, moments: &Moments, channels: &[usize]) {
         let white = gather(&moments.white, channels);
         let typical = median(white.iter().copied()).max(1.0);
+        // Noise that is loud for less than half of the block shows only in the whole of it.
+        let whole = median(gather(&moments.differences, channels)).max(1.0);
         // This is six standard deviations of the running median, in white noise.
         let neighbours = (channels.len() / 4).max(5).min(channels.len());
         let chance = 16.0 / ((block.samples.len() * neighbours) as f32).sqrt();
         for ((&channel, &own), around) in channels.iter().zip(&white).zip(across_band(&white)) {
-            self.rfi[channel] = own > LOUD * typical;
+            self.rfi[channel] = own > LOUD * typical || moments.differences[channel] > LOUD * whole;
             if around > RAISED.max(1.0 + chance) {
                 self.gains[channel] = 1.0 / around.sqrt();
             }

@@ -211,8 +211,8 @@ struct Shaper<'a> {
     slopes: Option<Vec<f32>>,
     /// The width of the dither in each channel, unless none has any.
     dither: Option<Vec<f32>>,
-    /// One stored count in each live channel.
-    counts: Vec<f32>,
+    /// The width of the dither in each live channel, where it has no noise of its own.
+    full_dither: Vec<f32>,
     /// The weight of each channel in the mean over the band, and 1 for each live one.
     weights: Vec<f32>,
     live: &'a [f32],
@@ -222,9 +222,11 @@ impl<'a> Shaper<'a> {
     fn new(finisher: &'a Finisher, judged: &Judged, todo: &'a Corrections) -> Shaper<'a> {
         let (live, verdict) = (&finisher.live[..], &judged.verdict);
         let count: f32 = live.iter().sum();
-        let counts: Vec<f32> = live.iter().map(|x| x / finisher.packer.gain()).collect();
-        let is_whole = |c: usize| verdict.kept[c] && judged.block.present[c] == 1.0;
-        let dither = (0..live.len()).map(|c| if is_whole(c) { 0.0 } else { counts[c] });
+        let full_dither: Vec<f32> = live.iter().map(|x| x * finisher.packer.dither()).collect();
+        let dither = (0..live.len()).map(|c| match verdict.kept[c] {
+            true => f32::from(judged.block.present[c] < 1.0) / finisher.packer.gain(),
+            false => full_dither[c],
+        });
         let [from, to] = &todo.drift;
         let slope = |(from, to): (&f32, &f32)| (to - from) / todo.band.len() as f32;
         let drifts = from.iter().chain(to).any(|&drift| drift != 0.0);
@@ -234,7 +236,7 @@ impl<'a> Shaper<'a> {
             gains: Some(verdict.gains.clone()).filter(|gains| gains.iter().any(|&x| x != 1.0)),
             slopes: drifts.then(|| from.iter().zip(to).map(slope).collect()),
             dither: Some(dither.collect()).filter(|all: &Vec<f32>| all.iter().any(|&x| x > 0.0)),
-            counts,
+            full_dither,
             weights: live.iter().map(|live| live / count).collect(),
             live,
         }
@@ -273,7 +275,7 @@ impl<'a> Shaper<'a> {
         // Filled values have no noise of their own. Without dither they would all round the same
         // way, and the errors would add up over the band.
         let dither = if is_clipped {
-            Some(&self.counts)
+            Some(&self.full_dither)
         } else {
             self.dither.as_ref()
         };

@@ -20,7 +20,7 @@ pub fn sigma(residuals: impl IntoIterator<Item = f32>) -> f32 {
 }
 
 /// For each of `values`, the median of those up to `reach` places away. The values are mirrored at
-/// both ends.
+/// both ends. If all lie within reach of each other, they share one median.
 pub fn running_median(values: &[f32], reach: usize) -> Vec<f32> {
     let Some(last) = values.len().checked_sub(1) else {
         return Vec::new();
@@ -50,6 +50,27 @@ pub fn running_median(values: &[f32], reach: usize) -> Vec<f32> {
     medians
 }
 
+/// A running median that follows a slope right to both ends, where mirrored values would level it
+/// off. A burst at an end is still ignored.
+pub fn running_baseline(values: &[f32], reach: usize) -> Vec<f32> {
+    let mut medians = running_median(values, reach);
+    if values.len() <= 3 * reach {
+        return medians;
+    }
+    let last = values.len() - 1;
+    for is_end in [false, true] {
+        let at = |inwards: usize| if is_end { last - inwards } else { inwards };
+        let (near, far) = (medians[at(reach)], medians[at(reach + reach / 2)]);
+        let slope = (near - far) / (reach / 2).max(1) as f32;
+        for inwards in 0..reach {
+            let continued = near + slope * (reach - inwards) as f32;
+            let centred = median((0..=2 * inwards).map(|other| values[at(other)]));
+            medians[at(inwards)] = median([medians[at(inwards)], continued, centred]);
+        }
+    }
+    medians
+}
+
 /// The running median of a value that each channel has, over a quarter of the band.
 pub fn across_band(values: &[f32]) -> Vec<f32> {
     running_median(values, (values.len() / 8).clamp(2, 512))
@@ -61,7 +82,7 @@ mod tests {
 
     #[test]
     fn the_running_median_equals_the_median_of_each_mirrored_stretch() {
-        for count in 4..40_isize {
+        for count in 5..40_isize {
             let values: Vec<f32> = (0..count).map(|i| (i * i * 7 % 11 - 5) as f32).collect();
             let mirrored = |i: isize| values[i.abs().min(2 * (count - 1) - i) as usize];
             let expected: Vec<f32> = (0..count)
@@ -70,5 +91,13 @@ mod tests {
             assert_eq!(running_median(&values, 3), expected);
         }
         assert_eq!(running_median(&[3.0, 1.0, 2.0], 2), [2.0; 3]);
+    }
+
+    #[test]
+    fn the_baseline_follows_a_slope_to_both_ends_but_not_a_burst_there() {
+        let slope: Vec<f32> = (0..40).map(|i| 3.0 * i as f32).collect();
+        assert_eq!(running_baseline(&slope, 8), slope);
+        let bursts: Vec<f32> = (0..40).map(|i| f32::from(!(3..37).contains(&i))).collect();
+        assert_eq!(running_baseline(&bursts, 8), [0.0; 40]);
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::block::{Block, weighted_sum};
 use super::cells::Verdict;
 use super::limiter;
-use super::robust::running_median;
+use super::robust::running_baseline;
 use super::sizes::Sizes;
 use super::steps::StepFinder;
 
@@ -256,7 +256,7 @@ impl Timeline {
 
     /// The running median of the windows, joined by straight lines, at each sample.
     fn baseline(&self) -> Vec<f32> {
-        let medians = running_median(&self.means, self.sizes.reach);
+        let medians = running_baseline(&self.means, self.sizes.reach);
         let length = self.sizes.window;
         let at = |sample: usize| {
             let past_middle = sample.saturating_sub(length / 2);
