@@ -114,7 +114,10 @@ pub struct Candidate {
 pub enum Flag {
     /// Its DM is 0, as far as the data can tell.
     Undispersed,
-    /// Its S/N comes from a small part of the observation or of the band.
+    /// It is periodic but not like a pulsar: it keeps time like a clock, or has a dip as deep as its
+    /// pulse.
+    Birdie,
+    /// Its S/N comes from a few events, or from a small part of the observation or of the band.
     Transient,
 }
 
@@ -167,6 +170,7 @@ impl Candidates {
             false_alarms: candidate.false_alarms,
             flag: candidate.flag.map(|flag| match flag {
                 pulsefold_candidates::Flag::Undispersed => Flag::Undispersed,
+                pulsefold_candidates::Flag::Birdie => Flag::Birdie,
                 pulsefold_candidates::Flag::Transient => Flag::Transient,
             }),
             persistence: candidate.persistence,

@@ -36,6 +36,12 @@ impl PowerSpectrum {
         self.continuum.at(hz / self.bin_hz) / self.continuum.white
     }
 
+    /// Whether `hz` was removed as a birdie.
+    pub fn is_notched(&self, hz: f64) -> bool {
+        let next = self.notched.partition_point(|band| band.end < hz);
+        self.notched.get(next).is_some_and(|band| band.start <= hz)
+    }
+
     /// Frequencies in Hz from the lowest up, each with the highest power near it.
     pub fn powers(&self) -> impl Iterator<Item = (f64, f64)> {
         let spectrum = Spectrum(&self.levels);

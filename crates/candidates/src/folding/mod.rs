@@ -5,8 +5,10 @@
 //! rows, and `refine` uses all three to fit a cluster's parameters. `model` subtracts a signal.
 //!
 //! Science 2 starts from `raw` series and folds `subbands` for many candidates at once. It also
-//! measures `persistence`, finds the `true_period`, and puts a bright pulsar's `pulses` back.
+//! measures `persistence` and the `chance` that bursts made a pulse, finds the `true_period`, and
+//! puts a bright pulsar's `pulses` back.
 
+pub mod chance;
 mod estimate;
 pub mod fold;
 mod folded;

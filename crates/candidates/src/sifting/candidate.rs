@@ -9,7 +9,10 @@ use crate::folding::Folded;
 pub enum Flag {
     /// Its DM is 0, as far as the data can tell.
     Undispersed,
-    /// Its S/N comes from a small part of the observation or of the band.
+    /// It is periodic but not like a pulsar: it keeps time like a clock, or has a dip as deep as its
+    /// pulse.
+    Birdie,
+    /// Its S/N comes from a few events, or from a small part of the observation or of the band.
     Transient,
 }
 
@@ -18,6 +21,7 @@ impl fmt::Display for Flag {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Flag::Undispersed => "undispersed",
+            Flag::Birdie => "birdie",
             Flag::Transient => "transient",
         })
     }

@@ -657,12 +657,42 @@ fn every_kernel_on_tiny_cases() {
             dedisperses(&mut engine).unwrap();
         }
     };
-    run(variant("plain", 16, 64, 32), Science::One, (13, 14), 21, true);
-    run(variant("plain", 16, 64, 32), Science::Two, (17, 18), 9, true);
+    run(
+        variant("plain", 16, 64, 32),
+        Science::One,
+        (13, 14),
+        21,
+        true,
+    );
+    run(
+        variant("plain", 16, 64, 32),
+        Science::Two,
+        (17, 18),
+        9,
+        true,
+    );
     // Whole rows through three passes, then rows cut into tiles.
-    run(variant("portable tiles", 16, 64, 32), Science::One, (9, 10), 141, false);
-    run(variant("portable tiles", 16, 64, 32), Science::One, (250, 260), 19, false);
-    run(variant("tiles", 32, 256, 64), Science::One, (66, 70), 130, false);
+    run(
+        variant("portable tiles", 16, 64, 32),
+        Science::One,
+        (9, 10),
+        141,
+        false,
+    );
+    run(
+        variant("portable tiles", 16, 64, 32),
+        Science::One,
+        (250, 260),
+        19,
+        false,
+    );
+    run(
+        variant("tiles", 32, 256, 64),
+        Science::One,
+        (66, 70),
+        130,
+        false,
+    );
 }
 
 #[test]

@@ -27,7 +27,11 @@ fn red_noise(len: usize, knee: f64, seed: u64) -> Vec<f64> {
 fn add(series: &mut [f64], snr: f64, shape: impl Fn(f64) -> f64) {
     let signal: Vec<f64> = (0..series.len()).map(|i| shape(i as f64 * TSAMP)).collect();
     let mean = signal.iter().sum::<f64>() / signal.len() as f64;
-    let size = signal.iter().map(|x| (x - mean).powi(2)).sum::<f64>().sqrt();
+    let size = signal
+        .iter()
+        .map(|x| (x - mean).powi(2))
+        .sum::<f64>()
+        .sqrt();
     for (sample, x) in series.iter_mut().zip(signal) {
         *sample += x * snr / size;
     }
@@ -43,7 +47,10 @@ fn job_of(series: &[f64], period_min: f64) -> (Job, Data) {
     let bins = (period_min / TSAMP).min(60.0) as usize;
     let mut range = SearchRange::new(period_min, 20.0, bins, bins + bins / 12);
     range.peaks.smin = 6.0;
-    (science_2((Job::new(input, vec![range]), data.clone())).0, data)
+    (
+        science_2((Job::new(input, vec![range]), data.clone())).0,
+        data,
+    )
 }
 
 fn whitened(series: &[f64], period_min: f64) -> Whitened {
@@ -79,7 +86,10 @@ fn red_noise_comes_out_white_on_every_scale() {
         for width in [1, 16, 256] {
             let sums = out.chunks_exact(width).map(|run| run.iter().sum::<f32>());
             let variance = sums.map(|sum| sum * sum).sum::<f32>() / len as f32;
-            assert!((0.8..1.2).contains(&variance), "{knee} Hz, {width}: {variance}");
+            assert!(
+                (0.8..1.2).contains(&variance),
+                "{knee} Hz, {width}: {variance}"
+            );
         }
     }
 }
@@ -98,10 +108,14 @@ fn hum_that_wanders_is_notched_with_its_overtones() {
     for period_min in [0.1, 0.5] {
         let mut series = red_noise(60_000, 1.0, 2);
         for (hz, snr) in [(28.76, 170.0), (50.0, 300.0), (60.0, 20.0), (100.0, 200.0)] {
-            add(&mut series, snr, |t| (TAU * hz * t + hz / 25.0 * (t / 20.0).sin()).sin());
+            add(&mut series, snr, |t| {
+                (TAU * hz * t + hz / 25.0 * (t / 20.0).sin()).sin()
+            });
         }
         let notched = whitened(&series, period_min).spectrum.notched;
-        let centres = notched.iter().map(|band| ((band.start + band.end) / 2.0).round());
+        let centres = notched
+            .iter()
+            .map(|band| ((band.start + band.end) / 2.0).round());
         assert_eq!(Vec::from_iter(centres), [29.0, 50.0, 60.0, 100.0]);
         assert!(notched.iter().all(|band| band.end - band.start < 0.5));
     }
@@ -114,7 +128,10 @@ fn a_pulsar_in_the_searched_range_is_not_notched() {
     for seed in 0..60 {
         let (period, duty, snr) = (between(0.1, 5.0), between(0.01, 0.2), between(15.0, 3000.0));
         let apart = [0.0, between(0.03, 0.2), 0.5][seed as usize % 3] * period;
-        let (mut series, one) = (noise(12_000, seed), pulses(period, duty.max(2.0 * TSAMP / period)));
+        let (mut series, one) = (
+            noise(12_000, seed),
+            pulses(period, duty.max(2.0 * TSAMP / period)),
+        );
         add(&mut series, snr, |t| one(t) + 0.8 * one(t + apart));
         let notched = whitened(&series, 0.1).spectrum.notched;
         assert_eq!(notched, [], "{period} s, {duty}, {snr}, {apart}");
@@ -127,7 +144,11 @@ fn a_bright_sine_is_capped_but_still_found() {
         let mut series = noise(50_000, 4);
         add(&mut series, snr, |t| (TAU * t / 0.61).sin());
         let result = search(&series);
-        let strongest = result.peaks.iter().map(|peak| peak.snr()).fold(0.0, f64::max);
+        let strongest = result
+            .peaks
+            .iter()
+            .map(|peak| peak.snr())
+            .fold(0.0, f64::max);
         assert!((9.0..25.0).contains(&strongest), "{snr}: {strongest}");
     }
 }
@@ -137,7 +158,11 @@ fn a_flood_does_not_hide_a_faint_pulsar() {
     for (seed, strong) in [100.0, 300.0, 1000.0, 10_000.0].into_iter().enumerate() {
         let mut series = noise(65_536, seed as u64);
         add(&mut series, 13.0, pulses(1.2345, 0.04));
-        add(&mut series, strong, pulses(0.7071 + 0.1 * seed as f64, 0.04));
+        add(
+            &mut series,
+            strong,
+            pulses(0.7071 + 0.1 * seed as f64, 0.04),
+        );
         let found = snr_at(&search(&series), 1.2345);
         assert!(found > 8.0, "beside {strong}: {found}");
     }
@@ -150,7 +175,15 @@ fn a_flood_leaves_a_small_state_however_it_is_cut() {
     let (mut job, data) = job_of(&series, 0.5);
     (job.max_peaks, job.ranges[0].peaks.smin) = (20, 0.5);
     let (recorder, trials) = (Recorder::default(), vec![(0, TrialState::default())]);
-    run(&Backend::Cpu(Isa::best()), &job, &data, trials, 0.0, &recorder).unwrap();
+    run(
+        &Backend::Cpu(Isa::best()),
+        &job,
+        &data,
+        trials,
+        0.0,
+        &recorder,
+    )
+    .unwrap();
     let whole = run_trial(&job, &data, 0).unwrap();
     assert!(whole.dropped > 100);
     assert_eq!(recorder.results.into_results(), [whole]);

@@ -2,6 +2,7 @@
 
 use pulsefold_core::job::Job;
 
+use super::doubts::Doubts;
 use crate::cluster::Cluster;
 use crate::folding::Estimate;
 use crate::sifting::candidate::Flag;
@@ -10,6 +11,8 @@ use crate::sifting::candidate::Flag;
 /// S/N that noise reaches.
 const LEAST_PERSISTENCE: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.6;
+/// It is transient too if it is worth less than this share of its S/N, and less than noise reaches.
+const LEAST_WORTH: f64 = 0.9;
 /// The persistence with which a candidate is ranked if it was not measured.
 const UNMEASURED: f64 = 0.5;
 /// A candidate is undispersed if its DM is within this many standard errors of 0, and below this DM
@@ -69,6 +72,7 @@ pub struct Evidence {
     pub snr: f64,
     pub persistence: Option<f64>,
     pub dispersion: Option<Dispersion>,
+    pub doubts: Doubts,
 }
 
 /// A candidate's place in the list.
@@ -101,10 +105,17 @@ impl Ranking {
         let dispersion = evidence.dispersion.filter(|_| self.has_dms);
         let least = LEAST_SHARE * self.noise_snr.min(evidence.snr);
         let is_transient = |persistence| persistence < LEAST_PERSISTENCE || steady_snr < least;
-        let flag = if evidence.persistence.is_some_and(is_transient) {
+        let Doubts {
+            worth,
+            is_artificial,
+        } = evidence.doubts;
+        let is_chance = worth < LEAST_WORTH && worth * evidence.snr < self.noise_snr;
+        let flag = if is_chance || evidence.persistence.is_some_and(is_transient) {
             Some(Flag::Transient)
         } else if dispersion.is_some_and(|dm| dm.sigmas < SIGMAS && dm.highest < NEARBY) {
             Some(Flag::Undispersed)
+        } else if is_artificial && dispersion.is_none_or(|dm| dm.sigmas < SIGMAS) {
+            Some(Flag::Birdie)
         } else {
             None
         };
@@ -134,6 +145,7 @@ mod tests {
             snr,
             persistence: Some(persistence),
             dispersion: Some(Dispersion::of_fit(Estimate { value, error })),
+            doubts: Doubts::NONE,
         })
     }
 

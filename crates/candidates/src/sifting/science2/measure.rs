@@ -5,6 +5,7 @@ use pulsefold_core::job::{Filterbank, Input, Job};
 use pulsefold_engine::PowerSpectrum;
 use rayon::prelude::*;
 
+use super::doubts::Doubts;
 use super::evidence::Dispersion;
 use super::residual::Residual;
 use super::signal::Signal;
@@ -27,6 +28,9 @@ const MAX_DMS: f64 = 400.0;
 /// when the file is written.
 const KEPT_CELLS: usize = 1 << 16;
 
+/// A candidate as its series alone shows it.
+type Fold = (Folded, Doubts);
+
 /// What folding shows of one candidate.
 #[derive(Clone)]
 pub struct Measured {
@@ -36,6 +40,7 @@ pub struct Measured {
     pub dispersion: Option<Dispersion>,
     /// The share of the band in which it is seen.
     pub band_share: f64,
+    pub doubts: Doubts,
 }
 
 /// Folds `peak` in `series`, which comes from the job's series `index`, and fits its rotation.
@@ -74,7 +79,8 @@ pub fn all(
                 folded.for_file = Some(series.fold_for_file(folded.spin, wanted));
             }
             let weights = weights(&folded, &residual.spectrum, signals);
-            Ok((number, folded, weights))
+            let doubts = Doubts::of(&folded, &residual);
+            Ok((number, (folded, doubts), weights))
         };
         let here = peaks.par_iter().enumerate();
         here.filter(|(_, (peak, _))| peak.series == raw.index)
@@ -85,22 +91,19 @@ pub fn all(
 
     let mut measured: Vec<(usize, Measured)> = match dispersed(job) {
         Some(filterbank) => {
-            let list: Vec<&Folded> = folds.iter().map(|(_, folded, _)| folded).collect();
+            let list: Vec<&Folded> = folds.iter().map(|(_, fold, _)| &fold.0).collect();
             let bands = subbands::fold_all(samples, filterbank, &list, &Pulses::default())?;
             let pairs: Vec<_> = folds.into_iter().zip(bands).collect();
-            let measure = |((number, folded, weights), bands): ((usize, Folded, Vec<f64>), _)| {
+            let measure = |((number, fold, weights), bands): ((usize, Fold, Vec<f64>), _)| {
                 samples.cancel.check()?;
-                let bounds = nearby_dms(job, filterbank, &folded, &peaks[number].0);
-                Ok((number, in_subbands(job, folded, bands, &weights, bounds)))
+                let bounds = nearby_dms(job, filterbank, &fold.0, &peaks[number].0);
+                Ok((number, in_subbands(job, fold, bands, &weights, bounds)))
             };
             pairs.into_par_iter().map(measure).collect::<Result<_>>()?
         }
         None => {
-            let measure = |(number, folded, _): (usize, Folded, _)| {
-                (
-                    number,
-                    in_series(job, folded, &search_curve(peaks[number].1)),
-                )
+            let measure = |(number, fold, _): (usize, Fold, _)| {
+                (number, in_series(job, fold, &search_curve(peaks[number].1)))
             };
             folds.into_iter().map(measure).collect()
         }
@@ -124,13 +127,14 @@ pub fn search_curve(cluster: &Cluster) -> Vec<(usize, f64)> {
 }
 
 /// Completes `folded` where there are no sub-bands, from its S/N in the series of `curve`.
-pub fn in_series(job: &Job, mut folded: Folded, curve: &[(usize, f64)]) -> Measured {
+pub fn in_series(job: &Job, (mut folded, doubts): Fold, curve: &[(usize, f64)]) -> Measured {
     let by_dm = curve.iter().filter_map(|&(i, snr)| Some((job.dm(i)?, snr)));
     folded.dm = refine::fit_curve(job, &by_dm.collect::<Vec<_>>(), &folded);
     Measured {
         persistence: persistence(&folded.subints, folded.off_pulse.pulse),
         dispersion: Dispersion::of_curve(job, curve),
         band_share: 1.0,
+        doubts,
         folded,
     }
 }
@@ -157,11 +161,9 @@ pub fn nearby_dms(
 pub fn weights(folded: &Folded, spectrum: &PowerSpectrum, signals: &[Signal]) -> Vec<f64> {
     let weight = |number: usize| {
         let freq = number as f64 / folded.spin.period;
-        let next = spectrum.notched.partition_point(|band| band.end < freq);
-        let is_notched = (spectrum.notched.get(next)).is_some_and(|band| band.start <= freq);
         let leaks = signals.iter().map(|signal| signal.leak(freq));
         let power = spectrum.continuum(freq) + leaks.map(|snr| snr * snr / 2.0).sum::<f64>();
-        f64::from(!is_notched) / power.max(1.0).sqrt()
+        f64::from(!spectrum.is_notched(freq)) / power.max(1.0).sqrt()
     };
     (1..folded.subints.bins.div_ceil(2)).map(weight).collect()
 }
@@ -169,7 +171,7 @@ pub fn weights(folded: &Folded, spectrum: &PowerSpectrum, signals: &[Signal]) ->
 /// Completes `folded` from its sub-bands, with a DM between the two `bounds`.
 pub fn in_subbands(
     job: &Job,
-    mut folded: Folded,
+    (mut folded, doubts): Fold,
     mut bands: Subbands,
     weights: &[f64],
     (low, high): (f64, f64),
@@ -218,6 +220,7 @@ pub fn in_subbands(
         persistence: in_band.min(persistence(&folded.subints, folded.off_pulse.pulse)),
         dispersion: Some(Dispersion::of_fit(held.unwrap_or(unknown))),
         band_share,
+        doubts,
         folded,
     }
 }

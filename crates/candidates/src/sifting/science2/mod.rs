@@ -2,9 +2,11 @@
 //!
 //! 1. `separate` finds the strong signals and the clusters that they cause. It uses `study` for a
 //!    signal's true period, DM and S/N, and `signal` and `residual` to take it out of the data.
-//! 2. `measure` folds the most promising of the other clusters.
+//! 2. `measure` folds the most promising of the other clusters, and `doubts` looks for signs of
+//!    RFI in them.
 //! 3. `evidence` turns the measurements into a flag and a place in the list.
 
+mod doubts;
 mod evidence;
 mod measure;
 mod residual;
@@ -19,6 +21,7 @@ use pulsefold_core::job::{Input, Job, Sifting};
 use pulsefold_core::plan::Significance;
 use rayon::prelude::*;
 
+use self::doubts::Doubts;
 use self::evidence::{Dispersion, Evidence, Place, Ranking};
 use self::measure::Measured;
 use self::separate::{STRONG, Separated};
@@ -57,6 +60,7 @@ impl Entry {
             snr: peak.snr,
             persistence: None,
             dispersion: Dispersion::of_peaks(job, cluster),
+            doubts: Doubts::NONE,
         };
         Entry {
             rank,
@@ -87,6 +91,10 @@ impl Entry {
     fn take(&mut self, ranking: Ranking, measured: Measured) {
         self.evidence.persistence = Some(measured.persistence);
         self.evidence.dispersion = measured.dispersion;
+        self.evidence.doubts = measured.doubts;
+        if std::env::var_os("DBG").is_some() {
+            eprintln!("DBG {} {:?}", self.peak.period, self.evidence);
+        }
         self.place = ranking.place(self.evidence);
         self.folded = Some(Box::new(measured.folded));
     }

@@ -25,9 +25,8 @@ impl Residual {
     pub fn uncapped(job: &Job, raw: &Raw, signals: &[Signal]) -> Residual {
         let whitened = whiten(job, raw.shape, &raw.samples, Lines::Kept);
         let all = against_white_noise(&whitened.samples, whitened.shape.tsamp);
-        let subtract = |rest: Series, signal: &Signal| signal.subtract(job, raw.index, &rest);
         Residual {
-            series: signals.iter().fold(all, subtract),
+            series: without(job, raw.index, all, signals),
             spectrum: whitened.spectrum,
         }
     }
@@ -53,6 +52,18 @@ impl Residual {
             spectrum,
         }
     }
+}
+
+/// `raw` without `signals`, and not whitened.
+pub fn untouched(job: &Job, raw: &Raw, signals: &[Signal]) -> Series {
+    let all = against_white_noise(&raw.samples, raw.shape.tsamp);
+    without(job, raw.index, all, signals)
+}
+
+/// `series`, which comes from the job's series `index`, less `signals`.
+fn without(job: &Job, index: usize, series: Series, signals: &[Signal]) -> Series {
+    let subtract = |rest: Series, signal: &Signal| signal.subtract(job, index, &rest);
+    signals.iter().fold(series, subtract)
 }
 
 /// Weights down the phases of `spin` at which `samples` vary most. A bright pulsar's pulses differ

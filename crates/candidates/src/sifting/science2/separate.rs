@@ -36,6 +36,8 @@ const IN_A_SERIES: usize = 256;
 /// keeps nearly all.
 const SOME: f64 = 0.35;
 const NEARLY_ALL: f64 = 0.93;
+/// Subtraction may leave this share of a signal's S/N at its harmonics.
+const LEFT_OVER: f64 = 0.04;
 
 /// A cluster that is neither a studied signal nor known to be a harmonic.
 pub struct Suspect {
@@ -141,6 +143,17 @@ impl Separation<'_> {
         };
         let Suspect { rank, peak, .. } = found.suspects[index];
         let (signal, study) = known.study(rank, peak)?;
+        if std::env::var_os("DBG").is_some() {
+            eprintln!(
+                "DBG study {} s{} {:.1} -> {} s{} {:.1}",
+                peak.period,
+                peak.series,
+                peak.snr,
+                signal.spin.period,
+                signal.series,
+                study.measured.folded.snr
+            );
+        }
         let is_same = |other: &Signal| other.is(job, signal.spin, signal.series);
         if let Some(same) = found.signals.iter().position(is_same) {
             found.suspects.remove(index);
@@ -170,7 +183,11 @@ impl Separation<'_> {
     /// most doubtful need. It returns whether there was anything that it was allowed to fold.
     fn fold_again(&mut self, only: Option<usize>) -> Result<bool> {
         let (samples, job) = (self.reader.samples, self.reader.samples.job);
-        let (signals, suspects) = (&self.found.signals, &self.found.suspects);
+        let Separated {
+            signals,
+            studies,
+            suspects,
+        } = &self.found;
         let most = self.reader.series_in_a_pass().min(self.series_left);
         let mut plan: Vec<(usize, Vec<(usize, Detection)>)> = Vec::new();
         plan.extend(only.filter(|_| most > 0).map(|series| (series, Vec::new())));
@@ -203,8 +220,30 @@ impl Separation<'_> {
                 samples.cancel.check()?;
                 let spin = Spin::of(&peak, job.shape(raw.index).duration());
                 let left = strongest_near(&rest, spin, &peak, radius);
-                let needed = noise_snr.min(NEARLY_ALL * peak.snr).max(SOME * peak.snr);
                 let has_moved = (left.freq() - peak.freq()).abs() * spin.tobs > 2.0 * peak.ducy();
+                let usual = noise_snr.min(NEARLY_ALL * peak.snr).max(SOME * peak.snr);
+                let suspect = &suspects[index];
+                // A peak that has moved was sought beyond the search's own trials.
+                let needed = match (has_moved, suspect.is_predicted()) {
+                    (true, _) => usual.max(STRONG),
+                    (false, true) => {
+                        usual.max(LEFT_OVER * studies[suspect.cause.0].measured.folded.snr)
+                    }
+                    (false, false) => usual,
+                };
+                if std::env::var_os("DBG").is_some() && left.snr >= needed {
+                    eprintln!(
+                        "DBG stays {} s{} {:.1} w{} -> {} {:.1} w{} after {}",
+                        peak.period,
+                        peak.series,
+                        peak.snr,
+                        peak.width,
+                        left.period,
+                        left.snr,
+                        left.width,
+                        signals.len()
+                    );
+                }
                 Ok((
                     index,
                     (left.snr >= needed).then_some(has_moved.then_some(left)),

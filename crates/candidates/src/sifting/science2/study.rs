@@ -8,14 +8,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use pulsefold_core::job::{Filterbank, Job};
 
+use super::doubts::Doubts;
 use super::measure::{self, Measured};
-use super::residual::Residual;
+use super::residual::{self, Residual};
 use super::signal::Signal;
 use crate::cluster::{Cluster, Detection};
 use crate::dispersion::delay_per_dm;
 use crate::folding::fold::{Series, Spin};
 use crate::folding::pulses::Pulses;
-use crate::folding::raw::{Raw, RawReader, against_white_noise};
+use crate::folding::raw::{Raw, RawReader};
 use crate::folding::true_period::true_spin;
 use crate::folding::{Folded, profile, refine, subbands};
 use crate::sifting::subtract;
@@ -79,7 +80,7 @@ impl Known<'_> {
                 uncapped = Residual::uncapped(job, restored, self.signals);
             }
             let untouched = restored.as_ref().unwrap_or(&raw);
-            let untouched = against_white_noise(&untouched.samples, raw.shape.tsamp);
+            let untouched = residual::untouched(job, untouched, self.signals);
             let (mut folded, mut series) =
                 self.best_fold(index, &peak, [&untouched, &uncapped.series]);
             let search_snr = self.clusters[rank].best.snr;
@@ -93,6 +94,8 @@ impl Known<'_> {
             }
             folded.for_file = Some(series.fold_for_file(folded.spin, job.ranges[peak.range].fold));
 
+            let doubts = Doubts::of(&folded, &uncapped);
+
             let may_be_far = is_bright || search_snr > BRIGHT_SNR || !pulses.is_empty();
             let (measured, next) = match filterbank {
                 Some(filterbank) => {
@@ -100,7 +103,8 @@ impl Known<'_> {
                     let weights = measure::weights(&folded, &uncapped.spectrum, self.signals);
                     let bands = subbands::fold_all(samples, filterbank, &[&folded], &pulses)?;
                     let bands = bands.into_iter().next().expect("one fold was asked for");
-                    let measured = measure::in_subbands(job, folded, bands, &weights, bounds);
+                    let measured =
+                        measure::in_subbands(job, (folded, doubts), bands, &weights, bounds);
                     let next = better_series(job, filterbank, &measured.folded, is_bright);
                     (measured, next)
                 }
@@ -111,11 +115,11 @@ impl Known<'_> {
                         .iter()
                         .filter_map(|&(i, snr)| Some((job.dm(i)?, snr)));
                     folded.dm_curve = by_dm.collect();
-                    (measure::in_series(job, folded, &points), next)
+                    (measure::in_series(job, (folded, doubts), &points), next)
                 }
                 None => {
                     let points = measure::search_curve(&self.clusters[rank]);
-                    (measure::in_series(job, folded, &points), index)
+                    (measure::in_series(job, (folded, doubts), &points), index)
                 }
             };
             if next == index || round == ROUNDS {
@@ -227,7 +231,7 @@ impl Known<'_> {
     ) -> Result<usize> {
         let snr_in = |raw: &Raw| {
             let whitened = Residual::uncapped(self.job(), raw, self.signals).series;
-            let untouched = against_white_noise(&raw.samples, raw.shape.tsamp);
+            let untouched = residual::untouched(self.job(), raw, self.signals);
             Ok(self
                 .best_fold(raw.index, peak, [&untouched, &whitened])
                 .0

@@ -58,12 +58,18 @@ fn the_ramp_takes_out_a_slope_and_ignores_a_pulse_at_an_end() {
 #[test]
 fn a_zapped_band_and_bin_0_are_removed_and_nothing_else() {
     let band = |low, high| ZapBand { low, high };
-    let bands = [band(50.0, 50.0), band(1.0, 2.0), band(1.5, 2.5), band(900.0, 1e6)];
+    let bands = [
+        band(50.0, 50.0),
+        band(1.0, 2.0),
+        band(1.5, 2.5),
+        band(900.0, 1e6),
+    ];
     let range = SearchRange::new(0.01, 0.1, 10, 12);
     let plan = Whitening::new(&[range], &bands, shape(8000, 1.0 / 1024.0));
     let flat = vec![Level::of(&[[3000, 4000]]); Spectrum::slots(plan.points)];
     let gains = Filter::new(&plan, Spectrum(&flat), Lines::Capped).gains;
-    let is_removed = |&bin: &usize| gains[Spectrum::slot_of(bin)].apply([3000, 4000], bin) == [0, 0];
+    let is_removed =
+        |&bin: &usize| gains[Spectrum::slot_of(bin)].apply([3000, 4000], bin) == [0, 0];
     let expected = [0..=0, 8..=20, 399..=401].into_iter().flatten();
     assert!((0..plan.points).filter(is_removed).eq(expected));
 }
@@ -91,12 +97,19 @@ fn trials_count_by_how_far_apart_they_are() {
     let alarms = |job: &Job| Significance::new(job).false_alarms(7.0);
     let lone = alarms(&series_at(&[0.0]));
     let mut three = series_at(&[0.0, 1e-4, 2e-4]);
-    assert!((alarms(&three) / lone - 3.0).abs() < 1e-9, "the band is not known");
+    assert!(
+        (alarms(&three) / lone - 3.0).abs() < 1e-9,
+        "the band is not known"
+    );
     three.observation.band = Some((1200.0, 1500.0));
     assert!((1.0..1.01).contains(&(alarms(&three) / lone)));
     for (step, least, most) in [(1e-3, 1.0, 1.01), (1e5, 4.9, 5.0)] {
         let mut job = series_at(&[0.0]);
-        job.accelerations = Grid { first: 0.0, step, count: 5 };
+        job.accelerations = Grid {
+            first: 0.0,
+            step,
+            count: 5,
+        };
         assert!((least..most).contains(&(alarms(&job) / lone)), "{step}");
     }
 }
