@@ -3,7 +3,9 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+mod ranking;
 mod real;
+mod real_sky;
 mod riptide;
 mod simulated;
 
@@ -23,6 +25,11 @@ impl Row {
             .get(column)
             .and_then(|cell| cell.trim_end_matches('%').parse().ok());
         number.unwrap_or_else(|| panic!("no number for {column} in {self:?}"))
+    }
+
+    /// The word in the `flag` column of the table, or `None` if it has none.
+    fn flag(&self) -> Option<&str> {
+        Some(self.0["flag"].as_str()).filter(|&flag| flag != "-")
     }
 
     #[track_caller]

@@ -87,13 +87,13 @@ fn climb(
             _ => high,
         };
         // A period that does not fit into the data twice is never tried.
-        let is_last = NARROWEST * end > high.min(duration / 2.0);
-        let end = if is_last { high } else { end };
+        let goes_on = start < end && end < high && NARROWEST * end <= high.min(duration / 2.0);
+        let end = if goes_on { end } else { high };
         ranges.push(SearchRange {
             name: format!("{start} to {end} s"),
             ..SearchRange::new(start, end, bins, bins_max_for(bins).min(most))
         });
-        if is_last {
+        if !goes_on {
             return ranges;
         }
         start = end;

@@ -174,7 +174,8 @@ fn switch(mut random: Random, grid: Grid) -> (Added, Emitter) {
     // It is off three times as long as it is on.
     let mut spell =
         move |on: bool| grid.samples(random.exponential(if on { stay } else { 3.0 * stay }));
-    let (mut on, mut until) = (false, spell(false));
+    // It comes on within the first half of the data.
+    let (mut on, mut until) = (false, spell(false).min(grid.shape.nsamples / 2));
     let emitter = move |mut samples: Range<usize>| {
         let mut patches = Vec::new();
         while !samples.is_empty() {

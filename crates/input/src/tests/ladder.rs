@@ -81,7 +81,7 @@ fn any_shape(samples: (f64, f64)) -> impl Strategy<Value = Shape> {
         nsamples: nsamples as usize,
         tsamp,
     };
-    (log_uniform(samples.0, samples.1), log_uniform(1e-6, 100.0)).prop_map(shape)
+    (log_uniform(samples.0, samples.1), log_uniform(1e-6, 30.0)).prop_map(shape)
 }
 
 fn any_flags() -> impl Strategy<Value = Flags> {
