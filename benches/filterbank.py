@@ -98,6 +98,7 @@ def main() -> None:
                 "--config",
                 str(SURVEY),
                 "--timings",
+                "--science=1",
                 *args.options,
             ]
             if index == 0:

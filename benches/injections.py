@@ -20,7 +20,7 @@ from pathlib import Path
 
 NSAMPLES, TSAMP = 65536, 0.004
 NCHANS, FCH1, FOFF = 64, 1400.0, -4.0
-SEARCH = "--Pmin 0.26 --Pmax 3 --bmin 64 --bmax 70 --dm 0:100 --acc=-500:500"
+SEARCH = "--science 1 --Pmin 0.26 --Pmax 3 --bmin 64 --bmax 70 --dm 0:100 --acc=-500:500"
 TOBS = NSAMPLES * TSAMP
 SWEEP = ((FCH1 + (NCHANS - 1) * FOFF) ** -2 - FCH1**-2) / 2.41e-4
 LIGHT_SPEED = 299792458.0

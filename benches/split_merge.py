@@ -48,7 +48,7 @@ def campaign(program: Path, count: int, folder: Path) -> dict[str, Figures]:
     run(f"simulate obs.fil {shape} --period 1.05 --dm 50 --snr 12", folder)
     step = 100 / count
     job = f"obs.fil --dm 0:{100 - step / 2}:{step} --Pmin 1 --Pmax 1.1"
-    split = median_of(program, f"split {job} --tasks {count} --out split", folder)
+    split = median_of(program, f"split {job} --science 1 --tasks {count} --out split", folder)
     tasks = list((folder / "split0" / "tasks").iterdir())
     assert len(tasks) == count, len(tasks)
     with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:

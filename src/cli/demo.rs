@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use pulsefold_input::simulate::{Pulsar, Simulation};
+use pulsefold_input::simulate::{Interference, Pulsar, Simulation};
 use pulsefold_support::text::counted;
 
 use super::output::print;
@@ -17,7 +17,7 @@ use crate::supervisor::signals;
 
 const SEARCH: &str = "--dm 0:300 --Pmin 0.5 --Pmax 3";
 
-/// Simulate an observation, search it on the best device at hand, and show the pulsar
+/// Simulate an observation with interference, search it on the best device at hand, and show the pulsar
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// Keep the observation, the tables, the plots and the report here
@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    use Interference::{Bursts, Drift, Hum, Radar, Ticks};
     let pulsar = Pulsar {
         ducy: 0.02,
         snr: 20.0,
@@ -36,15 +37,17 @@ pub fn run(args: Args) -> Result<()> {
         ..Pulsar::default()
     };
     let simulation = Simulation {
-        nsamples: 1 << 16,
-        tsamp: 1e-3,
+        nsamples: 1 << 15,
+        tsamp: 2e-3,
         nchans: 32,
         foff: -8.0,
         pulsars: vec![pulsar],
+        interference: vec![Drift, Hum, Radar, Bursts, Ticks],
         ..Simulation::default()
     };
     print(&format!(
-        "Simulating {:.0} s of noise in {} channels, with a pulsar in it: period {} s, DM {}, S/N {}.\n\
+        "Simulating {:.0} s in {} channels, with drift, hum, a radar, bursts and a train of\n\
+         interfering pulses. In it is a pulsar: period {} s, DM {}, S/N {}.\n\
          Searching it as `pulsefold search demo.fil {SEARCH}` would.\n\n",
         simulation.nsamples as f64 * simulation.tsamp,
         simulation.nchans,

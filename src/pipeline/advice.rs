@@ -16,6 +16,8 @@ const PULSARS: f64 = 0.1;
 const LONGEST_BIN: f64 = 0.004;
 /// Noise is red if its power falls by this factor over a decade of frequency.
 const RED: f64 = 4.0;
+/// The lower quartile of the noise's power, over its mean.
+const LOWER_QUARTILE: f64 = 0.29;
 /// A birdie this far above the continuum gives science 1 false candidates.
 const HUM: f64 = 50.0;
 
@@ -29,7 +31,7 @@ pub fn suggest_science_2(job: &Job, data: &Data) {
         return;
     };
     let red = is_red(job, &spectrum, seconds).then(|| "red noise".to_owned());
-    let hum = hum(job, &spectrum).map(|hz| format!("hum at {hz:.1} Hz"));
+    let hum = hum(job, &spectrum).map(|hz| format!("hum near {hz:.0} Hz"));
     let found: Vec<String> = red.into_iter().chain(hum).collect();
     if !found.is_empty() {
         let found = found.join(" and ");
@@ -86,7 +88,15 @@ fn is_red(job: &Job, spectrum: &PowerSpectrum, seconds: f64) -> bool {
     let longest = (periods.fold(0.0, f64::max))
         .min(job.dereddening.rmed_width)
         .min(seconds / 12.0);
-    spectrum.continuum(1.0 / longest) > RED * spectrum.continuum(10.0 / longest).max(1.0)
+    // A bright pulsar's lines can lift the continuum, but leave the bins between them low.
+    let near = (spectrum.powers()).filter(|&(hz, _)| (0.5..1.5).contains(&(hz * longest)));
+    let mut near: Vec<f64> = near.map(|(_, power)| power).collect();
+    near.sort_by(f64::total_cmp);
+    let between = near
+        .get(near.len() / 4)
+        .map_or(0.0, |low| low / LOWER_QUARTILE);
+    spectrum.continuum(1.0 / longest).min(2.0 * between)
+        > RED * spectrum.continuum(10.0 / longest).max(1.0)
 }
 
 /// The frequency of the strongest birdie that the user has not zapped, in Hz.

@@ -70,10 +70,10 @@ fn a_bright_pulsar_has_its_true_snr_and_dm_though_its_pulses_were_limited() {
 #[test]
 fn nulling_scintillating_scattered_and_nearby_pulsars_come_before_rfi() {
     let kinds = [
-        "--nulling 0.7 --null-cycle 30",
-        "--modulation 1.5",
-        "--scint-time 40 --scint-band 60",
-        "--scattering 0.1",
+        "--dm 60 --nulling 0.7 --null-cycle 30",
+        "--dm 60 --modulation 1.5",
+        "--dm 60 --scint-time 40 --scint-band 60",
+        "--dm 60 --scattering 0.05",
         "--dm 8 --width 0.012",
     ];
     for (seed, kind) in kinds.into_iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Known pulsars in telescope data.
+//! Science 1 on known pulsars in telescope data.
 
 use crate::common::{Scratch, data};
 use crate::{Row, csv_rows, table};
@@ -8,7 +8,7 @@ fn search(scratch: &Scratch, file: &str, options: &str) -> Option<Vec<Row>> {
     let file = data(&format!("pulsar/{file}"))?;
     Some(table(
         &scratch
-            .run_on(&format!("search --backend cpu {options}"), file)
+            .run_on(&format!("search --science 1 --backend cpu {options}"), file)
             .ok(),
     ))
 }

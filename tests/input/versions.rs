@@ -211,7 +211,7 @@ fn science_1_suggests_science_2_for_red_noise_and_hum() {
             level
         };
         assert_eq!(advice(seed, "", walk), says("red noise"), "{seed}");
-        assert_eq!(advice(seed, "", mains), says("hum at 50.0 Hz"), "{seed}");
+        assert_eq!(advice(seed, "", mains), says("hum near 50 Hz"), "{seed}");
     }
     assert_eq!(advice(1, "--zap mains.birds", mains), None);
 }

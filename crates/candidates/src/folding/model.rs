@@ -42,6 +42,18 @@ pub fn subtract(
     less(series, spin, &model)
 }
 
+/// Returns `series` with zeros wherever the phase of `spin` is within `reach` turns of `middle`.
+pub fn blank(series: &Series, spin: Spin, middle: f64, reach: f64) -> Series {
+    let sample = |(index, pair): (usize, &[f64])| {
+        let turns = spin.phase((index as f64 + 0.5) * series.tsamp) - middle;
+        f64::from((turns - turns.round()).abs() > reach) * (pair[1] - pair[0])
+    };
+    Series {
+        running: running_sum(series.running.windows(2).enumerate().map(sample)),
+        ..*series
+    }
+}
+
 fn derivative(shape: &[f64]) -> Vec<f64> {
     let bins = shape.len();
     (0..bins)

@@ -92,9 +92,6 @@ impl Entry {
         self.evidence.persistence = Some(measured.persistence);
         self.evidence.dispersion = measured.dispersion;
         self.evidence.doubts = measured.doubts;
-        if std::env::var_os("DBG").is_some() {
-            eprintln!("DBG {} {:?}", self.peak.period, self.evidence);
-        }
         self.place = ranking.place(self.evidence);
         self.folded = Some(Box::new(measured.folded));
     }

@@ -26,7 +26,7 @@ impl Residual {
         let whitened = whiten(job, raw.shape, &raw.samples, Lines::Kept);
         let all = against_white_noise(&whitened.samples, whitened.shape.tsamp);
         Residual {
-            series: without(job, raw.index, all, signals),
+            series: without(job, raw.index, all, signals.iter()),
             spectrum: whitened.spectrum,
         }
     }
@@ -57,13 +57,19 @@ impl Residual {
 /// `raw` without `signals`, and not whitened.
 pub fn untouched(job: &Job, raw: &Raw, signals: &[Signal]) -> Series {
     let all = against_white_noise(&raw.samples, raw.shape.tsamp);
-    without(job, raw.index, all, signals)
+    let modelled = signals.iter().filter(|signal| !signal.is_blanked());
+    without(job, raw.index, all, modelled)
 }
 
 /// `series`, which comes from the job's series `index`, less `signals`.
-fn without(job: &Job, index: usize, series: Series, signals: &[Signal]) -> Series {
+fn without<'a>(
+    job: &Job,
+    index: usize,
+    series: Series,
+    signals: impl Iterator<Item = &'a Signal>,
+) -> Series {
     let subtract = |rest: Series, signal: &Signal| signal.subtract(job, index, &rest);
-    signals.iter().fold(series, subtract)
+    signals.fold(series, subtract)
 }
 
 /// Weights down the phases of `spin` at which `samples` vary most. A bright pulsar's pulses differ

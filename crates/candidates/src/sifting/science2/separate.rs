@@ -22,6 +22,10 @@ use crate::sifting::{harmonics, subtract};
 
 /// A cluster of a lower S/N is not capped, and has only a few simple harmonics.
 pub const STRONG: f64 = 8.0;
+/// The same for a pulse of under this duty cycle, in under this many turns.
+const STRONG_IN_FEW: f64 = 12.0;
+const NARROW: f64 = 0.01;
+const FEW_TURNS: f64 = 32.0;
 /// At most this many clusters are studied.
 const MAX_STUDIES: usize = 8;
 /// A signal below this S/N that is steady and not bright causes only what can be predicted.
@@ -118,9 +122,11 @@ struct Separation<'a> {
 impl Separation<'_> {
     /// The index of the strongest suspect that no signal causes, if it is worth a study.
     fn strongest(&mut self) -> Result<Option<usize>> {
+        let job = self.reader.samples.job;
         loop {
             let suspects = &self.found.suspects;
-            let first = (suspects.iter()).position(|s| s.peak.snr >= STRONG && !s.is_predicted());
+            let is_next = |s: &Suspect| is_worth_a_study(job, &s.peak) && !s.is_predicted();
+            let first = suspects.iter().position(is_next);
             match first {
                 Some(index) if suspects[index].cleared < self.found.signals.len() => {
                     if !self.fold_again(Some(suspects[index].peak.series))? {
@@ -143,17 +149,6 @@ impl Separation<'_> {
         };
         let Suspect { rank, peak, .. } = found.suspects[index];
         let (signal, study) = known.study(rank, peak)?;
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "DBG study {} s{} {:.1} -> {} s{} {:.1}",
-                peak.period,
-                peak.series,
-                peak.snr,
-                signal.spin.period,
-                signal.series,
-                study.measured.folded.snr
-            );
-        }
         let is_same = |other: &Signal| other.is(job, signal.spin, signal.series);
         if let Some(same) = found.signals.iter().position(is_same) {
             found.suspects.remove(index);
@@ -219,8 +214,12 @@ impl Separation<'_> {
             let judge = |&(index, peak): &(usize, Detection)| {
                 samples.cancel.check()?;
                 let spin = Spin::of(&peak, job.shape(raw.index).duration());
-                let left = strongest_near(&rest, spin, &peak, radius);
+                let mut left = strongest_near(&rest, spin, &peak, radius);
                 let has_moved = (left.freq() - peak.freq()).abs() * spin.tobs > 2.0 * peak.ducy();
+                if has_moved && left.snr > noise_snr {
+                    // Its rows were smeared in the first fold, and it may lie further out.
+                    left = strongest_near(&rest, Spin::of(&left, spin.tobs), &left, radius / 2.0);
+                }
                 let usual = noise_snr.min(NEARLY_ALL * peak.snr).max(SOME * peak.snr);
                 let suspect = &suspects[index];
                 // A peak that has moved was sought beyond the search's own trials.
@@ -231,19 +230,6 @@ impl Separation<'_> {
                     }
                     (false, false) => usual,
                 };
-                if std::env::var_os("DBG").is_some() && left.snr >= needed {
-                    eprintln!(
-                        "DBG stays {} s{} {:.1} w{} -> {} {:.1} w{} after {}",
-                        peak.period,
-                        peak.series,
-                        peak.snr,
-                        peak.width,
-                        left.period,
-                        left.snr,
-                        left.width,
-                        signals.len()
-                    );
-                }
                 Ok((
                     index,
                     (left.snr >= needed).then_some(has_moved.then_some(left)),
@@ -286,11 +272,28 @@ impl Separation<'_> {
         self.clusters[rank].harmonic_of = Some(relation);
     }
 
+    /// Whether the suspect `index` has moved onto a peak that another suspect stands for.
+    fn is_repeat(&self, index: usize) -> bool {
+        let (job, suspects) = (self.reader.samples.job, &self.found.suspects);
+        let has_moved = |suspect: &Suspect| suspect.peak != self.clusters[suspect.rank].best;
+        let peak = suspects[index].peak;
+        let is_same = |(other_index, other): (usize, &Suspect)| {
+            let drift = (other.peak.freq() - peak.freq()).abs() * job.shape(peak.series).duration();
+            (other_index < index || !has_moved(other))
+                && drift < self.settings.radius
+                && smear(job, other.peak.series, peak.series)
+                    .is_none_or(|s| s < 3.0 * peak.duration())
+        };
+        has_moved(&suspects[index]) && suspects.iter().enumerate().any(is_same)
+    }
+
     /// Judges the rest from the peaks alone.
     fn finish(mut self) -> Result<Separated> {
         let (job, cancel) = (self.reader.samples.job, self.reader.samples.cancel);
         let predicted = self.found.suspects.iter().map(Suspect::is_predicted);
         self.blame_all(predicted.collect());
+        let repeats = (0..self.found.suspects.len()).map(|index| self.is_repeat(index));
+        self.blame_all(repeats.collect());
         let Separated {
             studies, suspects, ..
         } = &mut self.found;
@@ -306,11 +309,29 @@ impl Separation<'_> {
     }
 }
 
+/// Whether `peak` may be capped or cause many clusters. A narrow pulse in a few turns needs more
+/// S/N for that, since two or three limited bursts give one.
+fn is_worth_a_study(job: &Job, peak: &Detection) -> bool {
+    let turns = job.shape(peak.series).duration() / peak.period;
+    let is_like_bursts = turns < FEW_TURNS && peak.ducy() < NARROW;
+    peak.snr
+        >= if is_like_bursts {
+            STRONG_IN_FEW
+        } else {
+            STRONG
+        }
+}
+
+/// The seconds over which a pulse at the DM of one series is smeared in another, if that is known.
+fn smear(job: &Job, one: usize, other: usize) -> Option<f64> {
+    Some((job.dm(one)? - job.dm(other)?).abs() * delay_per_dm(job)?)
+}
+
 /// The peak by which `suspect` can be judged in `series`, if it is about as strong there.
 fn peak_in(job: &Job, series: usize, suspect: &Suspect, cluster: &Cluster) -> Option<Detection> {
     let (peak, near) = (suspect.peak, *cluster.best_near(series));
-    let smear = || Some((job.dm(series)? - job.dm(peak.series)?).abs() * delay_per_dm(job)?);
-    if series == peak.series || smear().is_some_and(|smear| smear < 0.3 * peak.duration()) {
+    let is_close = |smear: f64| smear < 0.3 * peak.duration();
+    if series == peak.series || smear(job, series, peak.series).is_some_and(is_close) {
         return Some(peak);
     }
     (near.series == series && near.snr >= 0.9 * peak.snr && peak == cluster.best).then_some(near)

@@ -16,6 +16,10 @@ use crate::sifting::harmonics::amplitude;
 const CAPPED: f64 = 16.0;
 /// The square of an S/N that noise hardly ever gives to one of a profile's harmonics.
 const NOISE_POWER: f64 = 20.0;
+/// A signal that is worth less than this, with a duty cycle under the second number, is taken for a
+/// few events. Its mean profile would put false events into the turns that have none.
+const FEW_EVENTS: f64 = 0.4;
+const NARROW: f64 = 0.03;
 /// The most harmonics that are followed.
 const HARMONICS: usize = 512;
 
@@ -32,16 +36,18 @@ pub struct Signal {
     harmonics: Vec<f64>,
     /// The share of the band in which it is seen, by which dispersion smears it less.
     band_share: f64,
+    /// If a few strong events make up its pulse, the phase of that pulse's middle in turns.
+    events_at: Option<f64>,
 }
 
 impl Signal {
     /// Measures the signal with `spin` in the job's series `series`, which is given both `raw` and
-    /// `whitened` with its lines kept.
+    /// `whitened` with its lines kept. `worth` is the share of its S/N that is not chance.
     pub fn new(
         series: usize,
         spin: Spin,
         [raw, whitened]: [&Series; 2],
-        band_share: f64,
+        (band_share, worth): (f64, f64),
     ) -> Signal {
         let bins = ((spin.period / raw.tsamp) as usize).clamp(8, 2 * HARMONICS);
         let pulse = Pulse::find(&whitened.fold(spin, 1, bins).cells);
@@ -64,6 +70,8 @@ impl Signal {
             ducy,
             harmonics,
             band_share,
+            events_at: (worth < FEW_EVENTS && ducy < NARROW)
+                .then(|| (pulse.start as f64 + pulse.width as f64 / 2.0) / bins as f64),
         }
     }
 
@@ -82,7 +90,7 @@ impl Signal {
     /// Whether the signal with `spin` in `series` is this one.
     pub fn is(&self, job: &Job, spin: Spin, series: usize) -> bool {
         let drift = (1.0 / spin.period - 1.0 / self.spin.period).abs() * spin.tobs;
-        drift < 1.0 && self.smear(job, series) < 2.0 * self.ducy
+        drift < 0.3 + self.ducy && self.smear(job, series) < 2.0 * self.ducy
     }
 
     /// The S/N that the signal gives to a sine of `freq` Hz.
@@ -119,6 +127,11 @@ impl Signal {
         (1..=highest.min(300)).map(at).fold(0.0, f64::max)
     }
 
+    /// Whether it is blanked and not modelled, which only a whitened series allows.
+    pub fn is_blanked(&self) -> bool {
+        self.events_at.is_some()
+    }
+
     /// `series`, which is the job's series `index` whitened with its lines kept, without the signal.
     ///
     /// At another DM, no harmonic loses more than the smeared signal can have there. A second pulsar
@@ -128,6 +141,10 @@ impl Signal {
             tobs: job.shape(index).duration(),
             ..self.spin
         };
+        if let Some(middle) = self.events_at {
+            let reach = 3.0 * self.ducy + self.smear(job, index);
+            return model::blank(series, spin, middle, reach.min(4.0 * NARROW));
+        }
         let strong = self.harmonics.partition_point(|&snr| snr > 2.0) as f64;
         let wanted = (16.0 * strong.max(1.0 / self.ducy)).min(2.0 * spin.period / series.tsamp);
         let bins = (wanted as usize).clamp(8, 8 * HARMONICS);

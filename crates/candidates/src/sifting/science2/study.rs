@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use pulsefold_core::job::{Filterbank, Job};
+use pulsefold_core::job::{Filterbank, Job, SearchRange};
 
 use super::doubts::Doubts;
 use super::measure::{self, Measured};
@@ -67,6 +67,8 @@ impl Known<'_> {
             if let Some(found) = self.cluster_at(spin, index, peak.ducy()) {
                 let own = (found == rank && index == peak.series).then_some(peak);
                 (rank, peak) = (found, own.unwrap_or(*self.clusters[found].best_near(index)));
+            } else {
+                peak = moved_to(job, peak, spin.period);
             }
 
             let filterbank = measure::dispersed(job);
@@ -124,7 +126,7 @@ impl Known<'_> {
             };
             if next == index || round == ROUNDS {
                 let both = [&untouched, &uncapped.series];
-                let signal = Signal::new(index, spin, both, measured.band_share);
+                let signal = Signal::new(index, spin, both, (measured.band_share, doubts.worth));
                 let study = Study {
                     rank,
                     peak,
@@ -174,7 +176,8 @@ impl Known<'_> {
     }
 
     /// The better of the folds of `peak` in a series before and after whitening, with that series.
-    /// Whitening removes red noise, but also much of a pulsar that outshines the noise.
+    /// Whitening removes red noise, but also much of a pulsar that outshines the noise. Red noise
+    /// alone can give the first fold a high S/N, so it counts only if the second is bright too.
     fn best_fold<'s>(
         &self,
         index: usize,
@@ -187,7 +190,7 @@ impl Known<'_> {
         let (bump, pulse) = (before.off_pulse.pulse, after.off_pulse.pulse);
         let offset = (pulse.start + pulse.width / 2 + bins - bump.start) % bins;
         let is_pulse = offset < 2 * bump.width || offset + bump.width > bins;
-        match is_pulse && before.snr > after.snr {
+        match is_pulse && after.snr > BRIGHT_SNR && before.snr > after.snr {
             true => (before, raw),
             false => (after, whitened),
         }
@@ -268,6 +271,27 @@ fn searched_periods(job: &Job) -> (f64, f64) {
     ranges.fold((f64::INFINITY, 0.0), |(shortest, longest), ffa| {
         (ffa.period_min.min(shortest), ffa.period_max.max(longest))
     })
+}
+
+/// `peak` at its signal's own `period`, if that was searched. It had no cluster of its own if a
+/// stronger signal's harmonic lay on it.
+fn moved_to(job: &Job, peak: Detection, period: f64) -> Detection {
+    let holds =
+        |range: &SearchRange| (range.ffa.period_min..=range.ffa.period_max).contains(&period);
+    match job.ranges.iter().position(holds) {
+        Some(range) if (period / peak.period - 1.0).abs() > 0.1 => {
+            let bins = job.ranges[range].ffa.bins_min as u32;
+            let width = (peak.duration() / period * f64::from(bins)).round() as u32;
+            Detection {
+                period,
+                range,
+                bins,
+                width: width.clamp(1, bins / 2),
+                ..peak
+            }
+        }
+        _ => peak,
+    }
 }
 
 /// Bins enough for a pulse that the search did not resolve.
