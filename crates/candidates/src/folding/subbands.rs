@@ -14,12 +14,16 @@ use super::profile;
 use super::pulses::Pulses;
 use super::samples::{Samples, Subbands, channel_groups};
 
-/// The candidates that share one pass over the data.
+/// The candidates that share one pass over the data. Slow ones count for less.
 const IN_A_PASS: usize = 16;
 /// This many samples of a channel are folded at a time.
 const PIECE: usize = 1 << 15;
 /// One byte from each of this many channels adds up within 16 bits.
 const CHANNELS_IN_16_BITS: usize = 256;
+/// A slow candidate is folded from the sums of runs of this many samples, if a phase bin then still
+/// holds the second number of runs.
+const RUN: usize = 16;
+const RUNS_IN_A_BIN: f64 = 3.0;
 
 /// The sub-bands of each of `folds`, at its DM, rotation and number of bins, with `pulses` put back.
 /// Less is read if neighbours in `folds` have similar DMs.
@@ -37,7 +41,15 @@ pub fn fold_all(
     };
     let groups = channel_groups(filterbank);
     let mut all = Vec::new();
-    for folds in folds.chunks(IN_A_PASS) {
+    let mut rest = folds;
+    while !rest.is_empty() {
+        let mut held = 0;
+        let fits = |folded: &&&Folded| {
+            held += PIECE / reader.run(folded);
+            held <= IN_A_PASS * PIECE
+        };
+        let folds;
+        (folds, rest) = rest.split_at(rest.iter().take_while(fits).count());
         let fold = |group: &Range<usize>| reader.fold(group.clone(), folds);
         let profiles: Vec<Result<_>> = groups.par_iter().map(fold).collect();
         let profiles = profiles.into_iter().collect::<Result<Vec<_>>>()?;
@@ -60,22 +72,46 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The number of stored samples that are summed before `folded` is folded.
+    fn run(&self, folded: &Folded) -> usize {
+        let bin = folded.spin.period / folded.subints.bins as f64;
+        let is_slow = bin >= RUNS_IN_A_BIN * RUN as f64 * self.filterbank.tsamp;
+        if is_slow && self.pulses.is_empty() {
+            RUN
+        } else {
+            1
+        }
+    }
+
     /// The profile of the channels `group` for each of `folds`.
     fn fold(&self, group: Range<usize>, folds: &[&Folded]) -> Result<Vec<Vec<f64>>> {
         let filterbank = self.filterbank;
-        let start = |folded: &&Folded| Subband::new(filterbank, group.clone(), folded);
+        let start =
+            |folded: &&Folded| Subband::new(filterbank, group.clone(), folded, self.run(folded));
         let mut subbands: Vec<Subband> = folds.iter().map(start).collect();
-        let mut bytes = Vec::new();
+        let has_runs = subbands.iter().any(|subband| subband.run == RUN);
+        let (mut bytes, mut runs) = (Vec::new(), Vec::new());
         for first in (0..filterbank.series_len).step_by(PIECE) {
             let len = PIECE.min(filterbank.series_len - first);
             for (offset, channel) in group.clone().enumerate() {
                 self.cancel.check()?;
                 let delays = || subbands.iter().map(|subband| subband.delays[offset]);
-                let (least, most) = (delays().min().unwrap_or(0), delays().max().unwrap_or(0));
-                bytes.resize(len + most - least, 0);
+                let least = delays().min().unwrap_or(0) / RUN * RUN;
+                bytes.resize(len + delays().max().unwrap_or(0) - least, 0);
                 self.channels.read(channel, first + least, &mut bytes)?;
+                if has_runs {
+                    let sum = |run: &[u8; RUN]| run.iter().map(|&x| u16::from(x)).sum::<u16>();
+                    runs.clear();
+                    runs.extend(bytes.as_chunks().0.iter().map(sum));
+                }
                 for subband in &mut subbands {
                     let delay = subband.delays[offset];
+                    if subband.run == RUN {
+                        let runs = &runs[(delay - least) / RUN..][..len / RUN];
+                        (subband.sums.iter_mut().zip(runs))
+                            .for_each(|(sum, &x)| *sum += f32::from(x));
+                        continue;
+                    }
                     for (sum, &x) in subband.narrow[..len]
                         .iter_mut()
                         .zip(&bytes[delay - least..])
@@ -88,7 +124,9 @@ impl Reader<'_> {
                     }
                 }
             }
-            subbands.iter_mut().for_each(|one| one.take(first, len));
+            for subband in &mut subbands {
+                subband.take(first / subband.run, len / subband.run);
+            }
         }
         Ok(subbands.into_iter().map(Subband::finish).collect())
     }
@@ -98,9 +136,11 @@ impl Reader<'_> {
 struct Subband {
     spin: Spin,
     folder: Folder,
-    /// Each channel's delay in samples.
+    /// The stored samples that add up to one of this fold's: 1 or `RUN`.
+    run: usize,
+    /// Each channel's delay in stored samples, which is a multiple of `run`.
     delays: Vec<usize>,
-    /// The bins by which the pulse lags because those delays are whole numbers.
+    /// The bins by which the pulse lags because those delays are rounded.
     lag: f64,
     /// The sum of the channels over the piece in hand is in these two together.
     narrow: Vec<u16>,
@@ -112,25 +152,27 @@ struct Subband {
 }
 
 impl Subband {
-    fn new(filterbank: &Filterbank, group: Range<usize>, folded: &Folded) -> Subband {
+    fn new(filterbank: &Filterbank, group: Range<usize>, folded: &Folded, run: usize) -> Subband {
         let (dm, tsamp) = (filterbank.dms[folded.series], filterbank.tsamp);
         let (spin, bins) = (folded.spin, folded.subints.bins);
-        let delay = |channel: usize| filterbank.delay(dm, channel);
+        let delay = |channel: usize| filterbank.delay(dm, channel) / run * run;
         let exact = |mhz: f64| DISPERSION_CONSTANT * dm / (mhz * mhz);
         let error = |channel: usize| {
             let sweep = exact(filterbank.freqs[channel]) - exact(filterbank.freqs[0]);
             sweep - delay(channel) as f64 * tsamp
         };
         let error = group.clone().map(error).sum::<f64>() / group.len() as f64;
+        let (tsamp, len) = (tsamp * run as f64, filterbank.series_len / run);
         let turn = (spin.period / tsamp) as usize;
-        let end = ((spin.time(spin.turns() as f64) / tsamp) as usize).min(filterbank.series_len);
+        let end = ((spin.time(spin.turns() as f64) / tsamp) as usize).min(len);
         Subband {
             spin,
             folder: Folder::new(spin, tsamp, 1, bins),
+            run,
             delays: group.map(delay).collect(),
             lag: error / spin.period * bins as f64,
-            narrow: vec![0; PIECE],
-            sums: vec![0.0; PIECE],
+            narrow: vec![0; PIECE / run],
+            sums: vec![0.0; PIECE / run],
             level: None,
             ends: [(0..turn, 0.0), (end.saturating_sub(turn)..end, 0.0)],
         }

@@ -24,6 +24,8 @@ use crate::folding::{Estimate, Folded, refine, subbands};
 const FEWEST_SUBBANDS: usize = 4;
 /// The most DMs at which the sub-bands are tried before the fit.
 const MAX_DMS: f64 = 400.0;
+/// A candidate may be folded at a DM that smears its pulse by this share of its width.
+const SMEAR: f64 = 0.15;
 /// A fold for a candidate's file is kept if it has no more cells than this. A larger one is made
 /// when the file is written.
 const KEPT_CELLS: usize = 1 << 16;
@@ -55,14 +57,15 @@ pub fn fold(job: &Job, series: &Series, index: usize, peak: &Detection, bins: us
     )
 }
 
-/// Measures each of `peaks`, with its cluster, in its own series without `signals`.
+/// Measures each of `peaks`, with its cluster, at its own DM and without `signals`.
 pub fn all(
     reader: &RawReader,
     signals: &[Signal],
     peaks: &[(Detection, &Cluster)],
 ) -> Result<Vec<Measured>> {
     let (samples, job) = (reader.samples, reader.samples.job);
-    let mut indices: Vec<usize> = peaks.iter().map(|(peak, _)| peak.series).collect();
+    let shared = shared_series(job, peaks);
+    let mut indices = shared.clone();
     indices.sort_unstable();
     indices.dedup();
     let fold_series = |raw: &Raw| {
@@ -83,7 +86,7 @@ pub fn all(
             Ok((number, (folded, doubts), weights))
         };
         let here = peaks.par_iter().enumerate();
-        here.filter(|(_, (peak, _))| peak.series == raw.index)
+        here.filter(|&(number, _)| shared[number] == raw.index)
             .map(fold_peak)
             .collect::<Result<Vec<_>>>()
     };
@@ -110,6 +113,21 @@ pub fn all(
     };
     measured.sort_by_key(|(number, _)| *number);
     Ok(measured.into_iter().map(|(_, one)| one).collect())
+}
+
+/// The series in which each of `peaks` is folded. A filterbank's series are costly to make, so a
+/// peak takes that of an earlier one if the other DM hardly smears its pulse.
+fn shared_series(job: &Job, peaks: &[(Detection, &Cluster)]) -> Vec<usize> {
+    let mut shared: Vec<usize> = Vec::new();
+    for (peak, _) in peaks {
+        let smear = |series: usize| {
+            let dms = &dispersed(job)?.dms;
+            Some((dms[series] - dms[peak.series]).abs() * delay_per_dm(job)?)
+        };
+        let is_close = |&series: &usize| smear(series).is_some_and(|s| s < SMEAR * peak.duration());
+        shared.push(shared.iter().copied().find(is_close).unwrap_or(peak.series));
+    }
+    shared
 }
 
 /// The job's filterbank, if it has one whose band has a width.

@@ -15,7 +15,7 @@ use crate::plan::series::range_plans;
 const SHIFT: f64 = 2.0;
 const DRIFT: f64 = 8.0;
 /// The ratio of the false alarms that searches of noise gave to those of the bare formula.
-const CALIBRATION: f64 = 1.2;
+const CALIBRATION: f64 = 1.4;
 
 /// The relation between S/N and false alarms for one whole search.
 #[derive(Clone, Debug)]
