@@ -18,6 +18,8 @@ const LONGEST_BIN: f64 = 0.004;
 const RED: f64 = 4.0;
 /// The lower quartile of the noise's power, over its mean.
 const LOWER_QUARTILE: f64 = 0.29;
+/// Beside a line with this many times their power, the other bins show only its skirts.
+const LINE: f64 = 500.0;
 /// A birdie this far above the continuum gives science 1 false candidates.
 const HUM: f64 = 50.0;
 
@@ -95,8 +97,10 @@ fn is_red(job: &Job, spectrum: &PowerSpectrum, seconds: f64) -> bool {
     let between = near
         .get(near.len() / 4)
         .map_or(0.0, |low| low / LOWER_QUARTILE);
-    spectrum.continuum(1.0 / longest).min(2.0 * between)
-        > RED * spectrum.continuum(10.0 / longest).max(1.0)
+    let is_skirt = near.last().is_some_and(|&line| line > LINE * between);
+    !is_skirt
+        && spectrum.continuum(1.0 / longest).min(2.0 * between)
+            > RED * spectrum.continuum(10.0 / longest).max(1.0)
 }
 
 /// The frequency of the strongest birdie that the user has not zapped, in Hz.

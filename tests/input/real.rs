@@ -77,6 +77,6 @@ fn science_1_names_the_hum_that_outranks_b1508() {
         let ran = Scratch::new()
             .run_on("split --science 1 --out work", file)
             .ok();
-        assert_eq!(ran.stderr.contains("hum at"), is_told, "{}", ran.stderr);
+        assert_eq!(ran.stderr.contains("hum near"), is_told, "{}", ran.stderr);
     }
 }

@@ -136,7 +136,7 @@ fn the_report_escapes_names_and_shows_notes_and_the_first_2000_candidates() {
     for (text, count) in [
         ("<b>", 0),
         ("<h1>&#60;b&#62;&#38;</h1>", 1),
-        (">only the strongest 1 of 2001 candidates were folded.<", 1),
+        (">only the first 1 of 2001 candidates were folded.<", 1),
         (">2001 candidates<", 1),
         (">The first 2000; candidates.csv has them all.<", 1),
         ("<tr><td>", 2000),

@@ -112,6 +112,7 @@ pub fn sift(
     cancel.check()?;
     let spectrum = Spectrum::measure(job, data)?;
     let mut notes = note::notes(job, trials, &clusters, &candidates);
+    notes.retain(|note| settings.fold.is_none() || !matches!(note, Note::NotAllFolded { .. }));
     if let Some(spectrum) = &spectrum {
         let threshold = threshold(job, settings);
         notes.extend(note::of_science_2(job, trials, spectrum, threshold));

@@ -107,7 +107,7 @@ impl fmt::Display for Note {
             ),
             Note::NotAllFolded { folded, candidates } => write!(
                 out,
-                "only the strongest {folded} of {candidates} candidates were folded"
+                "only the first {folded} of {candidates} candidates were folded"
             ),
             Note::PeriodMayBeShorter {
                 candidate,

@@ -421,7 +421,7 @@ fn a_seed_gives_the_same_bytes_on_every_machine_and_any_threads() {
             .unwrap();
         pool.install(|| simulation.write(&path)).unwrap();
         let hash = blake3::hash(&std::fs::read(path).unwrap());
-        assert_eq!(&hash.to_hex()[..16], "HASH");
+        assert_eq!(&hash.to_hex()[..16], "cd70be0690e69bcb");
     }
 }
 

@@ -138,6 +138,11 @@ pub fn dispersed(job: &Job) -> Option<&Filterbank> {
     }
 }
 
+/// The series of `filterbank` whose DM is nearest to `dm`.
+pub fn nearest_series(filterbank: &Filterbank, dm: f64) -> usize {
+    profile::highest(filterbank.dms.iter().map(|x| -(x - dm).abs())).0
+}
+
 /// The search's S/N in each series in which it found `cluster`.
 pub fn search_curve(cluster: &Cluster) -> Vec<(usize, f64)> {
     let peaks = cluster.best_by_series();

@@ -84,11 +84,17 @@ impl Entry {
             entry.snr_search = cluster.best.snr;
             entry.evidence.snr = folded.snr;
         }
-        entry.take(ranking, study.measured);
+        entry.take(job, ranking, study.measured);
         entry
     }
 
-    fn take(&mut self, ranking: Ranking, measured: Measured) {
+    fn take(&mut self, job: &Job, ranking: Ranking, measured: Measured) {
+        // The search's S/N changes little with the DM of a wide pulse, so the fit can know better.
+        if let Some((filterbank, fit)) = measure::dispersed(job).zip(measured.folded.dm)
+            && (filterbank.dms[self.series] - fit.value).abs() > 2.0 * fit.error
+        {
+            self.series = measure::nearest_series(filterbank, fit.value);
+        }
         self.evidence.persistence = Some(measured.persistence);
         self.evidence.dispersion = measured.dispersion;
         self.evidence.doubts = measured.doubts;
@@ -138,7 +144,7 @@ pub fn candidates(
     let promising: Vec<&mut Entry> = list.iter_mut().take(most_measured(job)).collect();
     let measured = measure(&promising, &signals)?;
     for (entry, measured) in promising.into_iter().zip(measured) {
-        entry.take(ranking, measured);
+        entry.take(job, ranking, measured);
     }
     let studied = |study: Study| Entry::of_study(job, ranking, &clusters[study.rank], study);
     list.splice(0..0, studies.into_iter().map(studied));

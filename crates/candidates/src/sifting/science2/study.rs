@@ -18,7 +18,7 @@ use crate::folding::fold::{Series, Spin};
 use crate::folding::pulses::Pulses;
 use crate::folding::raw::{Raw, RawReader};
 use crate::folding::true_period::true_spin;
-use crate::folding::{Folded, profile, refine, subbands};
+use crate::folding::{Folded, refine, subbands};
 use crate::sifting::subtract;
 
 /// A signal is folded at up to this many DMs, each fitted in the fold before.
@@ -308,7 +308,7 @@ fn better_series(job: &Job, filterbank: &Filterbank, folded: &Folded, is_bright:
     };
     let smear = (dm.value - filterbank.dms[folded.series]).abs() * delay;
     match is_bright || smear > folded.width() / 2.0 {
-        true => profile::highest(filterbank.dms.iter().map(|x| -(x - dm.value).abs())).0,
+        true => measure::nearest_series(filterbank, dm.value),
         false => folded.series,
     }
 }
