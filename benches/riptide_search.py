@@ -36,7 +36,10 @@ def clean(channels: Samples) -> Samples:
     channels[bad] = 0
     band = channels[~bad].mean(axis=0)
     baseline = riptide.fast_running_median(band, 4 * SECOND + 1, 101)
-    bursts = robust_scores(band - baseline) > 6
+    bursts = np.zeros(len(band), bool)
+    for width in (1, 4, 16):
+        means = np.where(bursts, 0, band - baseline).reshape(-1, width).mean(axis=1)
+        bursts |= np.repeat(robust_scores(means) > 5, width)
     channels[np.ix_(~bad, bursts)] = baseline[bursts]
     return channels
 
@@ -83,7 +86,8 @@ def search(
                 bins_min=60,
                 bins_max=65,
                 ducy_max=0.3,
-                rmed_width=median,
+                # riptide needs an odd number of samples in a short window.
+                rmed_width=(round(median / TSAMP) | 1) * TSAMP,
             )
             for nstd in nstds:
                 peaks, _ = riptide.find_peaks(periodogram, smin=SMIN, nstd=nstd)
