@@ -133,3 +133,21 @@ fn the_candidates_are_the_same_on_any_number_of_threads() {
     });
     assert!(one == three);
 }
+
+#[test]
+fn red_noise_is_not_reported_as_a_bright_pulsar_s_snr_or_width() {
+    let data = "a.tim --nsamples 32768 --tsamp 0.002 --red-knee 3 --red-index 3 --snr 40 --seed 5";
+    assert_first(&search(data, ""), 1.2345).near("snr", 30.0, 5.0);
+}
+
+#[test]
+fn a_pulsar_under_a_harmonic_of_rfi_has_its_own_period() {
+    let data = "a.fil --nsamples 32768 --tsamp 0.002 --nchans 16 --rfi ticks";
+    assert_first(&search(data, "--dm 0:100 --Pmin 0.5"), 1.2345);
+}
+
+#[test]
+fn a_faint_pulsar_in_red_noise_is_not_listed_at_half_its_period() {
+    let data = "a.tim --beam small --seed 418 --red-knee 2 --period 1.6314 --ducy 0.0253 --snr 14";
+    assert_first(&search(data, PERIODS), 1.6314);
+}

@@ -41,6 +41,11 @@ pub fn bins_max_for(bins_min: usize) -> usize {
 /// length is `duration`. With `--bmin` there is only one. A note says what was chosen.
 pub fn ranges(flags: &Flags, tsamp: f64, duration: f64) -> Result<Vec<SearchRange>> {
     let (low, high) = ends(flags, tsamp, duration)?;
+    ensure!(
+        flags.bins_min.is_some() || low <= 0.0 || samples_in(low, tsamp) >= 2,
+        "--Pmin {low} is shorter than two samples; give at least {}",
+        span_of(2, tsamp)
+    );
     let ranges = match flags.bins_min {
         Some(bins_min) => {
             let bins_max = flags.bins_max.unwrap_or(bins_max_for(bins_min));

@@ -13,15 +13,20 @@ const MOST_CELLS: usize = 1 << 22;
 /// The cells are counted in classes of this width, in standard deviations, up to `HIGHEST`.
 const CLASS: f64 = 0.125;
 const HIGHEST: f64 = 512.0;
+/// A turn's noise is judged from this many samples. It has none if they are under this share of the
+/// usual size.
+const PROBES: usize = 15;
+const QUIET: f64 = 0.15;
 
 /// The share of its S/N that `pulse`, in a profile of `bins`, is worth in normal noise. It is 1
 /// unless a few strong events make up the pulse. `series` must be white.
 pub fn worth(series: &Series, spin: Spin, pulse: Pulse, bins: usize) -> f64 {
-    let (turns, columns) = (spin.turns(), bins / pulse.width);
-    if columns < 2 || turns * columns > MOST_CELLS {
+    let columns = bins / pulse.width;
+    if columns < 2 || spin.turns() * columns > MOST_CELLS {
         return 1.0;
     }
-    let mut cells = cells(series, spin, pulse, bins);
+    let live = live_turns(series, spin);
+    let (turns, mut cells) = (live.len(), cells(series, spin, &live, pulse, bins));
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let level = mean(&cells);
     let height = mean(&cells[..turns]) - level;
@@ -37,16 +42,35 @@ pub fn worth(series: &Series, spin: Spin, pulse: Pulse, bins: usize) -> f64 {
     cells.iter_mut().for_each(|cell| *cell -= level);
     let seconds = spin.period * pulse.width as f64 / bins as f64;
     let scatter = (cells.iter().map(|x| x * x).sum::<f64>() / cells.len() as f64).sqrt();
-    let normal = (series.variance_rate * seconds).sqrt();
+    let normal = (series.variance_rate * seconds * spin.turns() as f64 / turns as f64).sqrt();
     let sigma = scatter.max(normal);
     let by_chance = equivalent(&cells, sigma, height / sigma) * normal;
     (by_chance.max(steady) / height).min(1.0)
 }
 
-/// The sums over stretches as long as the pulse: first the pulse itself in each turn, then the
-/// stretch after it in each turn, and so on round the turn.
-fn cells(series: &Series, spin: Spin, pulse: Pulse, bins: usize) -> Vec<f64> {
-    let (last, turns) = (series.running.len() - 1, spin.turns());
+/// The turns that have noise. Padding and masked stretches have next to none. There is at least one.
+fn live_turns(series: &Series, spin: Spin) -> Vec<usize> {
+    let last = series.running.len() - 2;
+    let size = |turn: usize| {
+        let mut probes: [f64; PROBES] = std::array::from_fn(|probe| {
+            let time = spin.time(turn as f64 + probe as f64 / PROBES as f64);
+            let sample = ((time / series.tsamp) as usize).min(last);
+            (series.running[sample + 1] - series.running[sample]).abs()
+        });
+        remove_median(&mut probes)
+    };
+    let sizes: Vec<f64> = (0..spin.turns()).map(size).collect();
+    let (mut sorted, high) = (sizes.clone(), sizes.len() * 9 / 10);
+    let least = QUIET * *sorted.select_nth_unstable_by(high, f64::total_cmp).1;
+    (0..sizes.len())
+        .filter(|&turn| sizes[turn].total_cmp(&least).is_ge())
+        .collect()
+}
+
+/// The sums over stretches as long as the pulse: first the pulse itself in each of `turns`, then the
+/// stretch after it in each, and so on round the turn.
+fn cells(series: &Series, spin: Spin, turns: &[usize], pulse: Pulse, bins: usize) -> Vec<f64> {
+    let last = series.running.len() - 1;
     let upto = |turn: usize, bin: usize| {
         let place = spin.time(turn as f64 + bin as f64 / bins as f64) / series.tsamp;
         let whole = (place as usize).min(last - 1);
@@ -55,7 +79,9 @@ fn cells(series: &Series, spin: Spin, pulse: Pulse, bins: usize) -> Vec<f64> {
     };
     let column = |column: usize| {
         let start = (pulse.start + column * pulse.width) % bins;
-        (0..turns).map(move |turn| upto(turn, start + pulse.width) - upto(turn, start))
+        turns
+            .iter()
+            .map(move |&turn| upto(turn, start + pulse.width) - upto(turn, start))
     };
     (0..bins / pulse.width).flat_map(column).collect()
 }
@@ -125,6 +151,15 @@ mod tests {
             });
             assert!(left > 0.9 * snr, "{turns} turns: {left} of {snr}");
         }
+    }
+
+    #[test]
+    fn turns_that_are_padding_do_not_make_a_steady_pulse_chance() {
+        let mut random = Random(8);
+        let (snr, left) = judge(60, |turn, bin| {
+            f64::from(turn < 20) * 3_f64.sqrt() * (random.normal() + 3.0 * f64::from(bin == 0))
+        });
+        assert!(snr > 11.0 && left > 0.9 * snr, "{left} of {snr}");
     }
 
     #[test]

@@ -18,6 +18,10 @@ const GAIN: f64 = 1.1;
 /// No step leads to a steady S/N below this, which noise or a few bursts could give.
 const LEAST_SNR: f64 = 7.0;
 
+/// A step to two or three times the period needs only to be no worse. A signal that has the shorter
+/// period loses 30% of its S/N or more by it, while coarse bins and red noise often favour a fraction.
+const SMALL_FACTORS: [f64; 2] = [2.0, 3.0];
+
 /// A fold at one trial period.
 #[derive(Clone, Copy)]
 struct Trial {
@@ -63,13 +67,19 @@ pub fn true_spin(series: &Series, folded: &Folded, longest: f64) -> Spin {
         let has_interpulse = alternates(series, best.spin, best.width);
         let factors = PRIMES.into_iter().map(f64::from).flat_map(|p| [p, 1.0 / p]);
         let factors = factors.filter(|&factor| factor != 0.5 || !has_interpulse);
-        let spins: Vec<Spin> = factors.map(|f| times(best.spin, f)).filter(fits).collect();
-        let fold = |&spin: &Spin| Trial::new(series, spin, best.width);
-        let trials: Vec<Trial> = spins.par_iter().map(fold).collect();
-        let (index, steady_snr) = highest(trials.iter().map(|trial| trial.steady_snr));
+        let factors: Vec<f64> = factors.filter(|&f| fits(&times(best.spin, f))).collect();
+        let fold = |&factor: &f64| {
+            let trial = Trial::new(series, times(best.spin, factor), best.width);
+            let needed = match SMALL_FACTORS.contains(&factor) {
+                true => best.steady_snr,
+                false => (GAIN * best.steady_snr).max(LEAST_SNR),
+            };
+            (trial.steady_snr > needed).then_some(trial)
+        };
+        let better: Vec<Trial> = factors.par_iter().filter_map(fold).collect();
         let double = times(best.spin, 2.0);
-        if steady_snr > (GAIN * best.steady_snr).max(LEAST_SNR) {
-            best = trials[index];
+        if !better.is_empty() {
+            best = better[highest(better.iter().map(|trial| trial.steady_snr)).0];
         } else if fits(&double) && alternates(series, double, best.width) {
             best = Trial::new(series, double, best.width);
         } else {

@@ -36,6 +36,8 @@ use crate::folding::samples::Samples;
 
 /// A fold shows more than noise above the S/N that gives this many false alarms.
 const FALSE_ALARMS: f64 = 0.1;
+/// A fold confirms a candidate if it has this share of its S/N.
+const CONFIRMED: f64 = 0.6;
 /// The candidates that are measured have this many stored samples to read in all, within a range
 /// for their number.
 const SAMPLES: u64 = 1 << 36;
@@ -77,18 +79,32 @@ impl Entry {
         let mut entry = Entry::new(job, ranking, study.rank, cluster, study.peak);
         let folded = &study.measured.folded;
         entry.series = folded.series;
+        entry.snr_search = entry.snr_search.max(study.found_snr);
+        entry.evidence.snr = entry.snr_search;
         if study.is_bright {
             // The cap narrows a pulse, so its width too is the fold's.
-            let width = folded.width() / folded.spin.period * f64::from(study.peak.bins);
-            entry.peak.width = (width.round() as u32).max(1);
-            entry.snr_search = cluster.best.snr;
+            entry.take_width(folded);
+            entry.snr_search = entry.snr_search.max(cluster.best.snr);
             entry.evidence.snr = folded.snr;
         }
         entry.take(job, ranking, study.measured);
         entry
     }
 
+    fn take_width(&mut self, folded: &Folded) {
+        let width = folded.width() / folded.spin.period * f64::from(self.peak.bins);
+        self.peak.width = (width.round() as u32).max(1);
+    }
+
     fn take(&mut self, job: &Job, ranking: Ranking, measured: Measured) {
+        let (folded, spin) = (&measured.folded, measured.folded.spin);
+        let confirmed = folded.snr / self.evidence.snr;
+        // The peak can be that of another signal's harmonic, which lay over this one.
+        let drift = (self.peak.period / spin.period - 1.0).abs() * spin.tobs;
+        if drift > 2.0 * folded.width() && confirmed > CONFIRMED {
+            self.peak.period = spin.period;
+            self.take_width(folded);
+        }
         // The search's S/N changes little with the DM of a wide pulse, so the fit can know better.
         if let Some((filterbank, fit)) = measure::dispersed(job).zip(measured.folded.dm)
             && (filterbank.dms[self.series] - fit.value).abs() > 2.0 * fit.error
@@ -98,6 +114,9 @@ impl Entry {
         self.evidence.persistence = Some(measured.persistence);
         self.evidence.dispersion = measured.dispersion;
         self.evidence.doubts = measured.doubts;
+        if confirmed < CONFIRMED {
+            self.evidence.doubts.worth = measured.doubts.worth.min(confirmed);
+        }
         self.place = ranking.place(self.evidence);
         self.folded = Some(Box::new(measured.folded));
     }

@@ -12,6 +12,8 @@ use crate::folding::raw::{Raw, against_white_noise, whiten};
 const PHASES: usize = 64;
 /// A phase is weighted down if its variance is over this many times the median.
 const NOISY: f64 = 2.0;
+/// The level at each end of a series is the mean of one part in this many.
+const ENDS: usize = 32;
 
 /// A whitened series without some signals.
 pub struct Residual {
@@ -54,9 +56,16 @@ impl Residual {
     }
 }
 
-/// `raw` without `signals`, and not whitened.
+/// `raw` without `signals`, and not whitened. Its ends are levelled, because a drift would fold into
+/// a slope that is the same in every turn.
 pub fn untouched(job: &Job, raw: &Raw, signals: &[Signal]) -> Series {
-    let all = against_white_noise(&raw.samples, raw.shape.tsamp);
+    let (len, end) = (raw.samples.len(), raw.samples.len().div_ceil(ENDS));
+    let sum = |part: &[f32]| part.iter().map(|&x| f64::from(x)).sum::<f64>();
+    let rise = (sum(&raw.samples[len - end..]) - sum(&raw.samples[..end])) / end as f64;
+    let slope = rise / (len - end).max(1) as f64;
+    let level = |(index, &x): (usize, &f32)| x - (slope * (index as f64 - len as f64 / 2.0)) as f32;
+    let levelled: Vec<f32> = raw.samples.iter().enumerate().map(level).collect();
+    let all = against_white_noise(&levelled, raw.shape.tsamp);
     let modelled = signals.iter().filter(|signal| !signal.is_blanked());
     without(job, raw.index, all, modelled)
 }

@@ -26,6 +26,8 @@ pub const STRONG: f64 = 8.0;
 const STRONG_IN_FEW: f64 = 12.0;
 const NARROW: f64 = 0.01;
 const FEW_TURNS: f64 = 32.0;
+/// A weaker cluster is studied too, if one of this many is at a multiple of its period.
+const MULTIPLES: usize = 32;
 /// At most this many clusters are studied.
 const MAX_STUDIES: usize = 8;
 /// A signal below this S/N that is steady and not bright causes only what can be predicted.
@@ -125,7 +127,9 @@ impl Separation<'_> {
         let job = self.reader.samples.job;
         loop {
             let suspects = &self.found.suspects;
-            let is_next = |s: &Suspect| is_worth_a_study(job, &s.peak) && !s.is_predicted();
+            let is_next = |s: &Suspect| {
+                (is_worth_a_study(job, &s.peak) || self.may_be_a_fraction(s)) && !s.is_predicted()
+            };
             let first = suspects.iter().position(is_next);
             match first {
                 Some(index) if suspects[index].cleared < self.found.signals.len() => {
@@ -136,6 +140,22 @@ impl Separation<'_> {
                 _ => return Ok(first),
             }
         }
+    }
+
+    /// Whether `suspect` stands above the noise, and one of the strongest clusters has two or three
+    /// times its period.
+    fn may_be_a_fraction(&self, suspect: &Suspect) -> bool {
+        let (job, peak) = (self.reader.samples.job, suspect.peak);
+        let is_multiple = |cluster: &Cluster| {
+            let drift = |factor: f64| {
+                (cluster.best.freq() * factor - peak.freq()).abs()
+                    * job.shape(peak.series).duration()
+            };
+            cluster.harmonic_of.is_none() && drift(2.0).min(drift(3.0)) < 2.0 * peak.ducy()
+        };
+        peak.snr >= self.noise_snr
+            && !is_like_bursts(job, &peak)
+            && self.clusters.iter().take(MULTIPLES).any(is_multiple)
     }
 
     /// Studies the suspect `index`, and adds its signal to those found.
@@ -309,17 +329,17 @@ impl Separation<'_> {
     }
 }
 
-/// Whether `peak` may be capped or cause many clusters. A narrow pulse in a few turns needs more
-/// S/N for that, since two or three limited bursts give one.
+/// Whether `peak` may be capped or cause many clusters.
 fn is_worth_a_study(job: &Job, peak: &Detection) -> bool {
-    let turns = job.shape(peak.series).duration() / peak.period;
-    let is_like_bursts = turns < FEW_TURNS && peak.ducy() < NARROW;
-    peak.snr
-        >= if is_like_bursts {
-            STRONG_IN_FEW
-        } else {
-            STRONG
-        }
+    match is_like_bursts(job, peak) {
+        true => peak.snr >= STRONG_IN_FEW,
+        false => peak.snr >= STRONG,
+    }
+}
+
+/// Whether `peak` is a narrow pulse in a few turns, which two or three limited bursts can give.
+fn is_like_bursts(job: &Job, peak: &Detection) -> bool {
+    job.shape(peak.series).duration() / peak.period < FEW_TURNS && peak.ducy() < NARROW
 }
 
 /// The seconds over which a pulse at the DM of one series is smeared in another, if that is known.

@@ -15,6 +15,7 @@ use super::signal::Signal;
 use crate::cluster::{Cluster, Detection};
 use crate::dispersion::delay_per_dm;
 use crate::folding::fold::{Series, Spin};
+use crate::folding::persistence::persistence;
 use crate::folding::pulses::Pulses;
 use crate::folding::raw::{Raw, RawReader};
 use crate::folding::true_period::true_spin;
@@ -27,6 +28,9 @@ const ROUNDS: usize = 3;
 /// the search's.
 const BRIGHT_SNR: f64 = 15.0;
 const BRIGHT_GAIN: f64 = 1.05;
+/// What was limited is not the signal's if putting it back leaves only this share of its S/N times
+/// its persistence.
+const BURSTS: f64 = 0.7;
 
 /// A strong signal, with what its candidate reports.
 pub struct Study {
@@ -34,6 +38,8 @@ pub struct Study {
     pub rank: usize,
     /// That cluster's peak nearest to its DM.
     pub peak: Detection,
+    /// The search's S/N for the peak that led to it, which may have had another period.
+    pub found_snr: f64,
     pub measured: Measured,
     /// Whether the fold's S/N takes the place of the search's.
     pub is_bright: bool,
@@ -57,7 +63,7 @@ impl Known<'_> {
     pub fn study(&self, mut rank: usize, mut peak: Detection) -> Result<(Signal, Study)> {
         let (samples, job) = (self.reader.samples, self.job());
         let (mut index, mut curve) = (peak.series, BTreeMap::new());
-        let mut round = 0;
+        let (mut round, found_snr) = (0, peak.snr);
         loop {
             round += 1;
             let raw = self.reader.one(index)?;
@@ -75,11 +81,20 @@ impl Known<'_> {
             let cleaned = filterbank.zip(samples.data.cleaning());
             let pulses =
                 cleaned.map(|(all, record)| Pulses::among(&record.bursts, all.tsamp, spin));
-            let pulses = pulses.unwrap_or_default();
+            let mut pulses = pulses.unwrap_or_default();
             let restored = filterbank.filter(|_| !pulses.is_empty());
-            let restored = restored.map(|filterbank| pulses.restore(filterbank, &raw));
-            if let Some(restored) = &restored {
-                uncapped = Residual::uncapped(job, restored, self.signals);
+            let mut restored = restored.map(|filterbank| pulses.restore(filterbank, &raw));
+            if let Some(whole) = &restored {
+                let with = Residual::uncapped(job, whole, self.signals);
+                let steady_snr = |series: &Series| {
+                    let folded =
+                        measure::fold(job, series, index, &peak, fine_bins(job, series, &peak));
+                    folded.snr * persistence(&folded.subints, folded.off_pulse.pulse)
+                };
+                match steady_snr(&with.series) > BURSTS * steady_snr(&uncapped.series) {
+                    true => uncapped = with,
+                    false => (pulses, restored) = (Pulses::default(), None),
+                }
             }
             let untouched = restored.as_ref().unwrap_or(&raw);
             let untouched = residual::untouched(job, untouched, self.signals);
@@ -130,6 +145,7 @@ impl Known<'_> {
                 let study = Study {
                     rank,
                     peak,
+                    found_snr,
                     measured,
                     is_bright,
                 };
@@ -189,7 +205,8 @@ impl Known<'_> {
         // In red noise, the highest bump of the raw profile need not be the pulse.
         let (bump, pulse) = (before.off_pulse.pulse, after.off_pulse.pulse);
         let offset = (pulse.start + pulse.width / 2 + bins - bump.start) % bins;
-        let is_pulse = offset < 2 * bump.width || offset + bump.width > bins;
+        let is_pulse = (offset < 2 * bump.width || offset + bump.width > bins)
+            && bump.width <= 4 * pulse.width;
         match is_pulse && after.snr > BRIGHT_SNR && before.snr > after.snr {
             true => (before, raw),
             false => (after, whitened),
