@@ -31,7 +31,7 @@ fn assert_has_no_pulsar(file: &str) {
 #[test]
 fn each_known_pulsar_in_a_time_series_comes_first() {
     for (file, period, tolerance, least_snr) in [
-        ("GBT_J1807-0847.inf", 0.163712, 3e-5, 247.0),
+        ("GBT_J1807-0847.inf", 0.163712, 3e-5, 380.0),
         ("lovell_B0626+24.tim", 0.476591, 2e-5, 53.0),
         ("lovell_B1508+55.tim", 0.739681, 5e-5, 60.0),
         ("lovell_B1929+10.tim", 0.226537, 2e-5, 139.0),

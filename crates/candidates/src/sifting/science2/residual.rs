@@ -12,6 +12,8 @@ use crate::folding::raw::{Raw, against_white_noise, whiten};
 const PHASES: usize = 64;
 /// A phase is weighted down if its variance is over this many times the median.
 const NOISY: f64 = 2.0;
+/// That is done only for a signal above this S/N. A fainter one's noisy phase is an unrelated burst.
+const VARYING: f64 = 8.0;
 /// The level at each end of a series is the mean of one part in this many.
 const ENDS: usize = 32;
 
@@ -46,7 +48,7 @@ impl Residual {
         let sums = series.running.windows(2);
         let samples: Vec<f32> = sums.map(|pair| (pair[1] - pair[0]) as f32).collect();
         let mut whitened = whiten(job, series.shape(), &samples, Lines::Capped);
-        for signal in signals {
+        for signal in signals.iter().filter(|signal| signal.snr > VARYING) {
             quieten(&mut whitened.samples, whitened.shape.tsamp, signal.spin);
         }
         Residual {

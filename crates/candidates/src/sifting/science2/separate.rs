@@ -151,7 +151,8 @@ impl Separation<'_> {
                 (cluster.best.freq() * factor - peak.freq()).abs()
                     * job.shape(peak.series).duration()
             };
-            cluster.harmonic_of.is_none() && drift(2.0).min(drift(3.0)) < 2.0 * peak.ducy()
+            cluster.harmonic_of.is_none()
+                && drift(2.0).min(drift(3.0)) < (2.0 * peak.ducy()).min(0.2)
         };
         peak.snr >= self.noise_snr
             && !is_like_bursts(job, &peak)

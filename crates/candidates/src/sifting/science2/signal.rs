@@ -29,6 +29,8 @@ pub struct Signal {
     pub spin: Spin,
     /// The series in which it is strongest.
     pub series: usize,
+    /// Its S/N in the whitened series.
+    pub snr: f64,
     /// Its duty cycle.
     ducy: f64,
     /// For each Fourier harmonic from the first, the most S/N that it or any higher one has in the
@@ -67,6 +69,7 @@ impl Signal {
         Signal {
             spin,
             series,
+            snr,
             ducy,
             harmonics,
             band_share,

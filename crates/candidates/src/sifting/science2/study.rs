@@ -206,7 +206,7 @@ impl Known<'_> {
         let (bump, pulse) = (before.off_pulse.pulse, after.off_pulse.pulse);
         let offset = (pulse.start + pulse.width / 2 + bins - bump.start) % bins;
         let is_pulse = (offset < 2 * bump.width || offset + bump.width > bins)
-            && bump.width <= 4 * pulse.width;
+            && bump.width <= (4 * pulse.width).max(bins / 4);
         match is_pulse && after.snr > BRIGHT_SNR && before.snr > after.snr {
             true => (before, raw),
             false => (after, whitened),
