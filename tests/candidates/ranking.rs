@@ -44,9 +44,9 @@ fn slow_a_pulsar_of_76_seconds_comes_first_whether_narrow_or_wide() {
 #[test]
 fn a_faint_pulsar_is_listed_beside_a_flood_of_harmonics() {
     for (seed, bright) in [100, 300, 1000].into_iter().enumerate() {
-        let data = format!("{SERIES} --period 0.7071,1.2345 --snr {bright},13 --seed {seed}");
+        let data = format!("{SERIES} --period 0.7069,1.2345 --snr {bright},13 --seed {seed}");
         let found = search(&data, PERIODS);
-        assert_first(&found, 0.7071);
+        assert_first(&found, 0.7069);
         assert_first(&found[1..], 1.2345);
         assert!(found.len() <= 3, "{found:?}");
     }

@@ -199,7 +199,8 @@ fn note_unused(request: &Request, is_series: bool, keys: &[&str]) {
         ("--rmed_minpts", request.flags.rmed_minpts.is_some()),
     ];
     let mut unused: Vec<String> = (flags.into_iter())
-        .filter_map(|(name, is_given)| is_given.then(|| name.to_owned()))
+        .filter(|flag| flag.1)
+        .map(|flag| flag.0.to_owned())
         .collect();
     if !keys.is_empty() {
         unused.push(format!("the configuration's {}", keys.join(", ")));

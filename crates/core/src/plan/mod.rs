@@ -10,6 +10,7 @@ mod limits;
 mod science1;
 mod science2;
 mod series;
+mod significance;
 
 pub use cost::{CORE_SPEED, Cost, H100_SPEED, trial_costs};
 pub(crate) use limits::check;
@@ -18,7 +19,7 @@ pub use science1::{
     ScoredRange, Segments, Transform, dedispersed_shift,
 };
 pub use science2::{
-    Continuum, Extent, Filter, Gain, Level, Lines, Ramp, Reduction, Significance, Spectrum,
-    Whitening, fourier,
+    Continuum, Extent, Filter, Gain, Level, Lines, Ramp, Reduction, Spectrum, Whitening, fourier,
 };
 pub use series::{Conditioning, SeriesPlan, range_plans, searched_shape};
+pub use significance::Significance;

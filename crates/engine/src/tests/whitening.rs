@@ -161,7 +161,7 @@ fn a_flood_does_not_hide_a_faint_pulsar() {
         add(
             &mut series,
             strong,
-            pulses(0.7071 + 0.1 * seed as f64, 0.04),
+            pulses(0.7069 + 0.1 * seed as f64, 0.04),
         );
         let found = snr_at(&search(&series), 1.2345);
         assert!(found > 8.0, "beside {strong}: {found}");
@@ -171,7 +171,7 @@ fn a_flood_does_not_hide_a_faint_pulsar() {
 #[test]
 fn a_flood_leaves_a_small_state_however_it_is_cut() {
     let mut series = noise(20_000, 5);
-    add(&mut series, 1000.0, pulses(0.7071, 0.03));
+    add(&mut series, 1000.0, pulses(0.7069, 0.03));
     let (mut job, data) = job_of(&series, 0.5);
     (job.max_peaks, job.ranges[0].peaks.smin) = (20, 0.5);
     let (recorder, trials) = (Recorder::default(), vec![(0, TrialState::default())]);

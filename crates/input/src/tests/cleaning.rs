@@ -214,7 +214,8 @@ fn bursts_are_limited_at_every_dm_and_can_be_put_back() {
 fn wide_or_moving_rfi_and_jumps_in_gain_leave_nothing_that_stands_out() {
     let on = |t: usize| f32::from((t + 100) % 5000 > 3333);
     let gain = |t: usize| if t > 9876 { 1.7 } else { 1.0 };
-    let kinds: [(&str, &dyn Fn(usize, usize, f32) -> f32); 5] = [
+    type Change<'a> = &'a dyn Fn(usize, usize, f32) -> f32;
+    let kinds: [(&str, Change); 5] = [
         ("wide", &|t, c, x| x + 3.0 * on(t) * f32::from(c < 12)),
         ("wide and loud", &|t, c, x| {
             x + (8.0 + 4.0 * x) * on(t) * f32::from((9..20).contains(&c))

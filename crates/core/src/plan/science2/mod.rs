@@ -4,7 +4,7 @@
 //! (`fourier`). From a summary of its spectrum the host works out a gain for every frequency
 //! (`filter`), which flattens the `continuum`, caps strong lines and notches `birdies`. The series
 //! is transformed back, and folded and scored as in science 1. Peaks are picked from cells of trial
-//! periods (`cells`), and `significance` says how often noise would give them.
+//! periods (`cells`).
 
 mod birdies;
 mod cells;
@@ -12,7 +12,6 @@ mod continuum;
 mod filter;
 pub mod fourier;
 mod reduction;
-mod significance;
 mod spectrum;
 #[cfg(test)]
 mod tests;
@@ -22,6 +21,5 @@ pub(super) use cells::range_plan;
 pub use continuum::Continuum;
 pub use filter::{Filter, Gain, Lines};
 pub use reduction::{Extent, Ramp, Reduction};
-pub use significance::Significance;
 pub use spectrum::{Level, Spectrum};
 pub use whitening::Whitening;

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::job::{Encoding, Filterbank, Grid, Input, Job, SearchRange, Series, Shape, ZapBand};
+use crate::plan::Significance;
 use crate::science::Science;
 
 fn shape(nsamples: usize, tsamp: f64) -> Shape {

@@ -1,4 +1,4 @@
-//! How many candidates noise alone would give.
+//! How many candidates noise alone would give in science 2.
 //!
 //! Every score is a standard normal number, but neighbouring ones are alike. At an S/N of u, scores
 //! stay alike over about width / u^2 of drift, so each axis of the search counts for fewer trials
