@@ -48,6 +48,7 @@ fn b0329_has_its_dm_whatever_the_options() {
     for options in ["", "--Pmin 0.4 --Pmax 2 --dm 0:100:3"] {
         if let Some(row) = first("real/B0329+54_6s_8bit.fil", options, 0.71452, 1e-3) {
             row.near("dm", 26.75, 1.25).near("dm_fit", 26.75, 1.25);
+            assert!(row.get("snr") > 1500.0, "{row:?}");
         }
     }
 }

@@ -14,7 +14,7 @@ const PHASES: usize = 64;
 const NOISY: f64 = 2.0;
 /// That is done only for a signal above this S/N. A fainter one's noisy phase is an unrelated burst.
 const VARYING: f64 = 8.0;
-/// The level at each end of a series is the mean of one part in this many.
+/// The level at each end of a series is the median of one part in this many.
 const ENDS: usize = 32;
 
 /// A whitened series without some signals.
@@ -62,8 +62,15 @@ impl Residual {
 /// a slope that is the same in every turn.
 pub fn untouched(job: &Job, raw: &Raw, signals: &[Signal]) -> Series {
     let (len, end) = (raw.samples.len(), raw.samples.len().div_ceil(ENDS));
-    let sum = |part: &[f32]| part.iter().map(|&x| f64::from(x)).sum::<f64>();
-    let rise = (sum(&raw.samples[len - end..]) - sum(&raw.samples[..end])) / end as f64;
+    let median = |part: &[f32]| {
+        f64::from(
+            *part
+                .to_vec()
+                .select_nth_unstable_by(end / 2, f32::total_cmp)
+                .1,
+        )
+    };
+    let rise = median(&raw.samples[len - end..]) - median(&raw.samples[..end]);
     let slope = rise / (len - end).max(1) as f64;
     let level = |(index, &x): (usize, &f32)| x - (slope * (index as f64 - len as f64 / 2.0)) as f32;
     let levelled: Vec<f32> = raw.samples.iter().enumerate().map(level).collect();
