@@ -175,24 +175,32 @@ pub struct Fits {
     pub pol_type: &'static str,
     pub nbits: usize,
     pub nsblk: usize,
-    /// More cards for the SUBINT header.
+    /// The sampling time in seconds.
+    pub tbin: f64,
+    /// Cards for the SUBINT header. Each replaces the usual card of its keyword.
     pub cards: Vec<(&'static str, &'static str)>,
+    /// The same for the primary header.
+    pub primary: Vec<(&'static str, &'static str)>,
     pub rows: Vec<Row>,
 }
 
 pub struct Row {
     /// Its place in time, in rows.
     pub slot: usize,
+    /// How much later than its slot it lies, in rows.
+    pub late: f64,
     pub weights: Vec<f32>,
     pub scale: f32,
     pub offset: f32,
     pub data: Vec<u8>,
 }
 
-fn fits_header(cards: &[(&str, &str)]) -> Vec<u8> {
+fn fits_header(usual: &[(&str, &str)], given: &[(&str, &str)]) -> Vec<u8> {
+    let is_kept = |card: &&(&str, &str)| given.iter().all(|other| other.0 != card.0);
+    let cards = usual.iter().filter(is_kept).chain(given);
     let card =
         |(keyword, value): &(&str, &str)| format!("{:80}", format!("{keyword:8}= {value} / it's"));
-    let text = cards.iter().map(card).collect::<String>() + "END";
+    let text = cards.map(card).collect::<String>() + "END";
     format!("{text:0$}", text.len().next_multiple_of(2880)).into_bytes()
 }
 
@@ -206,6 +214,7 @@ impl Fits {
     ) -> Fits {
         let row = |(slot, data): (usize, &[u8])| Row {
             slot,
+            late: 0.0,
             weights: vec![1.0; nchans],
             scale: 1.0,
             offset: 0.0,
@@ -222,7 +231,9 @@ impl Fits {
             pol_type,
             nbits,
             nsblk: 64,
+            tbin: 1e-3,
             cards: Vec::new(),
+            primary: Vec::new(),
             rows,
         }
     }
@@ -231,7 +242,8 @@ impl Fits {
         let (nchans, cells) = (self.nchans, self.nchans * self.npol);
         let mut table = Vec::new();
         for row in &self.rows {
-            table.extend(((row.slot as f64 + 0.5) * self.nsblk as f64 * 1e-3).to_be_bytes());
+            let middle = row.slot as f64 + row.late + 0.5;
+            table.extend((middle * self.nsblk as f64 * self.tbin).to_be_bytes());
             table.extend(
                 (0..nchans).flat_map(|channel| (1500.0 - 8.0 * channel as f64).to_be_bytes()),
             );
@@ -259,6 +271,7 @@ impl Fits {
         ]
         .map(|(count, letter)| format!("'{count}{letter}'"));
         let pol_type = format!("'{}'", self.pol_type);
+        let tbin = format!("{:E}", self.tbin).replace('E', "D");
         let mut cards = vec![("XTENSION", "'BINTABLE'"), ("BITPIX", "8"), ("NAXIS", "2")];
         cards.extend(
             ["NAXIS1", "NAXIS2", "NCHAN", "NPOL", "NBITS", "NSBLK"]
@@ -268,7 +281,7 @@ impl Fits {
         cards.extend([
             ("TFIELDS", "6"),
             ("EXTNAME", "'SUBINT  '"),
-            ("TBIN", "1.D-3"),
+            ("TBIN", &tbin),
             ("NSUBOFFS", "'*'"),
             ("POL_TYPE", &pol_type),
         ]);
@@ -285,7 +298,6 @@ impl Fits {
             ("TTYPE5", "'DAT_SCL'"),
             ("TTYPE6", "'DATA'"),
         ]);
-        cards.extend(&self.cards);
         table.resize(table.len().next_multiple_of(2880), 0);
         let primary = [
             ("SIMPLE", "T"),
@@ -296,7 +308,12 @@ impl Fits {
             ("STT_IMJD", "60000"),
             ("STT_SMJD", "0"),
         ];
-        [fits_header(&primary), fits_header(&cards), table].concat()
+        [
+            fits_header(&primary, &self.primary),
+            fits_header(&cards, &self.cards),
+            table,
+        ]
+        .concat()
     }
 }
 

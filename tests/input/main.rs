@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod example;
 mod filterbanks;
 mod fixtures;
 mod options;
