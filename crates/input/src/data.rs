@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channels::Channels;
 use crate::cleaning::{Cleaning, RestoredChannels};
-use crate::store::{Memory, PIECE, Place};
+use crate::store::{Memory, PIECE, Place, Store};
 use crate::{quantise, scan};
 
 /// The first bytes of a `data` file, which include its version. The stored samples follow.
@@ -195,7 +195,7 @@ impl Data {
             out.write_all(DATA_MAGIC)?;
             let mut buffer = vec![0; PIECE];
             for index in places_of(job, series) {
-                let (store, (length, hash)) = (self.places[index].open()?, extent(job, index));
+                let (store, (length, hash)) = (self.open(job, index)?, extent(job, index));
                 let mut hasher = blake3::Hasher::new();
                 for at in (0..length).step_by(PIECE) {
                     let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
@@ -212,6 +212,15 @@ impl Data {
         })
     }
 
+    fn open(&self, job: &Job, index: usize) -> Result<Store> {
+        self.places[index].open_as(Some(extent(job, index)))
+    }
+
+    /// Fails if any file no longer holds the job's samples. It reads only those that were touched.
+    pub fn check_unchanged(&self, job: &Job) -> Result<()> {
+        (0..self.places.len()).try_for_each(|index| self.open(job, index)?.read(0, &mut []))
+    }
+
     /// Reads a stored series as integers, with its gaps filled in. `out` must have the series'
     /// length. Uses the current rayon pool.
     pub fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
@@ -219,7 +228,7 @@ impl Data {
             bail!("a filterbank has no stored series");
         };
         assert_eq!(out.len(), all[series].shape.nsamples);
-        quantise::read(&all[series], &self.places[series].open()?, out)
+        quantise::read(&all[series], &self.open(job, series)?, out)
     }
 
     /// Opens the prepared filterbank.
@@ -227,7 +236,7 @@ impl Data {
         let Input::Filterbank(filterbank) = &job.input else {
             bail!("a time series has no channels");
         };
-        Ok(Channels::new(self.places[0].open()?, filterbank))
+        Ok(Channels::new(self.open(job, 0)?, filterbank))
     }
 
     /// Opens the prepared filterbank with what was removed from its bursts put back.

@@ -11,6 +11,7 @@ use crate::filterbank::SpectraFile;
 use crate::memory::{InMemory, MemorySeries};
 use crate::request::Request;
 use crate::series::SeriesFile;
+use crate::stamp::{Stamp, changed};
 use crate::warnings::Warnings;
 
 /// The files of one observation. There is at least one.
@@ -25,7 +26,9 @@ impl Inputs {
     pub fn of_files(request: &Request, warnings: &mut Warnings) -> Result<Inputs> {
         let open = |path: &PathBuf| {
             let mut messages = Vec::new();
+            let before = Stamp::of(path);
             let opened = detect::open(path, request, &mut messages);
+            ensure!(Stamp::of(path) == before, changed(path));
             opened
                 .map(|opened| (opened, messages))
                 .with_context(|| path.display().to_string())

@@ -33,6 +33,7 @@ mod settings;
 mod sigproc_file;
 pub mod simulate;
 mod span;
+mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;

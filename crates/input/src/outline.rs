@@ -171,6 +171,17 @@ impl Outline {
         })
     }
 
+    /// Fails if a filterbank's file has been rewritten or replaced since its header was read. Time
+    /// series are searched where they lie, so [`Data::check_unchanged`] answers for them.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match &self.source {
+            Source::Series(_) => Ok(()),
+            Source::Filterbank(plan) => {
+                (plan.recording.files.iter()).try_for_each(|file| file.place.check_not_rewritten())
+            }
+        }
+    }
+
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let (input, data) = match &self.source {
             Source::Series(files) => {

@@ -1,4 +1,7 @@
 //! Stored samples, in a file or in memory, which several threads can read at once.
+//!
+//! Every read of a file is followed by a look at its [`Stamp`], so no sample of a file that has
+//! changed is ever used.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -13,6 +16,8 @@ use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::stamp::{KnownStamp, Stamp, changed};
+
 /// The number of bytes that are read at a time, chosen to fit a core's cache. The hashes in a work
 /// unit are defined over pieces of this size, so it must never change.
 pub const PIECE: usize = 1 << 17;
@@ -22,7 +27,11 @@ pub const PIECE: usize = 1 << 17;
 pub enum Place {
     /// A position in a file. The path is an `OsString` because, unlike a `PathBuf`, that can be
     /// serialised for a worker even if it is not UTF-8.
-    File { path: OsString, offset: u64 },
+    File {
+        path: OsString,
+        offset: u64,
+        stamp: KnownStamp,
+    },
     /// Samples in this process, which cannot be sent to a worker.
     #[serde(skip)]
     Memory(Memory),
@@ -59,10 +68,12 @@ impl fmt::Debug for Memory {
 }
 
 impl Place {
-    /// Byte `offset` of a file. The path is made absolute, so that it holds in any working folder.
+    /// Byte `offset` of a file as it is now. The path is made absolute, so that it holds in any
+    /// working folder.
     pub fn in_file(path: &Path, offset: u64) -> Place {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         Place::File {
+            stamp: Stamp::of(&path).unwrap_or_default().into(),
             path: path.into(),
             offset,
         }
@@ -76,19 +87,41 @@ impl Place {
         }
     }
 
-    /// Opens the samples for reading.
+    /// Fails if the file has been written to or replaced. One that has only gone is no error.
+    pub fn check_not_rewritten(&self) -> Result<()> {
+        if let Place::File { path, stamp, .. } = self
+            && Stamp::of(path.as_ref()).is_some_and(|now| now.is_rewritten_since(stamp.get()))
+        {
+            return Err(changed(path.as_ref()));
+        }
+        Ok(())
+    }
+
+    /// Opens the samples for reading. A read fails if anything about their file has changed.
     pub fn open(&self) -> Result<Store> {
+        self.open_as(None)
+    }
+
+    /// Opens samples whose size in bytes and hash may be known. If they are, a read fails only if
+    /// the samples themselves have changed, and not if the file was just touched or copied anew.
+    pub fn open_as(&self, extent: Option<(u64, Hash)>) -> Result<Store> {
         Ok(match self {
             Place::Memory(memory) => Store::Memory(memory.clone()),
-            Place::File { path, offset } => {
+            Place::File {
+                path,
+                offset,
+                stamp,
+            } => {
                 let path = PathBuf::from(path);
                 let file =
                     File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
-                Store::File {
+                Store::File(OpenFile {
                     file,
                     path,
                     offset: *offset,
-                }
+                    stamp: stamp.clone(),
+                    extent,
+                })
             }
         })
     }
@@ -96,27 +129,77 @@ impl Place {
 
 /// An open [`Place`].
 pub enum Store {
-    File {
-        file: File,
-        path: PathBuf,
-        offset: u64,
-    },
+    File(OpenFile),
     Memory(Memory),
+}
+
+/// The file of an open [`Place`].
+pub struct OpenFile {
+    file: File,
+    path: PathBuf,
+    offset: u64,
+    stamp: KnownStamp,
+    /// The size and the hash of the samples, if they are known.
+    extent: Option<(u64, Hash)>,
+}
+
+impl OpenFile {
+    fn read(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        let mut before = self.stamp.get();
+        loop {
+            self.fill(at, out)?;
+            let after = self.stamp_now()?;
+            if after == before {
+                return Ok(());
+            }
+            self.check_samples(after)?;
+            before = after;
+        }
+    }
+
+    fn unreadable(&self) -> String {
+        format!("cannot read {}", self.path.display())
+    }
+
+    fn stamp_now(&self) -> Result<Stamp> {
+        let metadata = self.file.metadata().with_context(|| self.unreadable())?;
+        Ok(Stamp::new(&metadata))
+    }
+
+    fn fill(&self, at: u64, out: &mut [u8]) -> Result<()> {
+        ensure!(
+            fill_at(&self.file, self.offset + at, out).with_context(|| self.unreadable())?,
+            "{} is cut short, or changed while it was being read",
+            self.path.display()
+        );
+        Ok(())
+    }
+
+    /// Checks that the file, which has the new stamp `now`, still holds the same samples.
+    fn check_samples(&self, now: Stamp) -> Result<()> {
+        let (length, hash) = self.extent.ok_or_else(|| changed(&self.path))?;
+        // Other readers wait for this one's answer. It must therefore not use rayon, which might
+        // start another read on this thread.
+        let mut known = self.stamp.lock();
+        if *known != now {
+            let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; PIECE]);
+            for at in (0..length).step_by(PIECE) {
+                let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
+                self.fill(at, piece)?;
+                hasher.update(blake3::hash(piece).as_bytes());
+            }
+            ensure!(hasher.finalize() == hash, changed(&self.path));
+            *known = now;
+        }
+        Ok(())
+    }
 }
 
 impl Store {
     /// Fills `out` with the bytes that start `at` bytes into the samples.
     pub fn read(&self, at: u64, out: &mut [u8]) -> Result<()> {
         match self {
-            Store::File { file, path, offset } => {
-                let whole = fill_at(file, offset + at, out)
-                    .with_context(|| format!("cannot read {}", path.display()))?;
-                ensure!(
-                    whole,
-                    "{} is cut short, or changed while it was being read",
-                    path.display()
-                );
-            }
+            Store::File(file) => file.read(at, out)?,
             Store::Memory(memory) => {
                 let stored = memory.bytes().get(at as usize..at as usize + out.len());
                 out.copy_from_slice(stored.context("a read reaches past the samples")?);

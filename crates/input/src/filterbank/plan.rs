@@ -21,7 +21,7 @@ use crate::settings::{Settings, narrowest_pulse};
 /// How a recording will be prepared.
 #[derive(Debug)]
 pub struct FilterbankPlan {
-    recording: Recording,
+    pub(crate) recording: Recording,
     mask: Option<Mask>,
     /// For each channel in the files' order, whether the user's masks leave it in.
     pub(super) wanted: Vec<bool>,
