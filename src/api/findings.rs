@@ -1,12 +1,15 @@
 //! What a search found.
 
 use std::fmt;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use pulsefold_core::result::TrialResults;
+
 use super::candidates::{Candidates, Sifting};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Finished, Workspace};
 use crate::runner::{Status, Watcher};
 
@@ -36,38 +39,65 @@ pub struct Peak {
 pub struct Findings {
     // This is dropped first, so that it saves its checkpoint while the folder is still locked.
     pub(crate) finished: Finished,
-    _workspace: Option<Arc<Workspace>>,
+    workspace: Option<Arc<Workspace>>,
 }
 
 impl Findings {
     pub(crate) fn new(finished: Finished, workspace: Option<Arc<Workspace>>) -> Findings {
         Findings {
             finished,
-            _workspace: workspace,
+            workspace,
         }
     }
 
-    /// Every peak, ordered by trial, then range of periods, then width, then period.
-    pub fn peaks(&self) -> Vec<Peak> {
-        let job = &self.finished.unit.job;
-        let trials = self.finished.result.trials.iter().enumerate();
-        let peaks = trials.flat_map(|(trial, outcome)| {
-            outcome.peaks.iter().map(move |peak| Peak {
-                trial,
-                dm: job.dm(job.series_of(trial)),
-                acceleration: job.acceleration_of(trial),
-                period: peak.period,
-                width: peak.width,
-                bins: peak.bins,
-                snr: peak.snr(),
-            })
+    /// Shows every peak to `visit`, ordered by trial, then range of periods, then width, then
+    /// period. A large search keeps its peaks on disk, and this fails if they cannot be read back.
+    pub fn for_each_peak(&self, mut visit: impl FnMut(Peak)) -> Result<()> {
+        let (job, mut trial) = (&self.finished.unit.job, 0);
+        let outcome = self.finished.trials.for_each(&mut |result| {
+            for peak in &result.peaks {
+                visit(Peak {
+                    trial,
+                    dm: job.dm(job.series_of(trial)),
+                    acceleration: job.acceleration_of(trial),
+                    period: peak.period,
+                    width: peak.width,
+                    bins: peak.bins,
+                    snr: peak.snr(),
+                });
+            }
+            trial += 1;
+            Ok(())
         });
-        peaks.collect()
+        outcome.map_err(Error::of)
     }
 
-    /// The bytes of the `result` file, which are the same on every machine.
+    /// Every peak, all in memory at once.
+    ///
+    /// # Panics
+    ///
+    /// Where [`Findings::for_each_peak`] fails.
+    pub fn peaks(&self) -> Vec<Peak> {
+        let mut peaks = Vec::new();
+        let outcome = self.for_each_peak(|peak| peaks.push(peak));
+        outcome.map_or_else(|error| panic!("{error}"), |()| peaks)
+    }
+
+    /// Writes the bytes of the `result` file to `out`. They are the same on every machine.
+    pub fn write_result(&self, mut out: impl Write) -> Result<()> {
+        let outcome = self.finished.print_result(&mut out).map(drop);
+        outcome.map_err(|error| Error::of(ErrorKind::Output.error(error)))
+    }
+
+    /// The bytes of the `result` file, all in memory at once.
+    ///
+    /// # Panics
+    ///
+    /// Where [`Findings::for_each_peak`] fails.
     pub fn result_file(&self) -> Vec<u8> {
-        self.finished.result.to_bytes()
+        let mut bytes = Vec::new();
+        let outcome = self.write_result(&mut bytes);
+        outcome.map_or_else(|error| panic!("{error}"), |()| bytes)
     }
 
     /// The sifting settings of the search, to be changed and passed to [`Findings::sift`].
@@ -91,7 +121,8 @@ impl Findings {
     }
 
     /// As [`Findings::sift`], and writes into `folder` what `--out` holds: the result file, the
-    /// tables, the plots and the report. Then it removes the search's checkpoint.
+    /// tables, the plots and the report. Files that are right already are left alone. Then it
+    /// removes the search's checkpoint. It fails if another search is using the folder.
     pub fn write(
         &self,
         folder: impl AsRef<Path>,
@@ -111,7 +142,9 @@ impl Findings {
         let settings = settings.over(job.sifting).map_err(Error::of)?;
         let host = &mut Watcher::of_sifting(&mut watch);
         let sifted = match folder {
-            Some(folder) => self.finished.write(folder, settings, host),
+            Some(folder) => self
+                .finished
+                .write(folder, self.workspace.as_deref(), settings, host),
             None => self.finished.sift(settings, host),
         };
         self.finished.close_runner();
@@ -122,7 +155,7 @@ impl Findings {
 
 impl fmt::Debug for Findings {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let trials = self.finished.result.trials.len();
+        let trials = self.finished.unit.trials.len();
         (out.debug_struct("Findings").field("trials", &trials)).finish_non_exhaustive()
     }
 }

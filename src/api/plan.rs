@@ -74,7 +74,8 @@ impl Plan {
         forecast::describe(job, extras.on_cpu(threads))
     }
 
-    /// Searches every trial.
+    /// Searches every trial. If the runner's folder holds the whole `result` of this search, the
+    /// findings are read from that instead.
     ///
     /// If the runner's folder holds a checkpoint of this search in another science version, and the
     /// options chose none, the search carries on in that version, with that version's trials.
@@ -124,6 +125,7 @@ impl Plan {
         let input = Input::Observation {
             outline: Arc::clone(&self.outline),
             workspace: workspace.clone(),
+            force: runner.force,
         };
         let host = &mut Watcher::of_search(watch, runner.checkpoint_period);
         let finished = pipeline.run(input, host).map_err(Halt::into_error)?;

@@ -19,6 +19,8 @@ pub struct Runner {
     pub(crate) processes: Processes,
     pub(crate) options: RunOptions,
     pub(crate) folder: Option<PathBuf>,
+    /// Whether another search's checkpoint in `folder` may be replaced.
+    pub(crate) force: bool,
     /// Seconds.
     pub(crate) checkpoint_period: Option<f64>,
     /// Where the command line's `--periodogram` goes.
@@ -70,6 +72,13 @@ impl Runner {
         self
     }
 
+    /// Lets a search replace another's checkpoint in the [folder](Runner::folder), as `--force`
+    /// does. By default that search is refused, with [`ErrorKind::Output`].
+    pub fn force(mut self, force: bool) -> Runner {
+        self.force = force;
+        self
+    }
+
     /// Sets the time between checkpoints, which is a minute by default. A search that is cancelled
     /// or fails writes one at once.
     pub fn checkpoint_period(mut self, period: Duration) -> Runner {
@@ -82,6 +91,7 @@ impl Runner {
             processes,
             options,
             folder: None,
+            force: false,
             checkpoint_period: None,
             periodogram: None,
         }

@@ -24,6 +24,10 @@ pub struct Args {
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
 
+    /// Search even if that destroys the checkpoint of another search in --out
+    #[arg(long)]
+    force: bool,
+
     #[command(flatten)]
     run: RunOptions,
 }
@@ -66,7 +70,7 @@ pub fn run(args: Args) -> Result<()> {
     let start = Instant::now();
     let words = SEARCH.split(' ').map(OsString::from);
     let options = SearchOptions::from_words(words.chain(["--".into(), observation.into()]))?;
-    let runner = search::runner(args.run, args.out.clone());
+    let runner = search::runner(args.run, args.out.clone()).force(args.force);
     let (findings, table) = search::search(&options.plan()?, &runner, None)?;
 
     let used = (findings.finished.record.outcomes.iter()).filter(|outcome| outcome.trials > 0);
@@ -77,8 +81,10 @@ pub fn run(args: Args) -> Result<()> {
         Some(out) => format!("The plots are in {}.", out.join("report.html").display()),
         None => "Add `--out DIR` for the plots and a report.".to_owned(),
     };
-    let (used, seconds) = (used.join(", "), start.elapsed().as_secs_f64());
-    print(&format!(
-        "{table}\nSearched {used} in {seconds:.1} s. {next}\n"
-    ))
+    let seconds = start.elapsed().as_secs_f64();
+    let work = match used.is_empty() {
+        true => "The trials had been searched before".to_owned(),
+        false => format!("Searched {} in {seconds:.1} s", used.join(", ")),
+    };
+    print(&format!("{table}\n{work}. {next}\n"))
 }

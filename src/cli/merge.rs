@@ -9,7 +9,7 @@ use super::output::print;
 use crate::api::Findings;
 use crate::deploy::manifest::{Manifest, TASKS};
 use crate::deploy::merge::{self, Collector};
-use crate::pipeline::Finished;
+use crate::pipeline::{Finished, Store};
 use crate::runner::thread_pool;
 
 /// Gather the tasks' results and make the candidates, as if one `search` had run them all
@@ -48,12 +48,12 @@ pub fn run(mut args: Args) -> Result<()> {
         .flat_map(|name| [name, "\n"])
         .collect();
     print(&missing)?;
-    let trials = collector.finish()?;
+    let results = collector.finish()?;
     let data = merge::open_data(&args.split, &manifest, &whole.job)?;
     let finished = Finished::new(
         whole,
         data,
-        trials,
+        Store::Results(results),
         thread_pool(rayon::current_num_threads())?,
     );
     let findings = Findings::new(finished, None);

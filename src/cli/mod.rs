@@ -29,7 +29,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
-use crate::run_options::words;
+use crate::run_options::{share_heap_if_limited, words};
 
 /// A Fast Folding Algorithm pulsar search for OpenCL and SIMD CPUs, standalone or under BOINC
 #[derive(Parser, Debug)]
@@ -72,6 +72,7 @@ enum Command {
 /// Runs the `pulsefold` program with this process's command line. Unlike the rest of the library, it
 /// takes over the process: its logger, its signals and its standard streams.
 pub fn main() -> ExitCode {
+    share_heap_if_limited();
     let line: Vec<OsString> = std::env::args_os().collect();
     let outcome = match options_from_client(line.get(1..).unwrap_or_default()) {
         Some(options) => {

@@ -21,9 +21,13 @@ use crate::run_options::{RunOptions, SaveOptions};
 /// Search time series or a filterbank for pulsars, and print the candidates, best first
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// Write the result, tables, plots and report here; an interrupted search resumes from here
+    /// Write the result, tables, plots and report here; the same search carries on from what is here
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Search even if that destroys the checkpoint of another search in --out
+    #[arg(long)]
+    force: bool,
 
     /// Save every score as riptide's Periodogram holds them (one series and one range)
     #[arg(long, value_name = "FILE.npz")]
@@ -59,6 +63,7 @@ pub fn run(args: Args) -> Result<()> {
     let runner = Runner {
         checkpoint_period: args.save.checkpoint_period,
         periodogram: args.periodogram,
+        force: args.force,
         ..runner(args.run, args.out)
     };
     if args.dry_run {

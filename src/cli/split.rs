@@ -111,6 +111,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let split =
         write().with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
+    outline.check_unchanged()?;
     staging.commit(&split.manifest)?;
     print(&summary(&args, &split, &trials)?)
 }

@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use super::output::print;
 use crate::deploy::manifest::{self, DATA, WORK_UNIT};
-use crate::deploy::validate::{self, invalid};
+use crate::deploy::result_file::ResultFile;
+use crate::deploy::validate;
 use crate::exit::Exit;
+use pulsefold_core::result::MAX_RESULT_BYTES;
 use pulsefold_input::Data;
 
 /// Check that a result is whole, and that two results agree exactly
@@ -48,29 +50,36 @@ fn trial_count(text: &str) -> Result<usize, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let result = validate::read(&args.result)?;
+    let read_unit = |mut path: PathBuf| {
+        if path.is_dir() {
+            path.push(WORK_UNIT);
+        }
+        manifest::read_work_unit(&path).map(|unit| (unit, path))
+    };
+    let unit = args.workunit.map(read_unit).transpose()?;
+    let limit = unit.as_ref().map_or(MAX_RESULT_BYTES, |(unit, _)| {
+        validate::size_limit(&unit.job, unit.trials.len())
+    });
+    let result = ResultFile::read(&args.result, limit)?;
     let mut checks = vec!["whole".to_owned()];
     if let Some(other) = &args.other {
-        if let Some(how) = validate::difference(&result, &validate::read(other)?) {
+        if let Some(how) = result.difference(&ResultFile::read(other, limit)?)? {
             let (one, other) = (args.result.display(), other.display());
             return Err(Exit::Invalid.error(format!("{one} and {other} disagree: {how}")));
         }
         checks.push("the two agree".into());
     }
-    if let Some(mut path) = args.workunit {
-        if path.is_dir() {
-            path.push(WORK_UNIT);
-        }
-        let unit = manifest::read_work_unit(&path)?;
-        validate::check_against(&result, &unit).map_err(|error| invalid(&args.result, error))?;
+    if let Some((unit, path)) = unit {
+        validate::check_against(&result, &unit)?;
         checks.push("fits the work unit".into());
         if args.recompute > 0 {
             let data = args.data.unwrap_or_else(|| path.with_file_name(DATA));
             let data = Data::open_task(&unit.job, &data)?;
-            let trials = validate::recompute(&args.result, &result, &unit, &data, args.recompute)?;
-            checks.push(match trials[..] {
-                [trial] => format!("trial {trial} recomputed"),
-                _ => format!("{} trials recomputed", trials.len()),
+            let count = args.recompute.min(unit.trials.len());
+            let last = validate::recompute(&result, &unit, &data, count)?;
+            checks.push(match count {
+                1 => format!("trial {last} recomputed"),
+                _ => format!("{count} trials recomputed"),
             });
         }
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use pulsefold_core::result::MAX_RESULT_BYTES;
 
 use super::split::{Demand, Split};
+use super::validate::largest_result;
 
 macro_rules! server_files {
     ($($name:literal),* $(,)?) => {
@@ -39,8 +40,6 @@ const OPERATIONS_MARGIN: f64 = 100.0;
 const MEMORY_MARGIN: u64 = 128 << 20;
 /// Bytes for the program, the log, and the checkpointed state of the running trials.
 const DISK_MARGIN: u64 = 100 << 20;
-/// The longest line of a result. The same peak takes at most twice as much in a checkpoint.
-const LINE_BYTES: u64 = 96;
 
 impl Split {
     /// BOINC's `rsc_memory_bound` and HTCondor's `request_memory`, in bytes.
@@ -56,15 +55,11 @@ impl Split {
             .iter()
             .map(|task| task.trials.len())
             .max();
-        let lines = (trials.unwrap_or(0) as u64).saturating_mul(self.max_peaks as u64 + 1);
-        lines
-            .saturating_add(8)
-            .saturating_mul(LINE_BYTES)
-            .min(MAX_RESULT_BYTES)
+        largest_result(trials.unwrap_or(0), self.max_peaks).min(MAX_RESULT_BYTES)
     }
 
-    /// Bytes of disk for a task: its inputs, its result, and two checkpoints, because the old one
-    /// stays until the new one is complete.
+    /// Bytes of disk for a task: its inputs, its result, and its checkpoint. That can grow to twice
+    /// the result's size, and stays until the one that replaces it is complete.
     fn disk_bound(&self, demand: &Demand, result_bound: u64) -> u64 {
         let inputs = self.data_files[demand.data_file].bytes + demand.work_unit_bytes;
         inputs + 5 * result_bound + DISK_MARGIN

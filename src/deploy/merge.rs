@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use pulsefold_core::job::Job;
-use pulsefold_core::result::{SearchResult, TrialResult};
 use pulsefold_input::Data;
 
 use super::manifest::{CLEANING, DATA, Manifest, RESULT, TASKS, hex};
-use super::validate::{self, Checker, invalid};
+use super::result_file::{ResultFile, invalid};
+use super::validate::{Checker, size_limit};
 use crate::exit::Exit;
 
 /// Takes results in any order, and keeps one for each task.
@@ -19,8 +19,10 @@ pub struct Collector<'a> {
     checker: Checker<'a>,
     /// Each task's number, by the hash of its work unit.
     task_of: HashMap<&'a str, usize>,
-    /// For each task, the first valid result and its file.
-    found: Vec<Option<(PathBuf, SearchResult)>>,
+    /// For each task, the first valid result.
+    found: Vec<Option<ResultFile>>,
+    /// The size above which a file is the result of no task.
+    size_limit: u64,
     /// Counts of the results that repeat another, that belong to another split, and that are
     /// invalid.
     duplicates: usize,
@@ -32,11 +34,13 @@ impl<'a> Collector<'a> {
     /// `job` is what [`Manifest::read_job`] returned for `manifest`.
     pub fn new(manifest: &'a Manifest, job: &'a Job) -> Self {
         let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
+        let most_trials = manifest.tasks.iter().map(|task| task.trials.len()).max();
         Collector {
             manifest,
             checker: Checker::new(job),
             task_of: hashes.zip(0..).collect(),
-            found: vec![None; manifest.tasks.len()],
+            found: manifest.tasks.iter().map(|_| None).collect(),
+            size_limit: size_limit(job, most_trials.unwrap_or(0)),
             duplicates: 0,
             foreign: 0,
             refused: 0,
@@ -82,8 +86,8 @@ impl<'a> Collector<'a> {
 
     /// Checks one result, and keeps it if it is the first for its task.
     fn judge(&mut self, path: &Path, may_be_foreign: bool) -> Result<()> {
-        let result = validate::read(path)?;
-        let Some(&index) = self.task_of.get(hex(&result.work_unit).as_str()) else {
+        let result = ResultFile::read(path, self.size_limit)?;
+        let Some(&index) = self.task_of.get(hex(&result.heading.work_unit).as_str()) else {
             if !may_be_foreign {
                 return Err(invalid(path, "it answers no task of this split"));
             }
@@ -92,17 +96,16 @@ impl<'a> Collector<'a> {
         };
         let task = &self.manifest.tasks[index];
         self.checker
-            .check(&result, task.trials.clone(), task.trials.start)
-            .map_err(|error| invalid(path, error))?;
-        let Some((earlier_path, earlier)) = &self.found[index] else {
-            self.found[index] = Some((path.to_owned(), result));
+            .check(&result, task.trials.clone(), task.trials.start)?;
+        let Some(earlier) = &self.found[index] else {
+            self.found[index] = Some(result.closed());
             return Ok(());
         };
-        if let Some(how) = validate::difference(earlier, &result) {
+        if let Some(how) = earlier.difference(&result)? {
             return Err(Exit::Invalid.error(format!(
                 "{} and {} disagree on task {}: {how}; `validate --workunit` with \
                  `--recompute all` tells which is right",
-                earlier_path.display(),
+                earlier.path.display(),
                 path.display(),
                 task.name
             )));
@@ -120,8 +123,8 @@ impl<'a> Collector<'a> {
             .collect()
     }
 
-    /// The results of all trials, in order. Fails if a result was refused or is missing.
-    pub fn finish(self) -> Result<Vec<TrialResult>> {
+    /// The results of all tasks, in order. Fails if a result was refused or is missing.
+    pub fn finish(self) -> Result<Vec<ResultFile>> {
         if self.duplicates > 0 {
             log::info!("duplicates ignored: {}", self.duplicates);
         }
@@ -142,12 +145,7 @@ impl<'a> Collector<'a> {
                 self.found.len()
             )));
         }
-        Ok(self
-            .found
-            .into_iter()
-            .flatten()
-            .flat_map(|(_, result)| result.trials)
-            .collect())
+        Ok(self.found.into_iter().flatten().collect())
     }
 }
 

@@ -6,6 +6,7 @@ pub mod kit;
 pub mod manifest;
 pub mod merge;
 pub mod partition;
+pub mod result_file;
 pub mod split;
 mod staging;
 pub mod validate;

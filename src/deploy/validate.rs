@@ -2,60 +2,36 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
 use pulsefold_core::plan::{RangePlan, range_plans, searched_shape};
-use pulsefold_core::result::{SCORE_ONE, SearchResult, TrialResult};
+use pulsefold_core::result::{
+    Heading, LINE_BYTES, MAX_RESULT_BYTES, SCORE_ONE, TrialResult, TrialResults,
+};
 use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Data;
 
-use crate::exit::Exit;
+use super::result_file::{ResultFile, invalid};
 
-/// An error that blames the result at `path`, with the exit code for an invalid result.
-pub fn invalid(path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
-    Exit::Invalid.error(format!("{} is not valid: {why:#}", path.display()))
+/// The most bytes in the result of `trials` trials that keep `max_peaks` peaks each.
+pub fn largest_result(trials: usize, max_peaks: usize) -> u64 {
+    let lines = (trials as u64).saturating_mul(max_peaks as u64 + 1);
+    lines.saturating_add(8).saturating_mul(LINE_BYTES)
 }
 
-/// Reads a result. Bad contents make the result invalid. A failure to read the file is an ordinary
-/// error, because that is not the sender's fault.
-pub fn read(path: &Path) -> Result<SearchResult> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let metadata = path.metadata().with_context(unreadable)?;
-    if !metadata.is_file() {
-        return Err(invalid(path, "it is not a plain file"));
-    }
-    let file = std::fs::File::open(path).with_context(unreadable)?;
-    SearchResult::read(file, metadata.len()).map_err(|error| match error.is::<std::io::Error>() {
-        true => error.context(unreadable()),
-        false => invalid(path, error),
-    })
-}
-
-/// Says where two results first differ, or returns `None` if they are equal.
-pub fn difference(one: &SearchResult, other: &SearchResult) -> Option<String> {
-    if one.work_unit != other.work_unit {
-        return Some("they answer different work units".into());
-    }
-    let mut pairs = one.trials.iter().zip(&other.trials);
-    match pairs.position(|(a, b)| a != b) {
-        Some(index) => Some(format!(
-            "trial {} differs",
-            one.first_trial.saturating_add(index)
-        )),
-        None => (one != other).then(|| "their trials or science versions differ".into()),
-    }
+/// The size above which a file is not even read as the result of `trials` trials of `job`.
+pub fn size_limit(job: &Job, trials: usize) -> u64 {
+    largest_result(trials, job.max_peaks).max(MAX_RESULT_BYTES)
 }
 
 /// Checks a result against its work unit, as far as that is possible without the samples.
-pub fn check_against(result: &SearchResult, unit: &WorkUnit) -> Result<()> {
-    ensure!(
-        result.work_unit == unit.hash(),
-        "it answers another work unit"
-    );
+pub fn check_against(result: &ResultFile, unit: &WorkUnit) -> Result<()> {
+    if result.heading.work_unit != unit.hash() {
+        return Err(invalid(&result.path, "it answers another work unit"));
+    }
     let first = unit.whole_job_trial(unit.trials.start);
     Checker::new(&unit.job).check(result, unit.trials.clone(), first)
 }
@@ -78,29 +54,32 @@ impl<'a> Checker<'a> {
 
     /// Checks that `result` could be the outcome of the job's `trials`. `first` is the number that
     /// the first of them has in the whole job.
-    pub fn check(
-        &mut self,
-        result: &SearchResult,
-        trials: Range<usize>,
-        first: usize,
-    ) -> Result<()> {
+    pub fn check(&mut self, result: &ResultFile, trials: Range<usize>, first: usize) -> Result<()> {
+        self.check_heading(result.heading, trials.len(), first)
+            .map_err(|error| invalid(&result.path, error))?;
+        let mut index = 0;
+        result.for_each(&mut |outcome| {
+            let blame = |error: anyhow::Error| error.context(format!("trial {}", first + index));
+            self.check_peaks(trials.start + index, outcome)
+                .map_err(|error| invalid(&result.path, blame(error)))?;
+            index += 1;
+            Ok(())
+        })
+    }
+
+    fn check_heading(&self, heading: Heading, trials: usize, first: usize) -> Result<()> {
         ensure!(
-            result.science_version == self.job.science.number(),
+            heading.science_version == self.job.science.number(),
             "it has science version {}, not {}",
-            result.science_version,
+            heading.science_version,
             self.job.science
         );
         ensure!(
-            result.first_trial == first && result.trials.len() == trials.len(),
-            "it holds {} trials from number {}, and the work unit has {} from number {first}",
-            result.trials.len(),
-            result.first_trial,
-            trials.len()
+            heading.first_trial == first && heading.trials == trials,
+            "it holds {} trials from number {}, and the work unit has {trials} from number {first}",
+            heading.trials,
+            heading.first_trial
         );
-        for ((number, trial), outcome) in (first..).zip(trials).zip(&result.trials) {
-            self.check_peaks(trial, outcome)
-                .with_context(|| format!("trial {number}"))?;
-        }
         Ok(())
     }
 
@@ -159,21 +138,10 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Recomputes `count` trials of a result that passed [`check_against`], and returns their numbers.
-/// They are chosen at random, so that a sender cannot compute only those.
-pub fn recompute(
-    path: &Path,
-    result: &SearchResult,
-    unit: &WorkUnit,
-    data: &Data,
-    count: usize,
-) -> Result<Vec<usize>> {
-    // The standard library keys this hash with randomness from the operating system.
-    let secret = RandomState::new();
-    let mut trials: Vec<usize> = unit.trials.clone().collect();
-    trials.sort_by_cached_key(|trial| secret.hash_one(trial));
-    trials.truncate(count);
-    trials.sort_unstable();
+/// Recomputes `count` trials of a result that passed [`check_against`], or all if it has fewer, and
+/// returns the number of the last. They are chosen at random, so that a sender cannot compute only
+/// those.
+pub fn recompute(result: &ResultFile, unit: &WorkUnit, data: &Data, count: usize) -> Result<usize> {
     let threads = Arc::new(
         rayon::ThreadPoolBuilder::new()
             .num_threads(rayon::current_num_threads())
@@ -185,22 +153,24 @@ pub fn recompute(
         samples: data,
         threads: &threads,
     };
-    let check = |trial: usize| {
-        let number = unit.whole_job_trial(trial);
-        let claimed = &result.trials[trial - unit.trials.start];
-        let computed = search.trial(trial)?;
-        if computed == *claimed {
-            return Ok(number);
+    // The standard library keys this hash with randomness from the operating system.
+    let secret = RandomState::new();
+    let (mut next, mut wanted, mut last) = (unit.trials.start, count, 0);
+    result.for_each(&mut |claimed| {
+        let (trial, left) = (next, (unit.trials.end - next) as u64);
+        next += 1;
+        // With a chance of `wanted` in `left` for each, every choice of trials is equally likely.
+        if secret.hash_one(trial) % left >= wanted as u64 {
+            return Ok(());
         }
-        let part = if computed.digest == claimed.digest {
-            "other peaks"
-        } else {
-            "another digest"
+        (wanted, last) = (wanted - 1, unit.whole_job_trial(trial));
+        let part = match search.trial(trial)? {
+            computed if computed == *claimed => return Ok(()),
+            computed if computed.digest == claimed.digest => "other peaks",
+            _ => "another digest",
         };
-        Err(invalid(
-            path,
-            format!("trial {number} was recomputed and gives {part}"),
-        ))
-    };
-    trials.into_iter().map(check).collect()
+        let why = format!("trial {last} was recomputed and gives {part}");
+        Err(invalid(&result.path, why))
+    })?;
+    Ok(last)
 }

@@ -1,19 +1,24 @@
 //! A work unit whose trials are all done: its result file, and its candidates.
 
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use pulsefold_candidates::Sifted;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Sifting;
-use pulsefold_core::result::{SearchResult, TrialResult};
+use pulsefold_core::result;
 use pulsefold_input::Data;
 use pulsefold_support::files;
 use rayon::ThreadPool;
 
+use super::earlier::{EarlierResult, is_own_checkpoint};
+use super::store::Store;
+use super::workspace::Workspace;
+use crate::deploy::manifest::RESULT;
 use crate::error::ErrorKind;
-use crate::runner::{Background, Halt, Host, Outcome, Progress, TrialRunner};
+use crate::runner::{Background, Halt, Host, Outcome, TrialRunner};
 
 /// Where the time of a run went.
 #[derive(Default)]
@@ -28,30 +33,25 @@ pub struct RunRecord {
 pub struct Finished {
     // Work in the background shares these three, since it may outlive a cancelled call.
     pub unit: Arc<WorkUnit>,
-    pub result: Arc<SearchResult>,
+    pub trials: Arc<Store>,
     data: Arc<Data>,
     threads: Arc<ThreadPool>,
     pub record: RunRecord,
-    progress: Mutex<Option<Progress>>,
+    /// The work unit's checkpoint, until it has been removed or left.
+    checkpoint: Mutex<Option<PathBuf>>,
     /// A GPU's worker is slow to end, so it is left to do so while the candidates are made.
     runner: Mutex<Option<Box<dyn TrialRunner>>>,
 }
 
 impl Finished {
-    /// `trials` are the outcomes of the work unit's trials, in order, wherever they were computed.
-    pub fn new(
-        unit: WorkUnit,
-        data: Data,
-        trials: Vec<TrialResult>,
-        threads: Arc<ThreadPool>,
-    ) -> Finished {
+    pub fn new(unit: WorkUnit, data: Data, trials: Store, threads: Arc<ThreadPool>) -> Finished {
         Finished {
-            result: Arc::new(unit.result(trials)),
+            trials: Arc::new(trials),
             unit: Arc::new(unit),
             data: Arc::new(data),
             threads,
             record: RunRecord::default(),
-            progress: Mutex::new(None),
+            checkpoint: Mutex::new(None),
             runner: Mutex::new(None),
         }
     }
@@ -59,25 +59,32 @@ impl Finished {
     pub(super) fn after_run(
         mut self,
         record: RunRecord,
-        progress: Progress,
+        checkpoint: Option<PathBuf>,
         runner: Box<dyn TrialRunner>,
     ) -> Finished {
         self.record = record;
-        self.progress = Mutex::new(Some(progress));
+        self.checkpoint = Mutex::new(checkpoint);
         self.runner = Mutex::new(Some(runner));
         self
     }
 
-    /// Writes the result file.
-    pub fn write_result(&self, path: &Path) -> Result<()> {
-        files::write_atomic(path, &self.result.to_bytes())
+    /// Writes the text of the result to `out`, and returns its number of peaks.
+    pub fn print_result(&self, out: &mut dyn Write) -> Result<u64> {
+        result::write(out, &self.unit.heading(), &*self.trials)
+    }
+
+    /// Writes the result file unless it is there already, and returns its number of peaks.
+    pub fn write_result(&self, path: &Path) -> Result<u64> {
+        let mut peaks = 0;
+        files::update_with(path, |out| self.print_result(out).map(|all| peaks = all))?;
+        Ok(peaks)
     }
 
     /// Sifts the peaks of a whole job into candidates, and logs what the user should know of them.
     pub fn sift(&self, settings: Sifting, host: &mut dyn Host) -> Result<Arc<Sifted>, Halt> {
-        let (unit, data, result) = (self.unit.clone(), self.data.clone(), self.result.clone());
+        let (unit, data, trials) = (self.unit.clone(), self.data.clone(), self.trials.clone());
         let sifting = Background::cancellable(&self.threads, move |cancel| {
-            pulsefold_candidates::sift(&unit.job, &data, &result.trials, &settings, cancel)
+            pulsefold_candidates::sift(&unit.job, &data, &*trials, &settings, cancel)
         });
         let sifted = sifting.finish(host)?;
         for note in &sifted.notes {
@@ -86,18 +93,24 @@ impl Finished {
         Ok(Arc::new(sifted))
     }
 
-    /// Writes a whole job's result, tables, plots and report into `folder`, and then removes the
-    /// checkpoint. The result goes first, so that it survives a failure of the rest.
+    /// Writes what `folder` lacks of a whole job's result, tables, plots and report, and then
+    /// removes the checkpoint. The result goes first, so that it survives a failure of the rest.
+    ///
+    /// The folder is locked meanwhile, unless it is that of `workspace`, which is locked already.
     pub fn write(
         &self,
         folder: &Path,
+        workspace: Option<&Workspace>,
         settings: Sifting,
         host: &mut dyn Host,
     ) -> Result<Arc<Sifted>, Halt> {
-        files::make_folder(folder)
-            .with_context(|| format!("cannot make the folder {}", folder.display()))
-            .map_err(|error| ErrorKind::Output.error(error))?;
-        self.write_result(&folder.join("result"))?;
+        let mut other = None;
+        if !workspace.is_some_and(|workspace| workspace.is_at(folder)) {
+            let locked = Workspace::open(Some(folder));
+            other = Some(locked.map_err(|error| ErrorKind::Output.error(error))?);
+            EarlierResult::at(&folder.join(RESULT), &self.unit).warn_of_replacing();
+        }
+        self.write_result(&folder.join(RESULT))?;
         let sifted = self.sift(settings, host)?;
         let (unit, data) = (self.unit.clone(), self.data.clone());
         let (folder, shared) = (folder.to_owned(), sifted.clone());
@@ -106,19 +119,23 @@ impl Finished {
         });
         writing.finish(host)?;
         self.remove_checkpoint();
+        let needless = other.as_ref().and_then(Workspace::checkpoint);
+        if let Some(path) = needless.filter(|path| is_own_checkpoint(path, &self.unit)) {
+            files::remove(&path);
+        }
         Ok(sifted)
     }
 
     /// Removes the checkpoint. Call it once the result is safe on disk.
     pub fn remove_checkpoint(&self) {
-        if let Some(progress) = take(&self.progress) {
-            progress.remove_checkpoint();
+        if let Some(path) = take(&self.checkpoint) {
+            files::remove(&path);
         }
     }
 
     /// Leaves the checkpoint as it is, for a BOINC client to clear with the rest of the slot.
     pub fn leave_checkpoint(&self) {
-        take(&self.progress);
+        take(&self.checkpoint);
     }
 
     /// Waits for the workers to end.
@@ -129,8 +146,8 @@ impl Finished {
 
 impl Drop for Finished {
     fn drop(&mut self) {
-        if let Some(mut progress) = take(&self.progress).filter(Progress::has_unsaved) {
-            progress.save();
+        if take(&self.checkpoint).is_some() {
+            self.trials.save();
         }
     }
 }

@@ -5,11 +5,15 @@
 //! library take both halves, `task` takes the first, and `merge` takes the second.
 
 mod advice;
+mod earlier;
 mod finished;
 mod run;
+mod store;
 mod workspace;
 
 pub use advice::suggest_science_2;
+pub use earlier::EarlierResult;
 pub use finished::Finished;
 pub use run::{ForeignCheckpoint, Input, Pipeline, Processes};
+pub use store::Store;
 pub use workspace::{Workspace, saved_science, spool};

@@ -1,7 +1,7 @@
 //! From a checked job to the outcome of every trial.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,15 +9,18 @@ use pulsefold_core::{CheckedJob, WorkUnit};
 use pulsefold_input::{Data, Outline};
 use pulsefold_opencl::process::Launcher;
 use pulsefold_opencl::{Depth, discover, discover_in_this_process};
+use pulsefold_support::files::CannotWrite;
 use rayon::ThreadPool;
 
 use super::advice::suggest_science_2;
+use super::earlier::{EarlierResult, is_own_checkpoint, spare_checkpoint};
 use super::finished::{Finished, RunRecord};
+use super::store::Store;
 use super::workspace::{Workspace, spool};
+use crate::deploy::result_file::ResultFile;
 use crate::run_options::{Choice, Extras, Memory, Place, RunOptions};
 use crate::runner::{
-    Background, Halt, Host, InProcess, Owner, Progress, Request, Target, TrialRunner, Work,
-    thread_pool,
+    Background, Halt, Host, InProcess, Progress, Request, Target, TrialRunner, Work, thread_pool,
 };
 use crate::supervisor::{Policy, WorkerPool};
 
@@ -27,6 +30,8 @@ pub enum Input {
     Observation {
         outline: Arc<Outline>,
         workspace: Option<Arc<Workspace>>,
+        /// Whether the checkpoint of another search may be replaced.
+        force: bool,
     },
     /// One task of a split, with the path of its data file.
     Task { unit: Box<WorkUnit>, data: PathBuf },
@@ -63,7 +68,8 @@ pub struct Pipeline<'a> {
 }
 
 impl Pipeline<'_> {
-    /// Computes every trial of `input`. If it stops short, it has saved what it could.
+    /// Computes every trial of `input`, unless a search's folder has their result. If it stops
+    /// short, it has saved what it could.
     pub fn run(self, input: Input, host: &mut dyn Host) -> Result<Finished, Halt> {
         let mut record = RunRecord::default();
         let mut clock = Instant::now();
@@ -85,13 +91,11 @@ impl Pipeline<'_> {
         runner.prepare(resumed.as_ref())?;
         lap("choosing the device, while loading");
         let (unit, data) = loading.finish(host)?;
-        if matches!(&input, Input::Observation { outline, .. } if outline.follows_checkpoint()) {
-            let owner = self.checkpoint.as_deref().and_then(Owner::of);
-            if !owner.is_some_and(|owner| owner.is(&unit.hash())) {
-                return Err(Halt::Failed(ForeignCheckpoint.into()));
-            }
-        }
-        let mut progress = resumed.unwrap_or_else(|| resume(&unit));
+        let earlier = self.earlier_result(&input, &unit)?;
+        let mut progress = match earlier {
+            Some(_) => Progress::of_finished(&unit),
+            None => resumed.unwrap_or_else(|| resume(&unit)),
+        };
         lap("rest of loading");
 
         let work = Work {
@@ -99,7 +103,13 @@ impl Pipeline<'_> {
             data: &data,
             periodogram: self.periodogram.as_deref(),
         };
-        let ending = runner.run(work, &mut progress, host);
+        let ending = match runner.run(work, &mut progress, host) {
+            Ok(outcomes) => check_unchanged(&input, work).map(|()| outcomes),
+            Err(Halt::Failed(why)) if self.can_postpone && why.is::<CannotWrite>() => {
+                Err(Halt::wait_for_volunteer(&why))
+            }
+            halt => halt,
+        };
         host.progress(progress.fraction_done(), progress.worker_seconds);
         match &ending {
             Ok(_) => {}
@@ -114,8 +124,46 @@ impl Pipeline<'_> {
             true => thread_pool(fitting_threads)?,
             false => threads,
         };
-        let finished = Finished::new(unit, data, progress.results(), threads);
-        Ok(finished.after_run(record, progress, runner))
+        let (trials, checkpoint) = match earlier {
+            None => (Store::Run(Box::new(RwLock::new(progress))), self.checkpoint),
+            Some(result) => {
+                let own = (self.checkpoint).filter(|path| is_own_checkpoint(path, &unit));
+                (Store::Results(vec![result]), own)
+            }
+        };
+        let finished = Finished::new(unit, data, trials, threads);
+        Ok(finished.after_run(record, checkpoint, runner))
+    }
+
+    /// The result that an earlier run of the same search left in its folder. Without one, it fails
+    /// if searching would destroy the checkpoint of another.
+    fn earlier_result(&self, input: &Input, unit: &WorkUnit) -> Result<Option<ResultFile>> {
+        let Input::Observation {
+            outline,
+            workspace,
+            force,
+        } = input
+        else {
+            return Ok(None);
+        };
+        let checkpoint = self.checkpoint.as_deref();
+        if outline.follows_checkpoint()
+            && !checkpoint.is_some_and(|path| is_own_checkpoint(path, unit))
+        {
+            return Err(ForeignCheckpoint.into());
+        }
+        let path = workspace.as_deref().and_then(Workspace::result);
+        let earlier = path.map_or(EarlierResult::None, |path| EarlierResult::at(&path, unit));
+        if let EarlierResult::Own(result) = earlier {
+            let path = result.path.display();
+            log::info!("{path} is the result of this search, so only what is missing is made");
+            return Ok(Some(result));
+        }
+        if let Some(path) = checkpoint.filter(|_| !force) {
+            spare_checkpoint(path, unit)?;
+        }
+        earlier.warn_of_replacing();
+        Ok(None)
     }
 
     fn start_loading(
@@ -131,7 +179,9 @@ impl Pipeline<'_> {
                     Ok((*unit, data))
                 })
             }
-            Input::Observation { outline, workspace } => {
+            Input::Observation {
+                outline, workspace, ..
+            } => {
                 // The loading shares the workspace, so that the folder stays locked and is cleared
                 // afterwards even if it outlives a cancelled search.
                 let (outline, workspace) = (Arc::clone(outline), workspace.clone());
@@ -196,4 +246,13 @@ impl Pipeline<'_> {
         };
         Ok((runner, threads))
     }
+}
+
+/// Fails if an input has changed since it was last read. The finished trials are still right for
+/// their work unit, but that is no longer what the user's files hold.
+fn check_unchanged(input: &Input, work: Work) -> Result<(), Halt> {
+    if let Input::Observation { outline, .. } = input {
+        outline.check_unchanged()?;
+    }
+    Ok(work.data.check_unchanged(work.job)?)
 }

@@ -9,6 +9,7 @@ use pulsefold_core::Science;
 use pulsefold_support::files;
 use tempfile::TempDir;
 
+use crate::deploy::manifest::RESULT;
 use crate::runner::Owner;
 
 const CHECKPOINT: &str = "checkpoint";
@@ -74,11 +75,21 @@ impl Workspace {
     pub fn checkpoint(&self) -> Option<PathBuf> {
         Some(self.out()?.join(CHECKPOINT))
     }
+
+    /// Where an earlier search in this folder would have left its result.
+    pub fn result(&self) -> Option<PathBuf> {
+        Some(self.out()?.join(RESULT))
+    }
+
+    /// Whether `folder` is this one, by whatever name.
+    pub fn is_at(&self, folder: &Path) -> bool {
+        matches!((self.folder.canonicalize(), folder.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    }
 }
 
 /// The science version of the checkpoint in the folder `out`, if it has one.
 pub fn saved_science(out: Option<&Path>) -> Option<Science> {
-    Owner::of(&out?.join(CHECKPOINT)).map(|owner| owner.science)
+    Owner::of(&out?.join(CHECKPOINT))?.science
 }
 
 /// The file that holds a prepared filterbank, or samples that workers must read, while a search runs.

@@ -152,6 +152,16 @@ impl Memory {
     }
 }
 
+/// Under `ulimit -v`, makes all the threads of this process share one heap. glibc would reserve 64
+/// MiB of addresses for each, and the limit counts those although they take no memory.
+pub fn share_heap_if_limited() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if process_limit().is_some_and(|limit| limit != libc::RLIM_INFINITY) {
+        // SAFETY: the call takes no pointer, and may be made at any time.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+}
+
 /// The limit that `ulimit -v` or `-d` set.
 #[cfg(unix)]
 fn process_limit() -> Option<u64> {

@@ -11,5 +11,5 @@ mod options;
 pub mod words;
 
 pub use choice::{Allotment, Choice, Place};
-pub use memory::{Extras, Memory};
+pub use memory::{Extras, Memory, share_heap_if_limited};
 pub use options::{Devices, Engine, MAX_THREADS, RunOptions, SaveOptions};

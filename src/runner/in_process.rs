@@ -2,20 +2,22 @@
 //!
 //! Nothing here can outlive a crash or a hang, so a device that fails is not tried again.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Instant;
 
 use anyhow::Result;
 use pulsefold_core::result::TrialResult;
 use pulsefold_engine::audit::Unconfirmed;
+use pulsefold_engine::memory::REPORTS_IN_TRANSIT;
 use pulsefold_engine::{Observer, Search, Timings, TrialState};
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
 
 use super::host::{Halt, Host, TICK};
+use super::portion::Queue;
 use super::progress::Progress;
 use super::target::{Target, thread_pool};
-use super::trial_runner::{Outcome, TrialRunner, Work, chunk_seconds};
+use super::trial_runner::{Outcome, TrialRunner, Work, add_timings, chunk_seconds};
 
 /// Runs the engine of one target in this process.
 pub struct InProcess(pub Target);
@@ -28,7 +30,7 @@ enum Event {
 }
 
 struct Relay {
-    events: Sender<Event>,
+    events: SyncSender<Event>,
     cancel: CancelFlag,
 }
 
@@ -70,10 +72,10 @@ impl TrialRunner for InProcess {
         host: &mut dyn Host,
     ) -> Result<Vec<Outcome>, Halt> {
         let target = &self.0;
-        let with_state = |trial| (trial, progress.state_of(trial));
-        let trials: Vec<_> = progress.open_trials().map(with_state).collect();
-        let (count, chunk_seconds) = (trials.len(), chunk_seconds(host));
-        let (sender, events) = mpsc::channel();
+        let chunk_seconds = chunk_seconds(host);
+        let mut queue = Queue::of(progress);
+        let count = queue.len();
+        let (sender, events) = mpsc::sync_channel(REPORTS_IN_TRANSIT);
         let cancel = CancelFlag::default();
         let relay = Relay {
             events: sender,
@@ -87,16 +89,23 @@ impl TrialRunner for InProcess {
                 samples: work.data,
                 threads: &thread_pool(target.threads)?,
             };
-            search.run(trials, chunk_seconds, &relay)
+            let mut timings = Timings::new();
+            while let Some(portion) = queue.take(count) {
+                let more = search.run(portion.into_states(), chunk_seconds, &relay)?;
+                add_timings(&mut timings, more);
+            }
+            Ok(timings)
         };
         let (unconfirmed, ending) = std::thread::scope(|scope| {
             let cancel = CancelOnDrop(cancel.clone());
             let engine = scope.spawn(compute);
-            let unconfirmed = follow(&events, &cancel.0, target, progress, host);
+            let unconfirmed = follow(events, &cancel.0, target, progress, host);
             (unconfirmed, engine.join())
         });
 
-        match ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+        let ending = ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let unconfirmed = unconfirmed?;
+        match ending {
             Ok(timings) => Ok(vec![Outcome {
                 name: target.name.clone(),
                 trials: count,
@@ -115,14 +124,14 @@ impl TrialRunner for InProcess {
 }
 
 /// Enters the engine's events in `progress` until they end. Returns the work that no audit has
-/// confirmed.
+/// confirmed. It owns `events`, so that no engine thread is left waiting to send one.
 fn follow(
-    events: &Receiver<Event>,
+    events: Receiver<Event>,
     cancel: &CancelFlag,
     target: &Target,
     progress: &mut Progress,
     host: &mut dyn Host,
-) -> Unconfirmed {
+) -> Result<Unconfirmed> {
     let mut unconfirmed = Unconfirmed::default();
     let (mut last_tick, mut last_save) = (None::<Instant>, Instant::now());
     loop {
@@ -146,10 +155,11 @@ fn follow(
                 continue;
             }
             Err(RecvTimeoutError::Timeout) => continue,
-            Err(RecvTimeoutError::Disconnected) => return unconfirmed,
+            Err(RecvTimeoutError::Disconnected) => return Ok(unconfirmed),
         };
         if let Some(before) = before.filter(|_| target.device.is_some()) {
             unconfirmed.note(trial, before);
         }
+        progress.spill().inspect_err(|_| cancel.raise())?;
     }
 }

@@ -1,86 +1,84 @@
 //! Which trials are done, how far the others have come, and keeping that on disk.
 
-use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use pulsefold_core::job::Hash;
-use pulsefold_core::result::TrialResult;
-use pulsefold_core::{Science, WorkUnit, plan};
+use anyhow::Result;
+use pulsefold_core::result::{TrialResult, TrialResults};
+use pulsefold_core::{WorkUnit, plan};
 use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Earlier;
-use pulsefold_support::files;
+use rangemap::RangeSet;
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, State};
 use super::host::Host;
+
+/// While the checkpoint cannot be written, memory holds this many entries of finished trials.
+const MOST_ENTRIES_WAITING: usize = 8;
 
 /// The progress of one work unit. A trial is *open* until its outcome has been entered.
 pub struct Progress {
-    state: Checkpoint,
-    trials: Range<usize>,
+    open: RangeSet<usize>,
+    state: State,
+    checkpoint: Checkpoint,
     /// For each series, the share of the work unit's operations that one of its trials takes.
     shares: Vec<f64>,
     trials_per_series: usize,
     finished_share: f64,
     /// The highest fraction told so far.
     fraction: f64,
-    science: Science,
-    /// The checkpoint's path, and the hash of the work unit that it belongs to.
-    file: Option<(PathBuf, Hash)>,
     unsaved: bool,
-    /// Whether the last attempt to save failed.
-    blocked: bool,
+    /// If the last attempt to write failed, the entries that were waiting then.
+    blocked: Option<usize>,
     /// The processor time that workers have used in this run, in seconds.
     pub worker_seconds: f64,
 }
 
 impl Progress {
-    /// The progress of `unit`, resumed from the file `checkpoint` if that is sound.
+    /// The progress of `unit`, resumed from the file `checkpoint` as far as that is sound.
     pub fn open(unit: &WorkUnit, checkpoint: Option<&Path>) -> Progress {
         let costs = plan::trial_costs(&unit.job);
-        let cost = |series: usize| costs[series].operations.max(1.0);
-        let trials = unit.trials.clone();
-        let total: f64 = trials.clone().map(|t| cost(unit.job.series_of(t))).sum();
         let mut progress = Progress {
-            state: Checkpoint::default(),
-            trials,
-            shares: (0..costs.len()).map(|s| cost(s) / total).collect(),
+            open: RangeSet::from([unit.trials.clone()]),
+            state: State::default(),
+            checkpoint: Checkpoint::new(checkpoint, unit.job.science, unit.hash()),
+            shares: costs.iter().map(|cost| cost.operations.max(1.0)).collect(),
             trials_per_series: unit.job.accelerations.count,
             finished_share: 0.0,
             fraction: 0.0,
-            science: unit.job.science,
-            file: checkpoint.map(|path| (path.to_owned(), unit.hash())),
             unsaved: false,
-            blocked: false,
+            blocked: None,
             worker_seconds: 0.0,
         };
-        if let Err(error) = progress.resume() {
+        let total = progress.share_of(&unit.trials);
+        progress.shares.iter_mut().for_each(|share| *share /= total);
+        if let Err(error) = progress.resume(&unit.trials) {
             log::warn!("the checkpoint {error:#}; starting from the beginning");
         }
         progress
     }
 
-    fn resume(&mut self) -> Result<()> {
-        let Some((path, work_unit)) = &self.file else {
-            return Ok(());
-        };
-        let bytes = match boinc_api::fs::retry(|| std::fs::read(path)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            outcome => outcome.context("cannot be read")?,
-        };
-        let state = Checkpoint::from_bytes(&bytes, self.science, work_unit)?;
-        let mut numbers = state.finished.keys().chain(state.begun.keys());
-        ensure!(numbers.all(|t| self.trials.contains(t)), "is damaged");
-        self.finished_share = state.finished.keys().map(|&t| self.share(t)).sum();
-        self.state = state;
+    /// The progress of a work unit whose result exists already. It holds no outcomes.
+    pub fn of_finished(unit: &WorkUnit) -> Progress {
+        Progress {
+            open: RangeSet::new(),
+            finished_share: 1.0,
+            ..Progress::open(unit, None)
+        }
+    }
+
+    fn resume(&mut self, trials: &Range<usize>) -> Result<()> {
+        self.state = self.checkpoint.resume(trials)?;
+        let mut done = 0;
+        for finished in self.checkpoint.trials() {
+            done += finished.len();
+            self.finished_share += self.share_of(&finished);
+            self.open.remove(finished);
+        }
         let percent = 100.0 * self.fraction_done();
         if percent > 0.0 {
-            log::info!(
-                "resuming at {percent:.1}%, with {} of {} trials done",
-                self.state.finished.len(),
-                self.trials.len()
-            );
+            let all = trials.len();
+            log::info!("resuming at {percent:.1}%, with {done} of {all} trials done");
         }
         Ok(())
     }
@@ -89,23 +87,37 @@ impl Progress {
         self.shares[trial / self.trials_per_series]
     }
 
+    fn share_of(&self, trials: &Range<usize>) -> f64 {
+        let each = self.trials_per_series;
+        let of_series = |series: usize| {
+            let count = trials.end.min((series + 1) * each) - trials.start.max(series * each);
+            self.shares[series] * count as f64
+        };
+        (trials.start / each..trials.end.div_ceil(each))
+            .map(of_series)
+            .sum()
+    }
+
     pub fn is_open(&self, trial: usize) -> bool {
-        self.trials.contains(&trial) && !self.state.finished.contains_key(&trial)
+        self.open.contains(&trial)
     }
 
-    /// The trials that are not finished, in order.
-    pub fn open_trials(&self) -> impl Iterator<Item = usize> {
-        self.trials.clone().filter(|&trial| self.is_open(trial))
+    /// The trials that are not finished.
+    pub fn open_trials(&self) -> &RangeSet<usize> {
+        &self.open
     }
 
-    /// The state from which an open trial carries on.
-    pub fn state_of(&self, trial: usize) -> TrialState {
-        self.state.begun.get(&trial).cloned().unwrap_or_default()
+    /// Those of `trials` that have begun, each with the state from which it carries on.
+    pub fn begun(&self, trials: Range<usize>) -> impl Iterator<Item = (usize, TrialState)> {
+        let begun = self.state.begun.range(trials);
+        begun.map(|(&trial, state)| (trial, state.clone()))
     }
 
     /// Enters the new state of a trial, and returns its old one. Returns `None` if nothing changes.
     pub fn advance(&mut self, trial: usize, state: TrialState) -> Option<TrialState> {
-        (self.is_open(trial) && state != self.state_of(trial)).then(|| {
+        let fresh = TrialState::default();
+        let is_new = state != *self.state.begun.get(&trial).unwrap_or(&fresh);
+        (self.is_open(trial) && is_new).then(|| {
             self.unsaved = true;
             self.state.begun.insert(trial, state).unwrap_or_default()
         })
@@ -114,7 +126,8 @@ impl Progress {
     /// Enters the outcome of a trial, and returns its last state. Returns `None` if it was not open.
     pub fn finish(&mut self, trial: usize, result: TrialResult) -> Option<TrialState> {
         self.is_open(trial).then(|| {
-            self.state.finished.insert(trial, result);
+            self.open.remove(trial..trial + 1);
+            self.checkpoint.add(trial, result);
             self.finished_share += self.share(trial);
             self.unsaved = true;
             self.state.begun.remove(&trial).unwrap_or_default()
@@ -124,7 +137,9 @@ impl Progress {
     /// Puts trials back to earlier states after a wrong answer, and rewrites the checkpoint at once.
     pub fn withdraw(&mut self, earlier: Earlier) {
         for (trial, state) in earlier {
-            if self.state.finished.remove(&trial).is_some() {
+            self.checkpoint.withdraw(trial);
+            if !self.is_open(trial) {
+                self.open.insert(trial..trial + 1);
                 self.finished_share -= self.share(trial);
             }
             match state == TrialState::default() {
@@ -132,11 +147,9 @@ impl Progress {
                 false => self.state.begun.insert(trial, state),
             };
         }
-        if !self.save()
-            && let Some((path, _)) = &self.file
-        {
+        if !self.save() && self.checkpoint.path().is_some() {
             log::warn!("removing the checkpoint, which may hold wrong answers");
-            files::remove(path);
+            self.checkpoint.remove();
         }
         // The host has not been told of this checkpoint, so the next one that is due must be written.
         self.unsaved = true;
@@ -161,24 +174,39 @@ impl Progress {
 
     /// Whether there is progress that the checkpoint lacks.
     pub fn has_unsaved(&self) -> bool {
-        self.unsaved && self.file.is_some()
+        self.unsaved && self.checkpoint.path().is_some()
     }
 
-    /// Writes the checkpoint, and returns whether that worked. A failure leaves the old one.
+    /// Writes the checkpoint, and returns whether that worked. A failure leaves what it held.
     pub fn save(&mut self) -> bool {
-        let Some((path, work_unit)) = &self.file else {
-            return false;
-        };
-        let text = self.state.to_text(self.science, work_unit);
-        match text.and_then(|text| files::write_atomic(path, text.as_bytes())) {
-            Ok(()) => (self.unsaved, self.blocked) = (false, false),
-            Err(_) if self.blocked => {}
-            Err(error) => {
-                log::warn!("{error:#}; what was saved before is kept");
-                self.blocked = true;
-            }
+        let is_saved = self.checkpoint.path().is_some() && self.write(true).is_ok();
+        self.unsaved &= !is_saved;
+        is_saved
+    }
+
+    /// Moves finished trials from memory to the disk, once there are enough. It fails only if the
+    /// disk has refused them for so long that memory is full too.
+    pub fn spill(&mut self) -> Result<()> {
+        let waiting = self.checkpoint.entries_waiting();
+        if waiting <= self.blocked.unwrap_or(0) {
+            return Ok(());
         }
-        !self.blocked
+        match self.write(false) {
+            Err(error) if waiting >= MOST_ENTRIES_WAITING => {
+                Err(error.context("there is no room for more finished trials"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes to the checkpoint, and warns of the first failure in a row.
+    fn write(&mut self, is_save: bool) -> Result<()> {
+        let outcome = self.checkpoint.write(&self.state, is_save);
+        if let (Err(error), None) = (&outcome, self.blocked) {
+            log::warn!("{error:#}; what was saved before is kept");
+        }
+        self.blocked = outcome.is_err().then(|| self.checkpoint.entries_waiting());
+        outcome
     }
 
     /// Writes the checkpoint, and tells the host if it holds new work. A BOINC client forgives a
@@ -190,17 +218,12 @@ impl Progress {
             host.checkpointed();
         }
     }
+}
 
-    /// The results of the finished trials, in order.
-    pub fn results(&self) -> Vec<TrialResult> {
-        self.state.finished.values().cloned().collect()
-    }
-
-    /// Removes the checkpoint, once the results are safe elsewhere.
-    pub fn remove_checkpoint(self) {
-        if let Some((path, _)) = self.file {
-            files::remove(&path);
-        }
+/// The finished trials.
+impl TrialResults for Progress {
+    fn for_each(&self, visit: &mut dyn FnMut(&TrialResult) -> Result<()>) -> Result<()> {
+        self.checkpoint.for_each(&mut |_, result| visit(result))
     }
 }
 
@@ -209,16 +232,37 @@ mod tests {
     use super::*;
     use pulsefold_core::job::{Job, SearchRange};
     use pulsefold_input::Data;
+    use pulsefold_support::files::CannotWrite;
+
+    /// Three series at 100,000 accelerations.
+    fn unit() -> WorkUnit {
+        let series: Vec<f32> = (0..4096).map(|i| (i % 17) as f32).collect();
+        let (input, _) = Data::series_in_memory(&[&series[..]; 3], 1e-3).unwrap();
+        let mut job = Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)]);
+        (job.accelerations.step, job.accelerations.count) = (1.0, 100_000);
+        WorkUnit::whole(job.try_into().unwrap())
+    }
+
+    #[test]
+    fn finished_trials_leave_memory_or_end_the_run() {
+        let folder = tempfile::tempdir().unwrap();
+        let fill = |checkpoint: Option<&Path>| {
+            let mut progress = Progress::open(&unit(), checkpoint);
+            for trial in 0..70_000 {
+                progress.finish(trial, TrialResult::default());
+                progress.spill()?;
+                assert!(progress.blocked.is_some() || progress.checkpoint.entries_waiting() == 0);
+            }
+            anyhow::Ok(progress.fraction_done())
+        };
+        assert!((fill(None).unwrap() - 7.0 / 30.0).abs() < 1e-9);
+        let error = fill(Some(&folder.path().join("absent/checkpoint"))).unwrap_err();
+        assert!(error.is::<CannotWrite>(), "{error:#}");
+    }
 
     #[test]
     fn what_is_withdrawn_leaves_the_checkpoint_at_once() {
-        let series: Vec<f32> = (0..4096).map(|i| (i % 17) as f32).collect();
-        let (input, _) = Data::series_in_memory(&[&series[..]; 3], 1e-3).unwrap();
-        let unit = WorkUnit::whole(
-            Job::new(input, vec![SearchRange::new(0.03, 0.1, 24, 27)])
-                .try_into()
-                .unwrap(),
-        );
+        let unit = WorkUnit::part(&unit().job, 0..3);
         let folder = tempfile::tempdir().unwrap();
         let open = || Progress::open(&unit, Some(&folder.path().join("checkpoint")));
         let mut progress = open();
@@ -228,7 +272,7 @@ mod tests {
         assert!(progress.save());
         progress.withdraw(earlier.into());
         for progress in [progress, open()] {
-            assert!(progress.open_trials().eq([1, 2]));
+            assert!(progress.open_trials().iter().cloned().flatten().eq([1, 2]));
             assert_eq!(progress.state.begun, [(1, TrialState::at(0, 5))].into());
         }
     }

@@ -46,6 +46,16 @@ pub struct Outcome {
     pub timings: Timings,
 }
 
+/// Adds each stage's seconds in `more` to those in `totals`.
+pub fn add_timings(totals: &mut Timings, more: Timings) {
+    for (stage, seconds) in more {
+        match totals.iter_mut().find(|(name, _)| *name == stage) {
+            Some((_, total)) => *total += seconds,
+            None => totals.push((stage, seconds)),
+        }
+    }
+}
+
 /// How long a chunk of trial periods should take. The chunk in hand is all that a quit loses.
 pub fn chunk_seconds(host: &dyn Host) -> f64 {
     (host.checkpoint_period() / 4.0).clamp(0.001, 1.0)

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ExitStatus, Stdio};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -34,7 +34,7 @@ impl Worker {
         launcher: &Launcher,
         target: &Target,
         serial: u64,
-        events: Sender<Event>,
+        events: SyncSender<Event>,
     ) -> Result<Worker> {
         let failed =
             |error| ErrorKind::Worker.error(format!("cannot start a worker process: {error}"));
@@ -102,7 +102,7 @@ impl Drop for Worker {
 }
 
 /// Passes on the worker's reports until its output closes.
-fn listen(output: impl Read, serial: u64, events: &Sender<Event>) {
+fn listen(output: impl Read, serial: u64, events: &SyncSender<Event>) {
     let mut output = BufReader::with_capacity(1 << 16, output);
     let mut line = Vec::new();
     while output.read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {

@@ -1,10 +1,10 @@
 //! The supervisor's event loop: hands out trials, obeys the host, saves, and replaces workers.
 
-use std::collections::BTreeSet;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use pulsefold_engine::memory::REPORTS_IN_TRANSIT;
 use pulsefold_opencl::process::Launcher;
 
 use super::child::Event;
@@ -15,7 +15,8 @@ use super::sharing::assignment_size;
 use super::supervised::Supervised;
 use crate::error::ErrorKind;
 use crate::runner::{
-    Halt, Host, Outcome, Progress, Request, TICK, Target, TrialRunner, Work, chunk_seconds,
+    Halt, Host, Outcome, Progress, Queue, Request, TICK, Target, TrialRunner, Work, add_timings,
+    chunk_seconds,
 };
 
 /// A longer gap between two ticks means that the computer slept or the process was stopped. It
@@ -30,12 +31,12 @@ pub struct WorkerPool {
     /// The CPU engine, if it may take over once every device has been given up.
     fallback: Option<Target>,
     failures: Failures,
-    events: (Sender<Event>, Receiver<Event>),
+    events: (SyncSender<Event>, Receiver<Event>),
     /// The serial number of the last worker that was started.
     serial: u64,
     suspended: bool,
     /// Unfinished trials that no worker has.
-    queue: BTreeSet<usize>,
+    queue: Queue,
     /// The periodogram, if it is wanted and no worker has it yet.
     periodogram: Option<Assignment>,
 }
@@ -55,7 +56,7 @@ impl TrialRunner for WorkerPool {
         progress: &mut Progress,
         host: &mut dyn Host,
     ) -> Result<Vec<Outcome>, Halt> {
-        self.queue = progress.open_trials().collect();
+        self.queue = Queue::of(progress);
         self.periodogram = work
             .periodogram
             .map(|path| Assignment::Periodogram(path.into()));
@@ -94,10 +95,10 @@ impl WorkerPool {
             targets: targets.into_iter().map(Supervised::new).collect(),
             policy,
             fallback,
-            events: mpsc::channel(),
+            events: mpsc::sync_channel(REPORTS_IN_TRANSIT),
             serial: 0,
             suspended: false,
-            queue: BTreeSet::new(),
+            queue: Queue::default(),
             periodogram: None,
         }
     }
@@ -152,7 +153,7 @@ impl WorkerPool {
             self.suspend(request == Request::Suspend)?;
             if !self.suspended {
                 self.start_workers()?;
-                self.hand_out(work, progress, chunk_seconds(host))?;
+                self.hand_out(work, chunk_seconds(host))?;
             }
             self.listen(progress)?;
 
@@ -203,7 +204,7 @@ impl WorkerPool {
     }
 
     /// Gives work to each worker that has none.
-    fn hand_out(&mut self, work: Work, progress: &Progress, chunk_seconds: f64) -> Result<()> {
+    fn hand_out(&mut self, work: Work, chunk_seconds: f64) -> Result<()> {
         let active = self
             .targets
             .iter()
@@ -220,14 +221,8 @@ impl WorkerPool {
                 supervised.outcome.trials,
                 done_by_all,
             );
-            let given = std::iter::from_fn(|| self.queue.pop_first()).take(count);
-            let given: Vec<_> = given
-                .map(|trial| (trial, progress.state_of(trial)))
-                .collect();
-            supervised.assignment = match given.is_empty() {
-                false => Some(Assignment::Trials(given)),
-                true => self.periodogram.take(),
-            };
+            let given = self.queue.take(count).map(Assignment::Trials);
+            supervised.assignment = given.or_else(|| self.periodogram.take());
             let Some(assignment) = supervised.assignment.clone() else {
                 break;
             };
@@ -273,12 +268,13 @@ impl WorkerPool {
                         supervised.outcome.trials += 1;
                         supervised.progressed(trial, before, progress);
                     }
+                    progress.spill()?;
                 }
                 Some(Report::Audited) => supervised.unconfirmed.audit_passed(),
                 Some(Report::Idle(timings)) => {
-                    supervised.add_timings(timings);
+                    add_timings(&mut supervised.outcome.timings, timings);
                     if let Some(Assignment::Trials(given)) = supervised.assignment.take()
-                        && given.iter().any(|(trial, _)| progress.is_open(*trial))
+                        && !given.still_open(progress).is_empty()
                     {
                         return Err(anyhow!("internal error: the engine left out a trial").into());
                     }
@@ -308,13 +304,12 @@ impl WorkerPool {
         let supervised = &mut self.targets[index];
         supervised.worker = None;
         if blame == Blame::WrongAnswer {
-            self.queue.extend(supervised.withdraw(progress));
+            let trials = supervised.withdraw(progress).into_iter();
+            self.queue.extend(trials.map(|t| t..t + 1), progress);
         }
         match supervised.assignment.take() {
             Some(Assignment::Trials(given)) => {
-                let trials = given.iter().map(|(trial, _)| *trial);
-                self.queue
-                    .extend(trials.filter(|&trial| progress.is_open(trial)));
+                self.queue.extend(given.still_open(progress), progress);
             }
             other @ Some(_) => self.periodogram = other,
             None => {}

@@ -10,7 +10,7 @@ use pulsefold_input::Data;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::runner::Target;
+use crate::runner::{Portion, Target};
 
 /// The byte that begins every message. It tells a message from whatever a library printed on the
 /// worker's standard output before the worker could redirect that.
@@ -37,7 +37,7 @@ pub enum Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Assignment {
     /// Finish these trials, each from its state.
-    Trials(Vec<(usize, TrialState)>),
+    Trials(Portion),
     /// Write the periodogram of the first trial to this file.
     Periodogram(OsString),
 }

@@ -9,7 +9,9 @@ pub fn assignment_size(waiting: usize, targets: usize, done: usize, done_by_all:
     match (targets, done) {
         (1, _) => waiting,
         (_, 0) => waiting.div_ceil(256 * targets),
-        _ => (waiting * done).div_ceil(2 * done_by_all).min(8 * done),
+        _ => (waiting.saturating_mul(done))
+            .div_ceil(2 * done_by_all)
+            .min(8 * done),
     }
 }
 

@@ -1,11 +1,11 @@
 //! One target, and the succession of workers that compute on it.
 
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use anyhow::Result;
+use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Unconfirmed;
-use pulsefold_engine::{Timings, TrialState};
 use pulsefold_opencl::process::Launcher;
 use pulsefold_support::text::counted;
 
@@ -67,7 +67,12 @@ impl Supervised {
     }
 
     /// Starts a new worker, with as much caution as the failures so far call for.
-    pub fn start(&mut self, launcher: &Launcher, serial: u64, events: Sender<Event>) -> Result<()> {
+    pub fn start(
+        &mut self,
+        launcher: &Launcher,
+        serial: u64,
+        events: SyncSender<Event>,
+    ) -> Result<()> {
         let mut target = self.target.clone();
         // If the cache cannot be written, this run's own count of failures still raises the caution.
         let caution = history::caution(&target).level.max(self.failures);
@@ -120,16 +125,6 @@ impl Supervised {
         match worker.and_then(|worker| worker.wait(Duration::from_millis(100))) {
             Some(status) => format!("the worker ended unexpectedly ({status})"),
             None => "the worker ended unexpectedly".to_owned(),
-        }
-    }
-
-    pub fn add_timings(&mut self, timings: Timings) {
-        let totals = &mut self.outcome.timings;
-        for (stage, seconds) in timings {
-            match totals.iter_mut().find(|(name, _)| *name == stage) {
-                Some((_, total)) => *total += seconds,
-                None => totals.push((stage, seconds)),
-            }
         }
     }
 }

@@ -196,7 +196,9 @@ pub fn serve() -> Result<()> {
         REPORTER.busy.store(true, Ordering::Relaxed);
         REPORTER.pause_point();
         let outcome = match assignment {
-            Assignment::Trials(trials) => search.run(trials, chunk_seconds, &REPORTER),
+            Assignment::Trials(trials) => {
+                search.run(trials.into_states(), chunk_seconds, &REPORTER)
+            }
             Assignment::Periodogram(path) => {
                 save_periodogram(search, Path::new(&path)).map(|()| Vec::new())
             }

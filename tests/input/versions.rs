@@ -294,7 +294,9 @@ fn a_checkpoint_settles_the_version_only_of_its_own_search() {
         ("--science 1", "--fold 1"),
     ] {
         leave_checkpoint(saved);
-        search(options).ok().says("warning: the checkpoint has");
+        search(options).fails(1, "another search, in science 1");
+        let forced = search(&format!("{options} --force"));
+        forced.ok().says("warning: the checkpoint has");
         assert_eq!(science(), "science 2", "{options}");
     }
     leave_checkpoint("--science 1");

@@ -61,7 +61,7 @@ fn the_checkpoint_stays_until_the_findings_are_written() {
     });
     assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
     drop(findings);
-    assert!(scratch.text("checkpoint").contains("\"1\":{\"digest\""));
+    assert!(scratch.text("checkpoint").contains("\ntrial 1 "));
 
     let findings = plan(2).search(&runner).unwrap();
     findings

@@ -48,5 +48,6 @@ fn a_runners_folder_carries_on_in_the_version_of_its_checkpoint() {
     assert!(result(None, 100.0, &runner) == released);
     assert!(result(None, 100.0, &Runner::cpu()) != released);
     // The checkpoint of another search has no say.
+    let runner = runner.force(true);
     assert!(result(None, 90.0, &runner) == result(None, 90.0, &Runner::cpu()));
 }

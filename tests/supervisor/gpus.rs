@@ -41,10 +41,10 @@ fn a_gpu_carries_on_from_the_cpus_checkpoint_with_the_option_files_settings() {
         .fails(1, "cannot write result");
     std::fs::remove_dir(scratch.path("result")).unwrap();
     let whole = scratch.text("checkpoint");
-    let (first, _) = whole.split_once(",\"1\":").unwrap();
-    let body = format!("{first}}},\"begun\":{{}},\"failures\":0}}");
-    let checksum = blake3::hash(body.as_bytes());
-    scratch.write("checkpoint", format!("{body}\nchecksum {checksum}\n"));
+    let (first, _) = whole.split_once("trial 1 ").unwrap();
+    // A checksum covers the lines from the checksum before it on.
+    let checksum = blake3::hash(&first.as_bytes()[first.find("checksum ").unwrap()..]);
+    scratch.write("checkpoint", format!("{first}checksum {checksum}\n"));
     let options = "-ffa_block 9\n[ATI]\n-ffa_block 4000\n[Radoen]\n-tt 1";
     scratch.write("pulsefold_cmdline.txt", options);
     let ran = Ran::from(&mut command(&scratch, &vendors, "task -v")).ok();

@@ -64,12 +64,12 @@ fn a_damaged_or_foreign_checkpoint_costs_only_time() {
     let older = begun(&MANY).read("checkpoint");
     let foreign = begun(&Fixture::new(&format!("{SCIENCE_2} --acc 0:500:1"))).read("checkpoint");
     let mut flipped = foreign.clone();
-    flipped[foreign.len() / 2] ^= 1;
+    flipped[100] ^= 1;
     for (checkpoint, cause) in [
         (&foreign[..], "belongs to another search"),
         (&older, "has another format or science version"),
         (&flipped, "is damaged"),
-        (&foreign[..foreign.len() / 2], "is damaged"),
+        (&foreign[..100], "is damaged"),
         (&[], "is damaged"),
     ] {
         let scratch = BRIEF.task_folder();

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -35,6 +35,44 @@ pub fn write_atomic_with(
     fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
 ) -> Result<()> {
     replace(path, fill).with_context(|| CannotWrite(path.to_owned()))
+}
+
+/// Makes `path` hold `bytes`, as [`update_with`] does.
+pub fn update(path: &Path, bytes: &[u8]) -> Result<()> {
+    update_with(path, |out| Ok(out.write_all(bytes)?))
+}
+
+/// As [`write_atomic_with`], but a file that already holds what `fill` writes is left alone, which
+/// needs no free disk. `fill` may be called twice.
+pub fn update_with(path: &Path, mut fill: impl FnMut(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if path.is_file()
+        && let Ok(old) = File::open(path)
+    {
+        let mut comparison = Comparison(BufReader::new(old));
+        if fill(&mut comparison).is_ok() && matches!(comparison.0.read(&mut [0]), Ok(0)) {
+            return Ok(());
+        }
+    }
+    write_atomic_with(path, |out| fill(out))
+}
+
+/// Takes only the bytes that a file holds, in their order.
+struct Comparison(BufReader<File>);
+
+impl Write for Comparison {
+    fn write(&mut self, new: &[u8]) -> io::Result<usize> {
+        let mut old = [0; 4096];
+        let len = new.len().min(old.len());
+        self.0.read_exact(&mut old[..len])?;
+        match old[..len] == new[..len] {
+            true => Ok(len),
+            false => Err(io::Error::other("the file differs")),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
@@ -212,6 +250,24 @@ mod tests {
         assert!(format!("{:#}", error.unwrap_err()).ends_with("a: disk full"));
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(names(folder.path()), ["a"]);
+    }
+
+    #[test]
+    fn an_update_writes_only_a_file_that_differs() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        let long_ago = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30);
+        let new = vec![7; 10_000];
+        let [longer, other] = [10_000, 9_999].map(|len| [&new[..len], &[8]].concat());
+        for old in [&new[..], &new[..9_999], &longer, &other, &[]] {
+            fs::write(&path, old).unwrap();
+            let file = File::options().write(true).open(&path);
+            file.unwrap().set_modified(long_ago).unwrap();
+            update(&path, &new).unwrap();
+            assert_eq!(fs::read(&path).unwrap(), new);
+            let is_untouched = path.metadata().unwrap().modified().unwrap() == long_ago;
+            assert_eq!(is_untouched, old == new);
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ use anyhow::Result;
 use boinc_api::{InitData, Message, Task};
 use pulsefold_engine::Isa;
 use pulsefold_opencl::process::Launcher;
+use pulsefold_support::files;
 use pulsefold_support::text::counted;
 
 use self::client::Client;
@@ -16,7 +17,7 @@ use super::logger;
 use super::terminal::{RESUMABLE, Terminal};
 use crate::deploy::manifest::{DATA, RESULT, WORK_UNIT, read_work_unit};
 use crate::exit::Exit;
-use crate::pipeline::{Input, Pipeline, Processes};
+use crate::pipeline::{EarlierResult, Input, Pipeline, Processes};
 use crate::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
 use crate::runner::{Halt, Host, Watcher};
 use crate::supervisor::signals;
@@ -149,6 +150,14 @@ fn compute(
         report(program);
     }
     let (data, result_path) = (resolve(DATA)?, resolve(RESULT)?);
+    match EarlierResult::at(&result_path, &unit) {
+        EarlierResult::Own(_) => {
+            log::info!("the result is there already, and is whole");
+            files::remove(CHECKPOINT.as_ref());
+            return Ok(());
+        }
+        other => other.warn_of_replacing(),
+    }
     let trials = counted(unit.trials.len(), "trial", "trials");
     let pipeline = Pipeline {
         processes: Processes::Workers(Launcher::ThisProgram),
@@ -161,15 +170,15 @@ fn compute(
     };
     let finished = pipeline.run(Input::Task { unit, data }, host)?;
 
-    match finished.write_result(&result_path) {
+    let peaks = match finished.write_result(&result_path) {
         Err(error) if attached => return Err(Halt::wait_for_volunteer(&error)),
-        Err(error) => return Err(error.into()),
-        // A client may yet restart the task, which then needs the checkpoint.
-        Ok(()) if attached => finished.leave_checkpoint(),
-        Ok(()) => finished.remove_checkpoint(),
+        outcome => counted(outcome? as usize, "peak", "peaks"),
+    };
+    match attached {
+        // A client may yet restart the task, and a power cut may still lose the result.
+        true => finished.leave_checkpoint(),
+        false => finished.remove_checkpoint(),
     }
-    let peaks = finished.result.trials.iter().map(|t| t.peaks.len()).sum();
-    let peaks = counted(peaks, "peak", "peaks");
     let seconds = start.elapsed().as_secs_f64();
     report(format!(
         "finished with {peaks}; this run took {seconds:.1} s"

@@ -6,7 +6,7 @@ use anyhow::Result;
 use pulsefold_core::Science;
 use pulsefold_core::job::Job;
 use pulsefold_support::cancel::CancelFlag;
-use pulsefold_support::files::write_atomic_with;
+use pulsefold_support::files::update_with;
 
 use super::{describe, table};
 use crate::cluster::{Cluster, Detection};
@@ -15,7 +15,7 @@ use crate::sifting::Candidate;
 /// The columns of `peaks.csv`, with which `candidates.csv` also begins.
 const PEAK_COLUMNS: &str = "period,freq,dm,width,ducy,snr,acc";
 
-/// Writes `peaks.csv`, with a row for every peak of the search.
+/// Writes `peaks.csv`, with a row for every peak that was sifted.
 pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFlag) -> Result<()> {
     let rows = peaks.iter().map(|peak| {
         vec![
@@ -144,13 +144,13 @@ fn without_formulas(text: &str) -> String {
 fn write_csv(
     path: &Path,
     header: &str,
-    rows: impl Iterator<Item = Vec<String>>,
+    rows: impl Iterator<Item = Vec<String>> + Clone,
     cancel: &CancelFlag,
 ) -> Result<()> {
-    write_atomic_with(path, |file| {
+    update_with(path, |file| {
         let mut writer = csv::Writer::from_writer(file);
         writer.write_record(header.split(','))?;
-        for row in rows {
+        for row in rows.clone() {
             cancel.check()?;
             writer.write_record(&row)?;
         }

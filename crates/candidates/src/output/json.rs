@@ -1,10 +1,13 @@
 //! A candidate's JSON file, in the format that riptide's `load_json` opens.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pulsefold_support::files::update_with;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Detection};
 use crate::folding::Folded;
 use crate::folding::samples::Samples;
 use crate::sifting::Candidate;
@@ -14,14 +17,15 @@ const RIPTIDE_VERSION: &str = "0.3.1";
 /// The version of the keys that pulsefold adds to riptide's.
 const FORMAT_VERSION: u32 = 1;
 
-/// The contents of the file. Its fold has the numbers of bins and sub-integrations that the job
+/// Writes the file. Its fold has the numbers of bins and sub-integrations that the job
 /// asks for in the candidate's period range.
-pub fn candidate(
+pub fn write(
+    path: &Path,
     samples: &Samples,
     candidate: &Candidate,
     cluster: &Cluster,
     folded: &Folded,
-) -> Result<Vec<u8>> {
+) -> Result<()> {
     let job = samples.job;
     let (dm, shape, observed) = (candidate.dm, job.shape(folded.series), &job.observation);
 
@@ -32,7 +36,7 @@ pub fn candidate(
     };
     let cells = (subints.cells.iter()).flat_map(|&cell| (cell as f32).to_le_bytes());
 
-    let peaks = cluster.members.iter().flat_map(|peak| {
+    let row = |peak: &Detection| {
         let dm = job.dm(peak.series).unwrap_or(f64::NAN);
         [
             peak.period,
@@ -42,7 +46,7 @@ pub fn candidate(
             peak.ducy(),
             peak.snr,
         ]
-    });
+    };
     let position = |(ra, dec)| {
         json!({
             "__type__": "astropy.SkyCoord",
@@ -86,7 +90,7 @@ pub fn candidate(
         },
         "peaks": {
             "__type__": "pandas.DataFrame",
-            "values": array(peaks.flat_map(f64::to_le_bytes), "float64", [cluster.members.len(), 6]),
+            "values": array(std::iter::empty(), "float64", [cluster.members.len(), 6]),
             "columns": ["period", "freq", "dm", "width", "ducy", "snr"],
         },
         "subints": array(cells, "float32", [subints.len(), subints.bins]),
@@ -98,7 +102,20 @@ pub fn candidate(
         params["persistence"] = json!(candidate.persistence);
         params["snr_search"] = json!(candidate.snr_search);
     }
-    Ok(ascii(&serde_json::to_string_pretty(&all)?))
+    // A cluster can have millions of peaks, so they go straight to the file, into the array that was
+    // left empty. A row's 48 bytes are a whole number of base64's groups.
+    const DATA: &str = "\"data\": \"";
+    let text = serde_json::to_string_pretty(&all)? + "\n";
+    let at = text.find(&format!("{DATA}\"")).context("no empty array")?;
+    let (before, after) = text.split_at(at + DATA.len());
+    update_with(path, |out| {
+        out.write_all(&ascii(before))?;
+        for peak in &cluster.members {
+            let bytes = row(peak).map(f64::to_le_bytes);
+            out.write_all(BASE64_STANDARD.encode(bytes.as_flattened()).as_bytes())?;
+        }
+        Ok(out.write_all(&ascii(after))?)
+    })
 }
 
 /// A NumPy array as riptide stores one: its little-endian bytes in base64.
@@ -108,15 +125,14 @@ fn array(bytes: impl Iterator<Item = u8>, dtype: &str, shape: [usize; 2]) -> Val
 }
 
 /// Escapes every character of `json` that is not ASCII, because riptide reads the file in the
-/// locale's encoding. It also adds a final newline.
+/// locale's encoding.
 fn ascii(json: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(json.len() + 1);
+    let mut bytes = Vec::with_capacity(json.len());
     for code in json.encode_utf16() {
         match code {
             ..0x80 => bytes.push(code as u8),
             _ => bytes.extend(format!("\\u{code:04x}").bytes()),
         }
     }
-    bytes.push(b'\n');
     bytes
 }

@@ -18,7 +18,7 @@ use anyhow::{Context, Result};
 use pulsefold_core::CheckedJob;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
-use pulsefold_support::files::write_atomic;
+use pulsefold_support::files::update;
 
 pub use self::table::table;
 use crate::folding::Folded;
@@ -29,7 +29,8 @@ use crate::sifting::Sifted;
 /// with a JSON file and a plot for each folded candidate.
 ///
 /// `job` and `data` must be those that `sifted` came from. The folder is made if it is missing, and
-/// the files of an earlier run's other candidates are removed. It runs on the current rayon pool.
+/// the files of an earlier run's other candidates are removed. A file that is already right is left
+/// alone. It runs on the current rayon pool.
 ///
 /// # Errors
 ///
@@ -50,10 +51,10 @@ pub fn write_files(
         let candidate = &sifted.candidates[number];
         let cluster = &sifted.clusters[candidate.rank];
         let path = out.join(names::file_stem(number));
-        let json = json::candidate(&samples, candidate, cluster, folded)?;
-        write_atomic(&path.with_extension("json"), &json)?;
+        let json = path.with_extension("json");
+        json::write(&json, &samples, candidate, cluster, folded)?;
         let png = plot::png(job, number, candidate, cluster, folded)?;
-        write_atomic(&path.with_extension("png"), &png)?;
+        update(&path.with_extension("png"), &png)?;
         Ok((number, png))
     };
     let numbered = sifted.candidates.iter().enumerate();
@@ -71,7 +72,7 @@ pub fn write_files(
     csv_files::write_candidates(out, job, &sifted.candidates, cancel)?;
     cancel.check()?;
     let page = report::page(job, data.cleaning(), sifted, &plots)?;
-    write_atomic(&out.join("report.html"), page.as_bytes())
+    update(&out.join("report.html"), page.as_bytes())
 }
 
 /// Removes the JSON files and plots in `out` whose candidate number was not just `written`.

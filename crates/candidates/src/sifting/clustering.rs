@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 
 use pulsefold_core::Science;
-use pulsefold_core::job::{Job, Sifting};
-use pulsefold_core::result::TrialResult;
+use pulsefold_core::job::{Job, MAX_CLUSTERS, Sifting};
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
 
 use crate::cluster::{Cluster, Detection};
@@ -12,25 +11,8 @@ use crate::cluster::{Cluster, Detection};
 /// A cluster may skip this many consecutive series in which its signal was below the threshold.
 const SERIES_GAP: usize = 2;
 
-/// Every peak of the job, by increasing period.
-pub fn detections(job: &Job, trials: &[TrialResult]) -> Vec<Detection> {
-    let mut all = Vec::with_capacity(trials.iter().map(|trial| trial.peaks.len()).sum());
-    for (trial, result) in trials.iter().enumerate() {
-        all.extend(result.peaks.iter().map(|peak| Detection {
-            period: peak.period,
-            snr: peak.snr(),
-            acc: job.acceleration_of(trial),
-            series: job.series_of(trial),
-            range: peak.range as usize,
-            width: peak.width,
-            bins: peak.bins,
-        }));
-    }
-    all.sort_by(|a, b| a.period.total_cmp(&b.period));
-    all
-}
-
-/// Clusters `peaks`, which are sorted by period, and returns the strongest cluster first.
+/// Clusters `peaks`, which are sorted by period, and returns the strongest cluster first. It stops
+/// at [`MAX_CLUSTERS`], which leaves the weakest peaks in none.
 ///
 /// The strongest peak that is in no cluster yet starts a new one. It takes the remaining peaks
 /// within the clustering radius of its own frequency, over the range of DMs in which they look like
@@ -50,6 +32,9 @@ pub fn clusters(
     for seed in by_strength {
         if free.next_from(seed) != seed {
             continue;
+        }
+        if found.len() == MAX_CLUSTERS {
+            break;
         }
         cancel.check()?;
         let best = peaks[seed];
@@ -86,7 +71,7 @@ pub fn clusters(
 
 /// Orders peaks by decreasing S/N. A small acceleration may shift no sample at all and so give
 /// exactly the same S/N as none, so among equal peaks the least accelerated comes first.
-fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
+pub fn stronger_first(a: &Detection, b: &Detection) -> Ordering {
     (b.snr.total_cmp(&a.snr)).then(a.acc.abs().total_cmp(&b.acc.abs()))
 }
 

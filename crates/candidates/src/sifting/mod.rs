@@ -1,6 +1,6 @@
 //! Reduces the many peaks of a search to one candidate for each signal.
 //!
-//! 1. `clustering` groups the peaks that have the same frequency.
+//! 1. `gather` reads the peaks, and `clustering` groups those that have the same frequency.
 //! 2. `harmonics` finds the clusters that are harmonics of stronger ones, from the peaks alone.
 //! 3. `subtract` finds more harmonics, by subtracting the strongest signals from the data.
 //! 4. `hidden` finds pulsars that share a cluster with another pulsar's harmonic. If there are any,
@@ -14,6 +14,7 @@
 
 mod candidate;
 mod clustering;
+mod gather;
 mod harmonics;
 mod hidden;
 mod note;
@@ -26,9 +27,9 @@ mod threshold;
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
-use pulsefold_core::job::{Sifting, check_settings};
-use pulsefold_core::result::TrialResult;
+use anyhow::Result;
+use pulsefold_core::job::{MAX_SIFTED_PEAKS, Sifting, check_settings};
+use pulsefold_core::result::TrialResults;
 use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
@@ -52,7 +53,7 @@ pub struct Sifted {
     pub notes: Vec<Note>,
     /// The settings with which the peaks were sifted.
     pub(crate) settings: Sifting,
-    /// Every peak of the search, by increasing period.
+    /// The peaks that were sifted, by increasing period.
     pub(crate) peaks: Vec<Detection>,
     /// Every cluster, with the strongest first. A cluster's index here is its rank.
     pub(crate) clusters: Vec<Cluster>,
@@ -86,21 +87,15 @@ impl fmt::Debug for Sifted {
 pub fn sift(
     job: &CheckedJob,
     data: &Data,
-    trials: &[TrialResult],
+    trials: &(impl TrialResults + ?Sized),
     settings: &Sifting,
     cancel: &CancelFlag,
 ) -> Result<Sifted> {
     check_settings(&job.dereddening, &job.ranges, settings)?;
-    ensure!(
-        trials.len() == job.trial_count(),
-        "the job has {} trials, but there are results for {}",
-        job.trial_count(),
-        trials.len()
-    );
     cancel.check()?;
     let samples = Samples::new(job, data, SeriesCache::new(), cancel);
-    let peaks = clustering::detections(job, trials);
-    let mut clusters = clustering::clusters(job, settings, &peaks, cancel)?;
+    let gathered = gather::gather(job, settings, trials, MAX_SIFTED_PEAKS, cancel)?;
+    let mut clusters = clustering::clusters(job, settings, &gathered.peaks, cancel)?;
     let candidates = match job.science {
         Science::One => by_strength(&samples, settings, &mut clusters)?,
         Science::Two => science2::candidates(&samples, settings, &mut clusters)?,
@@ -111,18 +106,17 @@ pub fn sift(
     series.retain(|&index, _| folds().any(|folded| folded.series == index));
     cancel.check()?;
     let spectrum = Spectrum::measure(job, data)?;
-    let mut notes = note::notes(job, trials, &clusters, &candidates);
+    let mut notes = note::notes(job, &gathered, &clusters, &candidates);
     notes.retain(|note| settings.fold.is_none() || !matches!(note, Note::NotAllFolded { .. }));
     if let Some(spectrum) = &spectrum {
-        let threshold = threshold(job, settings);
-        notes.extend(note::of_science_2(job, trials, spectrum, threshold));
+        notes.extend(note::of_science_2(job, &gathered, spectrum));
     }
     Ok(Sifted {
         notes,
         spectrum,
         candidates,
         settings: *settings,
-        peaks,
+        peaks: gathered.peaks,
         clusters,
         series,
     })

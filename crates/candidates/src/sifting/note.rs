@@ -4,10 +4,10 @@ use std::fmt;
 
 use pulsefold_core::Science;
 use pulsefold_core::job::Job;
-use pulsefold_core::result::{Peak, TrialResult};
 use pulsefold_support::text::counted;
 
 use super::candidate::Candidate;
+use super::gather::Gathered;
 use crate::cluster::Cluster;
 use crate::folding::profile;
 use crate::spectrum::Spectrum;
@@ -43,6 +43,22 @@ pub enum Note {
         /// No peak that was dropped had a higher S/N.
         snr: f64,
     },
+    /// The search has more peaks than are sifted.
+    Thinned {
+        /// The number of peaks in the result.
+        found: u64,
+        /// The number that were sifted.
+        sifted: usize,
+        /// If peaks were left out for their weakness alone, the highest S/N among them.
+        floor: Option<f64>,
+    },
+    /// The peaks would have made more clusters than are kept.
+    TooManyClusters {
+        /// The number of clusters that were kept.
+        clusters: usize,
+        /// The S/N of the weakest of them.
+        snr: f64,
+    },
     /// There were more candidates than are folded.
     NotAllFolded {
         /// The number of candidates that were folded.
@@ -74,6 +90,7 @@ impl Note {
     pub fn level(&self) -> log::Level {
         match self {
             Note::PeaksDropped { .. } | Note::NotAllFolded { .. } => log::Level::Warn,
+            Note::Thinned { .. } | Note::TooManyClusters { .. } => log::Level::Warn,
             Note::PeriodMayBeShorter { .. } => log::Level::Info,
             Note::Crowded { .. } | Note::Notched { .. } => log::Level::Info,
         }
@@ -104,6 +121,25 @@ impl fmt::Display for Note {
                 "{trials_affected} of {trials} trials kept only their {max_peaks} strongest peaks, \
                  as is usual beside a bright signal; to look there for a pulsar below S/N \
                  {snr:.1}, raise --max-peaks"
+            ),
+            Note::Thinned {
+                found,
+                sifted,
+                floor,
+            } => {
+                write!(
+                    out,
+                    "{found} peaks are too many to sift, so the tables rest on {sifted}: the \
+                     strongest of each series at each frequency"
+                )?;
+                if let Some(snr) = floor {
+                    write!(out, ", down to S/N {snr:.1}")?;
+                }
+                write!(out, ". The result has them all")
+            }
+            Note::TooManyClusters { clusters, snr } => write!(
+                out,
+                "only the strongest {clusters} clusters were sifted, down to S/N {snr:.1}"
             ),
             Note::NotAllFolded { folded, candidates } => write!(
                 out,
@@ -136,7 +172,7 @@ impl fmt::Display for Note {
 /// All the notes that apply to `candidates`, with the warnings first.
 pub fn notes(
     job: &Job,
-    trials: &[TrialResult],
+    gathered: &Gathered,
     clusters: &[Cluster],
     candidates: &[Candidate],
 ) -> Vec<Note> {
@@ -145,18 +181,22 @@ pub fn notes(
         .enumerate()
         .filter(|(_, candidate)| clusters[candidate.rank].harmonic_of.is_none())
         .filter_map(|(number, candidate)| shorter_period(job, number, candidate));
-    let warnings = [peaks_dropped(job, trials), not_all_folded(candidates)];
+    let warnings = [
+        peaks_dropped(job, gathered),
+        thinned(gathered),
+        too_many_clusters(gathered, clusters),
+        not_all_folded(candidates),
+    ];
     warnings.into_iter().flatten().chain(hints).collect()
 }
 
-/// The notes that only science 2 has, for a list that ends at an S/N of `threshold`.
+/// The notes that only science 2 has.
 pub fn of_science_2(
     job: &Job,
-    trials: &[TrialResult],
+    gathered: &Gathered,
     spectrum: &Spectrum,
-    threshold: f64,
 ) -> impl Iterator<Item = Note> {
-    [crowded(job, trials, threshold), notched(spectrum)]
+    [crowded(job, gathered), notched(spectrum)]
         .into_iter()
         .flatten()
 }
@@ -169,27 +209,38 @@ fn notched(spectrum: &Spectrum) -> Option<Note> {
     })
 }
 
-/// The note on trials whose weakest kept peak is above `threshold`, where the list ends. What any
-/// other trial dropped would not have been listed.
-fn crowded(job: &Job, trials: &[TrialResult], threshold: f64) -> Option<Note> {
-    let full = trials.iter().filter(|trial| trial.dropped > 0);
-    let weakest = full.filter_map(|trial| trial.peaks.iter().map(Peak::snr).reduce(f64::min));
-    let above: Vec<f64> = weakest.filter(|&snr| snr > threshold).collect();
+fn crowded(job: &Job, gathered: &Gathered) -> Option<Note> {
+    let (trials_affected, snr) = gathered.crowded?;
     Some(Note::Crowded {
-        trials_affected: above.len(),
-        trials: trials.len(),
+        trials_affected,
+        trials: job.trial_count(),
         max_peaks: job.max_peaks,
-        snr: above.into_iter().reduce(f64::max)?,
+        snr,
     })
 }
 
-fn peaks_dropped(job: &Job, trials: &[TrialResult]) -> Option<Note> {
-    let trials_affected = trials.iter().filter(|trial| trial.dropped > 0).count();
-    (trials_affected > 0 && job.science == Science::One).then(|| Note::PeaksDropped {
-        trials_affected,
-        trials: trials.len(),
+fn peaks_dropped(job: &Job, gathered: &Gathered) -> Option<Note> {
+    (gathered.full_trials > 0 && job.science == Science::One).then(|| Note::PeaksDropped {
+        trials_affected: gathered.full_trials,
+        trials: job.trial_count(),
         max_peaks: job.max_peaks,
-        dropped: trials.iter().map(|trial| u128::from(trial.dropped)).sum(),
+        dropped: gathered.dropped,
+    })
+}
+
+fn thinned(gathered: &Gathered) -> Option<Note> {
+    gathered.is_thinned().then_some(Note::Thinned {
+        found: gathered.found,
+        sifted: gathered.peaks.len(),
+        floor: gathered.floor,
+    })
+}
+
+fn too_many_clusters(gathered: &Gathered, clusters: &[Cluster]) -> Option<Note> {
+    let members: usize = clusters.iter().map(|cluster| cluster.members.len()).sum();
+    (members < gathered.peaks.len()).then_some(Note::TooManyClusters {
+        clusters: clusters.len(),
+        snr: clusters.last()?.best.snr,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use pulsefold_core::job::{Input, Job, SearchRange};
-use pulsefold_core::result::{Peak, SCORE_ONE};
+use pulsefold_core::result::{Peak, SCORE_ONE, TrialResult};
 
 use super::*;
 use crate::cluster::HarmonicRelation;

@@ -23,6 +23,9 @@ pub const MAX_DM: f64 = 1e6;
 pub const MAX_ACCELERATION: f64 = 1e6;
 /// The highest value of [`Job::max_peaks`].
 pub const MAX_PEAKS: usize = 1_000_000;
+/// The most peaks that are sifted, and the most clusters that are made of them.
+pub const MAX_SIFTED_PEAKS: usize = 2_000_000;
+pub const MAX_CLUSTERS: usize = 100_000;
 /// The values that [`Sifting::false_alarms`] may have.
 pub const FALSE_ALARMS: RangeInclusive<f64> = 1e-12..=1e4;
 /// The highest value of [`Sifting::fold`].

@@ -1,12 +1,15 @@
 //! What a search found, and the `result` file that stores it.
 
+mod lines;
 mod text;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::job::Hash;
 
-pub use text::MAX_RESULT_BYTES;
+pub use lines::{LINE_BYTES, Lines, write_trial};
+pub use text::{MAX_RESULT_BYTES, Reader, write};
 
 /// The score of an S/N of 1. Scores are S/N values in fixed point.
 pub const SCORE_ONE: i32 = 1 << 14;
@@ -52,15 +55,29 @@ pub struct TrialResult {
     pub dropped: u64,
 }
 
-/// The outcome of a work unit.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SearchResult {
+/// The outcomes of consecutive trials. They may be too many for memory, so they are shown one at a
+/// time.
+pub trait TrialResults {
+    /// Shows each to `visit`, in order, until that or the reading fails. Damage may come to light
+    /// only at the end, so nothing that was shown counts after an error.
+    fn for_each(&self, visit: &mut dyn FnMut(&TrialResult) -> Result<()>) -> Result<()>;
+}
+
+impl<T: AsRef<[TrialResult]> + ?Sized> TrialResults for T {
+    fn for_each(&self, visit: &mut dyn FnMut(&TrialResult) -> Result<()>) -> Result<()> {
+        self.as_ref().iter().try_for_each(visit)
+    }
+}
+
+/// The first lines of a result, which say what it answers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Heading {
     /// The number of the science version that computed it.
     pub science_version: u32,
     /// The hash of the work unit.
     pub work_unit: Hash,
     /// The number of the first trial in the whole job; the rest follow in order.
     pub first_trial: usize,
-    /// The outcome of each trial.
-    pub trials: Vec<TrialResult>,
+    /// The number of trials.
+    pub trials: usize,
 }

@@ -1,202 +1,171 @@
 //! The `result` file. Each outcome can be written in exactly one way, so that results from
 //! different computers can be compared byte for byte.
+//!
+//! It is written and read a trial at a time, so its size takes no memory.
 
 use std::fmt::Write as _;
-use std::io::Read;
-use std::str::FromStr;
+use std::io::{self, BufRead, BufWriter, Write};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Peak, SearchResult, TrialResult};
+use super::lines::{Lines, NOT_CANONICAL, number, write_trial};
+use super::{Heading, TrialResult, TrialResults};
+use crate::job::Hash;
 
 const MAGIC: &str = "pulsefold-result ";
 const FORMAT_VERSION: u32 = 1;
 const CHECKSUM: &str = "checksum ";
 const CHECKSUM_LINE_BYTES: usize = CHECKSUM.len() + 64 + 1;
+/// Text is hashed in pieces of this size, which is much faster than a line at a time.
+const PIECE: usize = 1 << 16;
 
-/// No larger file is read as a result.
+/// No larger file is read as a result, unless its work unit is known and can give one.
 pub const MAX_RESULT_BYTES: u64 = 1 << 30;
 
-impl SearchResult {
-    /// The bytes of the `result` file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut text = format!(
-            "{MAGIC}{FORMAT_VERSION}\nscience {}\nworkunit {}\ntrials {} {}\n",
-            self.science_version,
-            blake3::Hash::from(self.work_unit),
-            self.first_trial,
-            self.trials.len()
-        );
-        // Writing to a string cannot fail.
-        for (index, trial) in self.trials.iter().enumerate() {
-            let _ = writeln!(
-                text,
-                "trial {} {:016x} {} {}",
-                self.first_trial + index,
-                trial.digest,
-                trial.peaks.len(),
-                trial.dropped
-            );
-            for peak in &trial.peaks {
-                let _ = writeln!(
-                    text,
-                    "peak {} {} {} {} {:.16e} {}",
-                    peak.range, peak.width, peak.row, peak.bins, peak.period, peak.score
-                );
-            }
+/// Writes the `result` file of `trials`, which `heading` describes. Returns the number of peaks.
+pub fn write(
+    out: &mut dyn Write,
+    heading: &Heading,
+    trials: &(impl TrialResults + ?Sized),
+) -> Result<u64> {
+    let mut text = format!(
+        "{MAGIC}{FORMAT_VERSION}\nscience {}\nworkunit {}\ntrials {} {}\n",
+        heading.science_version,
+        blake3::Hash::from(heading.work_unit),
+        heading.first_trial,
+        heading.trials
+    );
+    let mut hasher = blake3::Hasher::new();
+    let (mut count, mut peaks) = (0, 0);
+    trials.for_each(&mut |trial| {
+        write_trial(&mut text, heading.first_trial + count, trial);
+        (count, peaks) = (count + 1, peaks + trial.peaks.len() as u64);
+        if text.len() >= PIECE {
+            hasher.update(text.as_bytes());
+            out.write_all(text.as_bytes())?;
+            text.clear();
         }
-        let checksum = blake3::hash(text.as_bytes());
-        let _ = writeln!(text, "{CHECKSUM}{checksum}");
-        text.into_bytes()
-    }
+        Ok(())
+    })?;
+    ensure!(
+        count == heading.trials,
+        "internal error: there are results for {count} of {} trials",
+        heading.trials
+    );
+    let checksum = hasher.update(text.as_bytes()).finalize();
+    writeln!(text, "{CHECKSUM}{checksum}")?;
+    out.write_all(text.as_bytes())?;
+    Ok(peaks)
+}
 
-    /// Reads an untrusted file that claims to have `size` bytes. A stream that goes on for longer
-    /// is read only up to [`MAX_RESULT_BYTES`].
-    pub fn read(mut sent: impl Read, size: u64) -> Result<SearchResult> {
-        check_size(size)?;
-        let mut bytes = Vec::new();
-        (sent.by_ref().take(MAGIC.len() as u64)).read_to_end(&mut bytes)?;
-        if bytes == MAGIC.as_bytes() {
-            sent.take(MAX_RESULT_BYTES).read_to_end(&mut bytes)?;
-        }
-        SearchResult::from_bytes(&bytes)
-    }
+/// Reads an untrusted `result` file. What it has given counts only once [`Reader::finish`] has
+/// passed. An error never quotes the file, and holds an [`io::Error`] only if reading failed.
+pub struct Reader<R> {
+    heading: Heading,
+    lines: HashedLines<R>,
+    /// The number of trials that have been read.
+    count: usize,
+}
 
-    /// Parses an untrusted file, with time and memory in proportion to its size. An error never
-    /// quotes the file, so it is safe to log.
-    pub fn from_bytes(bytes: &[u8]) -> Result<SearchResult> {
-        ensure!(!bytes.is_empty(), "the file is empty");
-        ensure!(
-            bytes.starts_with(MAGIC.as_bytes()),
-            "not a pulsefold result"
-        );
-        check_size(bytes.len() as u64)?;
-        let version = bytes[MAGIC.len()..].iter().take(9);
+type HashedLines<R> = Lines<R, BufWriter<blake3::Hasher>>;
+
+impl<R: BufRead> Reader<R> {
+    /// Reads the heading.
+    pub fn new(input: R) -> Result<Reader<R>> {
+        let mut lines = Lines::new(input, BufWriter::with_capacity(PIECE, Default::default()));
+        ensure!(lines.advance()?, "the file is empty");
+        let version = lines.line.strip_prefix(MAGIC.as_bytes());
+        let version = version.context("not a pulsefold result")?.iter().take(9);
         let version = (version.take_while(|byte| byte.is_ascii_digit()))
             .fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
         ensure!(
             version == FORMAT_VERSION,
             "the result has format version {version}, and this program reads version {FORMAT_VERSION}"
         );
-        let (body, last) = bytes.split_at(bytes.len().saturating_sub(CHECKSUM_LINE_BYTES));
-        if !last.starts_with(CHECKSUM.as_bytes()) {
-            ensure!(
-                !bytes.ends_with(b"\r\n"),
-                "the result's line endings were changed; copy it as a binary file"
-            );
-            bail!("the result is cut short or damaged: it does not end with a checksum");
+        Ok(Reader {
+            heading: heading(&mut lines).map_err(|error| explain(&mut lines, error))?,
+            lines,
+            count: 0,
+        })
+    }
+
+    /// What the first lines say.
+    pub fn heading(&self) -> Heading {
+        self.heading
+    }
+
+    /// The next trial, or `None` after the last.
+    pub fn next_trial(&mut self) -> Result<Option<TrialResult>> {
+        if self.count == self.heading.trials {
+            return Ok(None);
         }
-        ensure!(
-            last == format!("{CHECKSUM}{}\n", blake3::hash(body)).as_bytes(),
-            "the result is damaged: its checksum does not match"
-        );
+        let trial = self.lines.trial(self.heading.first_trial + self.count);
+        self.count += 1;
+        Ok(Some(
+            trial.map_err(|error| explain(&mut self.lines, error))?,
+        ))
+    }
 
-        let mut lines = Lines {
-            rest: str::from_utf8(body).context("the result is malformed")?,
-            number: 0,
-        };
-        let result = parse(&mut lines)
-            .with_context(|| format!("the result is malformed at line {}", lines.number))?;
-        ensure!(
-            result.to_bytes() == bytes,
-            "the result is malformed: it is not in canonical form"
-        );
-        Ok(result)
+    /// Reads the rest of the file, and returns its checksum if it is whole.
+    pub fn finish(mut self) -> Result<Hash> {
+        while self.next_trial()?.is_some() {}
+        if self.lines.advance()? && !self.lines.is_at_end()? {
+            return Err(explain(&mut self.lines, anyhow!(NOT_CANONICAL)));
+        }
+        checksum(&mut self.lines)
     }
 }
 
-fn check_size(bytes: u64) -> Result<()> {
-    ensure!(
-        bytes <= MAX_RESULT_BYTES,
-        "the file is larger than a result may be ({} MiB)",
-        MAX_RESULT_BYTES >> 20
-    );
-    Ok(())
-}
-
-/// The lines that are still to be parsed, and the number of the last one taken.
-struct Lines<'a> {
-    rest: &'a str,
-    number: usize,
-}
-
-impl<'a> Lines<'a> {
-    /// The `N` fields of the next line, which must begin with `keyword`.
-    fn next<const N: usize>(&mut self, keyword: &str) -> Result<[&'a str; N]> {
-        self.number += 1;
-        let line;
-        (line, self.rest) = self.rest.split_once('\n').unwrap_or_default();
-        let mut words = line.split(' ');
-        ensure!(words.next() == Some(keyword), "expected `{keyword}`");
-        let fields = std::array::from_fn(|_| words.next().unwrap_or_default());
-        ensure!(words.next().is_none(), "too many fields");
-        Ok(fields)
-    }
-}
-
-fn number<T: FromStr>(field: &str) -> Result<T> {
-    field.parse().ok().context("expected a number in range")
-}
-
-/// Parses everything before the checksum. Memory is allocated as lines arrive, and never by a count
-/// that the file states, which could be forged.
-fn parse(lines: &mut Lines) -> Result<SearchResult> {
-    let [_version] = lines.next(MAGIC.trim_end())?;
-    let [science] = lines.next("science")?;
+/// Parses the rest of the heading, once the first line has been read.
+fn heading(lines: &mut HashedLines<impl BufRead>) -> Result<Heading> {
+    lines.is_spelled(|text| writeln!(text, "{MAGIC}{FORMAT_VERSION}"))?;
+    let [science] = lines.fields("science")?;
     let science_version = number(science)?;
-    let [hash] = lines.next("workunit")?;
-    let work_unit = blake3::Hash::from_hex(hash)
-        .ok()
-        .context("expected a hash")?;
-    let [first, count] = lines.next("trials")?;
-    let first_trial: usize = number(first)?;
-    let end = (first_trial.checked_add(number(count)?)).context("too many trials")?;
-    let trials = (first_trial..end).map(|index| parse_trial(lines, index));
-    Ok(SearchResult {
+    lines.is_spelled(|text| writeln!(text, "science {science_version}"))?;
+    let [hash] = lines.fields("workunit")?;
+    let hash = (blake3::Hash::from_hex(hash).ok()).context("expected a hash")?;
+    lines.is_spelled(|text| writeln!(text, "workunit {hash}"))?;
+    let [first, count] = lines.fields("trials")?;
+    let (first_trial, trials): (usize, usize) = (number(first)?, number(count)?);
+    first_trial.checked_add(trials).context("too many trials")?;
+    lines.is_spelled(|text| writeln!(text, "trials {first_trial} {trials}"))?;
+    Ok(Heading {
         science_version,
-        work_unit: work_unit.into(),
+        work_unit: hash.into(),
         first_trial,
-        trials: trials.collect::<Result<_>>()?,
+        trials,
     })
 }
 
-fn parse_trial(lines: &mut Lines, expected: usize) -> Result<TrialResult> {
-    let [index, digest, count, dropped] = lines.next("trial")?;
-    ensure!(
-        number::<usize>(index)? == expected,
-        "expected trial {expected}"
-    );
-    let mut trial = TrialResult {
-        digest: u64::from_str_radix(digest, 16).context("expected a digest")?,
-        peaks: Vec::new(),
-        dropped: number(dropped)?,
-    };
-    for _ in 0..number::<u64>(count)? {
-        let [range, width, row, bins, period, score] = lines.next("peak")?;
-        let peak = Peak {
-            range: number(range)?,
-            row: number(row)?,
-            width: number(width)?,
-            bins: number(bins)?,
-            period: number(period)?,
-            score: number(score)?,
-        };
-        ensure!(
-            peak.period.is_normal() && peak.period > 0.0,
-            "the period is not a positive number"
-        );
-        ensure!(
-            (1..peak.bins).contains(&peak.width),
-            "the width does not fit the profile"
-        );
-        let order = |peak: &Peak| (peak.range, peak.width, peak.row);
-        ensure!(
-            (trial.peaks.last()).is_none_or(|last| order(last) < order(&peak)),
-            "the peaks are out of order"
-        );
-        trial.peaks.push(peak);
+/// The cause of a line that does not parse. Damage is likelier than a faulty writer, so the
+/// checksum has the first word.
+fn explain(lines: &mut HashedLines<impl BufRead>, error: anyhow::Error) -> anyhow::Error {
+    let place = format!("the result is malformed at line {}", lines.number);
+    match error.is::<io::Error>() {
+        true => error,
+        false => checksum(lines).err().unwrap_or(error.context(place)),
     }
-    Ok(trial)
+}
+
+/// Reads on to the last line, which must be the checksum of all the others.
+fn checksum(lines: &mut HashedLines<impl BufRead>) -> Result<Hash> {
+    while lines.advance()? {}
+    let last = &lines.line[..];
+    ensure!(
+        !last.ends_with(b"\r\n"),
+        "the result's line endings were changed; copy it as a binary file"
+    );
+    ensure!(
+        last.len() == CHECKSUM_LINE_BYTES && last.starts_with(CHECKSUM.as_bytes()),
+        "the result is cut short or damaged: it does not end with a checksum"
+    );
+    lines.copy.flush()?;
+    let hash = lines.copy.get_ref().finalize();
+    ensure!(
+        last == format!("{CHECKSUM}{hash}\n").as_bytes(),
+        "the result is damaged: its checksum does not match"
+    );
+    Ok(hash.into())
 }
 
 #[cfg(test)]
@@ -206,6 +175,27 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::result::Peak;
+
+    /// A whole result in memory.
+    #[derive(Debug, PartialEq)]
+    struct SearchResult(Heading, Vec<TrialResult>);
+
+    impl SearchResult {
+        fn to_bytes(&self) -> Vec<u8> {
+            let mut bytes = Vec::new();
+            write(&mut bytes, &self.0, &self.1).unwrap();
+            bytes
+        }
+
+        fn from_bytes(bytes: &[u8]) -> Result<SearchResult> {
+            let mut reader = Reader::new(bytes)?;
+            let trials = std::iter::from_fn(|| reader.next_trial().transpose());
+            let trials = trials.collect::<Result<_>>()?;
+            let heading = reader.heading();
+            reader.finish().map(|_| SearchResult(heading, trials))
+        }
+    }
 
     fn sample(period: f64, digest: u64, score: i32) -> SearchResult {
         let peak = |row| Peak {
@@ -221,12 +211,13 @@ mod tests {
             peaks: vec![peak(7), peak(90)],
             dropped: 2,
         };
-        SearchResult {
+        let heading = Heading {
             science_version: 1,
             work_unit: [0xab; 32],
             first_trial: 10,
-            trials: vec![found, TrialResult::default()],
-        }
+            trials: 2,
+        };
+        SearchResult(heading, vec![found, TrialResult::default()])
     }
 
     fn body() -> String {
@@ -264,6 +255,32 @@ mod tests {
             bad[bit / 8] ^= 1 << (bit % 8);
             assert!(SearchResult::from_bytes(&bad).is_err(), "bit {bit}");
             assert!(SearchResult::from_bytes(&good[..bit / 8]).is_err());
+        }
+    }
+
+    #[test]
+    fn a_result_of_many_pieces_has_the_checksum_of_its_text() {
+        let SearchResult(heading, two) = sample(0.5, 255, 131_072);
+        let trials = 2000;
+        let many = two.into_iter().cycle().take(trials).collect();
+        let result = SearchResult(Heading { trials, ..heading }, many);
+        let bytes = result.to_bytes();
+        assert!(bytes.len() > 2 * PIECE);
+        assert!(with_checksum(&bytes[..bytes.len() - CHECKSUM_LINE_BYTES]) == bytes);
+        assert!(SearchResult::from_bytes(&bytes).unwrap() == result);
+    }
+
+    #[test]
+    fn damage_is_named_before_the_line_that_it_spoils() {
+        let good = String::from_utf8(with_checksum(body().as_bytes())).unwrap();
+        for (bad, cause) in [
+            (good.replace('\n', "\r\n"), "line endings"),
+            (good.replace("peak 0 3 7", "pear 0 3 7"), "does not match"),
+            (good.repeat(2), "does not match"),
+            (body(), "cut short"),
+        ] {
+            let error = SearchResult::from_bytes(bad.as_bytes()).unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
         }
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 
 use crate::checked::CheckedJob;
 use crate::job::{Hash, MAX_SERIES};
-use crate::result::{SearchResult, TrialResult};
+use crate::result::Heading;
 
 /// No larger file is read as a work unit.
 pub const MAX_WORK_UNIT_BYTES: u64 = 64 << 20;
@@ -54,13 +54,13 @@ impl WorkUnit {
         self.first_series * self.job.accelerations.count + trial
     }
 
-    /// The result of this work unit, given the outcomes of its trials in order.
-    pub fn result(&self, trials: Vec<TrialResult>) -> SearchResult {
-        SearchResult {
+    /// The heading of this work unit's result.
+    pub fn heading(&self) -> Heading {
+        Heading {
             science_version: self.job.science.number(),
             work_unit: self.hash(),
             first_trial: self.whole_job_trial(self.trials.start),
-            trials,
+            trials: self.trials.len(),
         }
     }
 

@@ -20,6 +20,11 @@ pub const HOST_SCORES: usize = 1 << 24;
 /// is longer.
 pub const HOST_STAGE_SAMPLES: usize = 1 << 23;
 
+/// An engine is given at most this many trials at a time, so that the rest take no memory.
+pub const TRIALS_AT_ONCE: usize = 1 << 15;
+/// At most this many reports wait between the engines and whoever keeps the progress.
+pub const REPORTS_IN_TRANSIT: usize = 32;
+
 const MIB: u64 = 1 << 20;
 /// Bytes in a sample or a score.
 const WORD: u64 = 4;
