@@ -87,8 +87,12 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
     );
     let on_threads = format!("on {}", counted(threads, "thread", "threads"));
+    let usage = Usage {
+        flood: true,
+        ..usage
+    };
     let [alone, with_gpu] =
-        [0, 1].map(|gpus| HumanBytes(host_memory(job, Usage { gpus, ..usage })));
+        [0, 1].map(|gpus| rounded_up(host_memory(job, Usage { gpus, ..usage })));
     row(
         "memory",
         format!("{alone} {on_threads}, up to {with_gpu} with a GPU"),
@@ -100,6 +104,12 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"),
     );
     text
+}
+
+/// A size that does not print as less than it is, so that a limit can be set to what is printed.
+fn rounded_up(bytes: u64) -> HumanBytes {
+    let unit = 1_u64 << (bytes.max(1).ilog2() / 10 * 10);
+    HumanBytes(bytes + unit / 200)
 }
 
 /// The S/N at which the list of candidates ends.

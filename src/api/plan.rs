@@ -69,7 +69,7 @@ impl Plan {
 
     /// The plan, its memory and its estimated time, as `--dry-run` prints them for people.
     pub fn forecast(&self, runner: &Runner) -> String {
-        let (job, extras) = (&self.outline.job, extras(runner));
+        let (job, extras) = (&self.outline.job, self.extras(runner));
         let threads = Memory::of_this_computer().threads_for(&runner.options, job, extras);
         forecast::describe(job, extras.on_cpu(threads))
     }
@@ -160,6 +160,7 @@ impl Plan {
             let extras = Extras {
                 periodogram: true,
                 sifting: false,
+                preparing: self.outline.memory(),
             };
             let memory = Memory::of_this_computer();
             let count = memory.threads_for(&runner.options, job, extras);
@@ -181,7 +182,7 @@ impl Plan {
 
     /// Refuses a search that is too large for this computer, before any device is probed.
     pub(crate) fn check_memory(&self, runner: &Runner) -> anyhow::Result<()> {
-        let (job, extras) = (&self.outline.job, extras(runner));
+        let (job, extras) = (&self.outline.job, self.extras(runner));
         let memory = Memory::of_this_computer();
         let threads = memory.threads_for(&runner.options, job, extras);
         memory.check(job, extras.on_cpu(threads))
@@ -196,11 +197,12 @@ impl Plan {
             .transpose()
             .map_err(|error| ErrorKind::Output.error(error))
     }
-}
 
-fn extras(runner: &Runner) -> Extras {
-    Extras {
-        periodogram: runner.periodogram.is_some(),
-        sifting: true,
+    fn extras(&self, runner: &Runner) -> Extras {
+        Extras {
+            periodogram: runner.periodogram.is_some(),
+            sifting: true,
+            preparing: self.outline.memory(),
+        }
     }
 }

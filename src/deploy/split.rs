@@ -151,8 +151,7 @@ impl LargestMemory {
             let usage = Usage {
                 threads: MAX_THREADS,
                 gpus,
-                periodogram: false,
-                sifting: false,
+                ..Usage::default()
             };
             self.bytes = self.bytes.max(host_memory(task, usage));
         }

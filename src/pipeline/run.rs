@@ -221,13 +221,14 @@ impl Pipeline<'_> {
             choice => choice,
         }?;
 
-        let (job, sifting): (&CheckedJob, bool) = match input {
-            Input::Observation { outline, .. } => (&outline.job, true),
-            Input::Task { unit, .. } => (&unit.job, false),
+        let (job, sifting, preparing): (&CheckedJob, _, _) = match input {
+            Input::Observation { outline, .. } => (&outline.job, true, outline.memory()),
+            Input::Task { unit, .. } => (&unit.job, false, 0),
         };
         let extras = Extras {
             periodogram: self.periodogram.is_some(),
             sifting,
+            preparing,
         };
         Memory::of_this_computer().fit(&mut choice, job, extras)?;
         choice.targets.iter().for_each(self.announce);

@@ -16,6 +16,8 @@ use crate::runner::Target;
 pub struct Extras {
     pub periodogram: bool,
     pub sifting: bool,
+    /// Bytes that preparing a filterbank takes.
+    pub preparing: u64,
 }
 
 impl Extras {
@@ -26,6 +28,9 @@ impl Extras {
             gpus: 0,
             periodogram: self.periodogram,
             sifting: self.sifting,
+            // A flood is too rare to refuse a search for, or to give up threads for.
+            flood: false,
+            preparing: self.preparing,
         }
     }
 }
@@ -190,6 +195,7 @@ mod tests {
     const TRIALS_ONLY: Extras = Extras {
         periodogram: false,
         sifting: false,
+        preparing: 0,
     };
 
     fn job() -> Job {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, Write};
+use std::io::{BufRead, BufWriter, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
@@ -24,6 +24,9 @@ use crate::runner::thread_pool;
 /// How often the worker shows that it is alive.
 const BEAT: Duration = Duration::from_millis(100);
 
+/// Trials that the CPU finishes within this time of the last report wait for the next one.
+const QUICK: Duration = Duration::from_millis(2);
+
 /// The worker's end of its pipes. It is global because the logger and the panic hook are.
 static REPORTER: Reporter = Reporter {
     reports: OnceLock::new(),
@@ -35,8 +38,14 @@ static REPORTER: Reporter = Reporter {
     busy: AtomicBool::new(false),
 };
 
+/// The pipe to the supervisor, and when it last carried anything.
+struct Pipe {
+    out: BufWriter<File>,
+    flushed: Instant,
+}
+
 struct Reporter {
-    reports: OnceLock<Mutex<File>>,
+    reports: OnceLock<Mutex<Pipe>>,
     /// The latest state of each trial. States can be large and frequent, so they go with the beats.
     unsent: Mutex<BTreeMap<usize, TrialState>>,
     paused: AtomicBool,
@@ -54,7 +63,13 @@ impl Reporter {
         let sent = protocol::encode(report).is_ok_and(|line| {
             self.reports.get().is_some_and(|pipe| {
                 let mut pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner);
-                pipe.write_all(&line).is_ok()
+                let may_wait = matches!(report, Report::Finished(..))
+                    && !self.on_device.load(Ordering::Relaxed)
+                    && pipe.flushed.elapsed() < QUICK;
+                if !may_wait {
+                    pipe.flushed = Instant::now();
+                }
+                pipe.out.write_all(&line).is_ok() && (may_wait || pipe.out.flush().is_ok())
             })
         });
         if !sent {
@@ -141,7 +156,10 @@ impl log::Log for Reporter {
 pub fn serve() -> Result<()> {
     let start = Instant::now();
     let reports = process::private_stdout().context("the worker has no standard output")?;
-    let _ = REPORTER.reports.set(Mutex::new(reports));
+    let _ = REPORTER.reports.set(Mutex::new(Pipe {
+        out: BufWriter::new(reports),
+        flushed: start,
+    }));
     let _ = log::set_logger(&REPORTER);
     signals::leave_to_supervisor();
     std::panic::set_hook(Box::new(|panic| {

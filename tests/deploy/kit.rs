@@ -227,8 +227,7 @@ fn the_memory_bound_covers_a_gpu_where_that_needs_more_than_the_cpu() {
             Usage {
                 threads: 4,
                 gpus,
-                periodogram: false,
-                sifting: false,
+                ..Usage::default()
             },
         )
     });

@@ -10,6 +10,7 @@ mod opencl_double;
 
 mod control;
 mod errors;
+mod finished;
 #[cfg(target_os = "linux")]
 mod opencl;
 mod values;

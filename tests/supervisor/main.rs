@@ -7,13 +7,19 @@ mod common;
 mod opencl_double;
 
 #[cfg(target_os = "linux")]
+mod changed;
+#[cfg(target_os = "linux")]
 mod gpus;
 #[cfg(target_os = "linux")]
 mod guest;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(target_os = "linux")]
+mod many;
+#[cfg(target_os = "linux")]
 mod processes;
+#[cfg(target_os = "linux")]
+mod rerun;
 mod search;
 mod task;
 #[cfg(target_os = "linux")]

@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pulsefold_core::job::{Filterbank, Input, Job};
 use pulsefold_core::plan::{Resampling, SeriesPlan};
 use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::Cancelled;
-use rayon::ThreadPool;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::audit::{HeldReports, Stopped};
 use crate::lock::lock;
@@ -76,6 +76,26 @@ impl Work<'_> {
         trials: Trials,
         plan: Option<Arc<SeriesPlan>>,
     ) -> Result<Timings> {
+        self.run_in(engines, trials, plan, |work| work())
+    }
+
+    /// As [`Work::run`], but each engine thread is a rayon pool of one, for engines that use the
+    /// current pool. It then never waits for another thread to take up a stage.
+    pub fn run_apart<E: Engine>(&self, engines: Vec<E>, trials: Trials) -> Result<Timings> {
+        self.run_in(engines, trials, None, |work| {
+            let own = ThreadPoolBuilder::new().num_threads(1).build();
+            own.context("cannot start a thread")?.install(work)
+        })
+    }
+
+    /// Has each engine thread pass all its work to `enter`.
+    fn run_in<E: Engine>(
+        &self,
+        engines: Vec<E>,
+        trials: Trials,
+        plan: Option<Arc<SeriesPlan>>,
+        enter: fn(&mut (dyn FnMut() -> Result<()> + Send)) -> Result<()>,
+    ) -> Result<Timings> {
         let backlog = Mutex::new(Backlog {
             share: (trials.len() / (4 * engines.len().max(1))).max(1),
             trials: trials.into(),
@@ -84,8 +104,7 @@ impl Work<'_> {
         });
         let reports = HeldReports::new(self.observer);
         let engine_thread = |mut engine: E| {
-            let outcome = self
-                .work_through(&mut engine, &backlog, &reports)
+            let outcome = enter(&mut || self.work_through(&mut engine, &backlog, &reports))
                 .and_then(|()| engine.timings());
             if let Err(error) = &outcome
                 && !error.is::<Stopped>()

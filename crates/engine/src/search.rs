@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Input, Job};
-use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::plan::{Resampling, SeriesPlan, trial_costs};
 use pulsefold_core::result::TrialResult;
 use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Gpu;
@@ -21,6 +21,11 @@ use crate::schedule::Work;
 use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
 use crate::timings::Timings;
 use crate::trial::TrialState;
+
+/// A trial of fewer operations than this takes a core less time than handing its stages to other
+/// threads. If there are this many, each thread is given trials of its own instead.
+const TINY_OPERATIONS: f64 = 1e6;
+const MANY_TRIALS: usize = 1024;
 
 /// Where trials are computed.
 pub enum Backend {
@@ -92,9 +97,14 @@ impl Search<'_> {
             Backend::Cpu(isa) => {
                 let pause = || observer.pause_point();
                 let count = memory::engine_threads(job, threads.current_num_threads());
-                let engines = (0..count.min(trials.len()))
-                    .map(|_| Cpu::new(*isa, Some(threads.clone()), &pause));
-                work.run(engines.collect(), trials, None)
+                let engines = |pool: Option<&Arc<ThreadPool>>| {
+                    let engine = |_| Cpu::new(*isa, pool.cloned(), &pause);
+                    (0..count.min(trials.len())).map(engine).collect()
+                };
+                match trials.len() >= MANY_TRIALS && is_tiny(job) {
+                    true => work.run_apart(engines(None), trials),
+                    false => work.run(engines(Some(threads)), trials, None),
+                }
             }
         }
     }
@@ -163,6 +173,10 @@ impl Search<'_> {
             scores,
         })
     }
+}
+
+fn is_tiny(job: &Job) -> bool {
+    (trial_costs(job).iter()).all(|cost| cost.operations < TINY_OPERATIONS)
 }
 
 /// A series as the search sees it: dedispersed, conditioned, and scaled to zero mean and unit

@@ -171,6 +171,14 @@ impl Outline {
         })
     }
 
+    /// About the most bytes that [`Outline::load`] holds in large buffers.
+    pub fn memory(&self) -> u64 {
+        match &self.source {
+            Source::Series(_) => 0,
+            Source::Filterbank(plan) => filterbank::memory(plan),
+        }
+    }
+
     /// Fails if a filterbank's file has been rewritten or replaced since its header was read. Time
     /// series are searched where they lie, so [`Data::check_unchanged`] answers for them.
     pub fn check_unchanged(&self) -> Result<()> {

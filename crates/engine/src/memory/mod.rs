@@ -1,7 +1,8 @@
 //! How much host memory a job takes, and the limits that keep the CPU engine within it.
 //!
-//! The forecast is a sum of the large buffers that the plan implies. It assumes that the data are
-//! white noise, so bright pulsars and RFI add a little. `benches/memory.py` compares it with
+//! The forecast is a sum of the large buffers that the plan implies. Finished trials go to disk,
+//! so the number of trials hardly counts. The scores above `smin` are taken to be those of white
+//! noise, so bright pulsars and RFI add a little. `benches/memory.py` compares the forecast with
 //! measured peaks.
 
 mod noise;
@@ -9,7 +10,7 @@ mod noise;
 mod tests;
 
 use pulsefold_core::Science;
-use pulsefold_core::job::{Filterbank, Input, Job, Shape};
+use pulsefold_core::job::{Filterbank, Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 
 use crate::pages;
@@ -35,11 +36,23 @@ const DRIVER: u64 = 300 * MIB;
 /// Bytes for each score above `smin` in a running trial. The score and its row take 8. The rest
 /// are copies in the worker's reports, the supervisor's progress and the text of a checkpoint.
 const POINT: f64 = 64.0;
-/// Bytes for each peak of a finished trial, with its copies in a checkpoint or the result's text.
+/// Bytes for each peak of a running trial, with its copies in reports and a checkpoint's text.
 const PEAK: f64 = 320.0;
+/// Bytes for each peak of a report in transit.
+const PEAK_IN_TRANSIT: f64 = 64.0;
+/// Bytes for each trial that the CPU engine has been given. A device's trials are also remembered
+/// for another attempt, and until an audit confirms them.
+const TRIAL: u64 = 128;
+const TRIAL_ON_GPU: u64 = 1024;
+/// Bytes that describe a stored series or a DM, in all the copies of the job.
+const STORED_SERIES: u64 = 2048;
+const DM: u64 = 256;
+/// Bytes for each peak that is sifted, and for each cluster with its candidate and row of the table.
+const SIFTED_PEAK: f64 = 144.0;
+const CLUSTER: f64 = 1536.0;
 
 /// How a job is run, as far as that decides its memory.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
     /// Threads that compute on the CPU.
     pub threads: usize,
@@ -49,6 +62,11 @@ pub struct Usage {
     pub periodogram: bool,
     /// Whether candidates are made too.
     pub sifting: bool,
+    /// Whether to allow for sifting all the peaks that the trials may keep, and not only those of
+    /// noise.
+    pub flood: bool,
+    /// Bytes that preparing a filterbank takes before the search.
+    pub preparing: u64,
 }
 
 /// The number of trials that the CPU engine runs side by side. All `threads` work on each trial, so
@@ -82,12 +100,17 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         }
         // The engines have freed their buffers by the time that sifting begins.
         let sifting = match usage.sifting {
-            true => sifting(job, &sizes, usage.threads),
+            true => folding(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood),
             false => 0,
         };
-        searching.max(sifting) + (PEAK * sizes.peaks(job) * job.trial_count() as f64) as u64
+        searching.max(sifting).max(usage.preparing)
     };
     let buffers = job.shapes().map(for_shape).max().unwrap_or(0);
+    let described = match job.input {
+        Input::Series(_) => STORED_SERIES,
+        Input::Filterbank(_) => DM,
+    };
+    let buffers = buffers + described * job.series_count() as u64;
     // The allocator does not hand all freed memory back to the system at once.
     PROGRAM + usage.gpus as u64 * DRIVER + buffers + buffers / 32
 }
@@ -148,10 +171,24 @@ impl Sizes {
         })
     }
 
-    /// The peaks that a trial is expected to keep.
+    /// The peaks that a trial of noise is expected to keep.
     fn peaks(&self, job: &Job) -> f64 {
         let found: f64 = self.ranges.iter().map(noise::peaks).sum();
         found.min(job.max_peaks as f64)
+    }
+
+    /// The most peaks that a trial can keep.
+    fn most_peaks(&self, job: &Job) -> f64 {
+        (self.ranges.iter().map(scores).sum::<u64>()).min(job.max_peaks as u64) as f64
+    }
+
+    /// Bytes in the peaks of `running` trials, and of those on their way to the checkpoint. A high
+    /// `max_peaks` counts only as far as noise would reach it.
+    fn peaks_in_hand(&self, job: &Job, running: u64) -> u64 {
+        let usual = job.science.default_max_peaks() as f64;
+        let each = self.most_peaks(job).min(usual).max(self.peaks(job));
+        let in_transit = job.trial_count().min(REPORTS_IN_TRANSIT) as f64;
+        (each * (PEAK * running as f64 + PEAK_IN_TRANSIT * in_transit)) as u64
     }
 }
 
@@ -179,7 +216,10 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
         }
         Input::Series(_) => 0,
     };
-    engine_threads(job, threads) as u64 * trial
+    let running = engine_threads(job, threads) as u64;
+    running * trial
+        + sizes.peaks_in_hand(job, running)
+        + TRIAL * job.trial_count().min(TRIALS_AT_ONCE) as u64
         + threads as u64 * sizes.most(folding_scratch)
         + sizes.plan()
         + dm_groups
@@ -231,7 +271,11 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
         None => scores(range).min((1024.0 * noise::points(range)) as u64),
     });
     let tiles = WORD * (running * tiles).min(threads << 27);
-    threads * staging + audits + tiles + running * sizes.trial_state() + sizes.plan()
+    // Reports are held back until the first audit has passed.
+    let peaks = sizes.peaks_in_hand(job, (2 * running).min(trials));
+    let given = TRIAL_ON_GPU * trials.min(TRIALS_AT_ONCE as u64);
+    let states = running * sizes.trial_state() + peaks + given;
+    threads * staging + audits + tiles + states + sizes.plan()
 }
 
 /// Bytes in a periodogram: each score as an integer and as a float, and each period with its bins.
@@ -239,8 +283,18 @@ fn periodogram(sizes: &Sizes) -> u64 {
     sizes.most(|range| 2 * WORD * scores(range) + 12 * range.rows as u64)
 }
 
+/// Bytes in the peaks that are sifted, and in their clusters.
+fn sifting(job: &Job, sizes: &Sizes, flood: bool) -> u64 {
+    let each = match flood {
+        true => sizes.most_peaks(job),
+        false => sizes.peaks(job),
+    };
+    let peaks = (each * job.trial_count() as f64).min(MAX_SIFTED_PEAKS as f64);
+    (SIFTED_PEAK * peaks + CLUSTER * peaks.min(MAX_CLUSTERS as f64)) as u64
+}
+
 /// Bytes in the series that candidates are folded from, within the limits of the candidates crate.
-fn sifting(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+fn folding(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     // They are downsampled to about two samples in the shortest bin, and summed in 64 bits.
     let bins = job.ranges.iter().map(|range| {
         range.ffa.period_min / range.ffa.bins_min.max(range.fold.bins) as f64 / sizes.shape.tsamp

@@ -12,6 +12,8 @@ const TASK: Usage = Usage {
     gpus: 0,
     periodogram: false,
     sifting: false,
+    flood: false,
+    preparing: 0,
 };
 const SEARCH: Usage = Usage {
     sifting: true,

@@ -16,6 +16,7 @@ mod clean;
 mod dms;
 mod file;
 mod masking;
+mod memory;
 mod packer;
 mod plan;
 mod prepare;
@@ -27,6 +28,7 @@ mod spooler;
 
 pub use dms::default_highest_dm;
 pub use file::SpectraFile;
+pub use memory::memory;
 pub use plan::FilterbankPlan;
 pub use prepare::prepare;
 #[cfg(test)]
