@@ -47,8 +47,8 @@ mod exit;
 mod error;
 
 pub use api::{
-    Candidate, Candidates, Estimate, Findings, Flag, Fold, Format, Ifs, Options, Peak, Periodogram,
-    Plan, Runner, Science, Sifting, Source, Span,
+    ByteOrder, Candidate, Candidates, Estimate, Findings, Flag, Fold, Format, Ifs, Options, Peak,
+    Periodogram, Plan, Refdm, Runner, Science, Sifting, Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};

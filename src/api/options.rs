@@ -39,6 +39,27 @@ pub enum Ifs {
     All,
 }
 
+/// Which end of a sample is stored first. For samples of under 8 bits, it is the end of the byte
+/// that holds the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ByteOrder {
+    /// The lowest byte, or the lowest bits.
+    Little,
+    /// The highest byte, or the highest bits.
+    Big,
+}
+
+/// Where the DM in a SIGPROC filterbank's `refdm` has been removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refdm {
+    /// Between the channels, so that a pulse of that DM arrives in all of them at once.
+    Between,
+    /// Only within each channel.
+    Within,
+}
+
 /// A range of values that includes both ends, made from one such as `0.0..=500.0`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span(pub(crate) input::Span);
@@ -78,6 +99,10 @@ pub struct Options {
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says (`--signed`, `--unsigned`).
     pub signed: Option<bool>,
+    /// The order of the samples' bytes, whatever the header says (`--byte-order`).
+    pub byte_order: Option<ByteOrder>,
+    /// Where the DM in a filterbank's `refdm` has been removed (`--refdm`).
+    pub refdm: Option<Refdm>,
     /// The IFs or polarisations of a filterbank that make its total intensity (`--ifs`).
     pub ifs: Option<Ifs>,
 
@@ -158,6 +183,10 @@ impl Options {
                 Format::Psrfits => input::Format::Psrfits,
             }),
             signed: self.signed,
+            byte_order: self.byte_order.map(|order| match order {
+                ByteOrder::Little => input::ByteOrder::Little,
+                ByteOrder::Big => input::ByteOrder::Big,
+            }),
             config: self.config.clone(),
             flags: Flags {
                 period_min: self.period_min,
@@ -181,6 +210,10 @@ impl Options {
                     Ifs::First => input::Ifs::First,
                     Ifs::Two => input::Ifs::Two,
                     Ifs::All => input::Ifs::All,
+                }),
+                refdm: self.refdm.map(|refdm| match refdm {
+                    Refdm::Between => input::Refdm::Between,
+                    Refdm::Within => input::Refdm::Within,
                 }),
                 mask: self.mask.clone(),
                 mask_channels: self.mask_channels.iter().map(|span| span.0).collect(),

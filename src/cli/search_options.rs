@@ -36,6 +36,12 @@ pub struct SearchOptions {
     /// Read integer samples as unsigned, whatever the header says
     #[arg(long, help_heading = INPUT)]
     unsigned: bool,
+    /// The order of a sample's bytes, or of the samples in a byte, whatever the header says
+    #[arg(long, value_name = "ORDER", ignore_case = true, help_heading = INPUT)]
+    byte_order: Option<ByteOrder>,
+    /// Where the DM in a SIGPROC filterbank's refdm has been removed [default: detected]
+    #[arg(long, value_name = "WHERE", ignore_case = true, help_heading = INPUT)]
+    refdm: Option<Refdm>,
     /// The IFs or polarisations of a filterbank that make its total intensity
     #[arg(long, value_name = "WHICH", help_heading = INPUT)]
     ifs: Option<Ifs>,
@@ -154,6 +160,22 @@ enum Ifs {
     All,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum ByteOrder {
+    /// The lowest byte or bits first
+    Little,
+    /// The highest byte or bits first
+    Big,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Refdm {
+    /// Between the channels, which are aligned at that DM
+    Between,
+    /// Only within each channel
+    Within,
+}
+
 impl SearchOptions {
     /// The options that these words would be on the command line.
     pub fn from_words(
@@ -189,6 +211,14 @@ impl SearchOptions {
                 Format::Psrfits => api::Format::Psrfits,
             }),
             signed: (self.signed || self.unsigned).then_some(self.signed),
+            byte_order: self.byte_order.map(|order| match order {
+                ByteOrder::Little => api::ByteOrder::Little,
+                ByteOrder::Big => api::ByteOrder::Big,
+            }),
+            refdm: self.refdm.map(|refdm| match refdm {
+                Refdm::Between => api::Refdm::Between,
+                Refdm::Within => api::Refdm::Within,
+            }),
             ifs: self.ifs.map(|ifs| match ifs {
                 Ifs::First => api::Ifs::First,
                 Ifs::Two => api::Ifs::Two,

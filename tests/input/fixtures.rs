@@ -90,6 +90,22 @@ impl Sigproc {
         header
     }
 
+    /// The file with its header as a big-endian computer writes it. The samples stay as they are.
+    pub fn big_endian_file(&self, samples: &[u8]) -> Vec<u8> {
+        let turned = |mut bytes: Vec<u8>, is_string: bool| {
+            let length = if is_string { 4 } else { bytes.len() };
+            bytes[..length].reverse();
+            bytes
+        };
+        let mut file = turned(string("HEADER_START"), true);
+        for (keyword, value) in &self.0 {
+            file.extend(turned(string(keyword), true));
+            file.extend(turned(value.clone(), *keyword == "source_name"));
+        }
+        file.extend(turned(string("HEADER_END"), true));
+        [&file, samples].concat()
+    }
+
     pub fn file(&self, samples: &[u8]) -> Vec<u8> {
         let keywords = self
             .0

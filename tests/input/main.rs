@@ -2,12 +2,16 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod dedispersed;
 mod example;
 mod filterbanks;
 mod fixtures;
+mod messages;
 mod options;
 mod real;
+mod samples;
 mod series;
+mod times;
 mod versions;
 
 use common::{Ran, Scratch};

@@ -107,7 +107,7 @@ fn awkward_files_give_the_clean_files_pulsar() {
         0.25,
     );
     let unmarked = eight().file(&bytes(0.0));
-    search(&unmarked, "").ok().says("try --signed");
+    search(&unmarked, "").ok().says("plainly are signed");
     assert_first(&search(&unmarked, "--signed").ok(), "snr", snr, 0.25);
 }
 

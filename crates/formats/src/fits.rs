@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::text;
 
 /// Headers and data both take whole blocks of this many bytes.
-const BLOCK: usize = 2880;
+pub const BLOCK: usize = 2880;
 const MAX_HEADER_BLOCKS: usize = 200;
 
 /// The header of one HDU, which is FITS's name for a header with its data.
@@ -25,7 +25,7 @@ pub struct Column {
     /// The number of bytes that the column takes in each row.
     pub length: u64,
     /// The letter by which TFORM gives its type.
-    letter: char,
+    pub letter: char,
 }
 
 /// The value in the part of a card after `=`, without its quotes or its comment.

@@ -26,6 +26,8 @@ pub struct Inf {
     pub dm: Option<f64>,
     /// The edges of the band in MHz.
     pub band: Option<(f64, f64)>,
+    /// What was odd about the file, for the user to see.
+    pub warnings: Vec<String>,
 }
 
 /// The `label = value` lines that come before the free notes. Each has its line number, its label
@@ -96,10 +98,11 @@ pub fn parse(inf: &str) -> Result<Inf> {
             .map(Option::flatten)
     };
     // A position that makes no sense counts as absent, but not one that may have lost its sign.
-    let angle = |start| {
-        let read =
-            |value: &str| text::refuse_stray_bytes(value).map(|()| sky::from_sexagesimal(value));
-        lines.get(start, read).map(Option::flatten)
+    let mut warnings = Vec::new();
+    let mut angle = |start, read: fn(&str) -> Result<f64>| -> Result<Option<f64>> {
+        lines.get(start, text::refuse_stray_bytes)?;
+        let warn = |error| warnings.push(format!("in the .inf: {error:#}"));
+        Ok(lines.get(start, read).map_err(warn).ok().flatten())
     };
     let number = |start| lines.get(start, text::number);
 
@@ -124,13 +127,17 @@ pub fn parse(inf: &str) -> Result<Inf> {
     Ok(Inf {
         source_name: name("object being observed")?,
         telescope: name("telescope used")?,
-        position: sky::position(angle("j2000 right ascension")?, angle("j2000 declination")?),
+        position: sky::position(
+            angle("j2000 right ascension", sky::hours)?,
+            angle("j2000 declination", sky::degrees)?,
+        ),
         mjd: number("epoch of observation")?,
         nsamples,
         tsamp,
         real,
         dm: number("dispersion measure")?,
         band: band.filter(|&(low, high)| low > 0.0 && high > low && high.is_finite()),
+        warnings,
     })
 }
 

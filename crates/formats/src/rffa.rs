@@ -171,6 +171,22 @@ fn refuse_stray_bytes(line: &str) -> Result<()> {
     }
 }
 
+/// The parser's `error` in words for someone who has no say in how the parser is set up.
+fn not_yaml(error: &serde_saphyr::Error) -> anyhow::Error {
+    use serde_saphyr::Error::{AliasExpansionLimitExceeded, AliasReplayLimitExceeded, Budget};
+    match error.original_error() {
+        Budget { .. } | AliasReplayLimitExceeded { .. } | AliasExpansionLimitExceeded { .. } => {
+            anyhow!(
+                "the YAML holds too many values, or nests them too deeply, to be a configuration"
+            )
+        }
+        error => anyhow!(
+            "not valid YAML: {}",
+            error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+        ),
+    }
+}
+
 /// Reads the [`text::plain`] text of a configuration. An error names the key or the line at fault.
 pub fn parse(yaml: &str) -> Result<Config> {
     // YAML forbids tabs as indentation, but editors insert them. A tab becomes two spaces, which
@@ -179,8 +195,7 @@ pub fn parse(yaml: &str) -> Result<Config> {
     for (number, line) in (1..).zip(yaml.lines()) {
         refuse_stray_bytes(line).with_context(|| format!("line {number}"))?;
     }
-    let root: Value =
-        serde_saphyr::from_str(&yaml).map_err(|error| anyhow!("not valid YAML: {error}"))?;
+    let root: Value = serde_saphyr::from_str(&yaml).map_err(|error| not_yaml(&error))?;
     let top = Section::new(
         String::new(),
         Some(&root),

@@ -49,18 +49,30 @@ impl Mask {
 }
 
 /// The bytes of the file that have not been read yet.
-struct Fields<'a>(&'a [u8]);
+struct Fields<'a> {
+    rest: &'a [u8],
+    big_endian: bool,
+}
 
 impl<'a> Fields<'a> {
-    /// Takes `count` fields of `N` bytes each.
-    fn take<const N: usize>(&mut self, count: usize) -> Result<&'a [[u8; N]]> {
-        let (taken, rest) = self.0.split_at_checked(count * N).context(CUT)?;
-        self.0 = rest;
-        Ok(taken.as_chunks().0)
+    /// Takes `count` fields of `N` bytes each, and gives each with its lowest byte first.
+    fn take<const N: usize>(
+        &mut self,
+        count: usize,
+    ) -> Result<impl Iterator<Item = [u8; N]> + Clone + use<'a, N>> {
+        let (taken, rest) = self.rest.split_at_checked(count * N).context(CUT)?;
+        self.rest = rest;
+        let big_endian = self.big_endian;
+        Ok(taken.as_chunks().0.iter().map(move |&(mut field)| {
+            if big_endian {
+                field.reverse();
+            }
+            field
+        }))
     }
 
     fn int(&mut self) -> Result<usize> {
-        Ok(u32::from_le_bytes(self.take(1)?[0]) as usize)
+        Ok(u32::from_le_bytes(self.take(1)?.next().context(CUT)?) as usize)
     }
 
     /// Takes `count` integers, each of which must be below `bound`.
@@ -69,10 +81,7 @@ impl<'a> Fields<'a> {
         count: usize,
         bound: usize,
     ) -> Result<impl Iterator<Item = usize> + use<'a>> {
-        let numbers = self
-            .take(count)?
-            .iter()
-            .map(|&x| u32::from_le_bytes(x) as usize);
+        let numbers = self.take(count)?.map(|x| u32::from_le_bytes(x) as usize);
         ensure!(
             numbers.clone().all(|x| x < bound),
             "the mask is damaged: it names a channel or interval that it lacks"
@@ -81,11 +90,20 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Reads a whole `.mask` file.
+/// Reads a whole `.mask` file, which has the byte order of the computer that wrote it.
 pub fn parse(bytes: &[u8]) -> Result<Mask> {
-    let mut fields = Fields(bytes);
-    let reals = fields.take(6)?;
-    let [mjd, interval_seconds, lowest] = [2, 3, 4].map(|index| f64::from_le_bytes(reals[index]));
+    let in_order = |big_endian| {
+        read(Fields {
+            rest: bytes,
+            big_endian,
+        })
+    };
+    in_order(false).or_else(|error| in_order(true).or(Err(error)))
+}
+
+fn read(mut fields: Fields) -> Result<Mask> {
+    let reals: Vec<f64> = fields.take(6)?.map(f64::from_le_bytes).collect();
+    let [mjd, interval_seconds, lowest] = [2, 3, 4].map(|index| reals[index]);
     let (nchans, nint, _samples) = (fields.int()?, fields.int()?, fields.int()?);
     within("the number of channels", nchans, 1..=MAX_CHANNELS)
         .and(within("the number of intervals", nint, 1..=1 << 24))
@@ -112,9 +130,9 @@ pub fn parse(bytes: &[u8]) -> Result<Mask> {
     }
     whole.for_each(|interval| intervals[interval].0 = true);
     ensure!(
-        fields.0.is_empty(),
+        fields.rest.is_empty(),
         "the mask is damaged: {} bytes follow its end",
-        fields.0.len()
+        fields.rest.len()
     );
     Ok(Mask {
         mjd,

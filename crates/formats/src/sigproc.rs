@@ -1,6 +1,6 @@
 //! The header of a SIGPROC filterbank or time series.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pulsefold_support::text;
 
 use super::sky;
@@ -14,6 +14,8 @@ pub const MAX_HEADER_BYTES: usize = 2 << 20;
 pub struct Header {
     /// The size of the header in bytes, and so the offset of the first sample.
     pub length: usize,
+    /// Whether the header's numbers have their highest byte first.
+    pub big_endian: bool,
     pub source_name: Option<String>,
     pub telescope: Option<String>,
     /// J2000 right ascension and declination, in degrees.
@@ -24,7 +26,7 @@ pub struct Header {
     pub nchans: Option<i32>,
     pub nifs: Option<i32>,
     pub nsamples: Option<i32>,
-    /// Whether 8-bit samples are signed. Programs disagree about what the value 1 means.
+    /// Whether integer samples are signed. Programs disagree about what the value 1 means.
     pub signed: Option<i8>,
     /// The MJD of the first sample.
     pub tstart: Option<f64>,
@@ -34,12 +36,14 @@ pub struct Header {
     pub fch1: Option<f64>,
     /// The step from one channel to the next, in MHz.
     pub foff: Option<f64>,
-    /// The DM at which a time series was dedispersed.
+    /// The DM at which a time series, or a filterbank, was dedispersed.
     pub refdm: Option<f64>,
     /// The centre of each channel in MHz, if the header lists them in place of `fch1` and `foff`.
     pub fchannel: Vec<f64>,
     /// The keywords that this reader does not know, and stepped over.
     pub unknown: Vec<String>,
+    /// The values of `src_raj` and `src_dej`, if they are no position.
+    pub bad_position: Option<(f64, f64)>,
 }
 
 /// The value of a keyword.
@@ -96,37 +100,54 @@ pub fn recognises(bytes: &[u8]) -> bool {
     bytes.get(4..16) == Some(b"HEADER_START")
 }
 
-/// Splits off the string at the start of `bytes`, which is stored as its length and its letters.
-fn split_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    rest.split_at_checked(u32::from_le_bytes(*length) as usize)
+/// Reads the values of a header in its byte order.
+#[derive(Clone, Copy)]
+struct Splitter {
+    big_endian: bool,
 }
 
-/// Splits off a value of the same type as `kind`.
-fn split_value<'a>(kind: &Value, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
-    Some(match kind {
-        Value::Text(_) => {
-            split_string(bytes).map(|(v, rest)| (Value::Text(text::decode(v)), rest))?
+impl Splitter {
+    /// Splits off a number of `N` bytes, and returns it with its lowest byte first.
+    fn number<const N: usize>(self, bytes: &[u8]) -> Option<([u8; N], &[u8])> {
+        let (&(mut number), rest) = bytes.split_first_chunk()?;
+        if self.big_endian {
+            number.reverse();
         }
-        Value::Int(_) => bytes
-            .split_first_chunk()
-            .map(|(v, rest)| (Value::Int(i32::from_le_bytes(*v)), rest))?,
-        Value::Real(_) => bytes
-            .split_first_chunk()
-            .map(|(v, rest)| (Value::Real(f64::from_le_bytes(*v)), rest))?,
-        Value::Byte(_) => bytes
-            .split_first()
-            .map(|(v, rest)| (Value::Byte(*v as i8), rest))?,
-        Value::None => (Value::None, bytes),
-    })
-}
+        Some((number, rest))
+    }
 
-/// Skips to the next known keyword. The header does not store the size of a value, so there is no
-/// other way past a keyword whose type is unknown.
-fn next_known(bytes: &[u8]) -> Option<&[u8]> {
-    (0..bytes.len())
-        .map(|skip| &bytes[skip..])
-        .find(|rest| split_string(rest).is_some_and(|(word, _)| type_of(word).is_some()))
+    /// Splits off a string, which is stored as its length and its letters.
+    fn string(self, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+        let (length, rest) = self.number(bytes)?;
+        rest.split_at_checked(u32::from_le_bytes(length) as usize)
+    }
+
+    /// Splits off a value of the same type as `kind`.
+    fn value<'a>(self, kind: &Value, bytes: &'a [u8]) -> Option<(Value, &'a [u8])> {
+        match kind {
+            Value::Text(_) => {
+                (self.string(bytes)).map(|(v, rest)| (Value::Text(text::decode(v)), rest))
+            }
+            Value::Int(_) => {
+                (self.number(bytes)).map(|(v, rest)| (Value::Int(i32::from_le_bytes(v)), rest))
+            }
+            Value::Real(_) => {
+                (self.number(bytes)).map(|(v, rest)| (Value::Real(f64::from_le_bytes(v)), rest))
+            }
+            Value::Byte(_) => {
+                (self.number(bytes)).map(|(v, rest)| (Value::Byte(i8::from_le_bytes(v)), rest))
+            }
+            Value::None => Some((Value::None, bytes)),
+        }
+    }
+
+    /// Skips to the next known keyword. The header does not store the size of a value, so there is
+    /// no other way past a keyword whose type is unknown.
+    fn next_known(self, bytes: &[u8]) -> Option<&[u8]> {
+        (0..bytes.len())
+            .map(|skip| &bytes[skip..])
+            .find(|rest| (self.string(rest)).is_some_and(|(word, _)| type_of(word).is_some()))
+    }
 }
 
 /// Reads the header at the start of `bytes`.
@@ -136,14 +157,16 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
         recognises(bytes),
         "the file does not start with a SIGPROC header"
     );
-    if bytes[..4] == 12_u32.to_be_bytes() {
-        bail!("the file was written on a big-endian computer; convert it to little-endian");
-    }
-    let mut header = Header::default();
+    let big_endian = bytes[..4] == 12_u32.to_be_bytes();
+    let split = Splitter { big_endian };
+    let mut header = Header {
+        big_endian,
+        ..Header::default()
+    };
     let (mut hours, mut degrees) = (None, None);
     let mut rest = &bytes[16..];
     loop {
-        let (keyword, after) = split_string(rest).context(CUT)?;
+        let (keyword, after) = split.string(rest).context(CUT)?;
         let Some(kind) = type_of(keyword) else {
             ensure!(
                 (1..=80).contains(&keyword.len()) && keyword.iter().all(u8::is_ascii_graphic),
@@ -151,15 +174,15 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
                 bytes.len() - rest.len()
             );
             header.unknown.push(text::decode(keyword));
-            rest = next_known(after).context(CUT)?;
+            rest = split.next_known(after).context(CUT)?;
             continue;
         };
         let value;
-        (value, rest) = split_value(&kind, after).context(CUT)?;
+        (value, rest) = split.value(&kind, after).context(CUT)?;
         match (keyword, value) {
             (b"HEADER_END", _) => break,
             // This is a C `long`, which has 4 or 8 bytes depending on the computer that wrote it.
-            (b"npuls", _) => rest = next_known(rest).context(CUT)?,
+            (b"npuls", _) => rest = split.next_known(rest).context(CUT)?,
             (b"source_name", Value::Text(name)) => header.source_name = text::label(&name),
             (b"telescope", Value::Text(name)) => header.telescope = text::label(&name),
             (b"telescope_id", Value::Int(id)) if header.telescope.is_none() => {
@@ -179,13 +202,14 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
             (b"foff", Value::Real(value)) => header.foff = Some(value),
             (b"refdm", Value::Real(value)) => header.refdm = Some(value),
             (b"fchannel", Value::Real(value)) => header.fchannel.push(value),
-            (b"src_raj", Value::Real(value)) => hours = Some(sky::from_packed(value)),
-            (b"src_dej", Value::Real(value)) => degrees = Some(sky::from_packed(value)),
+            (b"src_raj", Value::Real(value)) => hours = Some(value),
+            (b"src_dej", Value::Real(value)) => degrees = Some(value),
             _ => {}
         }
     }
     header.length = bytes.len() - rest.len();
-    header.position = sky::position(hours, degrees);
+    header.position = sky::position(hours.map(sky::from_packed), degrees.map(sky::from_packed));
+    header.bad_position = hours.zip(degrees).filter(|_| header.position.is_none());
     Ok(header)
 }
 

@@ -1,5 +1,6 @@
 //! Sky positions as headers write them.
 
+use anyhow::{Context, Result};
 use pulsefold_support::text;
 
 /// Converts SIGPROC's `ddmmss.s` or `hhmmss.s`, written as one number, to degrees or hours.
@@ -10,7 +11,7 @@ pub fn from_packed(packed: f64) -> f64 {
 }
 
 /// Converts `dd:mm:ss.s` or `hh:mm:ss.s` to degrees or hours. The seconds may be left out.
-pub fn from_sexagesimal(angle: &str) -> Option<f64> {
+fn from_sexagesimal(angle: &str) -> Option<f64> {
     let parts: Vec<&str> = angle.split(':').collect();
     if !(2..=3).contains(&parts.len()) {
         return None;
@@ -24,6 +25,23 @@ pub fn from_sexagesimal(angle: &str) -> Option<f64> {
     } else {
         size
     })
+}
+
+/// Reads a right ascension in hours. The error is worded as a warning.
+pub fn hours(angle: &str) -> Result<f64> {
+    let hours = from_sexagesimal(angle).filter(|hours| (0.0..=24.0).contains(hours));
+    hours.with_context(|| unreadable(angle, "a right ascension (hh:mm:ss.s)"))
+}
+
+/// Reads a declination in degrees. The error is worded as a warning.
+pub fn degrees(angle: &str) -> Result<f64> {
+    let degrees = from_sexagesimal(angle).filter(|degrees| degrees.abs() <= 90.0);
+    degrees.with_context(|| unreadable(angle, "a declination (dd:mm:ss.s)"))
+}
+
+fn unreadable(angle: &str, expected: &str) -> String {
+    let angle = text::quoted(angle);
+    format!("{angle} is not {expected}, so the position is left out")
 }
 
 /// Right ascension and declination in degrees, if both are given and possible.

@@ -1,4 +1,6 @@
-//! The ways in which SIGPROC and PSRFITS store a spectrum.
+//! The ways in which SIGPROC and PSRFITS store spectra, and say where they lie in time.
+
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use pulsefold_support::bounds::within;
@@ -24,15 +26,66 @@ pub enum Packing {
     U16Big,
     F32Little,
     F32Big,
+    I32Little,
+    I32Big,
 }
 
 impl Packing {
-    fn bits(self) -> usize {
+    /// Samples of `bits` bits, if there are such. Those of 32 bits are floats. Packed samples are
+    /// `big_endian` if the first is in the highest bits of its byte.
+    pub fn new(bits: usize, signed: bool, big_endian: bool) -> Option<Packing> {
+        Some(match (bits, signed, big_endian) {
+            (1 | 2 | 4, ..) => Packing::Packed {
+                bits,
+                high_first: big_endian,
+                signed: signed && bits > 1,
+            },
+            (8, false, _) => Packing::U8,
+            (8, true, _) => Packing::I8,
+            (16, false, false) => Packing::U16Little,
+            (16, true, false) => Packing::I16Little,
+            (16, false, true) => Packing::U16Big,
+            (16, true, true) => Packing::I16Big,
+            (32, _, false) => Packing::F32Little,
+            (32, _, true) => Packing::F32Big,
+            _ => return None,
+        })
+    }
+
+    /// Samples of the same width with this sign and order, as far as they can have either.
+    pub fn read_as(self, signed: bool, big_endian: bool) -> Packing {
+        match self {
+            Packing::I32Little | Packing::I32Big if big_endian => Packing::I32Big,
+            Packing::I32Little | Packing::I32Big => Packing::I32Little,
+            _ => Packing::new(self.bits(), signed, big_endian).unwrap_or(self),
+        }
+    }
+
+    /// Whether the samples are signed integers.
+    pub fn is_signed(self) -> bool {
+        use Packing::{I8, I16Big, I16Little, I32Big, I32Little, Packed};
+        matches!(
+            self,
+            Packed { signed: true, .. } | I8 | I16Little | I16Big | I32Little | I32Big
+        )
+    }
+
+    /// Whether the highest byte of a sample comes first, or the highest bits of a packed byte.
+    pub fn is_big_endian(self) -> bool {
+        match self {
+            Packing::Packed { high_first, .. } => high_first,
+            Packing::U16Big | Packing::I16Big | Packing::F32Big | Packing::I32Big => true,
+            _ => false,
+        }
+    }
+
+    /// The number of bits in a sample.
+    pub fn bits(self) -> usize {
         match self {
             Packing::Packed { bits, .. } => bits,
             Packing::U8 | Packing::I8 => 8,
             Packing::U16Little | Packing::I16Little | Packing::I16Big | Packing::U16Big => 16,
-            Packing::F32Little | Packing::F32Big => 32,
+            Packing::F32Little | Packing::F32Big | Packing::I32Little | Packing::I32Big => 32,
         }
     }
 }
@@ -67,6 +120,51 @@ impl Layout {
     /// The size of one spectrum in bytes.
     pub fn bytes(self) -> usize {
         self.nchans * self.nifs * self.packing.bits() / 8
+    }
+}
+
+/// What a header says about the time of its file's first spectrum.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Start {
+    /// An MJD.
+    pub day: f64,
+    /// The seconds from `day` to the start of the observation, or to that of this file.
+    pub seconds: f64,
+    /// The seconds from then to the first spectrum.
+    pub lead_in: f64,
+    /// The seconds in earlier files of the observation, if `lead_in` leaves them out.
+    pub uncounted: f64,
+}
+
+/// Spectra of one file that follow each other without a gap in time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    /// The number of spectra that the file stores before them.
+    pub first: usize,
+    /// Their numbers in a count that includes lost spectra.
+    pub spectra: Range<usize>,
+}
+
+impl Run {
+    /// All `count` spectra of a file.
+    pub fn whole(count: usize) -> Run {
+        Run {
+            first: 0,
+            spectra: 0..count,
+        }
+    }
+
+    /// Leaves out the spectra before number `start`, and returns how many those were.
+    pub fn skip_to(&mut self, start: usize) -> usize {
+        let skipped = start.clamp(self.spectra.start, self.spectra.end) - self.spectra.start;
+        self.first += skipped;
+        self.spectra.start += skipped;
+        skipped
+    }
+
+    /// Whether `next` follows these spectra both in the file and in time.
+    pub fn is_continued_by(&self, next: &Run) -> bool {
+        (next.first, next.spectra.start) == (self.first + self.spectra.len(), self.spectra.end)
     }
 }
 
@@ -121,6 +219,8 @@ impl Unpacker {
             Packing::I16Big => convert(bytes, out, |x| i16::from_be_bytes(x).into()),
             Packing::F32Little => convert(bytes, out, f32::from_le_bytes),
             Packing::F32Big => convert(bytes, out, f32::from_be_bytes),
+            Packing::I32Little => convert(bytes, out, |x| i32::from_le_bytes(x) as f32),
+            Packing::I32Big => convert(bytes, out, |x| i32::from_be_bytes(x) as f32),
         }
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pulsefold_formats::sigproc;
 
 use crate::filterbank::SpectraFile;
-use crate::request::{Format, Ifs, Request};
+use crate::request::{Format, Request};
 use crate::series::SeriesFile;
 use crate::sigproc_file::SigprocFile;
 use crate::store::peek;
@@ -64,7 +64,11 @@ pub fn open(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
         || request.format == Some(Format::Presto)
     {
         Format::Presto
-    } else if size < 16 && b"\x0c\0\0\0HEADER_START".starts_with(&start) {
+    } else if size < 16
+        && [b"\x0c\0\0\0HEADER_START", b"\0\0\0\x0cHEADER_START"]
+            .iter()
+            .any(|whole| whole.starts_with(&start))
+    {
         bail!("the file is cut short inside its header");
     } else if start.starts_with(b"\x1f\x8b") {
         bail!("the file is compressed; unpack it with gunzip first");
@@ -86,7 +90,7 @@ pub fn open(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
                 true => (sibling(path, "inf"), path.to_owned()),
                 false => (path.to_owned(), sibling(path, "dat")),
             };
-            SeriesFile::presto(&inf, &dat, warnings).map(Opened::Series)
+            SeriesFile::presto(&inf, &dat, request, warnings).map(Opened::Series)
         }
         Format::Psrfits => SpectraFile::psrfits(path, size, request, warnings).map(Opened::Spectra),
         Format::Sigproc => {
@@ -97,23 +101,22 @@ pub fn open(path: &Path, request: &Request, warnings: &mut Vec<String>) -> Resul
                 path,
                 size,
                 header,
-                signed: request.signed,
+                request,
             };
-            open_sigproc(&file, request.preparation.ifs, warnings)
+            open_sigproc(&file, warnings)
         }
     }
 }
 
 /// Tells a SIGPROC time series from a filterbank, and describes the file as that.
-fn open_sigproc(
-    file: &SigprocFile,
-    ifs: Option<Ifs>,
-    warnings: &mut Vec<String>,
-) -> Result<Opened> {
+fn open_sigproc(file: &SigprocFile, warnings: &mut Vec<String>) -> Result<Opened> {
     let header = &file.header;
     let private = header.unknown.iter().take(5);
     warnings
         .extend(private.map(|keyword| format!("skipped the unknown header keyword {keyword:?}")));
+    warnings.extend(header.bad_position.map(|(ra, dec)| {
+        format!("src_raj {ra:?} and src_dej {dec:?} are no position, so they are left out")
+    }));
     ensure!(
         header.data_type != Some(3),
         "the file holds folded profiles, which cannot be searched"
@@ -123,7 +126,7 @@ fn open_sigproc(
             "data_type says that this is a time series, so its nchans of {nchans} is ignored"
         )),
         (_, Some(1)) | (Some(2), _) => {}
-        _ => return SpectraFile::sigproc(file, ifs, warnings).map(Opened::Spectra),
+        _ => return SpectraFile::sigproc(file, warnings).map(Opened::Spectra),
     }
     SeriesFile::sigproc(file, warnings).map(Opened::Series)
 }

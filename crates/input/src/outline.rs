@@ -20,7 +20,7 @@ use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
 use crate::version::Version;
 use crate::warnings::Warnings;
-use crate::{defaults, thresholds, zap};
+use crate::{defaults, same_observation, thresholds, zap};
 
 /// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
@@ -147,6 +147,7 @@ impl Outline {
         let width = narrowest_pulse(&job.ranges);
         job.accelerations = accelerations(request.acc, longest, width)?;
         let mut job = CheckedJob::new(job)?;
+        zap::check_leaves_something(&job, &request.zap)?;
         if science == Science::Two {
             job = thresholds::settle(job, &settings.own_smin)?;
         }
@@ -275,8 +276,7 @@ fn outline_filterbank(
     ))
 }
 
-/// Keeps the time series whose DM is wanted, and warns if they seem to be of different
-/// observations.
+/// Keeps the time series whose DM is wanted, which must be of one observation.
 fn outline_series(
     request: &Request,
     config: Option<Settings>,
@@ -284,7 +284,7 @@ fn outline_series(
 ) -> Result<(Settings, Observation, Input, Source)> {
     if request.preparation != Preparation::default() {
         return Err(UsageError::tag(
-            "--mask, --mask-channels, --mask-freqs, --zero-dm, --ifs, --downsample, --subbands and --data-bits need a filterbank, but the input is a time series",
+            "--mask, --mask-channels, --mask-freqs, --zero-dm, --ifs, --refdm, --downsample, --subbands and --data-bits need a filterbank, but the input is a time series",
         ));
     }
     series::sort(&mut files);
@@ -315,20 +315,7 @@ fn outline_series(
             files[0].name
         );
     }
-    let differs = |other: &Observation| {
-        let apart = observation
-            .mjd
-            .zip(other.mjd)
-            .is_some_and(|(a, b)| (a - b).abs() > 0.01);
-        apart || other.position != observation.position
-    };
-    if let Some(other) = files.iter().find(|file| differs(&file.observation)) {
-        log::warn!(
-            "{} and {} differ in position or date, but are searched as DM trials of one observation",
-            files[0].name,
-            other.name
-        );
-    }
+    same_observation::check(&files)?;
     let shapes = || files.iter().map(|file| file.series.shape);
     let tsamp = shapes().map(|shape| shape.tsamp).fold(0.0, f64::max);
     let duration = shapes()

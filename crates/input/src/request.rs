@@ -37,6 +37,8 @@ pub struct Request {
     pub format: Option<Format>,
     /// Whether integer samples are signed, whatever the header says.
     pub signed: Option<bool>,
+    /// The order of the samples' bytes, whatever the header says.
+    pub byte_order: Option<ByteOrder>,
     /// A configuration file of riptide's `rffa`. It cannot be combined with `flags`.
     pub config: Option<PathBuf>,
     /// The periods to search and the settings for finding peaks, if there is no `config`.
@@ -75,6 +77,23 @@ pub enum Format {
     Psrfits,
 }
 
+/// Which end of a sample is stored first. For samples of under 8 bits, it is the end of the byte
+/// that holds the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteOrder {
+    Little,
+    Big,
+}
+
+/// Where the DM in a SIGPROC filterbank's `refdm` has been removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refdm {
+    /// Between the channels, so that a pulse of that DM arrives in all of them at once.
+    Between,
+    /// Only within each channel.
+    Within,
+}
+
 /// The flags of riptide's `rseek`. `None` is its default, which may be adapted to the data.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Flags {
@@ -103,6 +122,8 @@ pub struct Flags {
 pub struct Preparation {
     /// Which IFs to sum. `None` follows the header.
     pub ifs: Option<Ifs>,
+    /// Where the header's `refdm` has been removed. `None` leaves that to the header and the data.
+    pub refdm: Option<Refdm>,
     /// A `.mask` file of PRESTO's `rfifind`.
     pub mask: Option<PathBuf>,
     /// Channels to drop, counted from 0 in the file's order.

@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::{Encoding, Observation, Series, Shape};
 use pulsefold_formats::presto;
+use pulsefold_formats::spectra::{Layout, Packing};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text;
 use rayon::prelude::*;
 
 use crate::data::Data;
 use crate::memory::MemorySeries;
+use crate::reading::{self, Claim, Silence};
+use crate::request::Request;
 use crate::scan;
 use crate::sigproc_file::SigprocFile;
 use crate::store::{Memory, Place};
@@ -52,20 +55,20 @@ impl SeriesFile {
             "a time series with several IFs cannot be searched; sum them first"
         );
         let tsamp = file.tsamp()?;
-        let encoding = match header.nbits.context("the header has no nbits")? {
-            8 if file.is_signed(1, warnings)? => Encoding::I8,
-            8 => Encoding::U8,
-            16 if file.signed == Some(true) => Encoding::I16,
-            16 => Encoding::U16,
-            32 => Encoding::F32,
-            other => bail!("nbits is {other}, but a time series must have 8, 16 or 32"),
-        };
-        let nsamples = file.count(encoding.size(), warnings)?;
+        let bits = header.nbits.context("the header has no nbits")?;
+        ensure!(
+            [8, 16, 32].contains(&bits),
+            "nbits is {bits}, but a time series must have 8, 16 or 32"
+        );
+        let layout = Layout::new(file.claimed_packing()?, 1, 1)?;
+        let nsamples = file.count(layout.bytes(), warnings)?;
+        let packing = file.packing(layout, 1, nsamples, warnings)?;
+        let (encoding, place) = as_stored(packing, Place::in_file(file.path, header.length as u64));
         let series = Series::unread(header.refdm, Shape { nsamples, tsamp }, encoding);
         series.check()?;
         Ok(SeriesFile {
             name: file.path.display().to_string(),
-            place: Place::in_file(file.path, header.length as u64),
+            place,
             series,
             observation: file.observation(),
         })
@@ -73,7 +76,12 @@ impl SeriesFile {
 
     /// Describes a PRESTO pair of files. Padding at the end is left out, and padding inside is
     /// marked to be filled in.
-    pub fn presto(inf_path: &Path, dat: &Path, warnings: &mut Vec<String>) -> Result<SeriesFile> {
+    pub fn presto(
+        inf_path: &Path,
+        dat: &Path,
+        request: &Request,
+        warnings: &mut Vec<String>,
+    ) -> Result<SeriesFile> {
         ensure!(
             inf_path.exists(),
             "a .dat needs its .inf, but there is no {}",
@@ -94,6 +102,7 @@ impl SeriesFile {
             inf.nsamples as u64 * 4,
             dat.display()
         );
+        warnings.extend(inf.warnings);
         let (mut padding, mut reached) = (Vec::new(), 0);
         for stretch in &inf.real {
             if stretch.start > reached {
@@ -121,6 +130,16 @@ impl SeriesFile {
             ..Series::unread(inf.dm, shape, Encoding::F32)
         };
         series.check()?;
+        let claim = Claim {
+            layout: Layout::new(Packing::F32Little, 1, 1)?,
+            summed: 1,
+            count: reached,
+            silence: Silence::ByteOrder,
+        };
+        let place = Place::in_file(dat, 0);
+        let store = place.open()?;
+        let read = |first, out: &mut [u8]| store.read(4 * first as u64, out);
+        let (_, place) = as_stored(reading::choose(&claim, request, read, warnings)?, place);
         let observation = Observation {
             source_name: inf.source_name,
             telescope: inf.telescope,
@@ -130,10 +149,26 @@ impl SeriesFile {
         };
         Ok(SeriesFile {
             name: dat.display().to_string(),
-            place: Place::in_file(dat, 0),
+            place,
             series,
             observation,
         })
+    }
+}
+
+/// The encoding of samples at `place` that are packed as `packing` says. A job's samples are
+/// little-endian, so the place that is returned swaps the bytes of any others.
+fn as_stored(packing: Packing, place: Place) -> (Encoding, Place) {
+    let encoding = match (packing.bits(), packing.is_signed()) {
+        (8, false) => Encoding::U8,
+        (8, true) => Encoding::I8,
+        (16, false) => Encoding::U16,
+        (16, true) => Encoding::I16,
+        _ => Encoding::F32,
+    };
+    match packing.is_big_endian() {
+        true => (encoding, place.big_endian(encoding.size())),
+        false => (encoding, place),
     }
 }
 

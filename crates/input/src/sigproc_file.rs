@@ -1,12 +1,15 @@
-//! What SIGPROC time series and filterbanks share: their length, and the sign of their bytes.
+//! What SIGPROC time series and filterbanks share: their length, and the type of their samples.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::{Observation, check_tsamp};
 use pulsefold_formats::sigproc;
+use pulsefold_formats::spectra::{Layout, Packing};
 
-use crate::store::peek;
+use crate::reading::{self, Claim, Silence};
+use crate::request::Request;
+use crate::store::Place;
 
 /// A SIGPROC file and its header.
 pub struct SigprocFile<'a> {
@@ -14,8 +17,7 @@ pub struct SigprocFile<'a> {
     /// The size of the whole file in bytes.
     pub size: u64,
     pub header: sigproc::Header,
-    /// Whether the user said that integer samples are signed.
-    pub signed: Option<bool>,
+    pub request: &'a Request,
 }
 
 impl SigprocFile<'_> {
@@ -61,58 +63,38 @@ impl SigprocFile<'_> {
         Ok(count)
     }
 
-    /// Whether 8-bit samples are signed. `lag` is the number of bytes from one sample of a channel
-    /// to the next.
-    ///
-    /// Programs disagree about what `signed` = 1 means, so the data decide. Read with the wrong
-    /// sign, successive samples jump by about 256 wherever the true values cross 0 (or, if they are
-    /// unsigned, 128).
-    pub fn is_signed(&self, lag: usize, warnings: &mut Vec<String>) -> Result<bool> {
-        match (self.signed, self.header.signed) {
-            (Some(signed), _) => return Ok(signed),
-            (_, Some(..0)) => return Ok(true),
-            _ => {}
-        }
-        let length = (16 * lag).max(1 << 16);
-        let body = self.size - self.header.length as u64;
-        let mut scatter = [0_u64; 2];
-        for part in 0..4 {
-            let bytes = peek(
-                self.path,
-                self.header.length as u64 + body / 4 * part,
-                length,
-            )?;
-            for (&a, &b) in bytes.iter().zip(bytes.iter().skip(lag)) {
-                scatter[0] += u64::from(a.abs_diff(b)).pow(2);
-                scatter[1] += u64::from((a as i8).abs_diff(b as i8)).pow(2);
-            }
-        }
-        let [as_unsigned, as_signed] = scatter;
-        let (signed, warning) = match self.header.signed {
-            Some(1..) if as_unsigned < as_signed => (
-                false,
-                "the header says signed = 1, but the samples vary less as unsigned bytes and are read so; --signed overrides this",
-            ),
-            Some(1..) if as_signed < as_unsigned => (
-                true,
-                "signed = 1 is ambiguous; the samples vary less as signed bytes and are read so; --unsigned overrides this",
-            ),
-            // Both readings vary alike, so no sample crosses zero, as signed noise would.
-            Some(1..) => (
-                false,
-                "the header says signed = 1, but the samples never change sign and are read as unsigned bytes; --signed overrides this",
-            ),
-            _ if 4 * as_signed < as_unsigned => (
-                false,
-                "the samples are read as unsigned bytes, as the header implies, but they look signed; try --signed",
-            ),
-            None if lag == 1 => (
-                false,
-                "the header has no `signed` keyword, so the samples are read as unsigned bytes; --signed overrides this",
-            ),
-            _ => return Ok(false),
+    /// The type of sample that the header implies.
+    pub fn claimed_packing(&self) -> Result<Packing> {
+        let header = &self.header;
+        let bits = header.nbits.context("the header has no nbits")?;
+        let signed = bits >= 8 && header.signed.is_some_and(|signed| signed < 0);
+        // Packed samples start in the lowest bits, whichever computer wrote them.
+        Packing::new(bits as usize, signed, header.big_endian && bits > 8)
+            .with_context(|| format!("nbits is {bits}, but must be 1, 2, 4, 8, 16 or 32"))
+    }
+
+    /// How to read the file's `count` spectra, which claim to have `layout`. The first `summed` IFs
+    /// are searched.
+    pub fn packing(
+        &self,
+        layout: Layout,
+        summed: usize,
+        count: usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<Packing> {
+        let silence = match (layout.packing, self.header.signed) {
+            (Packing::U8, Some(1..)) => Silence::MeaningOfSigned,
+            (Packing::U8, None) if layout.bytes() == 1 => Silence::Sign,
+            _ => Silence::Nothing,
         };
-        warnings.push(warning.to_owned());
-        Ok(signed)
+        let claim = Claim {
+            layout,
+            summed,
+            count,
+            silence,
+        };
+        let store = Place::in_file(self.path, self.header.length as u64).open()?;
+        let read = |first, out: &mut [u8]| store.read(first as u64 * layout.bytes() as u64, out);
+        reading::choose(&claim, self.request, read, warnings)
     }
 }

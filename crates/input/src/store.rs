@@ -31,6 +31,8 @@ pub enum Place {
         path: OsString,
         offset: u64,
         stamp: KnownStamp,
+        /// The size of a sample if they are big-endian. Reading makes them little-endian.
+        swapped: Option<usize>,
     },
     /// Samples in this process, which cannot be sent to a worker.
     #[serde(skip)]
@@ -76,7 +78,17 @@ impl Place {
             stamp: Stamp::of(&path).unwrap_or_default().into(),
             path: path.into(),
             offset,
+            swapped: None,
         }
+    }
+
+    /// The same place in a file whose samples are big-endian and have `size` bytes. It must be read
+    /// in whole samples.
+    pub fn big_endian(mut self, size: usize) -> Place {
+        if let Place::File { swapped, .. } = &mut self {
+            *swapped = Some(size);
+        }
+        self
     }
 
     /// The file that holds the samples, unless they are in memory.
@@ -111,6 +123,7 @@ impl Place {
                 path,
                 offset,
                 stamp,
+                swapped,
             } => {
                 let path = PathBuf::from(path);
                 let file =
@@ -120,6 +133,7 @@ impl Place {
                     path,
                     offset: *offset,
                     stamp: stamp.clone(),
+                    swapped: *swapped,
                     extent,
                 })
             }
@@ -139,6 +153,7 @@ pub struct OpenFile {
     path: PathBuf,
     offset: u64,
     stamp: KnownStamp,
+    swapped: Option<usize>,
     /// The size and the hash of the samples, if they are known.
     extent: Option<(u64, Hash)>,
 }
@@ -172,6 +187,10 @@ impl OpenFile {
             "{} is cut short, or changed while it was being read",
             self.path.display()
         );
+        if let Some(size) = self.swapped {
+            debug_assert!(at.is_multiple_of(size as u64) && out.len().is_multiple_of(size));
+            out.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
         Ok(())
     }
 

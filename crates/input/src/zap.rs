@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use pulsefold_core::job::{MAX_ZAP_BANDS, ZapBand};
+use anyhow::{Context, Result, bail};
+use pulsefold_core::job::{Job, MAX_ZAP_BANDS, ZapBand};
 use pulsefold_formats::zaplist::{self, Band};
 use pulsefold_support::text;
 
@@ -49,4 +49,35 @@ pub fn read_lists(paths: &[PathBuf]) -> Result<Vec<ZapBand>> {
         );
     }
     Ok(bands)
+}
+
+/// Refuses the zap lists at `paths` if they remove every frequency that `job` could find in a series.
+pub fn check_leaves_something(job: &Job, paths: &[PathBuf]) -> Result<()> {
+    let ranges = || job.ranges.iter().map(|range| range.ffa);
+    let slowest = ranges().map(|ffa| ffa.period_max).fold(0.0, f64::max);
+    let last_harmonics = ranges().map(|ffa| ffa.bins_max as f64 / 2.0 / ffa.period_min);
+    let fastest = last_harmonics.fold(0.0, f64::max);
+    for shape in job.shapes() {
+        let bin = 1.0 / shape.duration();
+        let (low, high) = (bin.max(1.0 / slowest), fastest.min(0.5 / shape.tsamp));
+        // A band removes whole Fourier bins, so a gap of one of those leaves nothing.
+        let mut reached = low;
+        for band in job.zap.iter().filter(|band| band.high >= low) {
+            if band.low > reached + 1.001 * bin {
+                break;
+            }
+            reached = reached.max(band.high);
+        }
+        if reached > low && reached + bin >= high {
+            let names: Vec<String> = paths
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
+            bail!(
+                "{}: zapping would remove every frequency that is searched, from {low:.3} to {high:.3} Hz; each line is a frequency and a width, both in Hz",
+                names.join(", ")
+            );
+        }
+    }
+    Ok(())
 }

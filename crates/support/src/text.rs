@@ -99,10 +99,12 @@ pub fn count(word: &str) -> Result<usize> {
 }
 
 /// Tidies a name from a header into one line of at most 200 characters. Returns `None` if it is
-/// blank.
+/// blank. Control characters, U+FFFE and U+FFFF count as spaces, since XML cannot hold them.
 pub fn label(text: &str) -> Option<String> {
     let text = text.split('\0').next().unwrap_or_default();
-    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+    let words = text.split(|letter: char| {
+        letter.is_whitespace() || letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}')
+    });
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
     let name: String = words.join(" ").chars().take(200).collect();
     (!name.is_empty()).then(|| name.trim_end().to_owned())

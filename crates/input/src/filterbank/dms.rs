@@ -16,14 +16,25 @@ pub fn default_highest_dm(lowest: Option<f64>) -> f64 {
     lowest.unwrap_or(0.0).max(1000.0)
 }
 
-/// How much a band disperses a pulse. Both values are in seconds for a DM of 1, and grow in
+/// A DM that was removed before the files were written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Removed {
+    pub dm: f64,
+    /// Whether it was removed between the channels. It may then be gone within them too, or not.
+    pub is_between: bool,
+}
+
+/// How much a band disperses a pulse. The times are in seconds for a DM of 1, and grow in
 /// proportion to the DM.
 #[derive(Clone, Copy, Debug)]
 pub struct Dispersion {
     /// The delay from the highest channel to the lowest.
     pub sweep: f64,
     /// The smearing within one channel in the middle of the band, which dedispersion cannot undo.
-    pub smear: f64,
+    smear: f64,
+    /// The part of `smear` that arises within the files' channels, and not from summing them.
+    own_smear: f64,
+    removed: Removed,
 }
 
 impl Dispersion {
@@ -34,7 +45,28 @@ impl Dispersion {
         Dispersion {
             sweep: DISPERSION_CONSTANT * (1.0 / (low * low) - 1.0 / (high * high)),
             smear: 2.0 * DISPERSION_CONSTANT * width / (middle * middle * middle),
+            own_smear: 0.0,
+            removed: Removed::default(),
         }
+    }
+
+    /// The same where each channel is the sum of `group`, from which a DM has been `removed`.
+    pub fn after(self, removed: Removed, group: usize) -> Dispersion {
+        Dispersion {
+            own_smear: self.smear / group as f64,
+            removed,
+            ..self
+        }
+    }
+
+    /// The smearing of a pulse at `dm` within one channel, in seconds.
+    pub fn smear_at(self, dm: f64) -> f64 {
+        let distance = (dm - self.removed.dm).abs();
+        let left = match self.removed.is_between {
+            true => distance.min(dm),
+            false => distance,
+        };
+        self.smear * dm - self.own_smear * (dm - left)
     }
 
     /// The trial DMs from `low` to `high`.
@@ -59,7 +91,7 @@ impl Dispersion {
         }
         let (mut dms, mut dm) = (vec![low], low);
         loop {
-            let smear = self.smear * dm;
+            let smear = self.smear_at(dm);
             let step = round_down(
                 ((width * width + smear * smear).sqrt() / self.sweep).min(1e7),
                 2,
@@ -78,10 +110,11 @@ impl Dispersion {
 
     /// The number of spectra of `tsamp` seconds to sum into a stored sample.
     ///
-    /// It leaves two samples across the narrowest pulse that can arrive at `lowest_dm`, and at
+    /// It leaves two samples across the narrowest pulse that can arrive at any of `dms`, and at
     /// least one sample for each bin of every profile.
-    pub fn downsampling(self, ranges: &[SearchRange], tsamp: f64, lowest_dm: f64) -> usize {
-        let pulse = narrowest_pulse(ranges).max(self.smear * lowest_dm);
+    pub fn downsampling(self, ranges: &[SearchRange], tsamp: f64, dms: (f64, f64)) -> usize {
+        let sharpest = self.smear_at(self.removed.dm.clamp(dms.0, dms.1));
+        let pulse = narrowest_pulse(ranges).max(sharpest.min(self.smear_at(dms.0)));
         let fits = |factor: usize| {
             let samples =
                 |range: &SearchRange| samples_in(range.ffa.period_min, tsamp * factor as f64);
@@ -189,8 +222,17 @@ mod tests {
             Dispersion::new(&[400.0, 300.0], 0.1),
             [SearchRange::new(0.2, 1.0, 240, 260)],
         );
-        assert_eq!(band.downsampling(&ranges, 64e-6, 0.0), 6);
-        assert_eq!(band.downsampling(&ranges, 64e-6, 5000.0), 13);
-        assert_eq!(band.downsampling(&ranges, 800e-6, 0.0), 1);
+        assert_eq!(band.downsampling(&ranges, 64e-6, (0.0, 9e3)), 6);
+        assert_eq!(band.downsampling(&ranges, 64e-6, (5e3, 9e3)), 13);
+        let removed = Removed {
+            dm: 6e3,
+            is_between: false,
+        };
+        assert_eq!(
+            band.after(removed, 1)
+                .downsampling(&ranges, 64e-6, (5e3, 9e3)),
+            6
+        );
+        assert_eq!(band.downsampling(&ranges, 800e-6, (0.0, 9e3)), 1);
     }
 }

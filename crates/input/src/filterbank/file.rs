@@ -1,16 +1,16 @@
 //! One file of spectra, whatever its format.
 
 use std::fs::File;
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, Observation, check_tsamp};
+use pulsefold_core::job::{FREQUENCIES, MAX_CHANNELS, MAX_DM, Observation, check_tsamp};
 use pulsefold_formats::psrfits::{self, Table};
-use pulsefold_formats::spectra::{self, Layout, Packing, Unpacker};
+use pulsefold_formats::spectra::{self, Layout, Packing, Run, Start, Unpacker};
 use pulsefold_support::bounds::within;
 
 use crate::memory::MemoryFilterbank;
+use crate::reading::{self, Claim, Silence};
 use crate::request::{Ifs, Request};
 use crate::sigproc_file::SigprocFile;
 use crate::store::{Memory, Place};
@@ -26,8 +26,9 @@ pub struct SpectraFile {
     /// The start of the file.
     pub place: Place,
     pub observation: Observation,
-    /// The time of the first spectrum: an MJD and seconds after it.
-    pub start: Option<(f64, f64)>,
+    pub start: Option<Start>,
+    /// A DM that the header says has been removed, and the keyword that says so.
+    pub removed_dm: Option<(f64, DmKeyword)>,
     /// The time between spectra, in seconds.
     pub tsamp: f64,
     /// The centre of each channel in MHz, in the file's order.
@@ -37,9 +38,24 @@ pub struct SpectraFile {
     /// The number of IFs, from the first on, that are summed into the total intensity.
     pub summed: usize,
     pub body: Body,
-    /// The stretches of spectra that have no gap in time. Each has its first row, and the numbers
-    /// of its spectra in a count that includes the lost ones.
-    pub runs: Vec<(usize, Range<usize>)>,
+    /// The stretches of spectra that have no gap in time.
+    pub runs: Vec<Run>,
+}
+
+/// A keyword for a DM that has been removed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DmKeyword {
+    /// PSRFITS's, which is removed within each channel.
+    ChanDm,
+    /// SIGPROC's, which does not say where.
+    Refdm,
+    /// The same in the sub-bands that SIGPROC's `dedisperse` writes.
+    RefdmOfSubbands,
+}
+
+/// The value of `keyword`, unless it is 0 or a placeholder such as -1.
+fn removed_dm(dm: f64, keyword: DmKeyword) -> Option<(f64, DmKeyword)> {
+    (dm > 0.0 && dm <= MAX_DM).then_some((dm, keyword))
 }
 
 /// How the spectra are arranged in the file.
@@ -89,24 +105,21 @@ impl SpectraFile {
             place: Place::Memory(Memory::Floats(given.spectra)),
             observation: Observation::default(),
             start: None,
+            removed_dm: None,
             tsamp: given.tsamp,
             freqs: evenly_spaced(given.fch1, given.foff, nchans),
             layout,
             unpacker: Unpacker::new(layout.packing),
             summed: 1,
             body: Body::Plain(0),
-            runs: vec![(0, 0..length / nchans)],
+            runs: vec![Run::whole(length / nchans)],
         }
         .checked()
     }
 
     /// Describes a SIGPROC `.fil` file.
-    pub fn sigproc(
-        file: &SigprocFile,
-        ifs: Option<Ifs>,
-        warnings: &mut Vec<String>,
-    ) -> Result<SpectraFile> {
-        let header = &file.header;
+    pub fn sigproc(file: &SigprocFile, warnings: &mut Vec<String>) -> Result<SpectraFile> {
+        let (header, ifs) = (&file.header, file.request.preparation.ifs);
         let tsamp = file.tsamp()?;
         let nchans = header.nchans.context("the header has no nchans")?;
         within("nchans", nchans, 1..=MAX_CHANNELS as i32)?;
@@ -114,20 +127,7 @@ impl SpectraFile {
         let nifs = header.nifs.filter(|&nifs| nifs != 0).unwrap_or(1);
         within("nifs", nifs, 1..=8)?;
         let (nchans, nifs) = (nchans as usize, nifs as usize);
-        let packing = match header.nbits.context("the header has no nbits")? {
-            bits @ (1 | 2 | 4) => Packing::Packed {
-                bits: bits as usize,
-                high_first: false,
-                signed: file.signed == Some(true) && bits > 1,
-            },
-            8 if file.is_signed(nchans * nifs, warnings)? => Packing::I8,
-            8 => Packing::U8,
-            16 if file.signed == Some(true) => Packing::I16Little,
-            16 => Packing::U16Little,
-            32 => Packing::F32Little,
-            other => bail!("nbits is {other}, but must be 1, 2, 4, 8, 16 or 32"),
-        };
-        let layout = Layout::new(packing, nchans, nifs)?;
+        let mut layout = Layout::new(file.claimed_packing()?, nchans, nifs)?;
         let freqs = match (header.fchannel.len(), header.fch1, header.foff) {
             (0, Some(first), Some(step)) => evenly_spaced(first, step, nchans),
             (0, ..) => bail!(
@@ -138,9 +138,13 @@ impl SpectraFile {
                 bail!("the frequency table has {listed} entries, but nchans is {nchans}")
             }
         };
-        if header.data_type == Some(6) {
+        let keyword = match header.data_type {
+            Some(6) => DmKeyword::RefdmOfSubbands,
+            _ => DmKeyword::Refdm,
+        };
+        if keyword == DmKeyword::RefdmOfSubbands && header.refdm.is_none() {
             warnings.push(
-                "these are dedispersed sub-bands, which are searched as if they were raw channels"
+                "these are dedispersed sub-bands without a refdm, which are searched as if they were raw channels"
                     .to_owned(),
             );
         }
@@ -150,18 +154,27 @@ impl SpectraFile {
                     .to_owned(),
             );
         }
+        let (summed, count) = (
+            summed(nifs, ifs, None)?,
+            file.count(layout.bytes(), warnings)?,
+        );
+        layout.packing = file.packing(layout, summed, count, warnings)?;
         SpectraFile {
             name: file.path.display().to_string(),
             place: Place::in_file(file.path, 0),
             observation: file.observation(),
-            start: header.tstart.map(|mjd| (mjd, 0.0)),
+            start: header.tstart.map(|day| Start {
+                day,
+                ..Start::default()
+            }),
+            removed_dm: header.refdm.and_then(|dm| removed_dm(dm, keyword)),
             tsamp,
             freqs,
             layout,
-            unpacker: Unpacker::new(packing),
-            summed: summed(nifs, ifs, None)?,
+            unpacker: Unpacker::new(layout.packing),
+            summed,
             body: Body::Plain(header.length as u64),
-            runs: vec![(0, 0..file.count(layout.bytes(), warnings)?)],
+            runs: vec![Run::whole(count)],
         }
         .checked()
     }
@@ -173,30 +186,52 @@ impl SpectraFile {
         request: &Request,
         warnings: &mut Vec<String>,
     ) -> Result<SpectraFile> {
-        let fits = psrfits::parse(&mut File::open(path)?, size, request.signed)?;
+        let fits = psrfits::parse(&mut File::open(path)?, size)?;
         check_tsamp(fits.tsamp)?;
         warnings.extend(fits.warnings);
         let usual = match fits.pol_type.as_str() {
             "IQUV" | "STOKE" | "STOKES" => Some(1),
             other => other.starts_with("AABB").then_some(2),
         };
-        let mjd = fits.start.map(|(day, seconds)| day + seconds / 86400.0);
+        let (place, mut layout) = (Place::in_file(path, 0), fits.layout);
+        let claim = Claim {
+            layout,
+            summed: summed(layout.nifs, request.preparation.ifs, usual)?,
+            count: fits.rows * fits.table.row_spectra,
+            silence: match fits.is_column_of_bytes {
+                true => Silence::ByteOrder,
+                false => Silence::Nothing,
+            },
+        };
+        let (store, bytes) = (place.open()?, layout.bytes());
+        let read = |mut number, mut out: &mut [u8]| {
+            while !out.is_empty() {
+                let (at, in_row) = fits.table.locate(number, bytes);
+                let piece;
+                (piece, out) = out.split_at_mut(out.len().min(in_row * bytes));
+                store.read(at, piece)?;
+                number += in_row;
+            }
+            Ok(())
+        };
+        layout.packing = reading::choose(&claim, request, read, warnings)?;
         SpectraFile {
             name: path.display().to_string(),
-            place: Place::in_file(path, 0),
+            place,
             observation: Observation {
-                mjd: mjd.filter(|mjd| mjd.is_finite()),
+                mjd: fits.mjd,
                 source_name: fits.source_name,
                 telescope: fits.telescope,
                 position: fits.position,
                 band: None,
             },
-            start: fits.start,
+            start: Some(fits.start),
+            removed_dm: removed_dm(fits.chan_dm, DmKeyword::ChanDm),
             tsamp: fits.tsamp,
             freqs: fits.freqs,
-            layout: fits.layout,
-            unpacker: Unpacker::new(fits.layout.packing),
-            summed: summed(fits.layout.nifs, request.preparation.ifs, usual)?,
+            layout,
+            unpacker: Unpacker::new(layout.packing),
+            summed: claim.summed,
             body: Body::Table(fits.table),
             runs: fits.runs,
         }

@@ -22,9 +22,11 @@ mod plan;
 mod prepare;
 mod reader;
 mod recording;
+mod removed;
 mod rfi;
 mod spool;
 mod spooler;
+mod sweep;
 
 pub use dms::default_highest_dm;
 pub use file::SpectraFile;
@@ -34,3 +36,5 @@ pub use prepare::prepare;
 #[cfg(test)]
 pub use reader::Reader;
 pub use recording::Recording;
+#[cfg(test)]
+pub use sweep::Sweep;

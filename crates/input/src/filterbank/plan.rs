@@ -14,6 +14,7 @@ use super::dms::{Dispersion, dm_range};
 use super::masking;
 use super::reader::{self, Reader};
 use super::recording::Recording;
+use super::removed;
 use crate::dm_bounds::DmBounds;
 use crate::request::Request;
 use crate::settings::{Settings, narrowest_pulse};
@@ -55,6 +56,7 @@ impl FilterbankPlan {
     ) -> Result<(FilterbankPlan, Settings)> {
         recording.zeros_are_lost = reader::zeros_are_lost(&recording)?;
         let options = &request.preparation;
+        let removed = removed::settle(&mut recording, options.refdm)?;
         let mask = options
             .mask
             .as_deref()
@@ -82,13 +84,14 @@ impl FilterbankPlan {
             !plan.zero_dm || freqs.len() > 1,
             "--zero-dm leaves nothing of a single channel"
         );
-        let band = Dispersion::new(&freqs, plan.recording.channel_width * plan.group as f64);
+        let band = Dispersion::new(&freqs, plan.recording.channel_width * plan.group as f64)
+            .after(removed, plan.group);
         let seconds = plan.recording.nspectra as f64 * plan.recording.tsamp();
         let (low, high) = dm_range(bounds, request.dm.is_some(), band, seconds)?;
         let config = settings(plan.tsamp(), seconds - band.sweep * high)?;
         let pulse = narrowest_pulse(&config.ranges);
         if options.downsample.is_none() {
-            plan.factor = band.downsampling(&config.ranges, plan.recording.tsamp(), low);
+            plan.factor = band.downsampling(&config.ranges, plan.recording.tsamp(), (low, high));
         }
         plan.level_seconds = 2.0 * config.dereddening.rmed_width;
         plan.dms = band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?;
@@ -107,10 +110,10 @@ impl FilterbankPlan {
             plan.factor,
             plan.recording.tsamp() * 1e3
         );
-        if plan.group > 1 && band.smear * high > pulse {
+        if plan.group > 1 && band.smear_at(high) > pulse {
             log::warn!(
                 "at DM {high} a sub-band smears a pulse over {:.3} ms, which is more than the narrowest searched ({:.3} ms)",
-                band.smear * high * 1e3,
+                band.smear_at(high) * 1e3,
                 pulse * 1e3
             );
         }

@@ -9,6 +9,7 @@ use pulsefold_support::cancel::CancelFlag;
 
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
+use super::sweep::{Delayed, Sweep};
 use crate::store::{PIECE, Store};
 
 /// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
@@ -28,6 +29,7 @@ pub struct Reader<'a> {
     row: Option<(usize, usize)>,
     calibration: Calibration,
     values: Vec<f32>,
+    delayed: Delayed,
 }
 
 impl<'a> Reader<'a> {
@@ -49,6 +51,7 @@ impl<'a> Reader<'a> {
             open: None,
             row: None,
             calibration: Calibration::default(),
+            delayed: Delayed::default(),
             // Packed samples are unpacked a whole byte at a time, so there must be room for that.
             values: vec![0.0; (file.layout.nchans * file.summed).next_multiple_of(8)],
         }
@@ -58,6 +61,31 @@ impl<'a> Reader<'a> {
     /// caller chose.
     #[inline(always)]
     pub fn spectrum(&mut self) -> Result<&[f32]> {
+        match &self.recording.sweep {
+            None => self.stored_spectrum(),
+            Some(sweep) => self.delayed_spectrum(sweep),
+        }
+    }
+
+    /// The next spectrum with the delays of `sweep` put into its channels.
+    #[inline(never)]
+    fn delayed_spectrum(&mut self, sweep: &Sweep) -> Result<&[f32]> {
+        let wanted = self.wanted.clone();
+        if !self.delayed.held.contains(&wanted.start) {
+            let mut delayed = std::mem::take(&mut self.delayed);
+            self.wanted = delayed.begin(sweep, wanted.clone());
+            for number in self.wanted.clone() {
+                delayed.add(sweep, number, self.stored_spectrum()?);
+            }
+            self.delayed = delayed;
+        }
+        self.wanted = wanted.start + 1..wanted.end;
+        Ok(self.delayed.spectrum(wanted.start))
+    }
+
+    /// The next spectrum as the files hold it.
+    #[inline(always)]
+    fn stored_spectrum(&mut self) -> Result<&[f32]> {
         let (recording, number) = (self.recording, self.wanted.start);
         let nchans = recording.freqs().len();
         if !self.held.contains(&number) {
@@ -129,18 +157,13 @@ impl<'a> Reader<'a> {
     /// The offset of the next spectrum in its file, and the number of spectra from there to the end
     /// of its row. Also loads that row's calibration.
     fn locate(&mut self, file: &SpectraFile, run: &Run, store: &Store) -> Result<(u64, usize)> {
-        let (index, bytes) = (
-            self.wanted.start - run.spectra.start,
-            file.layout.bytes() as u64,
-        );
+        let number = run.first + (self.wanted.start - run.spectra.start);
+        let bytes = file.layout.bytes();
         let table = match &file.body {
-            Body::Plain(start) => return Ok((start + index as u64 * bytes, usize::MAX)),
+            Body::Plain(start) => return Ok((start + number as u64 * bytes as u64, usize::MAX)),
             Body::Table(table) => table,
         };
-        let (row, index) = (
-            run.first_row + index / table.row_spectra,
-            index % table.row_spectra,
-        );
+        let row = number / table.row_spectra;
         if self.row != Some((run.file, row)) {
             self.calibration =
                 table.calibration(row, file.layout.nchans, file.summed, |at, out| {
@@ -148,8 +171,7 @@ impl<'a> Reader<'a> {
                 })?;
             self.row = Some((run.file, row));
         }
-        let start = table.start + row as u64 * table.row_bytes + table.data_offset;
-        Ok((start + index as u64 * bytes, table.row_spectra - index))
+        Ok(table.locate(number, bytes))
     }
 }
 

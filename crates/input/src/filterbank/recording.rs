@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::Observation;
 
 use super::file::SpectraFile;
+use super::sweep::Sweep;
 
 /// The files of one observation as a single sequence of spectra. Spectra are numbered by their
 /// time, so those that were lost between files or rows have numbers too.
@@ -23,6 +24,8 @@ pub struct Recording {
     pub channel_width: f64,
     /// Whether a spectrum of nothing but zero bytes stands for one that was dropped.
     pub zeros_are_lost: bool,
+    /// The delays that were removed from the channels, and that reading puts back.
+    pub sweep: Option<Sweep>,
 }
 
 /// Spectra that follow each other without a gap in one file.
@@ -30,21 +33,38 @@ pub struct Recording {
 pub struct Run {
     /// The index of that file.
     pub file: usize,
-    /// The row of a PSRFITS table with which the run starts.
-    pub first_row: usize,
+    /// The number of spectra that the file stores before them.
+    pub first: usize,
     /// The numbers of the spectra in the recording.
     pub spectra: Range<usize>,
 }
 
 /// The time in seconds from the start of `first` to the start of `file`, if both are known.
 fn lag(first: &SpectraFile, file: &SpectraFile) -> Option<f64> {
-    let ((first_day, first_seconds), (day, seconds)) = first.start.zip(file.start)?;
-    Some((day - first_day) * 86400.0 + (seconds - first_seconds)).filter(|lag| lag.is_finite())
+    let (a, b) = first.start.zip(file.start)?;
+    let clock = (b.day - a.day) * 86400.0 + (b.seconds - a.seconds);
+    let (lead_in, uncounted) = (b.lead_in - a.lead_in, b.uncounted - a.uncounted);
+    let lag = if clock.abs() < first.tsamp && lead_in.abs() < uncounted / 2.0 {
+        // The rows' times start afresh in each file, and only the count of earlier rows runs on.
+        uncounted + lead_in
+    } else if clock.abs() >= first.tsamp && (clock - lead_in).abs() < first.tsamp {
+        // The writer has moved the start time on and also counted from the old one.
+        lead_in
+    } else {
+        clock + lead_in
+    };
+    lag.is_finite().then_some(lag)
 }
 
 /// The number of the first spectrum of `file`, given that the files before it end at spectrum
-/// `reached`. Fails unless `file` continues the observation that `first` began.
-fn place(first: &SpectraFile, file: &SpectraFile, reached: usize) -> Result<usize> {
+/// `reached`, and that the last of them is `before`. Fails unless `file` continues the observation
+/// that `first` began.
+fn place(
+    first: &SpectraFile,
+    before: &SpectraFile,
+    file: &SpectraFile,
+    reached: usize,
+) -> Result<usize> {
     let same_band = file.freqs.len() == first.freqs.len()
         && file
             .freqs
@@ -56,20 +76,28 @@ fn place(first: &SpectraFile, file: &SpectraFile, reached: usize) -> Result<usiz
         (file.tsamp / first.tsamp - 1.0).abs() < 1e-9,
         "their sample times differ"
     );
+    // Each file has its own sign and byte order, which only decide how it is unpacked.
+    let form = |file: &SpectraFile| (file.layout.packing.bits(), file.layout.nifs, file.summed);
+    ensure!(form(file) == form(first), "their bits or IFs differ");
+    let dm = |file: &SpectraFile| file.removed_dm.map_or(0.0, |(dm, _)| dm);
     ensure!(
-        file.layout == first.layout && file.summed == first.summed,
-        "their bits, sign or IFs differ"
+        (dm(file) - dm(first)).abs() < 1e-3,
+        "DM {} has been removed from one and DM {} from the other",
+        dm(first),
+        dm(file)
     );
     let start = lag(first, file).context("a header has no start time")? / first.tsamp;
     let gap = start - reached as f64;
+    // A header's MJD may be rounded by half a millisecond, which is no real gap or overlap.
+    let slack = (0.5 + 5e-4 / first.tsamp).min(1.5);
+    let length = |file: &SpectraFile| file.runs.last().map_or(0, |run| run.spectra.end);
     ensure!(
-        gap > -1.5,
-        "they overlap in time by {:.6} s",
+        -gap < slack.max(length(before).min(length(file)) as f64 / 4.0),
+        "they overlap in time by {:.6} s, which is over a quarter of the shorter",
         -gap * first.tsamp
     );
     ensure!(gap < 1e15, "their start times are impossibly far apart");
-    // A header's MJD is rounded, so a gap or an overlap of one sample is not real.
-    Ok(if gap < 1.5 {
+    Ok(if gap.abs() < slack {
         reached
     } else {
         start.round() as usize
@@ -79,26 +107,40 @@ fn place(first: &SpectraFile, file: &SpectraFile, reached: usize) -> Result<usiz
 impl Recording {
     /// Joins `files`, of which there is at least one, and warns of gaps.
     pub fn new(mut files: Vec<SpectraFile>) -> Result<Recording> {
-        let day = |file: &SpectraFile| file.observation.mjd.unwrap_or(0.0);
-        files.sort_by(|a, b| day(a).total_cmp(&day(b)));
+        let order = |file: &SpectraFile| {
+            let start = file.start.unwrap_or_default();
+            start.day + (start.seconds + start.lead_in + start.uncounted) / 86400.0
+        };
+        files.sort_by(|a, b| order(a).total_cmp(&order(b)));
         let first = &files[0];
-        let (mut runs, mut nspectra) = (Vec::new(), 0);
+        let (mut runs, mut nspectra, mut repeated) = (Vec::new(), 0, 0);
         for (index, file) in files.iter().enumerate() {
-            let start = match index {
-                0 => 0,
-                _ => place(first, file, nspectra).with_context(|| {
-                    let (before, after) = (&files[index - 1].name, &file.name);
+            let start = match files[..index].last() {
+                None => 0,
+                Some(before) => place(first, before, file, nspectra).with_context(|| {
+                    let (before, after) = (&before.name, &file.name);
                     format!("{before} and {after} are not consecutive files of one observation (search each by itself)")
                 })?,
             };
-            for (first_row, spectra) in &file.runs {
-                nspectra = start + spectra.end;
-                runs.push(Run {
-                    file: index,
-                    first_row: *first_row,
-                    spectra: start + spectra.start..nspectra,
-                });
+            for mut run in file.runs.iter().cloned() {
+                run.spectra = start + run.spectra.start..start + run.spectra.end;
+                repeated += run.skip_to(nspectra);
+                nspectra = nspectra.max(run.spectra.end);
+                if !run.spectra.is_empty() {
+                    runs.push(Run {
+                        file: index,
+                        first: run.first,
+                        spectra: run.spectra,
+                    });
+                }
             }
+        }
+        ensure!(!runs.is_empty(), "{} holds nothing but padding", first.name);
+        if repeated > 0 {
+            log::warn!(
+                "the files overlap in time by {:.6} s in all, which is left out of the later ones",
+                repeated as f64 * first.tsamp
+            );
         }
         let lost = nspectra - runs.iter().map(|run| run.spectra.len()).sum::<usize>();
         let (lost_seconds, seconds) = (lost as f64 * first.tsamp, nspectra as f64 * first.tsamp);
@@ -137,6 +179,7 @@ impl Recording {
             descending,
             channel_width,
             zeros_are_lost: false,
+            sweep: None,
         })
     }
 

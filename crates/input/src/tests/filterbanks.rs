@@ -267,6 +267,21 @@ fn masks_count_channels_as_their_formats_do() {
 }
 
 #[test]
+fn a_mask_may_be_big_endian() {
+    let file = [Sigproc::fil(NCHANS).file(&random(100))];
+    let little = mask(NCHANS, 1024, &[0], &[], &[vec![], vec![2, 3]]);
+    let (reals, ints) = little.split_at(48);
+    let fields = reals.chunks(8).chain(ints.chunks(4));
+    let big: Vec<u8> = fields.flat_map(|x| x.iter().rev()).copied().collect();
+    let [little, big] = [little, big].map(|mask| {
+        prepare(&file, |request, folder| {
+            request.preparation.mask = Some(folder.write("a.mask", mask));
+        })
+    });
+    assert!(little == big && is_blank(&big.1[13], 1024..2048));
+}
+
+#[test]
 fn lost_rows_zero_weights_and_gaps_between_files_are_blank_and_keep_the_time() {
     let values = random(100);
     let mut fits = Fits::new(NCHANS, (1, "AA+BB"), 8, &values);

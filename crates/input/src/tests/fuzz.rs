@@ -216,8 +216,13 @@ fn fuzz_every_format() {
         })
     });
     let padded = inf(1024, 1e-3, &[(0, 99), (200, 1023)]).replace("x=y", "<&'\u{e9}\u{1f52d}");
+    let nameless = Sigproc::tim(1e-3)
+        .without("source_name")
+        .without("src_dej")
+        .without("tstart")
+        .file(&series);
     for files in [
-        vec![folder.write("a.inf", padded), folder.write("b", &tim)],
+        vec![folder.write("a.inf", padded), folder.write("b", &nameless)],
         vec![folder.write("c", &fil)],
     ] {
         let request = Request {

@@ -10,6 +10,7 @@ mod fuzz;
 mod ladder;
 mod memory;
 mod published;
+mod reading;
 mod requests;
 mod series;
 mod thresholds;
