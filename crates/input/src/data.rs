@@ -94,7 +94,7 @@ impl Data {
                 tsamp,
             };
             let mut one = Series::unread(dm, shape, Encoding::F32);
-            scan::complete(&mut one, &place.open()?, None, &CancelFlag::default())?;
+            scan::complete(&mut one, &place.open()?, scan::Rules::default(), &CancelFlag::default())?;
             series.push(one);
             places.push(place);
         }

@@ -20,7 +20,7 @@ use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
 use crate::version::Version;
 use crate::warnings::Warnings;
-use crate::{defaults, same_observation, thresholds, zap};
+use crate::{defaults, same_observation, scan, thresholds, zap};
 
 /// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
@@ -194,7 +194,8 @@ impl Outline {
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let (input, data) = match &self.source {
             Source::Series(files) => {
-                let (series, data) = series::load(files.clone(), self.request.clip, cancel)?;
+                let rules = scan::Rules::new(&self.job, self.request.clip);
+                let (series, data) = series::load(files.clone(), rules, cancel)?;
                 (Input::Series(series), data)
             }
             Source::Filterbank(plan) => {

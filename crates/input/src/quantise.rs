@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
-use pulsefold_core::job::{Encoding, Series};
+use pulsefold_core::job::{Encoding, Part, Series};
 use pulsefold_core::samples::SAMPLE_LIMIT;
 use rayon::prelude::*;
 
@@ -90,6 +90,17 @@ impl Scale {
         }
         lowest == HOLE
     }
+
+    /// Takes the level and the gain of `part` out of its scaled `samples`. They are also halved,
+    /// since a level may lie at either end of the range.
+    fn even_out(self, part: Part, samples: &mut [i32]) {
+        let level = (f64::from(part.level) - self.offset) * self.gain;
+        let (gain, limit) = (f64::from(part.gain) / 2.0, f64::from(SAMPLE_LIMIT));
+        for sample in samples.iter_mut().filter(|sample| **sample != HOLE) {
+            let even = ((f64::from(*sample) - level) * gain).clamp(-limit, limit);
+            *sample = even.round_ties_even() as i32;
+        }
+    }
 }
 
 /// Fills `out` with the samples of `series` as integers, with every hole filled in.
@@ -112,6 +123,12 @@ pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
             },
         )
         .try_reduce(|| false, |a, b| Ok(a | b))?;
+    let mut end = out.len();
+    for &part in series.parts.iter().rev() {
+        let pieces = out[part.start..end].par_chunks_mut(PIECE);
+        pieces.for_each(|samples| scale.even_out(part, samples));
+        end = part.start;
+    }
     for gap in &series.padding {
         out[gap.clone()].fill(HOLE);
     }

@@ -187,7 +187,7 @@ pub fn sort(files: &mut [SeriesFile]) {
 /// Reads each series to find its hash and its levels. Returns the series in the job's order.
 pub fn load(
     mut files: Vec<SeriesFile>,
-    clip: Option<f64>,
+    rules: scan::Rules,
     cancel: &CancelFlag,
 ) -> Result<(Vec<Series>, Data)> {
     let mut warnings = Warnings::default();
@@ -196,7 +196,7 @@ pub fn load(
     for group in files.chunks_mut(64) {
         let scan = |file: &mut SeriesFile| {
             let store = file.place.open()?;
-            scan::complete(&mut file.series, &store, clip, cancel)
+            scan::complete(&mut file.series, &store, rules, cancel)
         };
         let outcomes: Vec<_> = group.par_iter_mut().map(scan).collect();
         for (file, outcome) in group.iter().zip(outcomes) {

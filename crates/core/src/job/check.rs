@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use pulsefold_support::bounds::within;
 
 use super::{
-    Dereddening, Filterbank, Input, Job, MAX_SAMPLES, SearchRange, Series, Shape, Sifting,
+    Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape, Sifting,
 };
+use crate::science::Science;
 
 /// The most time series or DMs in a job.
 pub const MAX_SERIES: usize = 1 << 18;
@@ -58,6 +59,10 @@ impl Job {
         match &self.input {
             Input::Series(all) => all.iter().try_for_each(Series::check)?,
             Input::Filterbank(filterbank) => filterbank.check()?,
+        }
+        if let (Input::Series(all), Science::One) = (&self.input, self.science) {
+            let has_parts = all.iter().any(|series| !series.parts.is_empty());
+            ensure!(!has_parts, "a series has parts, which science 1 lacks");
         }
         let grid = self.accelerations;
         within(
@@ -163,7 +168,7 @@ impl Shape {
 }
 
 impl Series {
-    /// Refuses a shape, DM, levels or padding that make no sense.
+    /// Refuses a shape, DM, levels, padding or parts that make no sense.
     pub fn check(&self) -> Result<()> {
         self.shape.check()?;
         within("the DM", self.dm.unwrap_or(0.0), -MAX_DM..=MAX_DM)?;
@@ -185,6 +190,14 @@ impl Series {
                 gap.start..=self.shape.nsamples,
             )?;
             reached = gap.end;
+        }
+        within("the number of parts", self.parts.len(), 0..=MAX_PARTS)?;
+        let mut allowed = 0..=0;
+        for part in &self.parts {
+            within("the start of a part", part.start, allowed)?;
+            within("the gain of a part", f64::from(part.gain), 0.0..=1.0)?;
+            ensure!(part.level.is_finite(), "the level of a part must be finite");
+            allowed = part.start..=self.shape.nsamples;
         }
         Ok(())
     }

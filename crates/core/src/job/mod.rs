@@ -171,6 +171,23 @@ pub struct Series {
     pub levels: (f32, f32),
     /// Stretches of samples that are not real data, in order. They too are filled in.
     pub padding: Vec<Range<usize>>,
+    /// The parts between jumps in level or gain, in order. Science 1 has none, and neither has a
+    /// series that does not jump.
+    pub parts: Vec<Part>,
+}
+
+/// The most parts in a series.
+pub const MAX_PARTS: usize = 256;
+
+/// Samples of a series that are searched as `(sample - level) * gain`. They end where the next part
+/// starts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// The number of the first sample. It is 0 for the first part.
+    pub start: usize,
+    pub level: f32,
+    /// From 0 to 1.
+    pub gain: f32,
 }
 
 impl Series {
@@ -183,6 +200,7 @@ impl Series {
             hash: [0; 32],
             levels: (0.0, 1.0),
             padding: Vec::new(),
+            parts: Vec::new(),
         }
     }
 

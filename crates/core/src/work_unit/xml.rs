@@ -8,7 +8,7 @@ use pulsefold_support::text::{self, count, number};
 use super::element::Element;
 use crate::job::{
     Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Hash, Input, Job,
-    Observation, SearchRange, Series, Shape, Sifting, ZapBand,
+    Observation, Part, SearchRange, Series, Shape, Sifting, ZapBand,
 };
 use crate::science::Science;
 
@@ -267,7 +267,17 @@ fn write_series(series: &Series) -> Element {
     let encoding = ENCODINGS
         .iter()
         .find(|(encoding, _)| *encoding == series.encoding);
-    let padding = series.padding.iter();
+    let padding = series.padding.iter().map(|gap| {
+        Element::new("padding")
+            .with("start", gap.start)
+            .with("end", gap.end)
+    });
+    let parts = series.parts.iter().map(|part| {
+        Element::new("part")
+            .with("start", part.start)
+            .with("level", f64::from(part.level))
+            .with("gain", f64::from(part.gain))
+    });
     Element::new("series")
         .maybe("dm", series.dm)
         .with("nsamples", series.shape.nsamples)
@@ -276,11 +286,7 @@ fn write_series(series: &Series) -> Element {
         .with("low", f64::from(series.levels.0))
         .with("high", f64::from(series.levels.1))
         .text("hash", hex(series.hash))
-        .holding(padding.map(|gap| {
-            Element::new("padding")
-                .with("start", gap.start)
-                .with("end", gap.end)
-        }))
+        .holding(padding.chain(parts))
 }
 
 fn read_series(e: &mut Element) -> Result<Series> {
@@ -297,6 +303,13 @@ fn read_series(e: &mut Element) -> Result<Series> {
         hash: e.need("hash", hash)?,
         levels: (e.number("low")? as f32, e.number("high")? as f32),
         padding: e.each("padding", |e| Ok(e.count("start")?..e.count("end")?))?,
+        parts: e.each("part", |e| {
+            Ok(Part {
+                start: e.count("start")?,
+                level: e.number("level")? as f32,
+                gain: e.number("gain")? as f32,
+            })
+        })?,
     })
 }
 

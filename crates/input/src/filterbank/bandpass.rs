@@ -7,7 +7,10 @@ use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
+use super::jumps::Jumps;
 use super::plan::FilterbankPlan;
+use crate::jump::Noise;
+use crate::median::median;
 
 /// The most probes that are measured. A probe is one stretch of the observation.
 const MOST_PROBES: usize = 64;
@@ -50,14 +53,6 @@ pub fn probes(nsamples: usize) -> Vec<Range<usize>> {
         start + margin..end - margin
     };
     (0..count).map(stretch).collect()
-}
-
-/// The median of the finite `values`.
-pub fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
-    let mut values: Vec<f32> = values.filter(|value| value.is_finite()).collect();
-    values.sort_unstable_by(f32::total_cmp);
-    let upper = *values.get(values.len() / 2)?;
-    Some(((f64::from(upper) + f64::from(values[(values.len() - 1) / 2])) / 2.0) as f32)
 }
 
 /// The statistics of each channel during `probe`, with each stored sample taken as the mean of its
@@ -103,13 +98,19 @@ fn measure(
 }
 
 impl Bandpass {
-    /// Reads the probes and measures every channel, on the current rayon pool.
+    /// Reads the probes and measures every channel, on the current rayon pool. Warns of jumps.
     pub fn measure(plan: &FilterbankPlan, cancel: &CancelFlag) -> Result<Bandpass> {
         let (probes, level) = (probes(plan.nsamples()), Level::new());
         let measured: Vec<Vec<Moments>> = probes
             .par_iter()
             .map(|probe| dispatch!(level, _simd => measure(plan, probe.clone(), cancel)))
             .collect::<Result<_>>()?;
+        let noise = |moments: &Moments| Noise {
+            level: moments.mean,
+            deviation: moments.deviation,
+        };
+        let noises = measured.iter().map(|all| all.iter().map(noise).collect());
+        Jumps::find(plan, &probes, &noises.collect::<Vec<_>>(), cancel)?.warn();
         let of = |channel: usize| measured.iter().map(move |probe| probe[channel]);
         // A channel's noise is the median over the probes, so that bursts do not raise it. Probes
         // in which the channel is stuck at one value are left out.

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::bandpass::{self, Bandpass};
 use super::plan::FilterbankPlan;
 use super::reader::Reader;
+use crate::median::median;
 
 /// Gives one levelled spectrum for each stored sample. A raw sample that is missing counts as its
 /// channel's level, so a value whose raw samples are all missing is exactly 0.
@@ -109,8 +110,8 @@ impl Filters {
                 .map(probe_means)
                 .collect::<Result<_>>()?;
             let means = || means.iter().flatten().copied().filter(|&mean| mean != 0.0);
-            let centre = bandpass::median(means()).unwrap_or(0.0);
-            let spread = bandpass::median(
+            let centre = median(means()).unwrap_or(0.0);
+            let spread = median(
                 means()
                     .map(|mean| (mean - centre).abs())
                     .filter(|&x| x > 0.0),

@@ -5,6 +5,9 @@
 //! whole pass sums spectra in time, subtracts the levels, divides by the noise, removes RFI, and
 //! requantises the result (`packer`) into the spool (`spool`).
 //!
+//! Reading marks what the files lack, whether they say so or hold `dropouts`. The probes also show
+//! `jumps` in level or gain.
+//!
 //! Science 1 removes only the RFI that the user names (`bandpass`, `clean`, `spooler`). Science 2
 //! finds it by itself (`rfi`).
 //!
@@ -14,7 +17,9 @@
 mod bandpass;
 mod clean;
 mod dms;
+mod dropouts;
 mod file;
+mod jumps;
 mod masking;
 mod memory;
 mod packer;
@@ -27,6 +32,7 @@ mod rfi;
 mod spool;
 mod spooler;
 mod sweep;
+mod stored;
 
 pub use dms::default_highest_dm;
 pub use file::SpectraFile;
@@ -36,5 +42,7 @@ pub use prepare::prepare;
 #[cfg(test)]
 pub use reader::Reader;
 pub use recording::Recording;
+#[cfg(test)]
+pub use stored::measure_dropouts;
 #[cfg(test)]
 pub use sweep::Sweep;

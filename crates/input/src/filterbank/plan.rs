@@ -11,10 +11,12 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text::counted;
 
 use super::dms::{Dispersion, dm_range};
+use super::dropouts::Dropouts;
 use super::masking;
 use super::reader::{self, Reader};
 use super::recording::Recording;
 use super::removed;
+use super::stored;
 use crate::dm_bounds::DmBounds;
 use crate::request::Request;
 use crate::settings::{Settings, narrowest_pulse};
@@ -63,6 +65,7 @@ impl FilterbankPlan {
             .map(|path| masking::read_mask(path, &recording))
             .transpose()?;
         let wanted = masking::wanted_channels(options, mask.as_ref(), &recording)?;
+        recording.dropouts = stored::measure_dropouts(&recording)?;
         let mut plan = FilterbankPlan {
             group: wanted
                 .len()
@@ -151,12 +154,21 @@ impl FilterbankPlan {
         samples: Range<usize>,
         cancel: &'a CancelFlag,
     ) -> Reader<'a> {
-        Reader::new(
-            &self.recording,
-            self.mask.as_ref(),
-            samples.start * self.factor..samples.end * self.factor,
-            cancel,
-        )
+        self.spectra(samples.start * self.factor..samples.end * self.factor, cancel)
+    }
+
+    /// A reader of the files' `spectra`.
+    pub(super) fn spectra<'a>(&'a self, spectra: Range<usize>, cancel: &'a CancelFlag) -> Reader<'a> {
+        Reader::new(&self.recording, self.mask.as_ref(), spectra, cancel)
+    }
+
+    pub(super) fn recording(&self) -> &Recording {
+        &self.recording
+    }
+
+    /// Whether nearly all of the files' samples are zero, as where photons are counted.
+    pub(super) fn is_sparse(&self) -> bool {
+        self.recording.dropouts.iter().any(Dropouts::is_sparse)
     }
 
     /// For each stored channel, from the highest frequency down, the files' channels that are

@@ -9,6 +9,7 @@ use pulsefold_core::job::Filterbank;
 use pulsefold_support::cancel::CancelFlag;
 
 use super::bandpass::Bandpass;
+use super::dropouts::Dropouts;
 use super::plan::FilterbankPlan;
 use super::rfi;
 use super::spool::Tally;
@@ -37,6 +38,7 @@ pub fn prepare(
         }
     };
     report(plan, live, groups.len(), tally);
+    warn_of_samples(plan, cleaning.as_ref().is_some_and(|record| record.automatic));
     let mut filterbank = plan.filterbank(&groups)?;
     let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
@@ -63,7 +65,7 @@ fn report(plan: &FilterbankPlan, live: usize, stored: usize, tally: Tally) {
             (live < wanted).then(|| format!("{} of the {nchans} channels as dead", wanted - live)),
             (blank > 0.0).then(|| {
                 format!(
-                    "{:.3}% of the kept channels' samples (masked, lost, all zero, NaN or of zero weight)",
+                    "{:.3}% of the kept channels' samples (masked, lost, zero, constant, NaN or of zero weight)",
                     100.0 * blank
                 )
             }),
@@ -84,6 +86,21 @@ fn report(plan: &FilterbankPlan, live: usize, stored: usize, tally: Tally) {
         log::warn!(
             "{:.1}% of the samples lie too far from their channel's level for 8 bits, and were limited",
             100.0 * saturated
+        );
+    }
+}
+
+/// Warns of samples that are not normal noise and were left as they are.
+fn warn_of_samples(plan: &FilterbankPlan, was_cleaned: bool) {
+    if plan.is_sparse() {
+        log::warn!(
+            "nearly all samples are zero, as where photons are counted, so no RFI is looked for; photon noise is not normal and reaches a high S/N by chance, so S/Ns overstate the significance"
+        );
+    }
+    let mut dropouts = plan.recording().dropouts.iter();
+    if !was_cleaned && dropouts.any(Dropouts::has_seen_saturation) {
+        log::warn!(
+            "some channels stay at the top of their range for a while, and are searched as they are; unless that is a bright pulsar, it lowers every S/N, and science 2's cleaning removes it"
         );
     }
 }

@@ -10,19 +10,20 @@ use pulsefold_support::cancel::CancelFlag;
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
 use super::sweep::{Delayed, Sweep};
+use super::stored::Stored;
 use crate::store::{PIECE, Store};
 
 /// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
-/// masked or of zero weight is NaN.
+/// masked, a dropout, or of zero weight or scale is NaN.
 pub struct Reader<'a> {
     recording: &'a Recording,
     mask: Option<&'a Mask>,
     cancel: &'a CancelFlag,
     /// The numbers of the spectra that have yet to be returned.
     wanted: Range<usize>,
-    /// The numbers of the spectra whose bytes are in `raw`.
+    /// The numbers of the spectra whose bytes are in `stored`.
     held: Range<usize>,
-    raw: Vec<u8>,
+    stored: Stored,
     /// The index of the file that is open, and that file.
     open: Option<(usize, Store)>,
     /// The file and row that `calibration` is for.
@@ -47,7 +48,7 @@ impl<'a> Reader<'a> {
             cancel,
             wanted,
             held: 0..0,
-            raw: Vec::new(),
+            stored: Stored::default(),
             open: None,
             row: None,
             calibration: Calibration::default(),
@@ -101,13 +102,14 @@ impl<'a> Reader<'a> {
             return Ok(&self.values[..nchans]);
         };
         let file = &recording.files[*file];
-        let bytes = file.layout.bytes();
-        let raw = &self.raw[(number - self.held.start) * bytes..][..bytes];
+        let raw = self.stored.spectrum(number);
         if recording.zeros_are_lost && raw.iter().all(|&byte| byte == 0) {
             self.values.fill(f32::NAN);
             return Ok(&self.values[..nchans]);
         }
         file.unpacker.unpack(raw, &mut self.values);
+        let unpack = |bytes: &[u8], out: &mut [f32]| file.unpacker.unpack(bytes, out);
+        self.stored.blank(number, &mut self.values, unpack);
         if let Body::Table(_) = file.body {
             let Calibration { gain, bias } = &self.calibration;
             for ((value, gain), bias) in self.values.iter_mut().zip(gain).zip(bias) {
@@ -126,52 +128,49 @@ impl<'a> Reader<'a> {
         Ok(total)
     }
 
-    /// Fills `raw` with a piece of the file that starts at the next spectrum, unless that one was
-    /// lost.
+    /// Reads a piece of the file that starts at the next spectrum, unless that one was lost.
     #[inline(never)]
     fn fetch(&mut self) -> Result<()> {
         self.cancel.check()?;
-        let (runs, number) = (&self.recording.runs, self.wanted.start);
-        let run = runs.get(runs.partition_point(|run| run.spectra.end <= number));
-        let Some(run) = run.filter(|run| run.spectra.contains(&number)) else {
+        let (recording, number) = (self.recording, self.wanted.start);
+        let Some(run) = recording.run_of(number) else {
             return Ok(());
         };
-        let file = &self.recording.files[run.file];
+        let file = &recording.files[run.file];
         let store = match self.open.take() {
             Some((open, store)) if open == run.file => store,
             _ => file.place.open()?,
         };
-        let bytes = file.layout.bytes();
-        let (at, contiguous) = self.locate(file, run, &store)?;
-        let count = contiguous
-            .min(run.spectra.end - number)
-            .min(self.wanted.len())
-            .min(PIECE / bytes)
-            .max(1);
-        self.raw.resize(count * bytes, 0);
-        store.read(at, &mut self.raw)?;
-        (self.held, self.open) = (number..number + count, Some((run.file, store)));
+        self.calibrate(file, run, &store)?;
+        let end = recording.row_of(number).map_or(run.spectra.end, |row| row.end);
+        let wanted = number..end.min(self.wanted.end);
+        self.held = self.stored.fetch(recording, (run, &store), wanted)?;
+        self.open = Some((run.file, store));
         Ok(())
     }
 
-    /// The offset of the next spectrum in its file, and the number of spectra from there to the end
-    /// of its row. Also loads that row's calibration.
-    fn locate(&mut self, file: &SpectraFile, run: &Run, store: &Store) -> Result<(u64, usize)> {
-        let number = run.first + (self.wanted.start - run.spectra.start);
-        let bytes = file.layout.bytes();
-        let table = match &file.body {
-            Body::Plain(start) => return Ok((start + number as u64 * bytes as u64, usize::MAX)),
-            Body::Table(table) => table,
+    /// Loads the calibration of the row that holds the next spectrum, if the file has rows.
+    fn calibrate(&mut self, file: &SpectraFile, run: &Run, store: &Store) -> Result<()> {
+        let Body::Table(table) = &file.body else {
+            return Ok(());
         };
-        let row = number / table.row_spectra;
-        if self.row != Some((run.file, row)) {
-            self.calibration =
-                table.calibration(row, file.layout.nchans, file.summed, |at, out| {
-                    store.read(at, out)
-                })?;
-            self.row = Some((run.file, row));
+        let row = (run.first + (self.wanted.start - run.spectra.start)) / table.row_spectra;
+        if self.row == Some((run.file, row)) {
+            return Ok(());
         }
-        Ok(table.locate(number, bytes))
+        let nchans = file.layout.nchans;
+        self.calibration =
+            table.calibration(row, nchans, file.summed, |at, out| store.read(at, out))?;
+        self.row = Some((run.file, row));
+        // A scale of 0 leaves only the offset, which is no measurement. One polarisation alone may
+        // be dead throughout, though, and the other is then still searched.
+        let gain = &mut self.calibration.gain;
+        for channel in 0..nchans {
+            if gain[channel..].iter().step_by(nchans).all(|&x| x == 0.0) {
+                gain[channel] = f32::NAN;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -182,7 +181,7 @@ impl<'a> Reader<'a> {
 pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
     let never = CancelFlag::default();
     let bytes = recording.files[0].layout.bytes();
-    let (mut zeros, mut seen) = (0, 0);
+    let (mut zeros, mut seen, most) = (0, 0, (PIECE / bytes).max(1));
     for probe in 0..64 {
         let start = recording.nspectra * probe / 64;
         let mut reader = Reader::new(
@@ -192,7 +191,7 @@ pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
             &never,
         );
         reader.fetch()?;
-        for spectrum in reader.raw.chunks_exact(bytes) {
+        for spectrum in reader.held.clone().map(|at| reader.stored.spectrum(at)).take(most) {
             let count = spectrum.iter().filter(|&&byte| byte == 0).count();
             if count < bytes {
                 (zeros, seen) = (zeros + count, seen + bytes);

@@ -5,7 +5,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::Observation;
 
-use super::file::SpectraFile;
+use super::dropouts::Dropouts;
+use super::file::{Body, SpectraFile};
 use super::sweep::Sweep;
 
 /// The files of one observation as a single sequence of spectra. Spectra are numbered by their
@@ -18,6 +19,8 @@ pub struct Recording {
     pub runs: Vec<Run>,
     /// The number of spectra, lost ones included.
     pub nspectra: usize,
+    /// What tells dropouts from noise, for each layout that the files have.
+    pub dropouts: Vec<Dropouts>,
     /// The channels, as the files number them, from the highest frequency down.
     pub descending: Vec<usize>,
     /// The median distance between neighbouring channels, in MHz.
@@ -176,6 +179,7 @@ impl Recording {
             files,
             runs,
             nspectra,
+            dropouts: Vec::new(),
             descending,
             channel_width,
             zeros_are_lost: false,
@@ -191,6 +195,23 @@ impl Recording {
     /// The centre of each channel in MHz, in the files' order.
     pub fn freqs(&self) -> &[f64] {
         &self.files[0].freqs
+    }
+
+    /// The run that holds spectrum `number`, unless that was lost.
+    pub fn run_of(&self, number: usize) -> Option<&Run> {
+        let passed = self.runs.partition_point(|run| run.spectra.end <= number);
+        (self.runs.get(passed)).filter(|run| run.spectra.contains(&number))
+    }
+
+    /// The spectra in the same row of a table as spectrum `number`, if that lies in one.
+    pub fn row_of(&self, number: usize) -> Option<Range<usize>> {
+        let run = self.run_of(number)?;
+        let Body::Table(table) = &self.files[run.file].body else {
+            return None;
+        };
+        let before = (run.first + (number - run.spectra.start)) % table.row_spectra;
+        let start = number.saturating_sub(before).max(run.spectra.start);
+        Some(start..run.spectra.end.min(number + table.row_spectra - before))
     }
 
     /// The channel that is number `rank` from the bottom of the band.

@@ -151,7 +151,7 @@ fn reading_a_series_looks_at_the_flag() {
     let cancel = CancelFlag::default();
     cancel.raise();
     assert!(
-        crate::series::load(vec![given], None, &cancel)
+        crate::series::load(vec![given], Default::default(), &cancel)
             .unwrap_err()
             .is::<Cancelled>()
     );

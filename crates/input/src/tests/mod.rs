@@ -2,6 +2,7 @@
 //! messages are in the repository's `tests/input`.
 
 mod cleaning;
+mod dropouts;
 mod filterbanks;
 #[path = "../../../../tests/input/fixtures.rs"]
 mod fixtures;

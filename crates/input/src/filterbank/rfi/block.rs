@@ -66,7 +66,8 @@ impl Block {
         let (nchans, length) = (scale.weights.len(), samples.len());
         values.reserve_exact((nchans * length).saturating_sub(values.len()));
         values.resize(nchans * length, 0.0);
-        let mut summer = Summer::new(plan, &scale.levels, samples.clone(), cancel);
+        let parts = scale.parts.as_deref();
+        let mut summer = Summer::new(plan, parts, &scale.levels, samples.clone(), cancel);
         let (mut totals, mut counts) = (vec![0.0_f32; nchans], vec![0.0_f32; nchans]);
         let mut sums = vec![0.0; nchans];
         for row in values.chunks_exact_mut(nchans) {

@@ -26,12 +26,13 @@ pub struct Prepared {
 
 /// Prepares the filterbank into the new file `path`, on the current rayon pool.
 pub fn prepare(plan: &FilterbankPlan, path: &Path, cancel: &CancelFlag) -> Result<Prepared> {
-    let measured = Scale::measure(plan, cancel)?;
     let sizes = Sizes::new(plan.nsamples(), plan.wanted.len(), plan.tsamp());
     if plan.clean && !sizes.can_judge() {
         log::info!("the data are too short to look for RFI in, so they are not cleaned");
     }
-    let automatic = plan.clean && sizes.can_judge();
+    // Among sparse counts, every photon would be taken for RFI.
+    let automatic = plan.clean && sizes.can_judge() && !plan.is_sparse();
+    let measured = Scale::measure(plan, automatic, cancel)?;
     let write = |scale: &Scale| -> Result<_> {
         let groups = plan.live_groups(&scale.weights)?;
         let packer = Packer::centred(plan, &groups, scale.brightest);

@@ -1,16 +1,20 @@
 //! One level and one noise for each channel, measured on stretches spread over the observation.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
 use rayon::prelude::*;
 
+use super::parts::Parts;
 use super::robust::median;
 use super::summer::{Summer, white_variance};
 use crate::filterbank::bandpass::probes;
+use crate::filterbank::jumps::Jumps;
 use crate::filterbank::plan::FilterbankPlan;
+use crate::jump::Noise;
 
 /// What brings every channel to a mean of about 0 and a white noise of 1.
 #[derive(Clone)]
@@ -25,6 +29,8 @@ pub struct Scale {
     pub brightest: f64,
     /// The standard error of a level, in units of the noise.
     pub level_error: f32,
+    /// What undoes the recording's jumps before all else, if it has any.
+    pub parts: Option<Arc<Parts>>,
 }
 
 /// The statistics of one channel's stored samples during one probe.
@@ -40,12 +46,13 @@ struct Reading {
 #[inline(always)]
 fn read(
     plan: &FilterbankPlan,
+    parts: Option<&Parts>,
     probe: Range<usize>,
     cancel: &CancelFlag,
 ) -> Result<Vec<Option<Reading>>> {
     let (nchans, length) = (plan.wanted.len(), probe.len());
     let zeros = vec![0.0; nchans];
-    let mut summer = Summer::new(plan, &zeros, probe, cancel);
+    let mut summer = Summer::new(plan, parts, &zeros, probe, cancel);
     let (mut row, mut previous) = (vec![0.0; nchans], vec![f32::NAN; nchans]);
     let (mut totals, mut counts) = (vec![0.0_f64; nchans], vec![0.0_f64; nchans]);
     let mut highest = vec![f32::MIN; nchans];
@@ -92,13 +99,29 @@ fn read(
 }
 
 impl Scale {
-    /// Reads the probes and measures every channel, on the current rayon pool.
-    pub fn measure(plan: &FilterbankPlan, cancel: &CancelFlag) -> Result<Scale> {
+    /// Reads the probes and measures every channel, on the current rayon pool. Jumps are undone if
+    /// `automatic`, and otherwise only reported.
+    pub fn measure(plan: &FilterbankPlan, automatic: bool, cancel: &CancelFlag) -> Result<Scale> {
         let (probes, simd) = (probes(plan.nsamples()), Level::new());
-        let measured: Vec<Vec<Option<Reading>>> = probes
-            .par_iter()
-            .map(|probe| dispatch!(simd, _simd => read(plan, probe.clone(), cancel)))
-            .collect::<Result<_>>()?;
+        let read_all = |parts: Option<&Parts>| -> Result<Vec<Vec<Option<Reading>>>> {
+            (probes.par_iter())
+                .map(|probe| dispatch!(simd, _simd => read(plan, parts, probe.clone(), cancel)))
+                .collect()
+        };
+        let (mut measured, mut parts) = (read_all(None)?, None);
+        let noise = |reading: &Option<Reading>| Noise {
+            level: reading.map_or(f32::NAN, |reading| reading.mean),
+            deviation: reading.map_or(f32::NAN, |reading| reading.noise),
+        };
+        let noises = measured.iter().map(|all| all.iter().map(noise).collect());
+        let jumps = Jumps::find(plan, &probes, &noises.collect::<Vec<_>>(), cancel)?;
+        if automatic && !jumps.is_empty() {
+            log::info!("{jumps}; the parts are evened out");
+            parts = Some(Arc::new(Parts::new(plan, jumps, cancel)?));
+            measured = read_all(parts.as_deref())?;
+        } else {
+            jumps.warn();
+        }
         let of = |channel: usize| measured.iter().filter_map(move |probe| probe[channel]);
         let usual = |value: fn(Reading) -> f32| -> Vec<f32> {
             let channels = 0..plan.wanted.len();
@@ -132,6 +155,7 @@ impl Scale {
             levels,
             weights,
             live,
+            parts,
         })
     }
 

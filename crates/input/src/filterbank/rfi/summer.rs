@@ -5,12 +5,14 @@ use std::ops::Range;
 use anyhow::Result;
 use pulsefold_support::cancel::CancelFlag;
 
+use super::parts::{Evener, Parts};
 use crate::filterbank::plan::FilterbankPlan;
 use crate::filterbank::reader::Reader;
 
 /// Gives one summed spectrum for each stored sample.
 pub struct Summer<'a> {
     reader: Reader<'a>,
+    evener: Option<Evener<'a>>,
     factor: usize,
     /// What is subtracted from each channel. It is NaN for a channel that is left out.
     levels: &'a [f32],
@@ -22,14 +24,17 @@ pub struct Summer<'a> {
 }
 
 impl<'a> Summer<'a> {
-    /// A summer that starts at the first of the stored samples `samples`.
+    /// A summer that starts at the first of the stored samples `samples`, and evens out any `parts`.
     pub fn new(
         plan: &'a FilterbankPlan,
+        parts: Option<&'a Parts>,
         levels: &'a [f32],
         samples: Range<usize>,
         cancel: &'a CancelFlag,
     ) -> Summer<'a> {
+        let first = samples.start * plan.factor;
         Summer {
+            evener: parts.map(|parts| Evener::new(parts, plan, first, cancel)),
             reader: plan.reader(samples, cancel),
             factor: plan.factor,
             levels,
@@ -49,7 +54,10 @@ impl<'a> Summer<'a> {
         sums.fill(0.0);
         let mut has_gaps = false;
         for _ in 0..self.factor {
-            let spectrum = self.reader.spectrum()?;
+            let mut spectrum = self.reader.spectrum()?;
+            if let Some(evener) = &mut self.evener {
+                spectrum = evener.apply(spectrum)?;
+            }
             let mut missing = 0_u32;
             for ((sum, level), value) in sums.iter_mut().zip(self.levels).zip(spectrum) {
                 let excess = value - level;
