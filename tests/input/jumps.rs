@@ -19,7 +19,11 @@ fn write_files(scratch: &Scratch, values: &[f32], nchans: usize, count: usize) -
         scratch.write(&format!("{index}.fil"), header.file(&bytes(part)));
         format!("{index}.fil ")
     };
-    values.chunks(values.len() / count).enumerate().map(write).collect()
+    values
+        .chunks(values.len() / count)
+        .enumerate()
+        .map(write)
+        .collect()
 }
 
 #[test]
@@ -27,20 +31,29 @@ fn a_second_file_that_is_higher_by_two_channel_sigmas_costs_nothing_or_is_report
     let (scratch, values) = (Scratch::new(), example::spectra_at(256, example::DM));
     let whole = search(&scratch, 2, &write_files(&scratch, &values, 256, 2));
     assert!(!whole.stderr.contains("jumps"), "{whole:?}");
-    let values = changed(&values, 256, |t, _, x| x + 2.0 * f32::from(t >= NSAMPLES / 2));
+    let values = changed(&values, 256, |t, _, x| {
+        x + 2.0 * f32::from(t >= NSAMPLES / 2)
+    });
     let files = write_files(&scratch, &values, 256, 2);
     let ran = search(&scratch, 2, &files).says("jumps at 16.384 s; the parts are evened out");
     assert_found(&ran, snr(&whole), WHOLE);
     for (science, option) in [(1, "--science"), (2, "--no-clean --science")] {
         let line = format!("{SEARCH} --dm 60 {option} {science} {files}");
-        scratch.run(&line).ok().says("warning: the level or the gain jumps at 16.384 s");
+        scratch
+            .run(&line)
+            .ok()
+            .says("warning: the level or the gain jumps at 16.384 s");
     }
 }
 
 #[test]
 fn many_short_files_may_each_have_their_own_bandpass_and_gain() {
     let (scratch, values, mut dice) = (Scratch::new(), example::spectra(), Dice(2));
-    let undamaged = snr(&search(&scratch, 2, &write_files(&scratch, &values, NCHANS, 1)));
+    let undamaged = snr(&search(
+        &scratch,
+        2,
+        &write_files(&scratch, &values, NCHANS, 1),
+    ));
     let levels = [(); 8].map(|()| [(); NCHANS].map(|()| dice.noise()));
     let values = changed(&values, NCHANS, |t, c, x| {
         let file = 8 * t / NSAMPLES;
@@ -54,7 +67,10 @@ fn many_short_files_may_each_have_their_own_bandpass_and_gain() {
 fn a_jump_within_a_file_is_placed_and_removed() {
     let (scratch, values) = (Scratch::new(), example::spectra());
     let write = |values: &[f32]| {
-        scratch.write("a.fil", fil(NCHANS, 0).int("nbits", 32).file(&floats(values)));
+        scratch.write(
+            "a.fil",
+            fil(NCHANS, 0).int("nbits", 32).file(&floats(values)),
+        );
     };
     write(&values);
     let undamaged = snr(&search(&scratch, 2, "a.fil"));
@@ -67,7 +83,9 @@ fn a_jump_within_a_file_is_placed_and_removed() {
         (5555, |_, x| 0.3 * (x + 20.0) - 20.0),
     ];
     for (start, after) in kinds {
-        write(&changed(&values, NCHANS, |t, c, x| if t < start { x } else { after(c, x) }));
+        write(&changed(&values, NCHANS, |t, c, x| {
+            if t < start { x } else { after(c, x) }
+        }));
         let words = format!("at {:.3} s", start as f64 * TSAMP);
         assert_found(&search(&scratch, 2, "a.fil").says(&words), undamaged, WHOLE);
     }
@@ -101,7 +119,9 @@ fn psrfits_rows_that_jump_are_evened_out_alike_by_any_threads() {
 fn search_series(scratch: &Scratch, science: u32, values: &[f32]) -> Ran {
     let header = Sigproc::tim(TSAMP).real("refdm", example::DM);
     scratch.write("a.tim", header.file(&floats(values)));
-    scratch.run(&format!("{SEARCH} --science {science} a.tim")).ok()
+    scratch
+        .run(&format!("{SEARCH} --science {science} a.tim"))
+        .ok()
 }
 
 #[test]
@@ -125,13 +145,24 @@ fn jumps_in_a_series_are_removed_by_science_2_and_reported_by_science_1() {
 #[test]
 fn the_parts_of_a_series_reach_a_task_and_merge() {
     let scratch = Scratch::new();
-    let values = changed(&example::series(), 1, |t, _, x| x + 32.0 * f32::from(t > 9000));
+    let values = changed(&example::series(), 1, |t, _, x| {
+        x + 32.0 * f32::from(t > 9000)
+    });
     let searched = search_series(&scratch, 2, &values);
     let split = SEARCH.replace("search --backend cpu", "split --tasks 1 --out work");
     scratch.run(&format!("{split} --science 2 a.tim")).ok();
-    assert!(scratch.text("work/job.xml").contains("<part start=\"9001\""));
+    assert!(
+        scratch
+            .text("work/job.xml")
+            .contains("<part start=\"9001\"")
+    );
     for task in std::fs::read_dir(scratch.path("work/tasks")).unwrap() {
-        Ran::from(scratch.command("task --backend cpu").current_dir(task.unwrap().path())).ok();
+        Ran::from(
+            scratch
+                .command("task --backend cpu")
+                .current_dir(task.unwrap().path()),
+        )
+        .ok();
     }
     assert_eq!(scratch.run("merge work").ok().stdout, searched.stdout);
 }

@@ -16,7 +16,8 @@ const WAYS: [(u32, &str); 3] = [(1, ""), (2, ""), (2, "--no-clean")];
 
 /// `samples` with `fill` in the damaged part.
 fn damaged<T: Copy>(samples: &[T], fill: T) -> Vec<T> {
-    let is_lost = |at: usize| ROWS.contains(&(at / NCHANS / 64)) && CHANNELS.contains(&(at % NCHANS));
+    let is_lost =
+        |at: usize| ROWS.contains(&(at / NCHANS / 64)) && CHANNELS.contains(&(at % NCHANS));
     let sample = |(at, &x): (usize, &T)| if is_lost(at) { fill } else { x };
     samples.iter().enumerate().map(sample).collect()
 }
@@ -37,7 +38,11 @@ fn assert_whole(ways: &[(u32, &str)], whole: Vec<u8>, files: &[(Vec<u8>, &str)])
         for (file, own) in files {
             scratch.write("damaged", file);
             let ran = search(&scratch, science, &format!("damaged {option} {own}"));
-            assert_found(&ran.says("of the kept channels' samples"), undamaged, MISSING);
+            assert_found(
+                &ran.says("of the kept channels' samples"),
+                undamaged,
+                MISSING,
+            );
         }
     }
 }
@@ -113,14 +118,22 @@ fn a_pulsar_that_saturates_is_not_taken_for_missing_data() {
     let bytes = example::bytes(&(0..NSAMPLES * NCHANS).map(value).collect::<Vec<_>>());
     scratch.write("a.fil", fil(NCHANS, 0).file(&bytes));
     let ran = search(&scratch, 1, "a.fil").says("top of their range");
-    assert!(snr(&ran) > 100.0 && !ran.stderr.contains("masked"), "{ran:?}");
+    assert!(
+        snr(&ran) > 100.0 && !ran.stderr.contains("masked"),
+        "{ran:?}"
+    );
 }
 
 /// Searches a series of `values`.
 fn search_series(science: u32, values: &[f32]) -> crate::Ran {
     let (scratch, header) = (Scratch::new(), Sigproc::tim(example::TSAMP));
-    scratch.write("a.tim", header.real("refdm", example::DM).file(&floats(values)));
-    scratch.run(&format!("{SEARCH} --science {science} a.tim")).ok()
+    scratch.write(
+        "a.tim",
+        header.real("refdm", example::DM).file(&floats(values)),
+    );
+    scratch
+        .run(&format!("{SEARCH} --science {science} a.tim"))
+        .ok()
 }
 
 #[test]
@@ -128,7 +141,13 @@ fn dropouts_of_any_length_in_a_series_are_filled_in() {
     let whole: Vec<f32> = example::series().iter().map(|x| x + 100.0).collect();
     for science in [1, 2] {
         let undamaged = snr(&search_series(science, &whole));
-        let kinds = [(0.0, 64, 6), (0.0, 1, 200), (0.0, 30, 25), (104.0, 40, 9), (130.0, 64, 6)];
+        let kinds = [
+            (0.0, 64, 6),
+            (0.0, 1, 200),
+            (0.0, 30, 25),
+            (104.0, 40, 9),
+            (130.0, 64, 6),
+        ];
         for (fill, length, count) in kinds {
             let (mut values, mut dice) = (whole.clone(), Dice(5));
             values[9] = 110.0;
@@ -148,7 +167,11 @@ fn the_dips_that_a_lost_sub_band_leaves_in_a_series_are_filled_in_by_science_2()
     for row in ROWS {
         values[64 * row..][..64].iter_mut().for_each(|x| *x -= 14.0);
     }
-    assert_found(&search_series(2, &values).says("384 samples lie far below"), undamaged, MISSING);
+    assert_found(
+        &search_series(2, &values).says("384 samples lie far below"),
+        undamaged,
+        MISSING,
+    );
     search_series(1, &values).says("science 2 fills them in");
 }
 

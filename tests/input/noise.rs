@@ -1,13 +1,15 @@
 //! Noise that is not normal: the user is told.
 
+use crate::assert_first;
 use crate::common::{Ran, Scratch};
 use crate::example::{self, NCHANS, NSAMPLES, PERIOD, SEARCH, TSAMP, fil};
 use crate::fixtures::{Dice, Sigproc, floats};
-use crate::assert_first;
 
 /// A number of photons whose mean is `rate`, which is well below 1.
 fn photons(dice: &mut Dice, rate: f64) -> u8 {
-    (0..4).map(|_| u8::from((dice.below(1 << 24) as f64) < rate * f64::from(1 << 22))).sum()
+    (0..4)
+        .map(|_| u8::from((dice.below(1 << 24) as f64) < rate * f64::from(1 << 22)))
+        .sum()
 }
 
 /// Searches 60,000 samples from `sample`.
@@ -15,14 +17,19 @@ fn search(science: u32, mut sample: impl FnMut(&mut Dice) -> f32) -> Ran {
     let (scratch, mut dice) = (Scratch::new(), Dice(11));
     let values: Vec<f32> = (0..60_000).map(|_| sample(&mut dice)).collect();
     scratch.write("a.tim", Sigproc::tim(TSAMP).file(&floats(&values)));
-    scratch.run(&format!("{SEARCH} --science {science} a.tim")).ok()
+    scratch
+        .run(&format!("{SEARCH} --science {science} a.tim"))
+        .ok()
 }
 
 #[test]
 fn counts_of_few_photons_are_named_in_any_unit() {
-    for (science, rate, unit, background) in
-        [(1, 0.002, 1.0, 0.0), (2, 0.002, 1.0, 0.0), (2, 0.3, 500.0, 150.0), (2, 5e-5, 1.0, 0.0)]
-    {
+    for (science, rate, unit, background) in [
+        (1, 0.002, 1.0, 0.0),
+        (2, 0.002, 1.0, 0.0),
+        (2, 0.3, 500.0, 150.0),
+        (2, 5e-5, 1.0, 0.0),
+    ] {
         let counts = |dice: &mut Dice| unit * f32::from(photons(dice, rate)) - background;
         search(science, counts).says("photon noise is not normal");
     }
@@ -37,7 +44,11 @@ fn heavy_tails_are_named_and_normal_noise_is_not() {
     };
     search(1, spiky).says("the noise is not normal");
     search(2, student).says("the noise is not normal");
-    let kinds: [fn(f32) -> f32; 3] = [|x| x, |x| x.floor().clamp(-2.0, 1.0), |x| f32::from(x > 0.0)];
+    let kinds: [fn(f32) -> f32; 3] = [
+        |x| x,
+        |x| x.floor().clamp(-2.0, 1.0),
+        |x| f32::from(x > 0.0),
+    ];
     for digitise in kinds {
         let ran = search(2, |dice| digitise(dice.noise()));
         assert!(!ran.stderr.contains("warning"), "{ran:?}");
@@ -48,7 +59,8 @@ fn heavy_tails_are_named_and_normal_noise_is_not() {
 fn the_photons_of_a_sparse_filterbank_are_neither_masked_nor_lost() {
     let (scratch, mut dice) = (Scratch::new(), Dice(12));
     let is_on = |at: usize| ((at / NCHANS) as f64 * TSAMP / PERIOD).fract() < 0.05;
-    let counts = (0..NSAMPLES * NCHANS).map(|at| photons(&mut dice, [0.002, 0.01][usize::from(is_on(at))]));
+    let counts =
+        (0..NSAMPLES * NCHANS).map(|at| photons(&mut dice, [0.002, 0.01][usize::from(is_on(at))]));
     scratch.write("a.fil", fil(NCHANS, 0).file(&counts.collect::<Vec<_>>()));
     for science in [1, 2] {
         let ran = example::search(&scratch, science, "a.fil").says("photon noise is not normal");

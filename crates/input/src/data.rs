@@ -94,7 +94,12 @@ impl Data {
                 tsamp,
             };
             let mut one = Series::unread(dm, shape, Encoding::F32);
-            scan::complete(&mut one, &place.open()?, scan::Rules::default(), &CancelFlag::default())?;
+            scan::complete(
+                &mut one,
+                &place.open()?,
+                scan::Rules::default(),
+                &CancelFlag::default(),
+            )?;
             series.push(one);
             places.push(place);
         }

@@ -134,9 +134,21 @@ mod tests {
         };
         assert_eq!(find(|t| 5.0 * f32::from(t > 20.0) + t / 20.0), [20]);
         assert_eq!(find(|t| (t - 19.5).clamp(0.0, 1.0) * -5.0), [19]);
-        assert_eq!(find(|t| if t == 20.0 { f32::NAN } else { (t - 20.0).signum() }), [19]);
+        assert_eq!(
+            find(|t| if t == 20.0 {
+                f32::NAN
+            } else {
+                (t - 20.0).signum()
+            }),
+            [19]
+        );
         let pulses: fn(f32) -> f32 = |t| 5.0 * f32::from((t + 2.0) % 16.0 > 11.0);
-        for other in [pulses, |t| t, |t| t.clamp(20.0, 30.0), |t| (t / 30.0).floor() / 2.0] {
+        for other in [
+            pulses,
+            |t| t,
+            |t| t.clamp(20.0, 30.0),
+            |t| (t / 30.0).floor() / 2.0,
+        ] {
             assert_eq!(find(other), [0; 0]);
         }
     }

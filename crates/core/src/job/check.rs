@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use pulsefold_support::bounds::within;
 
 use super::{
-    Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape, Sifting,
+    Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape,
+    Sifting,
 };
 use crate::science::Science;
 

@@ -96,7 +96,8 @@ fn at_seams(
     seams: &[[Range<usize>; 2]],
     cancel: &CancelFlag,
 ) -> Result<Vec<usize>> {
-    let start = |seam: &[Range<usize>; 2]| Ok(is_jump(plan, seam, cancel)?.then_some(seam[1].start));
+    let start =
+        |seam: &[Range<usize>; 2]| Ok(is_jump(plan, seam, cancel)?.then_some(seam[1].start));
     let starts: Vec<Option<usize>> = seams.par_iter().map(start).collect::<Result<_>>()?;
     Ok(starts.into_iter().flatten().collect())
 }
@@ -183,7 +184,11 @@ impl Jumps {
         let files = files.map(|runs| runs[0].spectra.start..runs[runs.len() - 1].spectra.end);
         let files: Vec<Range<usize>> = files.collect();
         let seam = |pair: &[Range<usize>]| [pair[0].clone(), pair[1].clone()];
-        let mut starts = at_seams(plan, &files.windows(2).map(seam).collect::<Vec<_>>(), cancel)?;
+        let mut starts = at_seams(
+            plan,
+            &files.windows(2).map(seam).collect::<Vec<_>>(),
+            cancel,
+        )?;
 
         let seam = |index: usize| {
             let row = recording.row_of(recording.nspectra * index / MOST_ROWS)?;
@@ -233,7 +238,10 @@ impl fmt::Display for Jumps {
         if self.between_rows {
             return write!(out, "the level or the gain jumps from row to row");
         }
-        let first = self.starts.first().map_or(0.0, |&at| at as f64 * self.tsamp);
+        let first = self
+            .starts
+            .first()
+            .map_or(0.0, |&at| at as f64 * self.tsamp);
         write!(out, "{}", jump::describe(self.starts.len(), first))
     }
 }

@@ -31,8 +31,8 @@ mod removed;
 mod rfi;
 mod spool;
 mod spooler;
-mod sweep;
 mod stored;
+mod sweep;
 
 pub use dms::default_highest_dm;
 pub use file::SpectraFile;

@@ -154,11 +154,18 @@ impl FilterbankPlan {
         samples: Range<usize>,
         cancel: &'a CancelFlag,
     ) -> Reader<'a> {
-        self.spectra(samples.start * self.factor..samples.end * self.factor, cancel)
+        self.spectra(
+            samples.start * self.factor..samples.end * self.factor,
+            cancel,
+        )
     }
 
     /// A reader of the files' `spectra`.
-    pub(super) fn spectra<'a>(&'a self, spectra: Range<usize>, cancel: &'a CancelFlag) -> Reader<'a> {
+    pub(super) fn spectra<'a>(
+        &'a self,
+        spectra: Range<usize>,
+        cancel: &'a CancelFlag,
+    ) -> Reader<'a> {
         Reader::new(&self.recording, self.mask.as_ref(), spectra, cancel)
     }
 

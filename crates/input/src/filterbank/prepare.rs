@@ -38,7 +38,10 @@ pub fn prepare(
         }
     };
     report(plan, live, groups.len(), tally);
-    warn_of_samples(plan, cleaning.as_ref().is_some_and(|record| record.automatic));
+    warn_of_samples(
+        plan,
+        cleaning.as_ref().is_some_and(|record| record.automatic),
+    );
     let mut filterbank = plan.filterbank(&groups)?;
     let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;

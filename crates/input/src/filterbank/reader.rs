@@ -9,8 +9,8 @@ use pulsefold_support::cancel::CancelFlag;
 
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
-use super::sweep::{Delayed, Sweep};
 use super::stored::Stored;
+use super::sweep::{Delayed, Sweep};
 use crate::store::{PIECE, Store};
 
 /// Gives one spectrum after another, in the files' order of channels. A sample that is lost,
@@ -142,7 +142,9 @@ impl<'a> Reader<'a> {
             _ => file.place.open()?,
         };
         self.calibrate(file, run, &store)?;
-        let end = recording.row_of(number).map_or(run.spectra.end, |row| row.end);
+        let end = recording
+            .row_of(number)
+            .map_or(run.spectra.end, |row| row.end);
         let wanted = number..end.min(self.wanted.end);
         self.held = self.stored.fetch(recording, (run, &store), wanted)?;
         self.open = Some((run.file, store));
@@ -191,7 +193,12 @@ pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
             &never,
         );
         reader.fetch()?;
-        for spectrum in reader.held.clone().map(|at| reader.stored.spectrum(at)).take(most) {
+        for spectrum in reader
+            .held
+            .clone()
+            .map(|at| reader.stored.spectrum(at))
+            .take(most)
+        {
             let count = spectrum.iter().filter(|&&byte| byte == 0).count();
             if count < bytes {
                 (zeros, seen) = (zeros + count, seen + bytes);

@@ -106,7 +106,12 @@ pub fn mark(
 
 /// Whether there are `runs` at the highest value that may be saturated pulses. They are not if they
 /// rise straight from the noise, and do so at irregular times.
-fn may_be_pulses(series: &Series, store: &Store, runs: &[Range<usize>], bulk: Bulk) -> Result<bool> {
+fn may_be_pulses(
+    series: &Series,
+    store: &Store,
+    runs: &[Range<usize>],
+    bulk: Bulk,
+) -> Result<bool> {
     if runs.is_empty() || runs.len() > MOST_RUNS {
         return Ok(!runs.is_empty());
     }
@@ -114,13 +119,20 @@ fn may_be_pulses(series: &Series, store: &Store, runs: &[Range<usize>], bulk: Bu
     let (mut starts, mut edges) = (Vec::new(), Vec::new());
     for run in runs {
         let before = flat::read(series, store, run.start.saturating_sub(BLOCK)..run.start)?;
-        let after = flat::read(series, store, run.end..series.shape.nsamples.min(run.end + BLOCK))?;
+        let after = flat::read(
+            series,
+            store,
+            run.end..series.shape.nsamples.min(run.end + BLOCK),
+        )?;
         starts.push(run.start - before.iter().rev().take_while(|&&x| x == high).count());
         edges.extend(before.into_iter().rfind(|&x| x != high));
         edges.extend(after.into_iter().find(|&x| x != high));
     }
     let edge = median(edges.into_iter()).map_or(0.0, |edge| bulk.height(edge));
-    let gaps: Vec<f64> = starts.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
+    let gaps: Vec<f64> = starts
+        .windows(2)
+        .map(|pair| (pair[1] - pair[0]) as f64)
+        .collect();
     let shortest = gaps.iter().copied().fold(f64::INFINITY, f64::min);
     // A pulsar may miss turns, so even the shortest gap may be several periods.
     let is_regular = (1..=3).any(|turns| {
@@ -142,7 +154,8 @@ pub fn up_to(
         false => (count, next.min(x)),
     };
     let none = (0, f32::INFINITY);
-    let piece = |bytes: &[u8]| with_values!(series.encoding, bytes, |values| values.fold(none, add));
+    let piece =
+        |bytes: &[u8]| with_values!(series.encoding, bytes, |values| values.fold(none, add));
     let pieces = store.survey(series.stored_bytes(), cancel, piece)?.1;
     Ok((pieces.into_iter()).fold(none, |sum, one| (sum.0 + one.0, sum.1.min(one.1))))
 }

@@ -43,7 +43,11 @@ pub fn parts(
     let (mut parts, mut last_end) = (Vec::new(), None);
     for (start, end) in [0].into_iter().chain(starts.iter().copied()).zip(ends) {
         let own = &stretches[start.div_ceil(length).min(end / length)..end / length];
-        let own: Vec<Stretch> = own.iter().filter(|x| x.level.is_finite()).copied().collect();
+        let own: Vec<Stretch> = own
+            .iter()
+            .filter(|x| x.level.is_finite())
+            .copied()
+            .collect();
         // The parts are joined where they meet, since their mean levels may differ by a drift.
         let near = own.len().min(2 * NEAR);
         let (first, last) = (noise_in(&own[..near]), noise_in(&own[own.len() - near..]));
@@ -86,7 +90,10 @@ fn starts(
         error: 1.0 / ((length * group) as f32).sqrt(),
     };
     let in_level = of_level.find(&levels).into_iter().map(|at| (at, 1));
-    let in_gain = of_gain.find(&gains).into_iter().map(|at| (at * group, group));
+    let in_gain = of_gain
+        .find(&gains)
+        .into_iter()
+        .map(|at| (at * group, group));
     let mut starts: Vec<usize> = Vec::new();
     for (at, width) in in_level.chain(in_gain).take(MAX_PARTS) {
         let is_known = |stretch: &Stretch| stretch.level.is_finite();
@@ -103,7 +110,8 @@ fn starts(
         let sides = Sides::new(before, after);
         let samples = flat::read(series, store, between.clone())?;
         let evidence = samples.into_iter().zip(between.clone()).map(|(x, number)| {
-            let is_hole = x < series.levels.0 || flat::touches_padding(series, &(number..number + 1));
+            let is_hole =
+                x < series.levels.0 || flat::touches_padding(series, &(number..number + 1));
             if is_hole { 0.0 } else { sides.evidence(x) }
         });
         starts.push(between.start + jump::place(evidence));

@@ -138,12 +138,20 @@ pub fn complete(
     warnings.extend(flat::mark(series, store, &runs)?);
     if is_noisy {
         let starts = (0..).step_by(PIECE / encoding.size());
-        let short = starts.zip(short).flat_map(|(start, runs): (usize, Vec<_>)| {
-            let runs = runs.into_iter();
-            runs.map(move |(run, value)| (start + run.start..start + run.end, value))
-        });
+        let short = starts
+            .zip(short)
+            .flat_map(|(start, runs): (usize, Vec<_>)| {
+                let runs = runs.into_iter();
+                runs.map(move |(run, value)| (start + run.start..start + run.end, value))
+            });
         let seen = (&probes[..], &stretches[..]);
-        warnings.extend(dropouts::mark(series, store, short.collect(), seen, cancel)?);
+        warnings.extend(dropouts::mark(
+            series,
+            store,
+            short.collect(),
+            seen,
+            cancel,
+        )?);
     }
     warnings.extend(flat::remaining(series, &runs));
 
@@ -193,7 +201,9 @@ fn outliers(
             let high = high.min(((median + sigmas * scatter) as f32).next_up());
             let is_clipped = |x: &f32| x.is_finite() && !(low..=high).contains(x);
             let count = |bytes: &[u8]| {
-                with_values!(series.encoding, bytes, |values| values.filter(is_clipped).count())
+                with_values!(series.encoding, bytes, |values| values
+                    .filter(is_clipped)
+                    .count())
             };
             let counts = store.survey(series.stored_bytes(), cancel, count)?.1;
             series.levels = (low, high);
@@ -242,12 +252,15 @@ fn fill_dips(
         return Ok(None);
     };
     let (count, next) = dropouts::up_to(series, store, floor, cancel)?;
-    let dips = format!("{count} samples lie far below the noise, as where part of the band was lost");
+    let dips =
+        format!("{count} samples lie far below the noise, as where part of the band was lost");
     if !rules.cleans || next >= series.levels.1 {
         return Ok(Some(format!(
             "{dips}, and lower every S/N; science 2 fills them in"
         )));
     }
     series.levels.0 = next;
-    Ok(Some(format!("{dips}; they are filled in from their neighbours")))
+    Ok(Some(format!(
+        "{dips}; they are filled in from their neighbours"
+    )))
 }

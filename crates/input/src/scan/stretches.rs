@@ -10,7 +10,9 @@ const LANES: usize = 8;
 
 /// The number of samples in a stretch of a series of `nsamples`. It divides a piece.
 pub fn length(nsamples: usize) -> usize {
-    (nsamples / STRETCHES).next_power_of_two().clamp(32, 1 << 15)
+    (nsamples / STRETCHES)
+        .next_power_of_two()
+        .clamp(32, 1 << 15)
 }
 
 /// One stretch. Its level and its deviation are not finite if any of its samples is not.
@@ -44,7 +46,11 @@ pub fn measure(values: &[f32], length: usize) -> Vec<Stretch> {
                 let spike = if rise < fall { rise } else { fall };
                 sums[lane] += x - first;
                 changes[lane] += rise.abs();
-                spikes[lane] = if spike > spikes[lane] { spike } else { spikes[lane] };
+                spikes[lane] = if spike > spikes[lane] {
+                    spike
+                } else {
+                    spikes[lane]
+                };
                 lowest[lane] = if x < lowest[lane] { x } else { lowest[lane] };
             }
         }

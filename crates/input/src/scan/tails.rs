@@ -66,7 +66,9 @@ pub fn spikes(stretches: &[Stretch], nsamples: usize) -> Option<String> {
     let deviation = median(stretches.iter().map(|stretch| stretch.deviation))?;
     let height = |stretch: &Stretch| stretch.spike / deviation.max(stretch.deviation / 4.0);
     let heights = stretches.iter().map(height);
-    let heights: Vec<f32> = heights.filter(|x| x.is_finite() && *x > FAR + 1.0).collect();
+    let heights: Vec<f32> = heights
+        .filter(|x| x.is_finite() && *x > FAR + 1.0)
+        .collect();
     let fourth = |&x: &f32| f64::from(x * x) * f64::from(x * x);
     let kurtosis = heights.iter().map(fourth).sum::<f64>() / nsamples as f64;
     (deviation > 0.0 && heights.len() >= 3 && kurtosis > KURTOSIS * nsamples as f64 / BINS).then(|| {
@@ -83,5 +85,6 @@ pub fn dips(probes: &[f32]) -> Option<f32> {
     let bulk = Bulk::of(probes)?;
     let depths = probes.iter().map(|&x| bulk.height(x)).filter(|&x| x < -FAR);
     let (count, squares) = depths.fold((0, 0.0), |(count, sum), x| (count + 1, sum + x * x));
-    (count >= 8 && squares > DIPS * probes.len() as f32).then_some(bulk.level - FAR * bulk.deviation)
+    (count >= 8 && squares > DIPS * probes.len() as f32)
+        .then_some(bulk.level - FAR * bulk.deviation)
 }

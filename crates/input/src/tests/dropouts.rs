@@ -79,7 +79,9 @@ fn what_a_telescope_can_measure_is_never_missing() {
         |t, x| 100.0 + 8.0 * x * f32::from(t < 1500),
     ];
     for (index, kind) in kinds.into_iter().enumerate() {
-        let file = Sigproc::fil(NCHANS).raw("signed", &[0]).file(&noise(5, kind));
+        let file = Sigproc::fil(NCHANS)
+            .raw("signed", &[0])
+            .file(&noise(5, kind));
         assert!(!missing(file, 500).contains(&true), "{index}");
     }
 }

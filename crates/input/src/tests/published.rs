@@ -224,7 +224,8 @@ fn each_layout_of_a_series_holds_0_to_15() {
         let Opened::Series(file) = open(&data.join(format!("formats/fake_{name}"))).unwrap() else {
             panic!("{name}")
         };
-        let (series, data) = crate::series::load(vec![file], Default::default(), &CancelFlag::default()).unwrap();
+        let (series, data) =
+            crate::series::load(vec![file], Default::default(), &CancelFlag::default()).unwrap();
         // The on/off pairs mark the last sample as padding.
         let length = if name.contains("breaks") { 15 } else { 16 };
         assert_eq!(

@@ -37,7 +37,11 @@ impl Sorted {
             }
             let is_alike = |&other: &usize| {
                 let other = &runs[other].spectra;
-                other.start.abs_diff(spectra.start).max(other.end.abs_diff(spectra.end)) <= slack
+                other
+                    .start
+                    .abs_diff(spectra.start)
+                    .max(other.end.abs_diff(spectra.end))
+                    <= slack
             };
             let next = |&at: &usize| self.of(runs[at].column + 1).find(is_alike);
             let members = std::iter::successors(Some(index), next);
@@ -51,7 +55,9 @@ impl Sorted {
 /// Those of `runs`, which are of single samples of few bits, that are part of a wide enough fill.
 pub fn wide(runs: Vec<Run>) -> impl Iterator<Item = Run> {
     let groups = Sorted::new(runs).groups(RAGGED).into_iter();
-    groups.filter(|group| group.len() >= FEWEST_CHANNELS).flatten()
+    groups
+        .filter(|group| group.len() >= FEWEST_CHANNELS)
+        .flatten()
 }
 
 /// Those of `runs` that are part of a fill and not of a pulse. They are all the runs of the highest
@@ -61,14 +67,20 @@ pub fn saturated(runs: Vec<Run>, samples: usize, columns: usize) -> impl Iterato
     // Even a whole byte of few bits now and then has the highest value by chance.
     let groups = runs.groups(usize::from(samples > 1)).into_iter();
     let is_fill = move |group: &Vec<Run>| {
-        let Run { column, spectra, .. } = &group[0];
+        let Run {
+            column, spectra, ..
+        } = &group[0];
         // Where channels start at once, a pulse overlaps in the next. A single byte's channels may
         // be saturated together for only a moment of its sweep.
         let is_near = |other: &Run| {
-            group.len() == 1 || (other.spectra.start < spectra.end && spectra.start < other.spectra.end)
+            group.len() == 1
+                || (other.spectra.start < spectra.end && spectra.start < other.spectra.end)
         };
         let sides = [column.checked_sub(1), Some(column + group.len())];
-        let mut beside = sides.into_iter().flatten().flat_map(|side| &runs.0[runs.of(side)]);
+        let mut beside = sides
+            .into_iter()
+            .flatten()
+            .flat_map(|side| &runs.0[runs.of(side)]);
         group.len() * samples >= FEWEST_CHANNELS && group.len() < columns && !beside.any(is_near)
     };
     groups.filter(is_fill).flatten()

@@ -110,7 +110,8 @@ impl Dropouts {
     /// Whether nearly all samples are zero, as where photons are counted.
     pub fn is_sparse(&self) -> bool {
         let counts = self.columns.iter().map(Column::samples_and_zeros);
-        let (samples, zeros) = counts.fold((0, 0), |sum, (all, zeros)| (sum.0 + all, sum.1 + zeros));
+        let (samples, zeros) =
+            counts.fold((0, 0), |sum, (all, zeros)| (sum.0 + all, sum.1 + zeros));
         zeros as f64 > SPARSE * samples as f64
     }
 
@@ -172,7 +173,11 @@ impl Dropouts {
             zeros.find(raw, |at, column| mark(zeros.width, at..at + 1, column));
         }
         let stays = |run: &Run| {
-            let middle = run.spectra.start.max(held.start).midpoint(run.spectra.end.min(held.end));
+            let middle = run
+                .spectra
+                .start
+                .max(held.start)
+                .midpoint(run.spectra.end.min(held.end));
             let is_held = run.spectra.start < held.end && run.spectra.end > held.start;
             is_held && (lost.is_empty() || width.get(&lost[middle * bytes..], run.column) == 0)
         };

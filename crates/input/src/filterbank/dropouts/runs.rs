@@ -31,7 +31,8 @@ impl Repeats {
     /// `surprises` has that of one more repeat in each column. A run may need up to `longest`.
     pub fn new(width: Width, surprises: impl Iterator<Item = f64>, longest: usize) -> Repeats {
         let stretch = if width.0 < 8 { 16 } else { 4 };
-        let length = |surprise: f64| ((SURPRISE / surprise.max(1e-3)) as usize + 1).max(2 * stretch);
+        let length =
+            |surprise: f64| ((SURPRISE / surprise.max(1e-3)) as usize + 1).max(2 * stretch);
         let shortest: Vec<usize> = surprises.map(length).collect();
         Repeats {
             ignored: width.row(shortest.iter().map(|&length| length > longest)),

@@ -42,7 +42,9 @@ impl Parts {
         let at = |time: usize| parts.around(plan, nspectra * (2 * time + 1) / (2 * TIMES));
         let mut some: Vec<Range<usize>> = (0..TIMES).map(at).collect();
         some.dedup();
-        let measured = some.into_par_iter().map(|part| noise_in(plan, part, cancel));
+        let measured = some
+            .into_par_iter()
+            .map(|part| noise_in(plan, part, cancel));
         let measured: Vec<Vec<Noise>> = measured.collect::<Result<_>>()?;
         let usual = |channel: usize| {
             let of = |value: fn(Noise) -> f32| median(measured.iter().map(|x| value(x[channel])));
