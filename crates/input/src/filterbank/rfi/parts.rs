@@ -21,13 +21,15 @@ const TIMES: usize = 15;
 /// The most channels, over all parts, whose measurements are remembered.
 const MOST_REMEMBERED: usize = 1 << 20;
 
+type LevelsAndGains = Arc<[(f32, f32)]>;
+
 /// The parts of a recording. Each is measured when it is first read.
 pub struct Parts {
     jumps: Jumps,
     /// What each channel is brought to.
     usual: Vec<Noise>,
     /// Each channel's level and gain in the parts that were lately read, by their first spectra.
-    remembered: Mutex<BTreeMap<usize, Arc<[(f32, f32)]>>>,
+    remembered: Mutex<BTreeMap<usize, LevelsAndGains>>,
 }
 
 impl Parts {
