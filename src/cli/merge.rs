@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::output::print;
 use crate::api::Findings;
-use crate::deploy::manifest::{Manifest, TASKS};
+use crate::deploy::manifest::{Manifest, RESULT, TASKS};
 use crate::deploy::merge::{self, Collector};
 use crate::pipeline::{Finished, Store};
 use crate::runner::thread_pool;
@@ -48,7 +48,10 @@ pub fn run(mut args: Args) -> Result<()> {
         .flat_map(|name| [name, "\n"])
         .collect();
     print(&missing)?;
-    let results = collector.finish()?;
+    let (mut results, joined) = (collector.finish()?, args.out.join(RESULT));
+    for result in &mut results {
+        result.hold_if_at(&joined)?;
+    }
     let data = merge::open_data(&args.split, &manifest, &whole.job)?;
     let finished = Finished::new(
         whole,

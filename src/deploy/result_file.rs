@@ -60,6 +60,16 @@ impl ResultFile {
         ResultFile { file: None, ..self }
     }
 
+    /// Opens the file again if it is the one at `path`, so that it can be read after it is replaced.
+    pub fn hold_if_at(&mut self, path: &Path) -> Result<()> {
+        if matches!((self.path.canonicalize(), path.canonicalize()), (Ok(a), Ok(b)) if a == b) {
+            let file =
+                File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+            self.file = Some(SharedFile::new(file));
+        }
+        Ok(())
+    }
+
     /// Says where two results first differ, or returns `None` if they are equal.
     pub fn difference(&self, other: &ResultFile) -> Result<Option<String>> {
         if self.checksum == other.checksum {

@@ -104,7 +104,7 @@ impl Pipeline<'_> {
             periodogram: self.periodogram.as_deref(),
         };
         let ending = match runner.run(work, &mut progress, host) {
-            Ok(outcomes) => check_unchanged(&input, work).map(|()| outcomes),
+            Ok(outcomes) => check_unchanged(&input, work, &threads, host).map(|()| outcomes),
             Err(Halt::Failed(why)) if self.can_postpone && why.is::<CannotWrite>() => {
                 Err(Halt::wait_for_volunteer(&why))
             }
@@ -251,9 +251,28 @@ impl Pipeline<'_> {
 
 /// Fails if an input has changed since it was last read. The finished trials are still right for
 /// their work unit, but that is no longer what the user's files hold.
-fn check_unchanged(input: &Input, work: Work) -> Result<(), Halt> {
-    if let Input::Observation { outline, .. } = input {
-        outline.check_unchanged()?;
+fn check_unchanged(
+    input: &Input,
+    work: Work,
+    threads: &Arc<ThreadPool>,
+    host: &mut dyn Host,
+) -> Result<(), Halt> {
+    if let Input::Observation {
+        outline,
+        workspace: Some(workspace),
+        ..
+    } = input
+        && let Err(changed) = outline.check_unchanged()
+    {
+        log::info!("an input has a new date, so it is read again to see whether it has changed");
+        let (outline, workspace) = (Arc::clone(outline), Arc::clone(workspace));
+        let job = work.job.clone();
+        let reading = Background::cancellable(threads, move |cancel| {
+            Ok(outline.still_gives(&job, &workspace.second_spool(), cancel))
+        });
+        if !reading.finish(host)? {
+            return Err(changed.into());
+        }
     }
     Ok(work.data.check_unchanged(work.job)?)
 }

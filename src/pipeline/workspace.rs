@@ -76,6 +76,11 @@ impl Workspace {
         Some(self.out()?.join(CHECKPOINT))
     }
 
+    /// Where a filterbank is prepared again, to be compared with the first time.
+    pub fn second_spool(&self) -> PathBuf {
+        self.spool().with_added_extension("again")
+    }
+
     /// Where an earlier search in this folder would have left its result.
     pub fn result(&self) -> Option<PathBuf> {
         Some(self.out()?.join(RESULT))
@@ -101,6 +106,7 @@ pub fn spool(workspace: Option<&Workspace>) -> PathBuf {
 impl Drop for Workspace {
     fn drop(&mut self) {
         files::remove(&self.spool());
+        files::remove(&self.second_spool());
         let _ = fs::remove_file(self.path(LOCK));
         self.lock = None;
     }

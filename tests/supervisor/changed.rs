@@ -95,6 +95,20 @@ fn a_search_fails_and_keeps_only_the_work_of_the_first_contents() {
 }
 
 #[test]
+fn a_search_goes_on_if_its_input_was_only_copied_anew() {
+    for (name, options) in [("a.tim", ""), ("a.fil", "--dm 50")] {
+        let scratch = observed(name);
+        let search = format!("search {name} {options} {JOB} {RUN} --fold 0 --out out");
+        disturbed(&scratch, scratch.dir(), &search, name, copy_anew).ok();
+        assert!(
+            names(scratch.path("out"))
+                .iter()
+                .all(|name| !name.starts_with('.'))
+        );
+    }
+}
+
+#[test]
 fn a_task_fails_on_other_data_but_not_on_a_new_copy_of_its_own() {
     for (name, options) in [("a.tim", ""), ("a.fil", "--dm 50")] {
         let scratch = observed(name);

@@ -182,6 +182,24 @@ fn merge_takes_the_lock_names_what_it_replaces_and_spares_a_checkpoint() {
 }
 
 #[test]
+fn merge_can_write_into_the_folder_of_one_of_its_results() {
+    let scratch = observed();
+    scratch
+        .run(&format!(
+            "split a.tim {PERIODS} --acc 0:1:1 --tasks 2 --out split"
+        ))
+        .ok();
+    let tasks = names(scratch.path("split/tasks"));
+    for name in &tasks {
+        let task = scratch.path("split/tasks").join(name);
+        Ran::from(scratch.command("task --backend cpu").current_dir(task)).ok();
+    }
+    let elsewhere = scratch.run("merge split --out out").ok();
+    let inside = scratch.run(&format!("merge split --out split/tasks/{}", tasks[0]));
+    assert_eq!(inside.ok().says(REPLACING).stdout, elsewhere.stdout);
+}
+
+#[test]
 fn a_task_keeps_its_own_result_and_replaces_any_other() {
     let scratch = BRIEF.task_folder();
     scratch.write("result", &BRIEF.result[..100]);

@@ -191,6 +191,16 @@ impl Outline {
         }
     }
 
+    /// Whether the files, as they are now, still give `job`. A filterbank is prepared into `spool`
+    /// for this, which is removed again. Uses the current rayon pool.
+    pub fn still_gives(&self, job: &Job, spool: &Path, cancel: &CancelFlag) -> bool {
+        let again = Outline::open(&self.request, self.memory.clone());
+        let loaded = again.and_then(|outline| outline.load(spool, cancel));
+        let is_same = loaded.is_ok_and(|(now, _)| *now == *job);
+        files::remove(spool);
+        is_same
+    }
+
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let (input, data) = match &self.source {
             Source::Series(files) => {

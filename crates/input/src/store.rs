@@ -109,7 +109,7 @@ impl Place {
         Ok(())
     }
 
-    /// Opens the samples for reading. A read fails if anything about their file has changed.
+    /// Opens the samples for reading. A read fails if their file has been written to.
     pub fn open(&self) -> Result<Store> {
         self.open_as(None)
     }
@@ -196,7 +196,14 @@ impl OpenFile {
 
     /// Checks that the file, which has the new stamp `now`, still holds the same samples.
     fn check_samples(&self, now: Stamp) -> Result<()> {
-        let (length, hash) = self.extent.ok_or_else(|| changed(&self.path))?;
+        let Some((length, hash)) = self.extent else {
+            // A new permission or a new link changes no sample.
+            ensure!(
+                !now.is_rewritten_since(self.stamp.get()),
+                changed(&self.path)
+            );
+            return Ok(());
+        };
         // Other readers wait for this one's answer. It must therefore not use rayon, which might
         // start another read on this thread.
         let mut known = self.stamp.lock();
