@@ -175,3 +175,16 @@ fn the_edges_of_wide_square_pulses_in_a_series_are_no_jumps() {
     let ran = search_series(&scratch, 2, &values.collect::<Vec<_>>());
     assert!(!ran.stderr.contains("jumps") && snr(&ran) > 50.0, "{ran:?}");
 }
+
+#[test]
+fn a_pulse_at_the_end_of_a_series_and_two_close_dips_are_no_jumps() {
+    let (scratch, mut values) = (Scratch::new(), example::series());
+    values[NSAMPLES - 40..].iter_mut().for_each(|x| *x += 5.0);
+    for start in [13_000, 13_190] {
+        values[start..start + 64]
+            .iter_mut()
+            .for_each(|x| *x -= 25.0);
+    }
+    let ran = search_series(&scratch, 2, &values).says("far below the noise");
+    assert!(!ran.stderr.contains("jumps") && snr(&ran) > 24.0, "{ran:?}");
+}

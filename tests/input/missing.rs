@@ -95,15 +95,40 @@ fn so_do_lost_packets_of_any_length_and_alignment() {
 }
 
 #[test]
-fn so_do_the_lowest_and_the_highest_value_of_few_bits() {
+fn so_do_zeros_of_few_bits_and_their_highest_value_is_cleaned_or_named() {
     for (bits, gain) in [(1, 1.0), (2, 1.0), (4, 3.0)] {
         let top = (1_u8 << bits) - 1;
         let digitise = |x: &f32| ((x * gain + f32::from(top / 2 + 1)) as u8).min(top);
         let samples: Vec<u8> = example::spectra().iter().map(digitise).collect();
         let header = fil(NCHANS, 0).int("nbits", bits as i32);
         let file = |samples: &[u8]| header.file(&packed(samples, bits, false));
-        let files = [0, top].map(|fill| (file(&damaged(&samples, fill)), ""));
-        assert_whole(&WAYS[1..2], file(&samples), &files);
+        assert_whole(
+            &WAYS[1..2],
+            file(&samples),
+            &[(file(&damaged(&samples, 0)), "")],
+        );
+        let scratch = Scratch::new();
+        scratch.write("whole", file(&samples));
+        scratch.write("damaged", file(&damaged(&samples, top)));
+        assert_found(
+            &search(&scratch, 2, "damaged"),
+            snr(&search(&scratch, 2, "whole")),
+            MISSING,
+        );
+        search(&scratch, 1, "damaged").says("top of their range");
+    }
+}
+
+#[test]
+fn channels_that_are_zero_for_most_of_the_time_count_as_missing_then() {
+    let (scratch, mut bytes) = (Scratch::new(), example::bytes(&example::spectra()));
+    for spectrum in bytes.chunks_mut(NCHANS).take(15_000) {
+        spectrum[CHANNELS].fill(0);
+    }
+    scratch.write("a.fil", fil(NCHANS, 0).file(&bytes));
+    for science in [1, 2] {
+        let masked = snr(&search(&scratch, science, "a.fil --mask-channels 8:15"));
+        assert_found(&search(&scratch, science, "a.fil"), masked, MISSING);
     }
 }
 

@@ -44,13 +44,12 @@ impl Rule {
                 let after = &values[at + 1..values.len().min(at + 1 + reach)];
                 level(after) - level(&values[at.saturating_sub(reach)..at])
             };
-            let height = change(self.near, |side| {
-                median(side.iter().copied()).unwrap_or(0.0)
-            });
-            let lasting = change(self.lasting.max(self.near), |side| {
-                side.iter().sum::<f32>() / side.len() as f32
-            });
-            if (sharp / height - 1.0).abs() < TOLERANCE && lasting / height > 1.0 - TOLERANCE {
+            let middle = |side: &[f32]| median(side.iter().copied()).unwrap_or(0.0);
+            let mean = |side: &[f32]| side.iter().sum::<f32>() / side.len() as f32;
+            let (height, reach) = (change(self.near, middle), self.lasting.max(self.near));
+            // A few deep dips can move the mean, and wide pulses the median.
+            let lasts = |level| change(reach, level) / height > 1.0 - TOLERANCE;
+            if (sharp / height - 1.0).abs() < TOLERANCE && lasts(mean) && lasts(middle) {
                 found.push(numbers[at]);
                 next = at + 2;
             }

@@ -247,7 +247,7 @@ impl Specimen<'_> {
         let is_scaled = ratio > PLAIN
             && self.claim.silence != Silence::ByteOrder
             && self.is_low_byte_fixed(orders[0]);
-        if is_scaled { PLAIN } else { ratio }
+        if is_scaled { 1.0 } else { ratio }
     }
 
     /// Whether every step is a multiple of 256, apart from those to a sample that is 0 or clipped.

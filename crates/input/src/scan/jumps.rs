@@ -89,7 +89,13 @@ fn starts(
         least: LEAST_GAIN,
         error: 1.0 / ((length * group) as f32).sqrt(),
     };
-    let in_level = of_level.find(&levels).into_iter().map(|at| (at, 1));
+    // A pulse at either end of the series would seem to last.
+    let is_inside = |&at: &usize| NEAR <= at && at + NEAR < levels.len();
+    let in_level = of_level
+        .find(&levels)
+        .into_iter()
+        .filter(is_inside)
+        .map(|at| (at, 1));
     let in_gain = of_gain
         .find(&gains)
         .into_iter()

@@ -160,15 +160,17 @@ pub fn complete(
     probes.retain(|&x| x.is_finite() && x >= series.levels.0 && !is_flat(x));
     let counts = tails::counts(&probes, nsamples, series.levels.0);
     let outliers = outliers(series, store, (&probes, &is_flat), rules.clip, cancel)?;
-    let is_told = counts.is_some() || outliers.is_some();
+    stretches::blank_holes(series, &mut stretches);
+    let spikes = tails::spikes(&stretches, nsamples).filter(|_| is_noisy && counts.is_none());
+    // Many spikes are not one outlier, and `--clip` has dealt with them.
+    let (outliers, spikes) = match rules.clip {
+        None => (outliers.filter(|_| spikes.is_none()), spikes),
+        Some(_) => (outliers, None),
+    };
     warnings.extend(counts.into_iter().chain(outliers));
     if is_noisy {
         // Each of these would be mistaken for those after it.
-        stretches::blank_holes(series, &mut stretches);
-        let mut warning = even_out(series, store, &stretches, rules)?;
-        if warning.is_none() && !is_told {
-            warning = tails::spikes(&stretches, nsamples);
-        }
+        let mut warning = even_out(series, store, &stretches, rules)?.or(spikes);
         if warning.is_none() {
             warning = fill_dips(series, store, &probes, rules, cancel)?;
         }

@@ -73,7 +73,7 @@ pub fn spikes(stretches: &[Stretch], nsamples: usize) -> Option<String> {
     let kurtosis = heights.iter().map(fourth).sum::<f64>() / nsamples as f64;
     (deviation > 0.0 && heights.len() >= 3 && kurtosis > KURTOSIS * nsamples as f64 / BINS).then(|| {
         format!(
-            "the noise is not normal: at least {} single samples stand far above their neighbours, and reach a high S/N by chance; unless they are a pulsar's pulses, --clip 5 removes them",
+            "the noise is not normal: at least {} single samples stand far above their neighbours, and reach a high S/N by chance; unless they are photons or a pulsar's pulses, --clip 5 removes them",
             heights.len()
         )
     })

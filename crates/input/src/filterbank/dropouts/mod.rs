@@ -38,8 +38,8 @@ pub struct Dropouts {
     /// The odds of each sample of a spectrum.
     columns: Vec<Column>,
     repeats: Repeats,
-    /// Where a byte holds several samples, a byte of zeros or of highest values is much less
-    /// likely than one such sample. It then shows far shorter runs.
+    /// Where a byte holds several samples, a byte of zeros is much less likely than one
+    /// such sample. It then shows far shorter runs.
     whole_bytes: Option<Repeats>,
     zeros: Option<Zeros>,
     /// The numbers of spectra to read on each side: at first, and if that leaves a doubt.
@@ -152,22 +152,22 @@ impl Dropouts {
         for run in fills::wide(packed_zeros) {
             mark(width, run.spectra, run.column);
         }
-        let (mut word, mut top_words) = (width, tops.clone());
-        if let Some(whole_bytes) = &self.whole_bytes {
-            let top = (0..=width.ones()).max_by_key(|&field| self.value(field) as i32);
-            let top = top.unwrap_or(0) * (0xff / width.ones());
-            (word, top_words) = (whole_bytes.width, Vec::new());
-            is_certain &= whole_bytes.find(raw, &held, |run| match run.field {
-                0 => mark(word, run.spectra, run.column),
-                field if field == top => top_words.push(run),
-                _ => {}
-            });
-        }
-        let (samples, columns) = (word.0 / width.0, 8 * bytes / word.0);
-        for run in fills::saturated(top_words, samples, columns) {
-            // What lies beside it a little earlier or later may yet show it to be a pulse.
-            is_certain = false;
-            mark(word, run.spectra, run.column);
+        match &self.whole_bytes {
+            // A bright pulse holds samples of few bits at their highest value, just as a fill does.
+            Some(bytes) => {
+                is_certain &= bytes.find(raw, &held, |run| {
+                    if run.field == 0 {
+                        mark(bytes.width, run.spectra, run.column);
+                    }
+                });
+            }
+            None => {
+                for run in fills::saturated(tops.clone(), self.columns.len()) {
+                    // What lies beside it a little earlier or later may yet show it to be a pulse.
+                    is_certain = false;
+                    mark(width, run.spectra, run.column);
+                }
+            }
         }
         if let Some(zeros) = &self.zeros {
             zeros.find(raw, |at, column| mark(zeros.width, at..at + 1, column));

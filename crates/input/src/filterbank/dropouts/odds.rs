@@ -59,9 +59,12 @@ impl Column {
     }
 
     /// Whether it holds noise in enough of the `probes`. Without noise, a run of one value is no
-    /// sign that anything is missing.
+    /// sign that anything is missing. Few probes are enough if it is noise far from zero whenever it
+    /// varies, as where a recorder ran only for a while.
     pub fn has_noise(&self, probes: usize) -> bool {
-        self.noisy > 0 && 8 * self.noisy as usize >= probes
+        let is_plain =
+            self.is_dense() && 4 * self.noisy > 3 * self.varied && self.height(0.0).abs() > FAR;
+        self.noisy > 0 && (is_plain || 8 * self.noisy as usize >= probes)
     }
 
     /// The number of samples that were counted, and of the zeros among them.
