@@ -68,3 +68,22 @@ fn the_photons_of_a_sparse_filterbank_are_neither_masked_nor_lost() {
         assert_first(&ran, "period", PERIOD, 3e-3);
     }
 }
+
+#[test]
+fn science_2_clips_a_lone_spike_in_a_series_unasked() {
+    let (scratch, mut values) = (Scratch::new(), example::series());
+    let search = |values: &[f32]| {
+        let header = Sigproc::tim(TSAMP).real("refdm", example::DM);
+        scratch.write("a.tim", header.file(&floats(values)));
+        scratch.run(&format!("{SEARCH} --science 2 a.tim")).ok()
+    };
+    let undamaged = example::snr(&search(&values));
+    for height in [50.0, 3e4] {
+        values[5000] = height;
+        example::assert_found(
+            &search(&values).says("clipped 1 of"),
+            undamaged,
+            example::WHOLE,
+        );
+    }
+}

@@ -19,13 +19,17 @@ use crate::store::{PIECE, Store};
 
 /// About this many evenly spread samples are used to measure the typical level and scatter.
 const PROBES: usize = 4096;
+/// Cleaning clips a series at this many standard deviations, if that takes at most the second number
+/// of samples. More may be a pulsar's pulses.
+const OUTLIER: f64 = 10.0;
+const MOST_OUTLIERS: usize = 3;
 
 /// What a search asks of the scan.
 #[derive(Clone, Copy, Default)]
 pub struct Rules {
     /// The levels end this many standard deviations from the median.
     pub clip: Option<f64>,
-    /// Whether jumps and dips are removed, and not only reported.
+    /// Whether jumps, dips and outliers are removed, and not only reported.
     pub cleans: bool,
     /// The longest period that is searched, in seconds.
     pub longest_period: f64,
@@ -159,7 +163,7 @@ pub fn complete(
     let is_flat = |x: f32| runs.iter().take(64).any(|&(_, value)| value == x);
     probes.retain(|&x| x.is_finite() && x >= series.levels.0 && !is_flat(x));
     let counts = tails::counts(&probes, nsamples, series.levels.0);
-    let outliers = outliers(series, store, (&probes, &is_flat), rules.clip, cancel)?;
+    let outliers = outliers(series, store, (&probes, &is_flat), rules, cancel)?;
     stretches::blank_holes(series, &mut stretches);
     let spikes = tails::spikes(&stretches, nsamples).filter(|_| is_noisy && counts.is_none());
     // Many spikes are not one outlier, and `--clip` has dealt with them.
@@ -179,13 +183,13 @@ pub fn complete(
     Ok(warnings)
 }
 
-/// Ends the levels of `series` at `clip` standard deviations from the median of `probes`, or else
-/// looks for a sample that swamps the rest. Returns a warning.
+/// Ends the levels of `series` where `rules` clip it, measured from the median of `probes`. Without
+/// that, it looks for a sample that swamps the rest. Returns a warning.
 fn outliers(
     series: &mut Series,
     store: &Store,
     (probes, is_flat): (&[f32], &dyn Fn(f32) -> bool),
-    clip: Option<f64>,
+    rules: Rules,
     cancel: &CancelFlag,
 ) -> Result<Option<String>> {
     let Some((median, scatter)) = level_and_scatter(probes.to_vec()) else {
@@ -197,27 +201,35 @@ fn outliers(
     };
     let ((low, high), nsamples) = (series.levels, series.shape.nsamples);
     let furthest = distance(low).max(distance(high)) / scatter;
-    Ok(match clip {
-        Some(sigmas) if furthest > sigmas => {
-            let low = low.max(((median - sigmas * scatter) as f32).next_down());
-            let high = high.min(((median + sigmas * scatter) as f32).next_up());
-            let is_clipped = |x: &f32| x.is_finite() && !(low..=high).contains(x);
-            let count = |bytes: &[u8]| {
-                with_values!(series.encoding, bytes, |values| values
-                    .filter(is_clipped)
-                    .count())
-            };
-            let counts = store.survey(series.stored_bytes(), cancel, count)?.1;
+    // Beyond this distance, one sample holds more of the variance than all the noise does.
+    let swamping = (nsamples as f64).sqrt();
+    let harms = rules.cleans && furthest > swamping / 4.0;
+    let sigmas = rules.clip.or(harms.then_some(OUTLIER));
+    if let Some(sigmas) = sigmas.filter(|&sigmas| furthest > sigmas) {
+        let low = low.max(((median - sigmas * scatter) as f32).next_down());
+        let high = high.min(((median + sigmas * scatter) as f32).next_up());
+        let is_clipped = |x: &f32| x.is_finite() && !(low..=high).contains(x);
+        let count = |bytes: &[u8]| {
+            with_values!(series.encoding, bytes, |values| values
+                .filter(is_clipped)
+                .count())
+        };
+        let counts = store.survey(series.stored_bytes(), cancel, count)?.1;
+        let clipped: usize = counts.iter().sum();
+        if rules.clip.is_some() || clipped <= MOST_OUTLIERS {
             series.levels = (low, high);
-            let clipped: usize = counts.iter().sum();
-            Some(format!("clipped {clipped} of the {nsamples} samples"))
+            let why = match rules.clip {
+                Some(_) => String::new(),
+                None => format!(", up to {furthest:.1e} standard deviations from the rest"),
+            };
+            return Ok(Some(format!(
+                "clipped {clipped} of the {nsamples} samples{why}"
+            )));
         }
-        // Beyond this distance, one sample holds more of the variance than all the noise does.
-        None if furthest * furthest > nsamples as f64 => Some(format!(
-            "an outlier {furthest:.1e} standard deviations from the rest swamps the series and lowers every S/N; --clip 10 removes it"
-        )),
-        _ => None,
-    })
+    }
+    Ok((rules.clip.is_none() && furthest > swamping).then(|| format!(
+        "an outlier {furthest:.1e} standard deviations from the rest swamps the series and lowers every S/N; --clip 10 removes it"
+    )))
 }
 
 /// Looks for jumps in a noisy `series`, and removes them if `rules` say so. Returns a warning.
