@@ -233,7 +233,7 @@ fn the_record_of_a_dirty_filterbanks_cleaning_reaches_merge_but_no_task() {
             spectrum.fill(250);
         }
         if time % 2500 < 20 {
-            spectrum[5] = 250;
+            spectrum[5] = 230 + (time % 7) as u8;
         }
     }
     scratch.write("obs.fil", file);

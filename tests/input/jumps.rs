@@ -164,7 +164,10 @@ fn the_parts_of_a_series_reach_a_task_and_merge() {
         )
         .ok();
     }
-    assert_eq!(scratch.run("merge work").ok().stdout, searched.stdout);
+    assert_eq!(
+        scratch.run("merge work --out out").ok().stdout,
+        searched.stdout
+    );
 }
 
 #[test]

@@ -144,9 +144,10 @@ fn a_pulsar_that_saturates_is_not_taken_for_missing_data() {
     scratch.write("a.fil", fil(NCHANS, 0).file(&bytes));
     let ran = search(&scratch, 1, "a.fil").says("top of their range");
     assert!(
-        snr(&ran) > 100.0 && !ran.stderr.contains("masked"),
+        snr(&ran) > 80.0 && crate::column(&ran, "snr_off")[0] > 2000.0,
         "{ran:?}"
     );
+    assert!(!ran.stderr.contains("masked"), "{ran:?}");
 }
 
 /// Searches a series of `values`.

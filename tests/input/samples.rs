@@ -173,13 +173,11 @@ fn what_is_not_plain_is_read_as_the_header_says_with_a_warning() {
         .iter()
         .map(|x| x.floor().clamp(-2.0, 1.0) as i8 as u8 & 3);
     let two_bits = packed(&two_bits.collect::<Vec<_>>(), 2, false);
+    let line = format!("{SEARCH} a --dm 60 --dry-run");
+    scratch.write("a", fil(2).file(&two_bits));
+    scratch.run(&line).ok().says("try --signed");
+    // Bytes that were scaled by 256 are the same data in either order.
     let scaled: Vec<u8> = (example::bytes(&spectra).iter().flat_map(|&x| [0, x])).collect();
-    for (file, advice) in [
-        (fil(2).file(&two_bits), "try --signed"),
-        (fil(16).file(&scaled), "try --byte-order big"),
-    ] {
-        scratch.write("a", file);
-        let line = format!("{SEARCH} a --dm 60 --dry-run");
-        scratch.run(&line).ok().says(advice);
-    }
+    scratch.write("a", fil(16).file(&scaled));
+    assert!(!scratch.run(&line).ok().stderr.contains("--byte-order"));
 }

@@ -20,7 +20,7 @@ fn rewrite(path: &Path) {
     );
     let modified = file.metadata().unwrap().modified().unwrap();
     let at = old.len() - 3;
-    file.write_all_at(&[old[at] ^ 1], at as u64).unwrap();
+    file.write_all_at(&[old[at] ^ 0x20], at as u64).unwrap();
     file.set_modified(modified).unwrap();
 }
 

@@ -86,7 +86,9 @@ fn cells(entry: &str) -> Result<Vec<&str>> {
         };
         let is_number = !word.starts_with(',') && word.replace(',', mark).parse::<f64>().is_ok();
         // No number of its own starts like the `05` of `50,05`, or the `000` of `1,000`.
-        let is_tail = |part: &str| matches!(part.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        let is_tail = |part: &str| {
+            matches!(part.as_bytes(), [b'0', b'0'..=b'9', ..]) && part.parse::<f64>().is_ok()
+        };
         ensure!(
             !(word.contains(',') && is_number && !is_alone || word.split(',').skip(1).any(is_tail)),
             "the comma in {} could be a decimal mark; write decimals with a point, and no separator between thousands",

@@ -49,7 +49,13 @@ impl Rule {
             let (height, reach) = (change(self.near, middle), self.lasting.max(self.near));
             // A few deep dips can move the mean, and wide pulses the median.
             let lasts = |level| change(reach, level) / height > 1.0 - TOLERANCE;
-            if (sharp / height - 1.0).abs() < TOLERANCE && lasts(mean) && lasts(middle) {
+            // Bursts only add, so the higher side never falls back unless bursts make it up.
+            let before = &values[at.saturating_sub(self.near)..at];
+            let after = &values[at + 1..values.len().min(at + 1 + self.near)];
+            let higher = if height > 0.0 { after } else { before };
+            let halfway = middle(before) + height / 2.0;
+            let is_sharp = (sharp / height - 1.0).abs() < TOLERANCE;
+            if is_sharp && lasts(mean) && lasts(middle) && higher.iter().all(|&x| x > halfway) {
                 found.push(numbers[at]);
                 next = at + 2;
             }
@@ -132,7 +138,7 @@ mod tests {
             rule.find(&measured)
         };
         assert_eq!(find(|t| 5.0 * f32::from(t > 20.0) + t / 20.0), [20]);
-        assert_eq!(find(|t| (t - 19.5).clamp(0.0, 1.0) * -5.0), [19]);
+        assert_eq!(find(|t| (t - 19.5).clamp(0.0, 1.0) * -5.0), [20]);
         assert_eq!(
             find(|t| if t == 20.0 {
                 f32::NAN

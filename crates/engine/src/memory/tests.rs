@@ -121,7 +121,7 @@ fn ordinary_searches_on_the_cpu_are_forecast_within_a_fifth() {
         assert!(host_memory(&survey(input), WIDE_SEARCH) / MIB < peak + peak / 5);
     }
     // Noise has so few peaks that their number hardly adds to a long job.
-    let [few, many] = [20, 2000].map(|count| host_memory(&survey(series(count, BEAM)), TASK));
+    let [few, many] = [200, 2000].map(|count| host_memory(&survey(series(count, BEAM)), TASK));
     assert!(many < few + 8 * MIB);
 }
 

@@ -134,10 +134,12 @@ fn may_be_pulses(
         .map(|pair| (pair[1] - pair[0]) as f64)
         .collect();
     let shortest = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+    // A few runs fit some short period by chance, unless they must fit it closely.
+    let slack = if runs.len() <= 16 { 0.1 } else { 0.5 };
     // A pulsar may miss turns, so even the shortest gap may be several periods.
     let is_regular = (1..=3).any(|turns| {
         let mut periods = gaps.iter().map(|gap| gap / shortest * f64::from(turns));
-        periods.all(|x| (x - x.round()).abs() < 0.02 + x / shortest)
+        periods.all(|x| (x - x.round()).abs() < (0.02 + x / shortest).min(slack))
     });
     Ok(edge > bulk.height(high) / 4.0 || (gaps.len() > 1 && is_regular))
 }

@@ -158,7 +158,7 @@ fn a_tasks_data_is_checked_against_its_hashes() {
         assert!(refusal(&bad).contains(cause), "{at}");
     }
     std::fs::write(&request.files[0], file(20.0)).unwrap();
-    assert!(format!("{:#}", data.write_task(&job, 2..3, &path).unwrap_err()).contains("changed"));
+    assert!(format!("{:#}", data.write_task(&job, 2..3, &path).unwrap_err()).contains("rewritten"));
 }
 
 #[test]

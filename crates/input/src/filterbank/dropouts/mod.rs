@@ -158,6 +158,8 @@ impl Dropouts {
                 is_certain &= bytes.find(raw, &held, |run| {
                     if run.field == 0 {
                         mark(bytes.width, run.spectra, run.column);
+                    } else if run.field == 0xFF && !self.layout.packing.is_signed() {
+                        self.saturated.store(true, Ordering::Relaxed);
                     }
                 });
             }

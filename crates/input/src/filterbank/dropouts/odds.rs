@@ -15,9 +15,10 @@ const FAR: f64 = 4.0;
 /// What the probes in which a column varies show of it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Column {
-    /// The number of those probes, and of those in which it is noisy.
+    /// The number of those probes, of those in which it is noisy, and of all the others.
     varied: u32,
     noisy: u32,
+    constant: u32,
     /// The number of samples that equal the one before, and of those that are zero.
     repeats: u32,
     zeros: u32,
@@ -34,6 +35,7 @@ impl Column {
     /// Adds the column's samples in one probe.
     pub fn add(&mut self, samples: [f32; PROBE_LEN]) {
         if samples.iter().all(|x| x.to_bits() == samples[0].to_bits()) {
+            self.constant += 1;
             return;
         }
         let (mut turns, mut was_rising) = (0, None);
@@ -86,10 +88,12 @@ impl Column {
     }
 
     /// Whether a run of `value` lies apart from the noise. One near the level does no harm, and may
-    /// be a quiet time in noise that is under one count.
+    /// be a quiet time in noise that is under one count. So may any value but zero that the column
+    /// holds for most of the time, since what varies is then a pulse.
     pub fn is_apart(&self, value: f32) -> bool {
         let least = if self.repeat_share() < FINE { 1.0 } else { 3.0 };
-        self.is_dense() && self.height(value).abs() > least
+        let is_baseline = value != 0.0 && self.constant > 2 * self.varied;
+        self.is_dense() && !is_baseline && self.height(value).abs() > least
     }
 
     /// The least surprise of a sample that equals the one before.
