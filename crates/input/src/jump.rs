@@ -147,7 +147,7 @@ mod tests {
             }),
             [19]
         );
-        let pulses: fn(f32) -> f32 = |t| 5.0 * f32::from((t + 2.0) % 16.0 > 11.0);
+        let pulses: fn(f32) -> f32 = |t| 5.0 * f32::from((t + 2.0) % 16.0 > 11.0 && t < 50.0);
         for other in [
             pulses,
             |t| t,

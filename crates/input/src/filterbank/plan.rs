@@ -65,7 +65,8 @@ impl FilterbankPlan {
             .map(|path| masking::read_mask(path, &recording))
             .transpose()?;
         let wanted = masking::wanted_channels(options, mask.as_ref(), &recording)?;
-        recording.dropouts = stored::measure_dropouts(&recording)?;
+        let cleans = request.science == Some(Science::Two) && !request.no_clean;
+        recording.dropouts = stored::measure_dropouts(&recording, cleans)?;
         let mut plan = FilterbankPlan {
             group: wanted
                 .len()

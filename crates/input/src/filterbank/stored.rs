@@ -39,7 +39,8 @@ fn read(
 }
 
 /// Measures how dropouts can be told from noise, once for each layout that the files have.
-pub fn measure_dropouts(recording: &Recording) -> Result<Vec<Dropouts>> {
+/// `cleans` says whether the search may remove what is only likely to be one.
+pub fn measure_dropouts(recording: &Recording, cleans: bool) -> Result<Vec<Dropouts>> {
     let mut all: Vec<Dropouts> = Vec::new();
     for layout in recording.files.iter().map(|file| file.layout) {
         if all.iter().any(|dropouts| dropouts.layout == layout) {
@@ -56,7 +57,11 @@ pub fn measure_dropouts(recording: &Recording) -> Result<Vec<Dropouts>> {
             }
             Ok(raw)
         };
-        all.push(Dropouts::measure(layout, recording.nspectra, probe)?);
+        all.push(Dropouts::measure(
+            layout,
+            (recording.nspectra, cleans),
+            probe,
+        )?);
     }
     Ok(all)
 }

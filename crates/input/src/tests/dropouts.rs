@@ -21,7 +21,7 @@ fn missing(file: Vec<u8>, step: usize) -> Vec<bool> {
         panic!("not a filterbank");
     };
     let mut recording = Recording::new(files).unwrap();
-    recording.dropouts = measure_dropouts(&recording).unwrap();
+    recording.dropouts = measure_dropouts(&recording, true).unwrap();
     let mut missing = Vec::new();
     for start in (0..SPECTRA).step_by(step) {
         let spectra = start..SPECTRA.min(start + step);

@@ -61,23 +61,27 @@ pub fn wide(runs: Vec<Run>) -> impl Iterator<Item = Run> {
 }
 
 /// Those of `runs` that are part of a fill and not of a pulse. They are all the runs of the highest
-/// value in some spectra, which have `columns` samples each.
-pub fn saturated(runs: Vec<Run>, columns: usize) -> impl Iterator<Item = Run> {
+/// value in some spectra, which have `columns` columns of `samples` samples each.
+pub fn saturated(runs: Vec<Run>, samples: usize, columns: usize) -> impl Iterator<Item = Run> {
     let runs = Sorted::new(runs);
-    let groups = runs.groups(0).into_iter();
+    // Even a whole byte of few bits now and then has the highest value by chance.
+    let groups = runs.groups(usize::from(samples > 1)).into_iter();
     let is_fill = move |group: &Vec<Run>| {
         let Run {
             column, spectra, ..
         } = &group[0];
-        // Where channels start at once, a pulse overlaps in the next.
-        let is_near =
-            |other: &Run| other.spectra.start < spectra.end && spectra.start < other.spectra.end;
+        // Where channels start at once, a pulse overlaps in the next. A single byte's channels may
+        // be saturated together for only a moment of its sweep.
+        let is_near = |other: &Run| {
+            group.len() == 1
+                || (other.spectra.start < spectra.end && spectra.start < other.spectra.end)
+        };
         let sides = [column.checked_sub(1), Some(column + group.len())];
         let mut beside = sides
             .into_iter()
             .flatten()
             .flat_map(|side| &runs.0[runs.of(side)]);
-        (FEWEST_CHANNELS..columns).contains(&group.len()) && !beside.any(is_near)
+        group.len() * samples >= FEWEST_CHANNELS && group.len() < columns && !beside.any(is_near)
     };
     groups.filter(is_fill).flatten()
 }

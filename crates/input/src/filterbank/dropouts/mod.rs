@@ -38,10 +38,13 @@ pub struct Dropouts {
     /// The odds of each sample of a spectrum.
     columns: Vec<Column>,
     repeats: Repeats,
-    /// Where a byte holds several samples, a byte of zeros is much less likely than one
-    /// such sample. It then shows far shorter runs.
+    /// Where a byte holds several samples, a byte of zeros or of highest values is much less
+    /// likely than one such sample. It then shows far shorter runs.
     whole_bytes: Option<Repeats>,
     zeros: Option<Zeros>,
+    /// Whether a fill of the highest value is looked for with under 8 bits. A very bright pulse can
+    /// look the same, so that counts as cleaning.
+    cleans: bool,
     /// The numbers of spectra to read on each side: at first, and if that leaves a doubt.
     margins: [usize; 2],
     saturated: AtomicBool,
@@ -52,7 +55,7 @@ impl Dropouts {
     /// some of them, or fewer where the recording has a gap.
     pub fn measure(
         layout: Layout,
-        nspectra: usize,
+        (nspectra, cleans): (usize, bool),
         mut read: impl FnMut(Range<usize>) -> Result<Vec<u8>>,
     ) -> Result<Dropouts> {
         let (bytes, count) = (layout.bytes(), layout.nchans * layout.nifs);
@@ -100,6 +103,7 @@ impl Dropouts {
             zeros: Zeros::new(word, &zeros, margin),
             margins: [margin, longest.max(margin)],
             saturated: AtomicBool::new(false),
+            cleans,
             layout,
             unpacker,
             columns,
@@ -152,24 +156,23 @@ impl Dropouts {
         for run in fills::wide(packed_zeros) {
             mark(width, run.spectra, run.column);
         }
-        match &self.whole_bytes {
-            // A bright pulse holds samples of few bits at their highest value, just as a fill does.
-            Some(bytes) => {
-                is_certain &= bytes.find(raw, &held, |run| {
-                    if run.field == 0 {
-                        mark(bytes.width, run.spectra, run.column);
-                    } else if run.field == 0xFF && !self.layout.packing.is_signed() {
-                        self.saturated.store(true, Ordering::Relaxed);
-                    }
-                });
-            }
-            None => {
-                for run in fills::saturated(tops.clone(), self.columns.len()) {
-                    // What lies beside it a little earlier or later may yet show it to be a pulse.
-                    is_certain = false;
-                    mark(width, run.spectra, run.column);
-                }
-            }
+        let (mut word, mut top_words) = (width, tops.clone());
+        if let Some(whole_bytes) = &self.whole_bytes {
+            let top = (0..=width.ones()).max_by_key(|&field| self.value(field) as i32);
+            let top = top.unwrap_or(0) * (0xff / width.ones());
+            (word, top_words) = (whole_bytes.width, Vec::new());
+            is_certain &= whole_bytes.find(raw, &held, |run| match run.field {
+                0 => mark(word, run.spectra, run.column),
+                field if field == top && self.cleans => top_words.push(run),
+                field if field == top => self.saturated.store(true, Ordering::Relaxed),
+                _ => {}
+            });
+        }
+        let (samples, columns) = (word.0 / width.0, 8 * bytes / word.0);
+        for run in fills::saturated(top_words, samples, columns) {
+            // What lies beside it a little earlier or later may yet show it to be a pulse.
+            is_certain = false;
+            mark(word, run.spectra, run.column);
         }
         if let Some(zeros) = &self.zeros {
             zeros.find(raw, |at, column| mark(zeros.width, at..at + 1, column));
