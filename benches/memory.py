@@ -106,7 +106,7 @@ CASES = [
     Case("dirty beam", "dirty.fil", "--dm 0:300"),
     Case("100,000 trials", "tiny.fil", f"{TINY} --dm 0", True),
     Case("bright trials", "bright.fil", f"{BRIGHT} --dm 0:4:1", backends=CPU),
-    Case("ten million trials", "tiny.fil", f"{TINY} --dm 0:99:1", backends=CPU, sciences=(1,)),
+    Case("ten million trials", "tiny.fil", f"{TINY} --dm 0:0.995:0.01", backends=CPU, sciences=(1,)),
 ]
 QUICK = ["20 series", "200 short series", "many peaks", "1024 channels", "100,000 trials"]
 FLOOD = """ranges:

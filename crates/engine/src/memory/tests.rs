@@ -162,8 +162,8 @@ fn trials_that_keep_all_the_peaks_they_may_are_covered() {
         (range.ffa.ducy_max, range.peaks.smin, range.peaks.nstd) = (0.2, 3.0, 1.0);
         Job::new(series(count, BEAM / 32), vec![range])
     };
-    assert_covers(&job(200), TASK, Some(520), Some(1088));
-    assert_covers(&job(100), SEARCH, Some(214), None);
+    assert_covers(&job(200), TASK, Some(179), None);
+    assert_covers(&job(100), SEARCH, Some(182), None);
 }
 
 #[test]

@@ -184,6 +184,28 @@ fn a_radar_is_masked_only_while_it_is_on() {
 }
 
 #[test]
+fn a_burst_in_the_same_block_does_not_hide_a_radar() {
+    let burst = |t: usize, c: usize| (30.0 - 0.5 * c as f32) * f32::from((2100..2107).contains(&t));
+    let radar = |t: usize, c: usize| 25.0 * f32::from(c == 5 && (2290..2293).contains(&t));
+    let masked = &clean(&noise_and(|t, c| burst(t, c) + radar(t, c)))
+        .record
+        .mask
+        .masked[8];
+    assert_eq!((masked[5], masked[20]), (1.0, 0.0));
+}
+
+#[test]
+fn two_bursts_of_different_spectra_in_one_window_are_both_limited() {
+    let file = noise_and(|t, c| match t {
+        4098..4102 => 35.0,
+        4102..4110 => 18.0 * f32::from((5..14).contains(&c)),
+        _ => 0.0,
+    });
+    let left = worst(&clean(&file).stored);
+    assert!(left < 8.0, "{left}");
+}
+
+#[test]
 fn a_tone_far_below_the_noise_costs_its_channel_even_within_a_sub_band() {
     let tone = |t: usize| libm::sinf(t as f32 / 20.0);
     let file = noise_and(|t, c| 0.35 * tone(t) * f32::from(c == 20));

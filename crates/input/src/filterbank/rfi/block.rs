@@ -46,6 +46,8 @@ pub struct Moments {
     pub variances: Vec<Variances>,
     /// Half the mean square of each cell's first differences.
     pub differences: Vec<f32>,
+    /// The same in the second loudest quarter of each cell, which one burst does not raise.
+    pub second_loudest: Vec<f32>,
     /// The variance of each cell's white noise, which one pulse or step does not raise.
     pub white: Vec<f32>,
     /// For each window, the mean of each channel.
@@ -158,10 +160,16 @@ impl Block {
             [0, 1, 2, 3].map(|quarter| f64::from(quarters[quarter][c] * scale))
         };
         let difference = |c: usize| (of(c).iter().sum::<f64>() / 4.0) as f32;
+        let second_loudest = |c: usize| {
+            let mut quarters = of(c);
+            quarters.sort_by(f64::total_cmp);
+            quarters[2] as f32
+        };
         let white = |c: usize| white_variance(of(c), length.div_ceil(4)) as f32;
         Moments {
             variances: variances.collect(),
             differences: (0..nchans).map(difference).collect(),
+            second_loudest: (0..nchans).map(second_loudest).collect(),
             white: (0..nchans).map(white).collect(),
             windows,
         }

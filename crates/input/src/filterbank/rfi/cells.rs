@@ -46,6 +46,7 @@ impl Verdict {
         };
         if automatic {
             verdict.test_noise(block, moments, &filled);
+            verdict.test_beside_burst(moments, &verdict.passing(&filled));
             verdict.test_variances(moments, &verdict.passing(&filled));
             verdict.test_means(block, scale, &verdict.passing(&filled));
         }
@@ -83,6 +84,17 @@ impl Verdict {
             if around > RAISED.max(1.0 + chance) {
                 self.gains[channel] = 1.0 / around.sqrt();
             }
+        }
+    }
+
+    /// Masks the cells that have a loud pulse of their own besides a burst that their neighbours have
+    /// too. Over the whole block, that burst would hide the pulse.
+    fn test_beside_burst(&mut self, moments: &Moments, channels: &[usize]) {
+        let [seconds, wholes] = [&moments.second_loudest, &moments.differences]
+            .map(|values| across_band(&gather(values, channels)));
+        for ((&channel, second), whole) in channels.iter().zip(seconds).zip(wholes) {
+            self.rfi[channel] |= moments.second_loudest[channel] > LOUD * second.max(1.0)
+                && moments.differences[channel] > RAISED * whole;
         }
     }
 

@@ -12,6 +12,17 @@ use crate::filterbank::spool::Tally;
 /// The most spectra that are digitised before they are turned into channels.
 const ROWS_AT_ONCE: usize = 128;
 
+/// A burst's edge is a change by this factor, to or from at least this many standard deviations of
+/// one channel.
+const EDGE: f32 = 2.0;
+
+/// Whether what is removed from two successive spectra may have the same shape over the band. Two
+/// strong bursts that share a window do not, and one fit would leave the difference.
+fn is_one_burst(one: &f32, next: &f32) -> bool {
+    let (low, high) = (one.abs().min(next.abs()), one.abs().max(next.abs()));
+    high < EDGE || high < EDGE * low
+}
+
 /// A block as it will be stored.
 pub struct Finished {
     /// Its bytes, one stored channel after another.
@@ -64,18 +75,27 @@ impl Finisher<'_> {
                 false => todo.excess[sample],
             };
             let excess: Vec<f32> = window.clone().map(excess).collect();
-            let limited = excess.iter().filter(|&&excess| excess != 0.0).count();
-            if limited > 0 {
-                self.fit(values, window.clone(), &excess, todo, &mut couplings);
+            let mut done = 0;
+            for excess in excess.chunk_by(is_one_burst) {
+                let values = &mut values[done * nchans..][..excess.len() * nchans];
+                let piece = start + done..start + done + excess.len();
+                done += excess.len();
+                let limited = excess.iter().filter(|&&excess| excess != 0.0).count();
+                if limited == 0 {
+                    continue;
+                }
+                self.fit(values, piece.clone(), excess, todo, &mut couplings);
                 let gains = &judged.verdict.gains;
-                let burst = self.record(first + start, &excess, &couplings, gains);
+                let burst = self.record(first + piece.start, excess, &couplings, gains);
                 finished.bursts.push(burst);
                 finished.limited += limited;
+                for (&excess, row) in excess.iter().zip(values.chunks_exact_mut(nchans)) {
+                    if excess != 0.0 {
+                        add(row, -excess, &couplings);
+                    }
+                }
             }
             for (sample, row) in window.zip(values.chunks_exact_mut(nchans)) {
-                if excess[sample - start] != 0.0 {
-                    add(row, -excess[sample - start], &couplings);
-                }
                 finished.tally.clipped += u64::from(shaper.is_clipped(sample));
                 shaper.apply(sample, first + sample, row);
                 let saturated = self.packer.push(&mut rows, first + sample, row);
