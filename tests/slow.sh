@@ -1,4 +1,8 @@
 #!/usr/bin/env bash
-# Runs the slow tier: the tests that wait for a real BOINC client's own clock, and long searches.
+# Runs the slow tier: the tests that wait for a real BOINC client's own clock, long searches, and the
+# checks of aarch64 and macOS.
 set -euo pipefail
-exec "$(dirname "$0")/run.sh" --tests -- --ignored slow_
+cd "$(dirname "$0")/.."
+
+tests/run.sh --tests -- --ignored slow_
+tests/cross.sh aarch64 macos
