@@ -42,6 +42,9 @@ const CONFIRMED: f64 = 0.6;
 /// for their number.
 const SAMPLES: u64 = 1 << 36;
 const MEASURED: (u64, u64) = (48, 128);
+/// A filterbank's candidate with this many samples in a bin is folded from sums of samples, and
+/// counts for this share of one.
+const SLOW: (f64, f64) = (24.0, 0.375);
 
 /// A candidate while the list is being ordered.
 struct Entry {
@@ -160,7 +163,8 @@ pub fn candidates(
     let others = suspects.iter().map(|one| entry(one.rank, one.peak));
     let mut list: Vec<Entry> = others.filter(passes).collect();
     sort(&mut list);
-    let promising: Vec<&mut Entry> = list.iter_mut().take(most_measured(job)).collect();
+    let count = most_measured(job, &list);
+    let promising: Vec<&mut Entry> = list.iter_mut().take(count).collect();
     let measured = measure(&promising, &signals)?;
     for (entry, measured) in promising.into_iter().zip(measured) {
         entry.take(job, ranking, measured);
@@ -219,13 +223,24 @@ pub fn candidates(
     list.into_par_iter().map(candidate).collect()
 }
 
-/// The number of candidates that are measured besides the strong signals.
-fn most_measured(job: &Job) -> usize {
+/// The number of the first of `list` that are measured.
+fn most_measured(job: &Job, list: &[Entry]) -> usize {
     let each = match &job.input {
         Input::Filterbank(all) => all.freqs.len() as u64 * all.series_len as u64,
         Input::Series(_) => job.shape(0).nsamples as u64,
     };
-    (SAMPLES / each.max(1)).clamp(MEASURED.0, MEASURED.1) as usize
+    let mut left = (SAMPLES / each.max(1)).clamp(MEASURED.0, MEASURED.1) as f64;
+    let has_sums = measure::dispersed(job).is_some();
+    let fits = |entry: &&Entry| {
+        let bin = entry.peak.period / f64::from(entry.peak.bins);
+        let is_slow = has_sums && bin > SLOW.0 * job.shape(entry.series).tsamp;
+        left -= if is_slow { SLOW.1 } else { 1.0 };
+        left >= 0.0
+    };
+    list.iter()
+        .take(MEASURED.1 as usize)
+        .take_while(fits)
+        .count()
 }
 
 /// An entry for each harmonic of at least `threshold`. It has the flag of its fundamental in
