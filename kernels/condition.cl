@@ -86,15 +86,15 @@ KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __g
     }
 }
 
-// The running sum of the resampled and normalised series. `scales` has a SCALE record for each
-// stretch. A work-item sums ITEM_SAMPLES neighbours, which pass through local memory so that device
-// memory is read and written in order.
+// The running sum of the resampled and normalised series, in `sum` from `target` on. `scales` has a
+// SCALE record for each stretch. A work-item sums ITEM_SAMPLES neighbours, which pass through local
+// memory so that device memory is read and written in order.
 KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
-                   __global const ulong* scales, __global uint* sum) {
+                   __global const ulong* scales, __global uint* sum, uint target) {
     __local int runs[GROUP * (ITEM_SAMPLES + 1)];
     __local long totals[GROUP];
     uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
-    series += group / CEIL_DIV(len, STRETCH) * len, sum += group / CEIL_DIV(len, STRETCH) * len;
+    series += group / CEIL_DIV(len, STRETCH) * len, sum += target + group / CEIL_DIV(len, STRETCH) * len;
     scales += SCALE_SIZE * group;
     ulong start = scales[SCALE_BEFORE], gain = scales[SCALE_GAIN], offset = scales[SCALE_OFFSET];
     for (uint i = ITEM; i < STRETCH; i += GROUP) {

@@ -10,12 +10,16 @@ use pulsefold_core::job::{
     Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Input, Job, SearchRange, Series,
     Shape, ZapBand,
 };
-use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::plan::{Resampling, SeriesPlan, Transform};
 use pulsefold_core::samples::{ChannelSource, SAMPLE_LIMIT};
 
 use crate::arithmetic::digest;
 use crate::planning::in_parallel;
+use crate::screened::Screened;
 use crate::stages::{Condition, Dedisperse, Fold, Normalise, Quartiles, Samples, Scores, Summary};
+
+/// The first downsampling factor of the cases that stand for a job's ranges.
+const FACTOR: f64 = 1.13;
 
 /// Fills `out` with white noise that has room for a pulse on top.
 pub fn noise(out: &mut [i32], seed: u32) {
@@ -31,16 +35,29 @@ pub struct Case {
     pub plan: Arc<SeriesPlan>,
     pub seed: u32,
     pub resampling: Resampling,
-    /// The runs of trial periods to score.
+    /// The runs of trial periods to score. Science 2 takes their whole transforms.
     pub chunks: Vec<Range<usize>>,
 }
 
 /// Everything that an engine gives for one chunk.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Answer {
     summary: Summary,
     quartiles: Vec<Quartiles>,
     scores: Vec<i32>,
+    screened: Vec<Screened>,
+    profiles: Vec<i32>,
+}
+
+/// A transform of science 2, with what decides its kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct Example {
+    pub transform: Transform,
+    /// The length of its downsampled series, the fewest bins that this is folded into, and the
+    /// number of its requantisers.
+    pub len: usize,
+    pub fewest_bins: usize,
+    pub depth: usize,
 }
 
 impl Answer {
@@ -50,6 +67,8 @@ impl Answer {
             ("scores", self.scores != other.scores),
             ("digest and points", self.summary != other.summary),
             ("quartiles", self.quartiles != other.quartiles),
+            ("screened transforms", self.screened != other.screened),
+            ("32-bit profiles", self.profiles != other.profiles),
         ];
         parts
             .into_iter()
@@ -78,11 +97,15 @@ impl Case {
             tsamp: 1.0,
         };
         let defaults = SearchRange::new(1.0, 2.0, 2, 2);
-        // Low enough for noise to give points.
+        // Low enough for noise to give points, or for about a third of its bundles to pass.
+        let smin = match settings.science {
+            Science::One => 3.5,
+            Science::Two => 1.25 * libm::sqrt(2.0 * libm::log(2.5 * settings.ffa.bins_min as f64)),
+        };
         let range = SearchRange {
             ffa: settings.ffa,
             peaks: FindPeaks {
-                smin: 3.5,
+                smin,
                 ..defaults.peaks
             },
             ..defaults
@@ -112,21 +135,43 @@ impl Case {
         }
     }
 
-    /// A case with the bins and widths of `range`, so that it needs kernels of the same sizes. It
+    /// A case of science 2 with the widths of `range`, which screens a transform like `example`.
+    pub fn of_example(range: &SearchRange, example: &Example) -> Case {
+        let bins = example.transform.bins;
+        // A profile has fewer bins than the range's only where the series is not downsampled.
+        let (factor, fewest) = match bins < range.ffa.bins_min {
+            true => (1.0, example.fewest_bins),
+            false => (FACTOR, range.ffa.bins_min),
+        };
+        let mut case = Case::new(&Settings {
+            science: Science::Two,
+            nsamples: libm::ceil(factor * example.len as f64 + 0.05 * (factor - 1.0)) as usize,
+            ffa: FfaSearch {
+                period_min: factor * fewest as f64,
+                period_max: factor * (bins + 1) as f64,
+                ..range.ffa
+            },
+            dereddening: Dereddening::default(),
+            zap: true,
+            bend: 2.5,
+            seed: 1,
+        });
+        let like = case.plan.ranges[0]
+            .transforms
+            .iter()
+            .find(|t| t.bins == bins);
+        case.chunks = Vec::from_iter(like.map(|t| t.first_row..t.first_row + t.scored));
+        case
+    }
+
+    /// A case of science 1 with the bins and widths of `range`, so that it needs kernels of the same sizes. It
     /// scores the first `transforms` transforms, which have at most `rows` rows, and then one with
     /// the most bins.
-    pub fn like(
-        science: Science,
-        range: &SearchRange,
-        rows: usize,
-        transforms: usize,
-        zap: bool,
-    ) -> Case {
-        const FACTOR: f64 = 1.13;
+    pub fn like(range: &SearchRange, rows: usize, transforms: usize, zap: bool) -> Case {
         let (fewest, most) = (range.ffa.bins_min, range.ffa.bins_max);
         let period_min = FACTOR * fewest as f64;
         let mut case = Case::new(&Settings {
-            science,
+            science: Science::One,
             nsamples: (period_min * (rows as f64 + 0.9)) as usize,
             ffa: FfaSearch {
                 period_min,
@@ -175,8 +220,51 @@ impl Case {
                 .for_each(|place| out[place] += SAMPLE_LIMIT / 2);
             Ok(())
         };
+        let together = engine.folded_together(self.plan.science());
         let mut series = engine.condition(&self.plan, 1, Samples::Stored(&samples))?;
-        let mut sum = series.normalise(self.resampling)?;
+        match self.plan.science() {
+            Science::One => self.score(&mut series.normalise(&[self.resampling])?),
+            Science::Two => {
+                // A second acceleration gives the two halves of a pair different work.
+                let curvature = self.resampling.curvature / 2
+                    - (1 << 62) / (self.plan.shape.nsamples as i64).pow(2).max(256) * 16;
+                let mut answers = Vec::new();
+                for some in [self.resampling, Resampling { curvature }].chunks(together) {
+                    answers.extend(self.screen(&mut series.normalise(some)?)?);
+                }
+                Ok(answers)
+            }
+        }
+    }
+
+    /// An answer for each member and then each chunk.
+    fn screen(&self, sums: &mut impl Fold) -> Result<Vec<Answer>> {
+        let (plan, mut answers) = (&self.plan.ranges[0], Vec::new());
+        for rows in &self.chunks {
+            let first = &plan.transforms[plan.transform_of(rows.start)];
+            let end = (first.first_row + first.scored).min(rows.end);
+            for (member, screened) in sums
+                .screen(0, plan.transforms_of(rows))?
+                .into_iter()
+                .enumerate()
+            {
+                let profiles =
+                    sums.wide_profiles(member, 0, end.saturating_sub(2).max(rows.start)..end)?;
+                answers.push((
+                    member,
+                    Answer {
+                        screened,
+                        profiles,
+                        ..Answer::default()
+                    },
+                ));
+            }
+        }
+        answers.sort_by_key(|(member, _)| *member);
+        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
+    }
+
+    fn score(&self, sum: &mut impl Fold) -> Result<Vec<Answer>> {
         let widths: Vec<usize> = (0..self.plan.ranges[0].widths.len())
             .rev()
             .step_by(3)
@@ -189,6 +277,7 @@ impl Case {
                 summary: summaries.remove(0),
                 quartiles,
                 scores: scores.read_back()?,
+                ..Answer::default()
             })
         };
         self.chunks.iter().map(answer).collect()

@@ -11,6 +11,8 @@
 
 mod arithmetic;
 pub mod audit;
+mod boxcars;
+mod bright;
 mod cpu;
 mod known_answer;
 mod lock;
@@ -22,6 +24,7 @@ mod peaks;
 mod planning;
 mod reference;
 mod schedule;
+mod screened;
 mod search;
 mod self_test;
 mod stages;

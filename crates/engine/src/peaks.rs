@@ -49,18 +49,18 @@ pub fn find(
     peaks
 }
 
-/// The peaks in the cells `cells` of range number `range`, which hold `cell` trial periods each.
-/// `best` has the width and the point of each of those cells and of their two neighbours, by
-/// increasing row, as far as they are above `smin`.
+/// The peaks in the cells `cells` of range number `range`. `best` has the width and the point of
+/// each of those cells and of their two neighbours, by increasing row, as far as they are above
+/// `smin`.
 ///
 /// A peak is higher than the cell before it, and no lower than the cell after it.
 pub fn among_cells(
     plan: &RangePlan,
     range: usize,
-    (cell, cells): (usize, Range<usize>),
+    cells: Range<usize>,
     best: &[(u32, Point)],
 ) -> Vec<Peak> {
-    let cell_of = |point: Point| point.0 as usize / cell;
+    let cell_of = |point: Point| plan.cell_of(point.0 as usize);
     let is_peak = |&index: &usize| {
         let own = best[index].1;
         let neighbour = |other: usize| {
@@ -77,7 +77,8 @@ pub fn among_cells(
         .collect()
 }
 
-fn peak(plan: &RangePlan, range: usize, width: u32, Point(row, score): Point) -> Peak {
+/// The peak of range number `range` at a point of this `width`.
+pub fn peak(plan: &RangePlan, range: usize, width: u32, Point(row, score): Point) -> Peak {
     Peak {
         range: range as u32,
         row,

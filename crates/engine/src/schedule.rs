@@ -96,8 +96,12 @@ impl Work<'_> {
         plan: Option<Arc<SeriesPlan>>,
         enter: fn(&mut (dyn FnMut() -> Result<()> + Send)) -> Result<()>,
     ) -> Result<Timings> {
+        let together = engines
+            .first()
+            .map_or(1, |one| one.folded_together(self.job.science));
+        let share = (trials.len() / (4 * engines.len().max(1))).max(1);
         let backlog = Mutex::new(Backlog {
-            share: (trials.len() / (4 * engines.len().max(1))).max(1),
+            share: share.next_multiple_of(together),
             trials: trials.into(),
             plan,
             dm_group: None,
@@ -132,6 +136,7 @@ impl Work<'_> {
         reports: &HeldReports,
     ) -> Result<()> {
         let mut pace = Pace::new(self.chunk_seconds);
+        let together = engine.folded_together(self.job.science);
         while let Some(batch) = self.next_batch(engine, backlog)? {
             let Batch {
                 series,
@@ -152,10 +157,23 @@ impl Work<'_> {
             let mut conditioned = engine.condition(&plan, series.len(), samples)?;
             drop(dedispersed);
             while !trials.is_empty() {
-                let each = trials.len() / series.len();
-                for turn in 0..each {
-                    let one_each = trials[turn..].iter().step_by(each).cloned().collect();
-                    self.search(&mut conditioned, &plan, one_each, &mut pace, reports)?;
+                let (each, mut turn) = (trials.len() / series.len(), 0);
+                while turn < each {
+                    // A lone series folds several accelerations together, unless one has begun.
+                    let fresh = trials[turn..].iter().take(together);
+                    let fresh = fresh.take_while(|(_, state)| {
+                        series.len() == 1 && *state == TrialState::default()
+                    });
+                    let turns = fresh.count().max(1);
+                    let next = trials.chunks(each).flat_map(|own| &own[turn..turn + turns]);
+                    self.search(
+                        &mut conditioned,
+                        &plan,
+                        (next.cloned().collect(), turns),
+                        &mut pace,
+                        reports,
+                    )?;
+                    turn += turns;
                 }
                 trials.clear();
                 // A series with more accelerations than one share need not be conditioned again.
@@ -169,18 +187,20 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Runs one trial of each member of a batch, all at the same acceleration.
+    /// Runs `trials`, which are those of each series of a batch at the same number of `accelerations`.
     fn search(
         &self,
         conditioned: &mut impl Normalise,
         plan: &SeriesPlan,
-        trials: Trials,
+        (trials, accelerations): (Trials, usize),
         pace: &mut Pace,
         reports: &HeldReports,
     ) -> Result<()> {
         let (numbers, states): (Vec<usize>, _) = trials.into_iter().unzip();
-        let acceleration = self.job.acceleration_of(numbers[0]);
-        let mut sums = conditioned.normalise(Resampling::new(acceleration, plan.searched()))?;
+        let resampling =
+            |&trial: &usize| Resampling::new(self.job.acceleration_of(trial), plan.searched());
+        let resamplings: Vec<_> = numbers[..accelerations].iter().map(resampling).collect();
+        let mut sums = conditioned.normalise(&resamplings)?;
         self.may_go_on(reports)?;
         let reports_of_batch = reports.of_batch(&numbers, sums.audited());
         let advanced = |member: usize, state: &TrialState| {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use pulsefold_core::CheckedJob;
 use pulsefold_core::job::{Input, Job};
 use pulsefold_core::plan::{Resampling, SeriesPlan, trial_costs};
 use pulsefold_core::result::TrialResult;
 use pulsefold_core::samples::SampleSource;
+use pulsefold_core::{CheckedJob, Science};
 use pulsefold_opencl::Gpu;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
@@ -123,11 +123,16 @@ impl Search<'_> {
         ensure!(trial < job.trial_count(), "the job has no trial {trial}");
         ensure!(range < job.ranges.len(), "the job has no range {range}");
         let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
-        match self.backend {
-            Backend::Cpu(isa) => {
-                let engine = Cpu::new(*isa, Some(threads.clone()), &|| ());
-                self.periodogram_on(engine, &plan, trial, range)
+        let cpu = |isa| Cpu::new(isa, Some(threads.clone()), &|| ());
+        let resampling = Resampling::new(job.acceleration_of(trial), plan.searched());
+        let (series, samples) = (job.series_of(trial), self.samples);
+        let scores = match self.backend {
+            // The kernels of a device keep no score that fails the screen.
+            _ if job.science == Science::Two => {
+                condition_one(&mut cpu(Isa::best()), job, samples, series, &plan)?
+                    .every_score(resampling, range)
             }
+            Backend::Cpu(isa) => self.every_score(cpu(*isa), &plan, series, resampling, range)?,
             Backend::OpenCl(gpu, overrides) => {
                 let mut session = Session::new(gpu, threads, &|| ());
                 opencl::choose_kernels(
@@ -137,31 +142,16 @@ impl Search<'_> {
                     &plan,
                 )?;
                 let device = session.device_for(&plan);
-                self.periodogram_on(session.engine(&device, true)?, &plan, trial, range)
+                self.every_score(
+                    session.engine(&device, true)?,
+                    &plan,
+                    series,
+                    resampling,
+                    range,
+                )?
             }
-        }
-    }
-
-    fn periodogram_on(
-        self,
-        mut engine: impl Condition,
-        plan: &Arc<SeriesPlan>,
-        trial: usize,
-        index: usize,
-    ) -> Result<Periodogram> {
-        let Search { job, samples, .. } = self;
-        let mut series = condition_one(&mut engine, job, samples, job.series_of(trial), plan)?;
-        let mut sum =
-            series.normalise(Resampling::new(job.acceleration_of(trial), plan.searched()))?;
-        let range = &plan.ranges[index];
-        let widths = range.widths.len();
-        let mut scores = Vec::with_capacity(range.rows * widths);
-        let at_once = (sum.score_capacity() / widths).max(1);
-        for first in (0..range.rows).step_by(at_once) {
-            let rows = at_once.min(range.rows - first);
-            let columns = sum.score(index, first..first + rows)?.1.read_back()?;
-            scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
-        }
+        };
+        let range = &plan.ranges[range];
         let bins = range
             .transforms
             .iter()
@@ -172,6 +162,30 @@ impl Search<'_> {
             widths: range.widths.clone(),
             scores,
         })
+    }
+
+    /// The scores of range number `index` in science 1, a row at a time.
+    fn every_score(
+        self,
+        mut engine: impl Condition,
+        plan: &Arc<SeriesPlan>,
+        series: usize,
+        resampling: Resampling,
+        index: usize,
+    ) -> Result<Vec<i32>> {
+        let mut series = condition_one(&mut engine, self.job, self.samples, series, plan)?;
+        let resamplings = [resampling];
+        let mut sum = series.normalise(&resamplings)?;
+        let range = &plan.ranges[index];
+        let widths = range.widths.len();
+        let mut scores = Vec::with_capacity(range.rows * widths);
+        let at_once = (sum.score_capacity() / widths).max(1);
+        for first in (0..range.rows).step_by(at_once) {
+            let rows = at_once.min(range.rows - first);
+            let columns = sum.score(index, first..first + rows)?.1.read_back()?;
+            scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
+        }
+        Ok(scores)
     }
 }
 

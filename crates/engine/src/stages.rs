@@ -3,8 +3,9 @@
 //! ```text
 //! engine.dedisperse(..)          -> DmGroup     (only for a filterbank)
 //! engine.condition(samples)      -> conditioned series: Normalise
-//! series.normalise(resampling)   -> running sums: Fold          (once for each acceleration)
-//! sums.score(range, rows)        -> summaries, and Scores       (once for each chunk)
+//! series.normalise(resamplings)  -> running sums: Fold          (once for each acceleration)
+//! sums.score(range, rows)        -> summaries, and Scores       (once for each chunk of science 1)
+//! sums.screen(range, transforms) -> what each transform found   (once for each chunk of science 2)
 //! ```
 //!
 //! Each stage is a method of the value that the one before returned, so they cannot be called out
@@ -12,18 +13,20 @@
 //! stages, and a buffer cannot be overwritten while a later stage still reads it.
 //!
 //! An engine may take a *batch* of series of one shape through the stages together. Each series is
-//! a *member* of the batch. A *column* holds the scores of one member at one width, and the first
+//! a *member* of the batch. So is each acceleration, if a lone series is normalised for several. A *column* holds the scores of one member at one width, and the first
 //! member's columns come first.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{Resampling, SeriesPlan};
 use pulsefold_core::samples::ChannelSource;
 use serde::{Deserialize, Serialize};
 
+use crate::screened::Screened;
 use crate::timings::Timings;
 
 /// What an engine thread owns: the first stages, from which the later ones follow.
@@ -64,6 +67,11 @@ pub trait Condition: Dedisperse {
         1
     }
 
+    /// The trials that it folds in the time of one.
+    fn folded_together(&self, _science: Science) -> usize {
+        1
+    }
+
     /// Conditions a batch of `members` series of the plan's shape.
     fn condition<'e>(
         &'e mut self,
@@ -73,22 +81,37 @@ pub trait Condition: Dedisperse {
     ) -> Result<Self::Series<'e>>;
 }
 
-/// Prepares conditioned series for folding at one acceleration.
+/// Prepares conditioned series for folding.
 pub trait Normalise {
     /// Resamples each member, scales it to zero mean and unit variance, and takes its running sum.
-    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold>;
+    /// A lone series may be given as many `resamplings` as are folded together, and any other
+    /// batch only one.
+    fn normalise(&mut self, resamplings: &[Resampling]) -> Result<impl Fold>;
 }
 
 /// Downsamples, folds and scores running sums.
 pub trait Fold {
-    /// The most scores that `score` should be asked for at once.
+    /// The most scores that `score` should be asked for at once, or bundles that `screen` should.
     fn score_capacity(&self) -> usize;
 
     /// Scores the trial periods `rows` of range number `range` at every width. Returns a summary
     /// for each member, and the scores themselves, which stay in the engine.
     fn score(&mut self, range: usize, rows: Range<usize>) -> Result<(Vec<Summary>, impl Scores)>;
 
-    /// Which member `score` audits in every chunk.
+    /// Folds and screens the `transforms` of range number `range`, as science 2 does. Returns what
+    /// each found in each member.
+    fn screen(&mut self, range: usize, transforms: Range<usize>) -> Result<Vec<Vec<Screened>>>;
+
+    /// Folds the trial periods `rows` of one transform of science 2 in 32 bits, and returns their
+    /// profiles one after another.
+    fn wide_profiles(
+        &mut self,
+        member: usize,
+        range: usize,
+        rows: Range<usize>,
+    ) -> Result<Vec<i32>>;
+
+    /// Which member is audited in every chunk.
     fn audited(&self) -> Audited {
         Audited::Needless
     }
@@ -129,8 +152,7 @@ pub enum Samples<'a, DmGroup> {
 pub struct Summary {
     /// The wrapping sum of `arithmetic::digest` over all the scores.
     pub digest: u64,
-    /// For each width, the scores above `smin` by increasing row. If the range has cells, these
-    /// are only each cell's best: its highest score, of equals the first, and then the narrowest.
+    /// For each width, the scores above `smin` by increasing row.
     pub points: Vec<Vec<Point>>,
 }
 

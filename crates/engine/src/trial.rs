@@ -1,14 +1,19 @@
 //! One trial, as a run of resumable chunks.
 
+use std::cmp::Reverse;
+use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use pulsefold_core::plan::{RangePlan, SeriesPlan};
+use pulsefold_core::Science;
+use pulsefold_core::plan::{RangePlan, ScoredRange, SeriesPlan};
 use pulsefold_core::result::TrialResult;
 use serde::{Deserialize, Serialize};
 
-use crate::peaks;
+use crate::arithmetic::digest;
+use crate::screened::Screened;
 use crate::stages::{Fold, Point, Quartiles, Scores, Summary};
+use crate::{bright, peaks};
 
 /// How far a trial has come. Any backend can resume it. Checkpoints store it, so the names of its
 /// fields, and of those that it holds, must not change.
@@ -97,7 +102,10 @@ impl TrialState {
             let segments = range
                 .segments
                 .map_or(0, |s| (self.row / s.rows).min(s.count));
+            // Science 2 stops only between transforms.
+            let next = range.transforms.get(range.transform_of(self.row));
             self.row <= range.rows
+                && (range.cell.is_none() || next.is_none_or(|next| next.first_row == self.row))
                 && self.widths.len() == if self.row == 0 { 0 } else { range.widths.len() }
                 && self.widths.iter().all(|width| {
                     width.quartiles.len() == segments
@@ -130,35 +138,58 @@ impl TrialState {
             .filter(move |&width| !is_last || !self.widths[width].points.is_empty())
     }
 
-    /// Finds the peaks among the cells of the chunk that began at trial period `start`, so that the
-    /// state stays small in a flood. A chunk's last cell waits for its neighbour in the next.
-    fn settle_cells(&mut self, plan: &RangePlan, cell: usize, start: usize, max_peaks: usize) {
+    /// Takes in what the `transforms` of science 2 found, and finds the peaks among their cells, so
+    /// that the state stays small in a flood. The last whole cell waits for its neighbour.
+    fn absorb_screened(
+        &mut self,
+        plan: &ScoredRange,
+        transforms: Range<usize>,
+        found: Vec<Screened>,
+        max_peaks: usize,
+    ) {
+        self.widths
+            .resize_with(plan.widths.len(), WidthState::default);
         let mut best = Vec::new();
-        let next = self.row / cell;
-        for (state, &width) in self.widths.iter_mut().zip(&plan.widths) {
-            best.extend(state.points.iter().map(|&point| (width, point)));
-            state
-                .points
-                .retain(|point| point.0 as usize / cell + 2 >= next);
+        for (width, state) in self.widths.iter_mut().enumerate() {
+            best.extend(state.points.drain(..).map(|point| (width, point)));
         }
-        best.sort_unstable_by_key(|(_, point)| point.0);
-        let end = if self.row == plan.rows {
-            usize::MAX
-        } else {
-            next - 1
-        };
-        let cells = (start / cell).saturating_sub(1)..end;
+        let floor = plan.floor();
+        for (index, screened) in transforms.clone().zip(found) {
+            let share = digest(index as u32, self.range as u32, screened.digest as i32);
+            self.result.digest = self.result.digest.wrapping_add(share);
+            let high = screened.cells.into_iter().filter(|best| best.score > floor);
+            best.extend(high.map(|best| (best.width as usize, Point(best.row, best.score))));
+        }
+        // A cell can lie in several transforms.
+        let cell_of = |point: Point| plan.cell_of(point.0 as usize);
+        best.sort_by_cached_key(|&(_, point)| (cell_of(point), Reverse(point.1), point.0));
+        best.dedup_by_key(|(_, point)| cell_of(*point));
+
+        let first_cell =
+            |index: usize| Some(plan.cell_of_bundle(plan.transforms.get(index)?.first_bundle));
+        let [start, end] =
+            [transforms.start, transforms.end].map(|index| first_cell(index).unwrap_or(usize::MAX));
+        for &(width, point) in best.iter().filter(|(_, point)| cell_of(*point) + 2 >= end) {
+            self.widths[width].points.push(point);
+        }
+        let best: Vec<_> = (best
+            .into_iter()
+            .map(|(width, point)| (plan.widths[width], point)))
+        .collect();
         let peaks = &mut self.result.peaks;
-        peaks.extend(peaks::among_cells(plan, self.range, (cell, cells), &best));
+        peaks.extend(peaks::among_cells(
+            plan,
+            self.range,
+            start.saturating_sub(1)..end.saturating_sub(1),
+            &best,
+        ));
         self.result.dropped += peaks::keep_strongest(peaks, max_peaks);
         peaks.sort_by_key(|peak| (peak.range, peak.width, peak.row));
+        self.row = (plan.transforms.get(transforms.end)).map_or(plan.rows, |next| next.first_row);
     }
 
     /// Finds the peaks of the range that has just been scored, and moves on to the next.
     fn close_range(&mut self, plan: &RangePlan, max_peaks: usize) {
-        if plan.cell.is_some() {
-            self.widths.clear();
-        }
         for (state, &width) in std::mem::take(&mut self.widths).iter().zip(&plan.widths) {
             self.result.peaks.extend(peaks::find(
                 plan,
@@ -193,12 +224,16 @@ pub fn finish(
     while let Some(range) = plan.ranges.get(batch[0].range) {
         let start = batch[0].row;
         if start < range.rows {
-            run_chunk(&mut batch, sums, range, pace)?;
-            if let Some(cell) = range.cell {
-                for state in &mut batch {
-                    state.settle_cells(range, cell, start, max_peaks);
-                }
+            let (began, operations) = (Instant::now(), pace.operations() / batch.len() as f64);
+            match range.screen {
+                None => score_chunk(&mut batch, sums, range, operations)?,
+                Some(_) => screen_chunk(&mut batch, sums, range, operations, max_peaks)?,
             }
+            let operations = range.operations_before(batch[0].row) - range.operations_before(start);
+            pace.observe(
+                operations * batch.len() as f64,
+                began.elapsed().as_secs_f64(),
+            );
         }
         for (member, state) in batch.iter_mut().enumerate() {
             if state.row == range.rows {
@@ -214,24 +249,50 @@ pub fn finish(
             }
         }
     }
-    Ok(batch.into_iter().map(|state| state.result).collect())
+    let mut results: Vec<TrialResult> = batch.into_iter().map(|state| state.result).collect();
+    if plan.science() == Science::Two {
+        for (member, result) in results.iter_mut().enumerate() {
+            bright::score_again(&mut result.peaks, sums, plan, member)?;
+        }
+    }
+    Ok(results)
 }
 
-/// Scores the next chunk of the range `plan`, and adds it to each member's state.
-fn run_chunk(
+/// Screens the next transforms of the range `plan`, and adds them to each member's state. Beyond
+/// the first, they cost at most `operations`.
+fn screen_chunk(
+    batch: &mut [TrialState],
+    sums: &mut impl Fold,
+    plan: &ScoredRange,
+    operations: f64,
+    max_peaks: usize,
+) -> Result<()> {
+    let start = plan.transform_of(batch[0].row);
+    let most = plan.transforms[start].first_bundle + sums.score_capacity() / batch.len();
+    let in_memory = plan
+        .transforms
+        .partition_point(|t| t.bundle_numbers().end <= most);
+    let transforms = start
+        ..affordable(plan, batch[0].row, operations)
+            .min(in_memory)
+            .max(start + 1);
+    let found = sums.screen(batch[0].range, transforms.clone())?;
+    for (state, found) in batch.iter_mut().zip(found) {
+        state.absorb_screened(plan, transforms.clone(), found, max_peaks);
+    }
+    Ok(())
+}
+
+/// Scores the next chunk of the range `plan`, which costs about `operations`, and adds it to each
+/// member's state.
+fn score_chunk(
     batch: &mut [TrialState],
     sums: &mut impl Fold,
     plan: &RangePlan,
-    pace: &mut Pace,
+    operations: f64,
 ) -> Result<()> {
-    let (began, members, widths) = (Instant::now(), batch.len(), plan.widths.len());
-    let start = batch[0].row;
-    let end = chunk_end(
-        plan,
-        start,
-        pace.operations() / members as f64,
-        sums.score_capacity() / members,
-    );
+    let (start, widths) = (batch[0].row, plan.widths.len());
+    let end = chunk_end(plan, start, operations, sums.score_capacity() / batch.len());
     let mut columns = Vec::new();
     let (summaries, mut scores) = sums.score(batch[0].range, start..end)?;
     for (member, summary) in summaries.into_iter().enumerate() {
@@ -254,25 +315,28 @@ fn run_chunk(
             }
         }
     }
-    let operations = plan.operations_before(end) - plan.operations_before(start);
-    pace.observe(operations * members as f64, began.elapsed().as_secs_f64());
     Ok(())
 }
 
-/// Where the chunk that starts at trial period `start` ends. It costs at most `operations`, but
-/// holds at least one transform. It has at most `scores` scores, but holds at least one segment
-/// or cell, and it never ends inside one.
-fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
+/// The number of transforms that end within `operations` of trial period `start`, or before it.
+fn affordable(plan: &RangePlan, start: usize, operations: f64) -> usize {
     let limit = plan.operations_before(start) + operations;
-    let affordable = match plan
+    match plan
         .transforms
         .partition_point(|t| t.operations_before <= limit)
     {
         _ if plan.operations <= limit => plan.transforms.len(),
         begun => begun.saturating_sub(1),
-    };
+    }
+}
+
+/// Where the chunk that starts at trial period `start` ends. It costs at most `operations`, but
+/// holds at least one transform. It has at most `scores` scores, but holds at least one segment,
+/// and it never ends inside one.
+fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
+    let affordable = affordable(plan, start, operations);
     let last = &plan.transforms[affordable.saturating_sub(1).max(plan.transform_of(start))];
-    let step = (plan.cell).unwrap_or(plan.segments.map_or(1, |segments| segments.rows));
+    let step = plan.segments.map_or(1, |segments| segments.rows);
     let (in_time, most) = (
         last.first_row + last.scored,
         (scores / plan.widths.len()).max(1),

@@ -1,5 +1,5 @@
 //! The inner loops of pulsefold's CPU engine: one transform, from samples to best boxcar sums,
-//! and the [`fourier`] transform that whitens a series.
+//! and for science 2 the [`padded`] transform and the [`fourier`] transform that whitens a series.
 //!
 //! They are a crate of their own so that they are optimised in every profile and compiled once.
 //! Nothing here is a stable interface.
@@ -33,6 +33,7 @@ pub mod fourier;
 mod hint;
 mod leaf;
 mod pace;
+pub mod padded;
 mod pair;
 mod rows;
 mod task;

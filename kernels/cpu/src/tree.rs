@@ -61,6 +61,22 @@ impl Term {
     }
 }
 
+/// The bins by which input row `input` is rotated in row `row` of a transform of `rows` rows.
+pub const fn shift(rows: usize, row: usize, input: usize) -> usize {
+    let mut term = Term::root(rows, row);
+    while term.rows > 1 {
+        let [head, tail] = term.split();
+        term = if input < tail.first { head } else { tail };
+    }
+    term.shift
+}
+
+/// The same on the padded tree, whose last step joins `blocks` blocks of `bundles` rows.
+pub const fn padded_shift(bundles: usize, blocks: usize, row: usize, input: usize) -> usize {
+    let (bundle, block) = (row / blocks, input / bundles);
+    shift(bundles, bundle, input % bundles) + block * bundle + shift(blocks, row % blocks, block)
+}
+
 /// The number of levels of additions in a transform of `rows` rows.
 pub const fn levels(rows: usize) -> u32 {
     rows.next_power_of_two().trailing_zeros()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::science1::Notch;
+use super::science1::{Notch, Transform};
 use super::science2::fourier;
 use super::series::{range_plans, searched_shape};
 use crate::job::{Input, Job, Shape};
@@ -57,7 +57,7 @@ fn trial_cost(job: &Job, shape: Shape) -> Cost {
         cost.bins += plan
             .transforms
             .iter()
-            .map(|t| (t.scored * t.bins) as f64)
+            .map(Transform::profile_bins)
             .sum::<f64>();
         cost.operations += plan.operations;
     }

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::science1::{RangePlan, downsamplings, widths};
-use super::series::searched_shape;
+use super::science1::{downsamplings, widths};
+use super::series::{range_plan, searched_shape};
 use crate::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
 use crate::science::Science;
 
@@ -19,14 +19,16 @@ pub fn check(job: &Job) -> Result<()> {
         1 => "cannot search these periods".to_owned(),
         _ => format!("cannot search the range {:?}", range.name),
     };
-    for range in &job.ranges {
-        check_widths(range).with_context(|| in_range(range))?;
+    if job.science == Science::One {
+        for range in &job.ranges {
+            check_widths(range).with_context(|| in_range(range))?;
+        }
     }
     for shape in job.shapes() {
         check_shape(job, shape)?;
         let (searched, mut rows) = (searched_shape(job, shape), 0);
         for range in &job.ranges {
-            rows += check_size(range, searched).with_context(|| in_range(range))?;
+            rows += check_size(job.science, range, searched).with_context(|| in_range(range))?;
         }
         let shortest = job
             .ranges
@@ -73,7 +75,7 @@ fn check_shape(job: &Job, shape: Shape) -> Result<()> {
 }
 
 /// Checks the size of one range for one shape, and returns its number of trial periods.
-fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
+fn check_size(science: Science, range: &SearchRange, shape: Shape) -> Result<usize> {
     let ffa = &range.ffa;
     // The slack lets a Pmin typed as exactly bmin x tsamp pass whichever way the product rounds.
     ensure!(
@@ -92,7 +94,7 @@ fn check_size(range: &SearchRange, shape: Shape) -> Result<usize> {
         "the plan is too large for memory: it has more than {MAX_TRANSFORMS} transforms; use \
          fewer bins or a narrower range of periods"
     );
-    let plan = RangePlan::new(range, shape);
+    let plan = range_plan(science, range, shape);
     let scores = plan.rows * plan.widths.len();
     ensure!(
         scores <= MAX_SCORES,

@@ -9,6 +9,7 @@ mod cost;
 mod limits;
 mod science1;
 mod science2;
+mod scored;
 mod series;
 mod significance;
 
@@ -16,10 +17,12 @@ pub use cost::{CORE_SPEED, Cost, H100_SPEED, trial_costs};
 pub(crate) use limits::check;
 pub use science1::{
     Baseline, Downsampling, Factor, MapDownsamplings, Normalisation, Notch, RangePlan, Resampling,
-    ScoredRange, Segments, Transform, dedispersed_shift,
+    Segments, Transform, dedispersed_shift,
 };
 pub use science2::{
-    Continuum, Extent, Filter, Gain, Level, Lines, Ramp, Reduction, Spectrum, Whitening, fourier,
+    BUNDLE_ROWS, Continuum, Extent, Filter, Gain, Level, Lines, Quantiser, Ramp, Reduction,
+    Requantiser, Screen, Spectrum, Whitening, fourier,
 };
+pub use scored::ScoredRange;
 pub use series::{Conditioning, SeriesPlan, range_plans, searched_shape};
 pub use significance::Significance;

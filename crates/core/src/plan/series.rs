@@ -1,8 +1,9 @@
 //! The whole plan for series of one shape.
 
-use super::science1::{Baseline, MapDownsamplings, Notch, RangePlan, ScoredRange};
+use super::science1::{Baseline, MapDownsamplings, Notch, RangePlan};
 use super::science2::{self, Reduction, Whitening};
-use crate::job::{Job, Shape};
+use super::scored::ScoredRange;
+use crate::job::{Job, SearchRange, Shape};
 use crate::science::Science;
 
 /// Everything an engine needs to search series of one shape.
@@ -27,8 +28,9 @@ impl SeriesPlan {
     /// The plan of a checked job for series of `shape`.
     pub fn new(job: &Job, shape: Shape, map: MapDownsamplings) -> SeriesPlan {
         let ranges = range_plans(job, shape).into_iter();
+        let scored = |plan| ScoredRange::new(job.science, plan, map);
         SeriesPlan {
-            ranges: ranges.map(|plan| ScoredRange::new(plan, map)).collect(),
+            ranges: ranges.map(scored).collect(),
             ..SeriesPlan::conditioning_only(job, shape)
         }
     }
@@ -46,6 +48,14 @@ impl SeriesPlan {
             shape,
             conditioning,
             ranges: Vec::new(),
+        }
+    }
+
+    /// The version whose rules it follows.
+    pub fn science(&self) -> Science {
+        match self.conditioning {
+            Conditioning::Median(..) => Science::One,
+            Conditioning::Whitening(_) => Science::Two,
         }
     }
 
@@ -68,10 +78,15 @@ pub fn searched_shape(job: &Job, shape: Shape) -> Shape {
 
 /// The plan of each of a checked job's ranges, for series that are stored with `shape`.
 pub fn range_plans(job: &Job, shape: Shape) -> Vec<RangePlan> {
-    let plan = match job.science {
-        Science::One => RangePlan::new,
-        Science::Two => science2::range_plan,
-    };
     let searched = searched_shape(job, shape);
-    job.ranges.iter().map(|one| plan(one, searched)).collect()
+    let plan = |range| range_plan(job.science, range, searched);
+    job.ranges.iter().map(plan).collect()
+}
+
+/// The plan of one checked range, for series that are `searched` with this shape.
+pub(super) fn range_plan(science: Science, range: &SearchRange, searched: Shape) -> RangePlan {
+    match science {
+        Science::One => RangePlan::new(range, searched),
+        Science::Two => science2::range_plan(range, searched),
+    }
 }

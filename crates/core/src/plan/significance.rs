@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::SQRT_2;
 
 use crate::job::{DISPERSION_CONSTANT, Input, Job, SPEED_OF_LIGHT, Shape};
+use crate::plan::science1::Transform;
 use crate::plan::series::range_plans;
 
 /// How far a pulse must move to give an independent score, in widths over u^2: as a whole, and at
@@ -67,9 +68,9 @@ impl Significance {
         let mut boxcars = Vec::new();
         for plan in range_plans(job, shape) {
             for run in (plan.transforms).chunk_by(|a, b| a.downsampling == b.downsampling) {
-                let count = run.iter().map(|t| (t.scored * t.bins) as f64).sum();
+                let count = run.iter().map(Transform::profile_bins).sum();
                 let tau = plan.downsamplings[run[0].downsampling].tau;
-                boxcars.extend(plan.widths.iter().map(|&width| Boxcars {
+                boxcars.extend(plan.widths_of(&run[0]).iter().map(|&width| Boxcars {
                     count,
                     bins: f64::from(width),
                     seconds: f64::from(width) * tau,

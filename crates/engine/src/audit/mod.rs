@@ -10,7 +10,7 @@
 //! or if its range is one that the first audit may miss and no chunk of that range has passed yet.
 //!
 //! **What is recomputed** (`auditor`, `recompute`). In each audited chunk, the strongest trial
-//! period and a random one. If the trial is the first of its series, the CPU starts from the
+//! period and a random one, or in science 2 their whole transforms. If the trial is the first of its series, the CPU starts from the
 //! samples, and otherwise from the device's running sum. A short stretch of every DM group is
 //! recomputed as well. A difference is a `Fault::WrongAnswer`, and ends the run.
 //!
@@ -29,7 +29,7 @@ mod pacing;
 mod recompute;
 mod unconfirmed;
 
-pub(crate) use auditor::{Auditor, Chunk, Evidence};
+pub(crate) use auditor::{Auditor, Chunk, Evidence, ScoreEvidence};
 pub(crate) use held::{HeldReports, Stopped};
 pub(crate) use pacing::Pacing;
 pub(crate) use recompute::check_dm_group;

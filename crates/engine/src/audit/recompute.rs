@@ -11,7 +11,9 @@ use pulsefold_kernels::tree::Term;
 use pulsefold_opencl::Fault;
 
 use crate::arithmetic::sum_at;
+use crate::cpu::{Context, padded};
 use crate::reference::{self, score_profile};
+use crate::screened::Screened;
 
 /// A number below `bound` that differs from run to run, so that no fault always escapes.
 pub fn random_below(bound: usize) -> usize {
@@ -63,4 +65,17 @@ pub fn score_row(plan: &ScoredRange, sum: &[i32], row: usize) -> Vec<i32> {
         }
     }
     score_profile(&profile, &plan.widths, plan.factors_of(index))
+}
+
+/// What transform number `index` of science 2 finds in the running sum `sum`. This uses the current
+/// rayon pool, and keeps no memory.
+pub fn screen_transform(
+    context: Context,
+    plan: &ScoredRange,
+    sum: &[i32],
+    index: usize,
+) -> Screened {
+    let (number, mut samples) = (plan.transforms[index].downsampling, Vec::new());
+    let series = padded::quantise(context, sum, plan, number..number + 1, &mut samples);
+    padded::screen(context, plan, index, series[0], &mut Vec::new())
 }

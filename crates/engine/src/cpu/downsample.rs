@@ -14,25 +14,25 @@ use crate::pages::room;
 /// Edges that are looked up before any is worked on.
 const BURST: usize = 128;
 
-/// Makes a series for each of `downsamplings` in `buffer`. It takes the running sum a piece at a
-/// time and makes that piece of every series, so the sum is read from main memory only once.
-pub fn all<'a>(
+/// Makes a series for each of `downsamplings` in `buffer`, and returns each with at least `margin`
+/// more values. `converter` gives the function that stores a sample of the series with some index.
+///
+/// It takes the running sum a piece at a time and makes that piece of every series, so the sum is
+/// read from main memory only once.
+pub fn all<'a, T: Copy + Default + Send, F: Fn(i32) -> T>(
     context: Context,
     sum: &[i32],
     downsamplings: &[Downsampling],
-    buffer: &'a mut Vec<i32>,
-) -> Vec<&'a [i32]> {
+    margin: usize,
+    converter: impl Fn(usize) -> F + Sync,
+    buffer: &'a mut Vec<T>,
+) -> Vec<&'a [T]> {
     let pieces = sum.len().div_ceil((1 << 16).max(64 * downsamplings.len()));
-    let buffer = room(
-        buffer,
-        downsamplings
-            .iter()
-            .map(|downsampling| downsampling.len)
-            .sum(),
-    );
+    let len: usize = downsamplings.iter().map(|one| one.len).sum();
+    let buffer = room(buffer, len + margin);
     let start = |downsampling: &Downsampling, piece: usize| downsampling.len * piece / pieces;
 
-    let mut parts: Vec<Vec<&mut [i32]>> = (0..pieces).map(|_| Vec::new()).collect();
+    let mut parts: Vec<Vec<&mut [T]>> = (0..pieces).map(|_| Vec::new()).collect();
     let mut rest = &mut *buffer;
     for downsampling in downsamplings {
         for (piece, parts) in parts.iter_mut().enumerate() {
@@ -54,26 +54,58 @@ pub fn all<'a>(
             let bursts: usize = parts.iter().map(|part| part.len() / BURST).sum();
             let share = next.len().div_ceil(bursts.max(1)).clamp(1, 32 * LINE);
             let mut shares = next.chunks(share.next_multiple_of(LINE));
-            for (downsampling, part) in downsamplings.iter().zip(parts) {
+            for (index, (downsampling, part)) in downsamplings.iter().zip(parts).enumerate() {
                 let position = start(downsampling, piece) as u64 * downsampling.step;
                 vectorised!(
                     context,
-                    fill(sum, position, downsampling.step, part, &mut shares)
+                    fill(
+                        sum,
+                        position,
+                        downsampling.step,
+                        part,
+                        converter(index),
+                        &mut shares
+                    )
                 );
             }
         });
 
     let mut rest = &*buffer;
-    downsamplings
-        .iter()
-        .filter_map(|downsampling| rest.split_off(..downsampling.len))
-        .collect()
+    let next = |downsampling: &Downsampling| {
+        let series = rest;
+        rest = &rest[downsampling.len..];
+        series
+    };
+    downsamplings.iter().map(next).collect()
+}
+
+/// Makes the samples from number `first` on of the series with this `step`, on this thread.
+pub fn stretch(context: Context, sum: &[i32], step: u64, first: usize, out: &mut [i32]) {
+    let nothing = &mut [].chunks(1);
+    vectorised!(
+        context,
+        fill(
+            sum,
+            first as u64 * step,
+            step,
+            out,
+            |sample| sample,
+            nothing
+        )
+    );
 }
 
 /// Makes the samples from the edge at `position` on. The look-ups are a loop of their own, so that
 /// the arithmetic can be done in vectors. Each burst prefetches one slice of `ahead`.
 #[inline(always)]
-fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut Chunks<i32>) {
+fn fill<T>(
+    sum: &[i32],
+    mut position: u64,
+    step: u64,
+    out: &mut [T],
+    convert: impl Fn(i32) -> T,
+    ahead: &mut Chunks<i32>,
+) {
     let (mut pairs, mut edges) = ([[0; 2]; BURST], [0; BURST + 1]);
     edges[0] = sum_at(sum, position);
     let (bursts, _) = out.as_chunks_mut::<BURST>();
@@ -99,7 +131,7 @@ fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut 
             *edge = between(left, right, fraction);
         }
         for (index, sample) in burst.iter_mut().enumerate() {
-            *sample = edges[index + 1].wrapping_sub(edges[index]);
+            *sample = convert(edges[index + 1].wrapping_sub(edges[index]));
         }
         edges[0] = edges[BURST];
         done += BURST;
@@ -108,7 +140,7 @@ fn fill(sum: &[i32], mut position: u64, step: u64, out: &mut [i32], ahead: &mut 
     for sample in &mut out[done..] {
         position += step;
         let right = sum_at(sum, position);
-        *sample = right.wrapping_sub(left);
+        *sample = convert(right.wrapping_sub(left));
         left = right;
     }
 }

@@ -15,9 +15,10 @@ use rayon::prelude::*;
 use super::context::Context;
 use super::isa::Isa;
 use super::whiten::Whitener;
-use super::{cells, condition, dedisperse, downsample, fold, notch, quartiles};
+use super::{condition, dedisperse, downsample, fold, notch, padded, quartiles};
 use crate::memory;
 use crate::pages::room;
+use crate::screened::Screened;
 use crate::stages::{
     Condition, Dedisperse, Engine, Fold, Normalise, Quartiles, Samples, Scores, Summary,
 };
@@ -32,7 +33,9 @@ pub struct Cpu<'a> {
     whitener: Whitener,
     series: Vec<i32>,
     sum: Vec<i32>,
+    /// The downsampled series of science 1, and those of science 2.
     downsampled: Vec<i32>,
+    quantised: Vec<i16>,
     /// Starts with the columns of the latest chunk. It keeps the length of the largest chunk.
     scores: Vec<i32>,
 }
@@ -68,6 +71,7 @@ impl<'a> Cpu<'a> {
             series: Vec::new(),
             sum: Vec::new(),
             downsampled: Vec::new(),
+            quantised: Vec::new(),
             scores: Vec::new(),
         }
     }
@@ -80,6 +84,48 @@ impl<'a> Cpu<'a> {
             condition::running_sum(self.context, series, resampling, edges)
         });
         sum
+    }
+
+    /// Makes `sum` the running sum of `series`.
+    fn take_sum(&mut self, resampling: Resampling) {
+        let edges = self.series.len() + 1;
+        room(&mut self.sum, edges);
+        self.sum.truncate(edges);
+        self.threads.run("condition", || {
+            condition::running_sum(self.context, &self.series, resampling, &mut self.sum)
+        });
+    }
+
+    /// What `work` makes of each of the `transforms` of science 2 and its series, in order.
+    fn each_transform<T: Send>(
+        &mut self,
+        plan: &ScoredRange,
+        transforms: Range<usize>,
+        work: impl Fn(usize, padded::Quantised) -> T + Sync,
+    ) -> Vec<T> {
+        let mut all = Vec::new();
+        for run in plan.runs_within(transforms, 2 * memory::HOST_STAGE_SAMPLES) {
+            let numbers = plan.downsamplings_of(&run);
+            let series = self.threads.run("downsample", || {
+                padded::quantise(
+                    self.context,
+                    &self.sum,
+                    plan,
+                    numbers.clone(),
+                    &mut self.quantised,
+                )
+            });
+            let one = |index: usize| {
+                work(
+                    index,
+                    series[plan.transforms[index].downsampling - numbers.start],
+                )
+            };
+            let each = run.into_par_iter().with_max_len(1).map(one);
+            self.threads
+                .run("fold and boxcars", || all.par_extend(each));
+        }
+        all
     }
 
     /// `stored` whitened, at zero mean and unit variance. With it come the levels of its spectrum,
@@ -182,6 +228,18 @@ pub struct Conditioned<'e, 'a> {
 }
 
 impl Conditioned<'_, '_> {
+    /// Every score of range number `range` in science 2, a row at a time.
+    pub fn every_score(self, resampling: Resampling, range: usize) -> Vec<i32> {
+        let (context, plan) = (self.cpu.context, &self.plan.ranges[range]);
+        self.cpu.take_sum(resampling);
+        let score =
+            |index, series: padded::Quantised| padded::score_all(context, plan, index, series);
+        let each = self
+            .cpu
+            .each_transform(plan, 0..plan.transforms.len(), score);
+        each.into_iter().flatten().collect()
+    }
+
     /// Takes the samples out of the engine.
     pub fn into_integers(self) -> Vec<i32> {
         std::mem::take(&mut self.cpu.series)
@@ -197,14 +255,9 @@ impl Conditioned<'_, '_> {
 }
 
 impl Normalise for Conditioned<'_, '_> {
-    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold> {
+    fn normalise(&mut self, resamplings: &[Resampling]) -> Result<impl Fold> {
         let cpu = &mut *self.cpu;
-        let edges = cpu.series.len() + 1;
-        room(&mut cpu.sum, edges);
-        cpu.sum.truncate(edges);
-        cpu.threads.run("condition", || {
-            condition::running_sum(cpu.context, &cpu.series, resampling, &mut cpu.sum)
-        });
+        cpu.take_sum(resamplings[0]);
         Ok(RunningSum {
             cpu,
             plan: self.plan,
@@ -235,6 +288,8 @@ impl RunningSum<'_, '_> {
                 context,
                 &cpu.sum,
                 &plan.downsamplings[numbers.clone()],
+                0,
+                |_| |sample| sample,
                 &mut cpu.downsampled,
             )
         });
@@ -258,8 +313,7 @@ impl RunningSum<'_, '_> {
                     widths: &plan.widths,
                     factors: plan.factors_of(index),
                     first_row: transform.first_row,
-                    // With cells, the points are picked once the whole chunk is scored.
-                    floor: plan.cell.map_or(plan.floor(), |_| i32::MAX),
+                    floor: plan.floor(),
                     scores,
                     wanted,
                 }
@@ -297,13 +351,6 @@ impl Fold for RunningSum<'_, '_> {
         for run in plan.runs_within(plan.transforms_of(&rows), memory::HOST_STAGE_SAMPLES) {
             self.score_run(plan, &rows, run, &mut summary);
         }
-        if let Some(cell) = plan.cell {
-            let (context, scores) = (self.cpu.context, &self.cpu.scores[..len]);
-            let best = || cells::best(context, scores, rows.clone(), cell, plan.floor());
-            for (width, point) in self.cpu.threads.run("peaks", best) {
-                summary.points[width].push(point);
-            }
-        }
         let columns = Columns {
             context: self.cpu.context,
             threads: &mut self.cpu.threads,
@@ -311,6 +358,21 @@ impl Fold for RunningSum<'_, '_> {
             rows: rows.len(),
         };
         Ok((vec![summary], columns))
+    }
+
+    fn screen(&mut self, range: usize, transforms: Range<usize>) -> Result<Vec<Vec<Screened>>> {
+        let (context, plan) = (self.cpu.context, &self.plan.ranges[range]);
+        let screen = |index, series: padded::Quantised| {
+            padded::with_scratch(|scratch| padded::screen(context, plan, index, series, scratch))
+        };
+        Ok(vec![self.cpu.each_transform(plan, transforms, screen)])
+    }
+
+    fn wide_profiles(&mut self, _: usize, range: usize, rows: Range<usize>) -> Result<Vec<i32>> {
+        let (cpu, plan) = (&mut *self.cpu, &self.plan.ranges[range]);
+        Ok(cpu.threads.run("peaks", || {
+            padded::wide_profiles(cpu.context, plan, &cpu.sum, rows)
+        }))
     }
 }
 

@@ -1,6 +1,5 @@
 //! The CPU engine. Threads share the transforms, and vector instructions are chosen at run time.
 
-mod cells;
 mod condition;
 mod context;
 mod dedisperse;
@@ -9,8 +8,10 @@ mod engine;
 mod fold;
 mod isa;
 mod notch;
+pub mod padded;
 mod quartiles;
 mod whiten;
 
+pub use context::Context;
 pub use engine::Cpu;
 pub use isa::Isa;

@@ -13,6 +13,7 @@ use pulsefold_core::Science;
 use pulsefold_core::job::{Filterbank, Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 
+use crate::cpu::padded;
 use crate::pages;
 
 /// The CPU engine holds this many scores at a time, or one segment's if those are more.
@@ -229,11 +230,20 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
 fn folding_scratch(range: &RangePlan) -> u64 {
     let longest = range.transforms.iter().take_while(|t| t.downsampling == 0);
     let bytes = longest.map(|transform| {
-        let words = pulsefold_kernels::room(transform.bins, transform.rows, &range.widths);
+        let (scratch, addresses) = match range.cell {
+            None => {
+                let words = pulsefold_kernels::room(transform.bins, transform.rows, &range.widths);
+                (WORD * words as u64, 16 * transform.rows as u64)
+            }
+            Some(_) => (
+                2 * pulsefold_kernels::padded::room(padded::size_of(transform)) as u64,
+                0,
+            ),
+        };
         let page = pages::HUGE as u64;
         // Besides the scratch there are two addresses for each row, a page to align it, and a page
         // of the smaller scratch that it replaced.
-        (WORD * words as u64).next_multiple_of(page) + 16 * transform.rows as u64 + 2 * page
+        scratch.next_multiple_of(page) + addresses + 2 * page
     });
     bytes.max().unwrap_or(0)
 }

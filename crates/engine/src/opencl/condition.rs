@@ -1,5 +1,6 @@
 //! Driving `kernels/condition.cl` and `kernels/notch.cl`.
 
+use pulsefold_core::Science;
 use pulsefold_core::plan::{
     Baseline, Conditioning, Normalisation, Notch, Resampling, SeriesPlan, fourier,
 };
@@ -37,6 +38,14 @@ fn for_each(members: usize, groups: usize, cost: usize) -> Launch {
 }
 
 impl Conditioner {
+    /// The running sums that are folded together: science 2 takes a pair.
+    pub fn folded_together(science: Science) -> usize {
+        match science {
+            Science::One => 1,
+            Science::Two => 2,
+        }
+    }
+
     /// Words in each of the large buffers that a series of `len` samples needs in science 1, however
     /// little memory there is. `notch` is the length of its Fourier filter, if it has one.
     pub fn median_buffers(len: usize, baseline: Baseline, notch: Option<usize>) -> [usize; 5] {
@@ -47,7 +56,7 @@ impl Conditioner {
     /// The same in science 2, for a series of `len` samples that is reduced to `reduced`.
     pub fn whitening_buffers(len: usize, reduced: usize) -> [usize; 5] {
         let points = fourier::points_for(reduced);
-        [len, reduced, 2 * points, 2 * points, 4 * points]
+        [len, 2 * reduced, 2 * points, 2 * points, 4 * points]
     }
 
     /// Words in all those buffers, for a series of `plan`.
@@ -80,8 +89,10 @@ impl Conditioner {
         members: usize,
     ) -> Result<(), Fault> {
         self.series.reserve(device, members * plan.shape.nsamples)?;
-        self.sum
-            .reserve(device, members * plan.searched().nsamples)?;
+        self.sum.reserve(
+            device,
+            members.max(Conditioner::folded_together(plan.science())) * plan.searched().nsamples,
+        )?;
         if let Conditioning::Median(baseline, _) = plan.conditioning {
             self.medians.reserve(device, members * baseline.blocks)?;
         }
@@ -243,13 +254,13 @@ impl Conditioner {
         )
     }
 
-    /// Makes the running sums of the batch in `series`. The variance needs 128 bits, so the device
-    /// gives the moments of each stretch of samples and the host adds them up.
+    /// Makes the running sums of the batch in `series`, as those from number `first` on. The
+    /// variance needs 128 bits, so the device gives the moments of each stretch of samples and the host adds them up.
     pub fn normalise(
         &mut self,
         queue: &mut CheckedQueue,
         len: usize,
-        members: usize,
+        (members, first): (usize, usize),
         Resampling { curvature }: Resampling,
     ) -> Result<(), Fault> {
         let stretch = queue.device.group * ITEM_SAMPLES;
@@ -278,6 +289,7 @@ impl Conditioner {
                 curvature,
                 scales,
                 sum,
+                target: first * len,
             },
             for_each(members, stretches, 40 * len),
         )

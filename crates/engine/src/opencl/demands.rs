@@ -4,15 +4,16 @@
 //! be decided from the first series alone. The kernels that fold a transform follow from its range
 //! and its number of levels, so thousands of shapes still come down to a few cases to test.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use pulsefold_core::Science;
 use pulsefold_core::job::{Input, Job, Shape};
-use pulsefold_core::plan::{Baseline, Notch, RangePlan, range_plans, searched_shape};
+use pulsefold_core::plan::{Baseline, Notch, Quantiser, RangePlan, range_plans, searched_shape};
 use pulsefold_kernels::tree;
 
 use super::condition::Conditioner;
-use super::passes;
+use super::{padded, passes};
+use crate::known_answer::Example;
 
 pub struct Demands<'a> {
     pub job: &'a Job,
@@ -36,10 +37,53 @@ pub struct RangeDemands {
     pub levels: BTreeSet<u32>,
     /// The most rows in a transform.
     pub most_rows: usize,
+    /// In science 2, the smallest transform of each kind that may need kernels of its own: by its
+    /// bundles, its requantisers and the class of its rows.
+    pub examples: BTreeMap<[usize; 3], Example>,
     /// The plan of the shape with the most operations. `None` if no shape has a trial period.
     pub busiest: Option<RangePlan>,
+    /// That shape, as its series are stored.
+    pub busiest_shape: Option<Shape>,
     /// Whether some shape has no trial period.
     pub is_sometimes_empty: bool,
+}
+
+impl RangeDemands {
+    fn add_examples(&mut self, plan: &RangePlan) {
+        for run in plan
+            .transforms
+            .chunk_by(|a, b| a.downsampling == b.downsampling)
+        {
+            let (len, depth) = (
+                plan.downsamplings[run[0].downsampling].len,
+                Quantiser::depth(&run[0]),
+            );
+            for &transform in run {
+                let class = padded::class_of(transform.bins, plan.search.bins_max);
+                let example = Example {
+                    transform,
+                    len,
+                    fewest_bins: run[0].bins,
+                    depth,
+                };
+                let known = self
+                    .examples
+                    .entry([transform.bundles(), depth, class])
+                    .or_insert(example);
+                if len < known.len {
+                    *known = example;
+                }
+            }
+        }
+    }
+}
+
+/// Words that the largest transform of `plan` takes in a buffer.
+pub fn largest_transform(plan: &RangePlan) -> usize {
+    match plan.cell {
+        None => passes::largest(plan),
+        Some(_) => padded::largest(plan),
+    }
 }
 
 impl<'a> Demands<'a> {
@@ -85,11 +129,14 @@ impl<'a> Demands<'a> {
                 demands.levels.insert(tree::levels(transform.rows));
                 demands.most_rows = demands.most_rows.max(transform.rows);
             }
+            if job.science == Science::Two {
+                demands.add_examples(&plan);
+            }
             demands.is_sometimes_empty |= plan.rows == 0;
-            self.largest_transform = self.largest_transform.max(passes::largest(&plan));
+            self.largest_transform = self.largest_transform.max(largest_transform(&plan));
             operations += plan.operations;
             if plan.operations > demands.busiest.as_ref().map_or(0.0, |plan| plan.operations) {
-                demands.busiest = Some(plan);
+                (demands.busiest, demands.busiest_shape) = (Some(plan), Some(shape));
             }
         }
         operations

@@ -2,12 +2,45 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use pulsefold_core::plan::RangePlan;
 use rayon::ThreadPool;
 
 use super::layout::Layout;
+use super::padded;
 use super::program::Programs;
+use super::variant::Variant;
 use crate::audit::Pacing;
 use crate::lock::lock;
+
+/// A variant fitted to one range, for the science version of its plan.
+#[derive(Clone)]
+pub enum RangeLayout {
+    One(Layout),
+    Two(padded::Layout),
+}
+
+impl RangeLayout {
+    pub fn new(variant: &Variant, plan: &RangePlan) -> RangeLayout {
+        match plan.cell {
+            None => RangeLayout::One(Layout::new(variant, plan)),
+            Some(_) => RangeLayout::Two(padded::Layout::new(variant, plan)),
+        }
+    }
+
+    pub fn of_science_1(&self) -> &Layout {
+        match self {
+            RangeLayout::One(layout) => layout,
+            RangeLayout::Two(_) => unreachable!("only science 1 is scored whole"),
+        }
+    }
+
+    pub fn of_science_2(&self) -> &padded::Layout {
+        match self {
+            RangeLayout::One(_) => unreachable!("only science 2 is screened"),
+            RangeLayout::Two(layout) => layout,
+        }
+    }
+}
 
 /// A device as one run uses it.
 pub struct Device {
@@ -17,7 +50,7 @@ pub struct Device {
     /// Work-items in a group of the kernels that neither fold nor score.
     pub group: usize,
     /// One for each range. A layout suits series of every shape.
-    pub layouts: Vec<Layout>,
+    pub layouts: Vec<RangeLayout>,
     /// Words that each working buffer of an engine thread, its scores included, should stay within.
     pub work_words: usize,
     /// Words that a DM group should stay within.

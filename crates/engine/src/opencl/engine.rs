@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{Conditioning, Resampling, SeriesPlan};
 use pulsefold_core::samples::ChannelSource;
@@ -12,11 +13,13 @@ use rayon::prelude::*;
 
 use super::condition::Conditioner;
 use super::dedisperse::{self, DmGroup};
+use super::demands::largest_transform;
 use super::device::Device;
-use super::passes;
+use super::padded::{self, Screener};
 use super::queue::CheckedQueue;
 use super::scores::{ChunkKey, Columns, Scorer};
-use crate::audit::{self, Auditor, Evidence};
+use crate::audit::{self, Auditor, Evidence, ScoreEvidence};
+use crate::screened::Screened;
 use crate::stages::{
     Audited, Condition, Dedisperse, Engine, Fold, Normalise, Quartiles, Samples, Scores, Summary,
 };
@@ -30,7 +33,9 @@ pub struct OpenCl<'a> {
     device: &'a Device,
     queue: CheckedQueue<'a>,
     conditioner: Conditioner,
+    /// What folds in science 1, and in science 2.
     scorer: Scorer,
+    screener: Screener,
     auditor: Option<Auditor<'a>>,
     /// The plan whose tables are on the device.
     uploaded: Option<Arc<SeriesPlan>>,
@@ -44,13 +49,16 @@ impl<'a> OpenCl<'a> {
         device: &'a Device,
         audited: bool,
         pause: &'a (dyn Fn() + Sync),
-    ) -> Result<OpenCl<'a>, Fault> {
+    ) -> Result<OpenCl<'a>> {
         Ok(OpenCl {
             device,
             queue: CheckedQueue::new(device, pause)?,
             conditioner: Conditioner::default(),
             scorer: Scorer::default(),
-            auditor: audited.then(|| Auditor::new(&device.audits, pause)),
+            screener: Screener::default(),
+            auditor: audited
+                .then(|| Auditor::new(&device.audits, pause))
+                .transpose()?,
             uploaded: None,
             stopwatch: Stopwatch::default(),
         })
@@ -70,7 +78,8 @@ impl Dedisperse for OpenCl<'_> {
     type DmGroup = DmGroup;
 
     fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize {
-        (self.device.dm_group_words / filterbank.series_len).max(1)
+        // An even number leaves no trial of science 2 without a partner.
+        (self.device.dm_group_words / filterbank.series_len / 2 * 2).max(1)
     }
 
     fn dedisperse(
@@ -103,14 +112,21 @@ impl<'a> Condition for OpenCl<'a> {
     /// One short series at a time would leave the device waiting for the host between small
     /// launches. The zapping kernels take only one, however.
     fn batch_capacity(&self, plan: &SeriesPlan) -> usize {
-        let transforms = plan.ranges.iter().map(|range| passes::largest(range));
+        let transforms = plan.ranges.iter().map(|range| largest_transform(range));
         let longest = transforms.fold(plan.shape.nsamples, usize::max);
-        let fits = (self.device.work_words / 8).min(BATCH_SAMPLES) / longest;
-        if matches!(plan.conditioning, Conditioning::Median(_, Some(_))) {
-            1
-        } else {
-            fits.clamp(1, 64)
+        let fits = |samples: usize| (self.device.work_words / 8).min(samples) / longest;
+        match plan.conditioning {
+            Conditioning::Median(_, Some(_)) => 1,
+            Conditioning::Median(..) => fits(BATCH_SAMPLES).clamp(1, 64),
+            Conditioning::Whitening(_) if self.device.work_words < plan.shape.nsamples => 1,
+            Conditioning::Whitening(_) => {
+                fits(padded::knob("K_BATCH", 4) * BATCH_SAMPLES).clamp(2, 64) / 2 * 2
+            }
         }
+    }
+
+    fn folded_together(&self, science: Science) -> usize {
+        Conditioner::folded_together(science)
     }
 
     fn condition<'e>(
@@ -126,7 +142,10 @@ impl<'a> Condition for OpenCl<'a> {
             .is_some_and(|held| Arc::ptr_eq(held, plan))
         {
             self.conditioner.adopt(queue, plan)?;
-            self.scorer.adopt(queue, plan)?;
+            match plan.science() {
+                Science::One => self.scorer.adopt(queue, plan)?,
+                Science::Two => self.screener.adopt(queue, plan)?,
+            }
             self.uploaded = Some(plan.clone());
         }
         self.conditioner.make_room(device, plan, members)?;
@@ -173,30 +192,35 @@ pub struct Conditioned<'e, 'a> {
 }
 
 impl Normalise for Conditioned<'_, '_> {
-    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold> {
-        self.running_sums(resampling)
+    fn normalise(&mut self, resamplings: &[Resampling]) -> Result<impl Fold> {
+        self.running_sums(resamplings)
     }
 }
 
 impl<'a> Conditioned<'_, 'a> {
     /// `normalise`, with the type of its outcome named.
-    pub fn running_sums(&mut self, resampling: Resampling) -> Result<RunningSums<'_, 'a>> {
+    pub fn running_sums(&mut self, resamplings: &[Resampling]) -> Result<RunningSums<'_, 'a>> {
         let (engine, plan, members) = (&mut *self.engine, self.plan, self.members);
         if let Some(auditor) = &mut engine.auditor {
             engine
                 .stopwatch
-                .time("audit (host)", || auditor.begin_trials(resampling));
+                .time("audit (host)", || auditor.begin_trials(resamplings));
         }
         let _turn = engine.device.turn();
         let queue = &mut engine.queue;
-        engine
-            .conditioner
-            .normalise(queue, plan.searched().nsamples, members, resampling)?;
+        for (turn, &resampling) in resamplings.iter().enumerate() {
+            (engine.conditioner).normalise(
+                queue,
+                plan.searched().nsamples,
+                (members, turn),
+                resampling,
+            )?;
+        }
         queue.end_turn()?;
         Ok(RunningSums {
             engine,
             plan,
-            members,
+            members: members * resamplings.len(),
         })
     }
 }
@@ -222,7 +246,11 @@ impl RunningSums<'_, '_> {
 
 impl Fold for RunningSums<'_, '_> {
     fn score_capacity(&self) -> usize {
-        self.engine.device.work_words
+        match self.plan.science() {
+            Science::One => self.engine.device.work_words,
+            // The plain kernels keep up to this many words for a bundle of one member.
+            Science::Two => self.engine.device.work_words / 16,
+        }
     }
 
     fn score(&mut self, range: usize, rows: Range<usize>) -> Result<(Vec<Summary>, impl Scores)> {
@@ -235,25 +263,69 @@ impl Fold for RunningSums<'_, '_> {
             members: self.members,
         };
         let columns = engine.scorer.score(queue, self.plan, &key, sums)?;
-        let summaries = columns.summarise(queue, rows.start, plan.floor(), plan.cell)?;
+        let summaries = columns.summarise(queue, rows.start, plan.floor())?;
+        let len = plan.shape.nsamples;
         let mut scored = Scored {
-            queue,
+            sums: SumsOnDevice { queue, sums, len },
             columns,
-            sums,
-            len: plan.shape.nsamples,
         };
         if let Some(auditor) = &mut engine.auditor {
             let chunk = audit::Chunk {
                 range,
                 plan,
-                rows,
-                summaries: &summaries,
+                parts: rows,
             };
-            engine
-                .stopwatch
-                .time("audit (host)", || auditor.check(chunk, &mut scored))?;
+            (engine.stopwatch).time("audit (host)", || {
+                auditor.check_scores(chunk, &summaries, &mut scored)
+            })?;
         }
         Ok((summaries, scored))
+    }
+
+    fn screen(&mut self, range: usize, transforms: Range<usize>) -> Result<Vec<Vec<Screened>>> {
+        let (engine, plan) = (&mut *self.engine, &self.plan.ranges[range]);
+        let _turn = engine.device.turn();
+        let (queue, sums, len) = (
+            &mut engine.queue,
+            engine.conditioner.sum(),
+            plan.shape.nsamples,
+        );
+        let key = padded::ChunkKey {
+            range,
+            transforms: transforms.clone(),
+            members: self.members,
+        };
+        let found = engine.screener.screen(queue, plan, &key, sums)?;
+        if let Some(auditor) = &mut engine.auditor {
+            let chunk = audit::Chunk {
+                range,
+                plan,
+                parts: transforms,
+            };
+            let sums = &mut SumsOnDevice { queue, sums, len };
+            (engine.stopwatch).time("audit (host)", || {
+                auditor.check_screened(chunk, &found, sums)
+            })?;
+        }
+        Ok(found)
+    }
+
+    fn wide_profiles(
+        &mut self,
+        member: usize,
+        range: usize,
+        rows: Range<usize>,
+    ) -> Result<Vec<i32>> {
+        let (engine, plan) = (&mut *self.engine, &self.plan.ranges[range]);
+        let _turn = engine.device.turn();
+        let sum = (engine.conditioner.sum(), member);
+        let profiles = padded::wide_profiles(&mut engine.queue, plan, sum, rows.clone())?;
+        if let Some(auditor) = &mut engine.auditor {
+            (engine.stopwatch).time("audit (host)", || {
+                auditor.check_profiles(plan, member, rows, &profiles)
+            })?;
+        }
+        Ok(profiles)
     }
 
     fn audited(&self) -> Audited {
@@ -264,34 +336,49 @@ impl Fold for RunningSums<'_, '_> {
     }
 }
 
-/// The scores of a chunk on the device, and the running sums of `len` words that they came from.
-struct Scored<'e, 'a> {
+/// The running sums of a batch, of `len` words each. An audit fetches them within a stage, which
+/// already has the turn on the device.
+struct SumsOnDevice<'e, 'a> {
     queue: &'e mut CheckedQueue<'a>,
-    columns: Columns<'e>,
     sums: &'e Buffer,
     len: usize,
 }
 
-impl Scores for Scored<'_, '_> {
-    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
-        let _turn = self.queue.device.turn();
-        Ok(self.columns.quartiles(self.queue, columns, len, count)?)
-    }
-
-    fn read_back(&mut self) -> Result<Vec<i32>> {
-        let _turn = self.queue.device.turn();
-        Ok(self.columns.all(self.queue)?)
-    }
-}
-
-/// The audit happens within `score`, which already has the turn on the device.
-impl Evidence for Scored<'_, '_> {
+impl Evidence for SumsOnDevice<'_, '_> {
     fn running_sum(&mut self, member: usize) -> Result<Vec<i32>, Fault> {
         self.queue
             .fetch(self.sums, member * self.len..(member + 1) * self.len)
     }
+}
 
+/// The scores of a chunk on the device, and the running sums that they came from.
+struct Scored<'e, 'a> {
+    sums: SumsOnDevice<'e, 'a>,
+    columns: Columns<'e>,
+}
+
+impl Scores for Scored<'_, '_> {
+    fn quartiles(&mut self, columns: &[usize], len: usize, count: usize) -> Result<Vec<Quartiles>> {
+        let _turn = self.sums.queue.device.turn();
+        Ok(self
+            .columns
+            .quartiles(self.sums.queue, columns, len, count)?)
+    }
+
+    fn read_back(&mut self) -> Result<Vec<i32>> {
+        let _turn = self.sums.queue.device.turn();
+        Ok(self.columns.all(self.sums.queue)?)
+    }
+}
+
+impl Evidence for Scored<'_, '_> {
+    fn running_sum(&mut self, member: usize) -> Result<Vec<i32>, Fault> {
+        self.sums.running_sum(member)
+    }
+}
+
+impl ScoreEvidence for Scored<'_, '_> {
     fn row(&mut self, member: usize, index: usize) -> Result<Vec<i32>, Fault> {
-        self.columns.row(self.queue, member, index)
+        self.columns.row(self.sums.queue, member, index)
     }
 }

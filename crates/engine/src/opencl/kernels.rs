@@ -118,7 +118,8 @@ programs! {
         );
         Moments = moments(series: &'a Buffer, len: usize, curvature: i64, out: &'a Buffer);
         RunningSum = running_sum(
-            series: &'a Buffer, len: usize, curvature: i64, scales: &'a Buffer, sum: &'a Buffer
+            series: &'a Buffer, len: usize, curvature: i64, scales: &'a Buffer, sum: &'a Buffer,
+            target: usize
         );
         Downsample = downsample(
             table: &'a Buffer, pieces: usize, hints: usize, sum: &'a Buffer, len: usize,
@@ -146,7 +147,7 @@ programs! {
         );
         NotchSubtract = notch_subtract(series: &'a Buffer, len: usize, points: &'a Buffer);
     }
-    Science2 from ["common", "whiten", "cells"] {
+    Science2 from ["common", "whiten", "padded/pair", "padded/samples", "padded/report"] {
         ReduceSeries = reduce_series(
             samples: &'a Buffer, start: usize, stored: usize, reduced: &'a Buffer, len: usize,
             factor: usize, shift: u32, team: usize
@@ -175,9 +176,53 @@ programs! {
         StoreSeries = store_series(
             points: &'a Buffer, count: usize, series: &'a Buffer, len: usize
         );
+        Quantise = quantise(
+            table: &'a Buffer, pieces: usize, hints: usize, sum: &'a Buffer, len: usize,
+            samples: &'a Buffer, sums: &'a Buffer
+        );
+        SetLimits = set_limits(
+            table: &'a Buffer, pieces: usize, hints: usize, samples: &'a Buffer,
+            boxcars: &'a Buffer, sums: &'a Buffer, limits: &'a Buffer
+        );
+        WideProfiles = wide_profiles(
+            sum: &'a Buffer, start: usize, len: usize, step: i64, bins: usize, filled: usize,
+            steps: u32, bundle_rows: usize, first: usize, count: usize, slab: usize,
+            out: &'a Buffer
+        );
+        AddSums = add_sums(
+            table: &'a Buffer, pieces: usize, hints: usize, sums: &'a Buffer, out: &'a Buffer
+        );
         BestOfCells = best_of_cells(
-            scores: &'a Buffer, rows: usize, widths: usize, skipped: usize, cell: usize,
-            team: usize, out: &'a Buffer
+            table: &'a Buffer, pieces: usize, hints: usize, keys: &'a Buffer, cell: usize,
+            start: usize, out: &'a Buffer
+        );
+    }
+    PlainPairs from ["common", "padded/pair", "padded/plain"] {
+        JoinPlain = join_plain(
+            table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer, target: &'a Buffer
+        );
+        RequantisePlain = requantise_plain(
+            table: &'a Buffer, pieces: usize, hints: usize, rows: &'a Buffer, sums: &'a Buffer
+        );
+        ScreenPlain = screen_plain(
+            table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer,
+            boxcars: &'a Buffer, limits: &'a Buffer, sums: &'a Buffer, keys: &'a Buffer
+        );
+        ScorePassed = score_passed(
+            table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer,
+            boxcars: &'a Buffer, keys: &'a Buffer
+        );
+    }
+    FoldPairs from ["common", "padded/pair", "padded/load", "padded/fold"] {
+        FoldPairs = fold_pairs(
+            table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer, target: &'a Buffer,
+            sums: &'a Buffer
+        );
+    }
+    ScreenPairs from ["common", "padded/pair", "padded/load", "padded/screen"] {
+        ScreenPairs = screen_pairs(
+            table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer,
+            boxcars: &'a Buffer, limits: &'a Buffer, sums: &'a Buffer, keys: &'a Buffer
         );
     }
     Dedisperse from ["common", "dedisperse"] {

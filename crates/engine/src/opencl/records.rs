@@ -7,7 +7,12 @@
 use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
-use pulsefold_core::plan::{Factor, Notch, Reduction, Spectrum, fourier};
+use pulsefold_core::plan::{
+    BUNDLE_ROWS, Factor, Notch, Quantiser, Reduction, Screen as Rules, Spectrum, fourier,
+};
+use pulsefold_kernels::tree;
+
+use crate::screened::Key;
 
 /// Scores in a tile, the stretch of a column that is summarised or fetched as one.
 pub const TILE: usize = 1024;
@@ -17,6 +22,15 @@ pub const CHECKSUMMED: usize = 4096;
 pub const ITEM_SAMPLES: usize = 16;
 /// DMs that a work-item dedisperses together.
 pub const ITEM_DMS: usize = 4;
+/// Edges of downsampled samples that a work-item of `quantise` looks up.
+pub const ITEM_EDGES: usize = 6;
+/// Work-items of `join_plain` that share a row, and words that one of `requantise_plain` takes.
+pub const PLAIN_LANES: usize = 16;
+pub const PLAIN_WORDS: usize = 64;
+/// Sums that a group of `add_sums` adds up.
+pub const SPAN_SUMS: usize = 4096;
+/// The widths, from 1 in powers of two, for which `set_limits` prepares the quick screen.
+const QUICK_WIDTHS: usize = 10;
 /// Words in each piece of a table of work.
 pub const PIECE: usize = 16;
 /// Work-groups that share one hint in a table of work.
@@ -161,11 +175,151 @@ records! {
         shift: u32,
     }
 
-    /// What `best_of_cells` finds in a cell.
-    CellBest as CELL in u32, from 0 => {
-        score: i32,
-        /// The score's row in the chunk times the number of widths, plus the index of its width.
-        place: u32,
+    // The rest are science 2's. A *sum* is four words, two for each half of a pair.
+
+    /// A piece that makes the groups of one pair's downsampled series from number `part` on.
+    Quantise as QUANTISE in u32, from Groups::END => {
+        /// Where the whole series goes, and its length.
+        target: u32,
+        len: u32,
+        part: u32,
+        /// Where the sums of the whole series' groups go.
+        sums: u32,
+        step: Long,
+        /// Where the running sums of the two members start.
+        low: u32,
+        high: u32,
+        /// See `plan::Quantiser`.
+        gain: i32,
+        limit: i32,
+    }
+
+    /// A piece that sets the limits of one transform.
+    Total as TOTAL in u32, from Groups::END => {
+        /// Where its samples start, how many it has, and where their groups' sums start.
+        samples: u32,
+        len: u32,
+        parts: u32,
+        bins: u32,
+        /// See `plan::Quantiser::later_shift`.
+        shift: u32,
+        /// Where its boxcars start, and how many it has.
+        boxcars: u32,
+        widths: u32,
+        /// Where its limits and its sum go.
+        limits: u32,
+        sums: u32,
+    }
+
+    /// What the screen needs for one transform.
+    Limits as LIMITS in u32, from 0 => {
+        /// For each width, what takes a sum that is at its threshold to the sign bit of its half.
+        offsets: [u32; QUICK_WIDTHS],
+        /// Sign bits if every bundle must be scored.
+        forced: u32,
+        /// Each member's `plan::Screen::mean`.
+        means: [i32; 2],
+    }
+
+    /// The blocks that a pass reads.
+    Input as INPUT in u32, from Groups::END => {
+        /// Where their rows start, and the words from one row to the next.
+        start: u32,
+        pitch: u32,
+        bins: u32,
+        /// 2^32 / `bins`, rounded up.
+        reciprocal: u32,
+        /// A block has 2^`levels` rows, and those from number `filled` on are zeros.
+        levels: u32,
+        filled: u32,
+    }
+
+    /// The rest of a piece of `fold_pairs`.
+    Tiles as TILES in u32, from Input::END => {
+        /// Where the rows go, and the words from one row to the next.
+        target: u32,
+        pitch: u32,
+        units: u32,
+        /// A long row is cut into `tiles` runs of `columns` bins.
+        tiles: u32,
+        columns: u32,
+        /// Its `plan::Requantiser`, and where its groups' sums go.
+        shift: u32,
+        limit: i32,
+        sums: u32,
+    }
+
+    /// The rest of a piece of `join_plain`, which makes `rows` rows.
+    Join as JOIN in u32, from Input::END => {
+        target: u32,
+        radix: u32,
+        rows: u32,
+    }
+
+    /// A piece that requantises `len` words from `start` on.
+    Requantise as REQUANTISE in u32, from Groups::END => {
+        start: u32,
+        len: u32,
+        shift: u32,
+        limit: i32,
+        sums: u32,
+    }
+
+    /// The rest of a piece that screens a transform of `bundles` bundles of `rows` rows.
+    Screen as SCREEN in u32, from Input::END => {
+        bundles: u32,
+        rows: u32,
+        scored: u32,
+        /// Where its boxcars start, and how many it has.
+        boxcars: u32,
+        widths: u32,
+        /// Where its limits are, and where its sums and its keys go.
+        limits: u32,
+        sums: u32,
+        keys: u32,
+    }
+
+    /// A piece that adds up `count` sums from `first` on.
+    Span as SPAN in u32, from Groups::END => {
+        first: u32,
+        count: u32,
+    }
+
+    /// A piece that finds the best keys in the cells of one transform.
+    Cells as CELLS in u32, from Groups::END => {
+        /// Where its keys start. A member has `each` for every bundle.
+        keys: u32,
+        each: u32,
+        bundles: u32,
+        /// The bundles of its first cell that lie in earlier transforms.
+        skipped: u32,
+        /// The number of its first cell in the outbox.
+        out: u32,
+    }
+}
+
+impl Input {
+    /// The `filled` rows of `bins` samples from word `start` on.
+    pub fn new(start: usize, bins: usize, filled: usize) -> Input {
+        Input {
+            start: start as u32,
+            pitch: bins as u32,
+            bins: bins as u32,
+            reciprocal: (1_u64 << 32).div_ceil(bins as u64) as u32,
+            levels: 0,
+            filled: filled as u32,
+        }
+    }
+
+    /// What a step of `radix` makes of these blocks, at `start` and with this `pitch`.
+    pub fn after(self, radix: usize, start: usize, pitch: usize) -> Input {
+        Input {
+            start: start as u32,
+            pitch: pitch as u32,
+            levels: self.levels + radix.ilog2(),
+            filled: self.filled.div_ceil(radix as u32),
+            ..self
+        }
     }
 }
 
@@ -199,10 +353,32 @@ pub fn definitions() -> String {
         ("TWIDDLE_BITS", fourier::TWIDDLE_BITS as usize),
         ("SPECTRUM_FINE", Spectrum::FINE),
         ("SPECTRUM_GROUP", Spectrum::GROUP),
+        ("ITEM_EDGES", ITEM_EDGES),
+        ("PLAIN_LANES", PLAIN_LANES),
+        ("PLAIN_WORDS", PLAIN_WORDS),
+        ("SPAN_SUMS", SPAN_SUMS),
+        ("QUICK_WIDTHS", QUICK_WIDTHS),
+        ("BUNDLE_ROWS", BUNDLE_ROWS),
+        ("QUANTISER_SHIFT", Quantiser::SHIFT as usize),
+        ("MEAN_BITS", Rules::MEAN_BITS as usize),
+        ("KEY_LIMIT", Key::LIMIT as usize),
         ("FACTOR_SHIFT", Factor::SHIFT as usize),
         ("FACTOR_LIMIT", Factor::LIMIT as usize),
     ];
     let all = constants.into_iter().chain(offsets());
-    all.map(|(name, value)| format!("#define {} {value}\n", name.to_uppercase()))
+    let lines = all.map(|(name, value)| format!("#define {} {value}\n", name.to_uppercase()));
+    lines
+        .chain([format!("#define SHIFTS {}\n", shift_table())])
         .collect()
+}
+
+/// The value of `SHIFTS` in `kernels/padded/pair.cl`.
+fn shift_table() -> String {
+    let word = |index: usize| {
+        let (rows, row) = (index / 8, index % 8);
+        let inputs = 0..if row < rows { rows } else { 0 };
+        let word: usize = inputs.map(|j| tree::shift(rows, row, j) << (4 * j)).sum();
+        format!("{word}u")
+    };
+    Vec::from_iter((0..9 * 8).map(word)).join(", ")
 }

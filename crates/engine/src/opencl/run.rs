@@ -8,6 +8,7 @@ use pulsefold_core::result::TrialResult;
 use pulsefold_opencl::{Fault, Gpu};
 
 use super::choose::{Overrides, choose_kernels};
+use super::condition::Conditioner;
 use super::demands::Demands;
 use super::session::{Session, Sharing};
 use crate::audit::Pacing;
@@ -49,7 +50,13 @@ pub fn run(
             .engine_threads
             .unwrap_or_else(|| engine_threads(gpu, &demands));
         let sharing = Sharing {
-            engines: wanted.min(trials.len()).max(1),
+            engines: wanted
+                .min(
+                    trials
+                        .len()
+                        .div_ceil(Conditioner::folded_together(job.science)),
+                )
+                .max(1),
             conditioner_words: demands.conditioner_words(),
             dedisperses: demands.dedisperses(),
         };

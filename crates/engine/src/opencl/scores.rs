@@ -11,7 +11,7 @@ use super::kernels::{self, Program};
 use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
 use super::program::Built;
 use super::queue::{CheckedQueue, Launch, Room};
-use super::records::{CellBest, Record, TILE, TileSummary};
+use super::records::{Record, TILE, TileSummary};
 use super::table::Entry;
 use crate::stages::{Point, Quartiles, Summary};
 
@@ -97,7 +97,7 @@ impl Scorer {
             return Ok(chunk.clone());
         }
         let (device, plan) = (queue.device, &plan.ranges[key.range]);
-        let layout = &device.layouts[key.range];
+        let layout = device.layouts[key.range].of_science_1();
         let limits = Limits {
             zeros: self.zeros,
             words: device.work_words,
@@ -290,15 +290,13 @@ pub struct Columns<'a> {
 }
 
 impl Columns<'_> {
-    /// The summary of each member. It reads each tile's highest score and digest, and then the best
-    /// of each `cell` trial periods, or without cells the tiles with a score above `floor`.
-    /// `first_row` is the chunk's first trial period.
+    /// The summary of each member. It reads each tile's highest score and digest, and then the
+    /// tiles with a score above `floor`. `first_row` is the chunk's first trial period.
     pub fn summarise(
         &self,
         queue: &mut CheckedQueue,
         first_row: usize,
         floor: i32,
-        cell: Option<usize>,
     ) -> Result<Vec<Summary>, Fault> {
         let Columns {
             scores,
@@ -345,27 +343,6 @@ impl Columns<'_> {
                 high.push((index / each, index % each * TILE));
             }
         }
-        if let Some(cell) = cell {
-            if !high.is_empty() {
-                self.add_cells(
-                    queue,
-                    first_row % cell,
-                    cell,
-                    |member, width, row, score| {
-                        let point = Point((first_row + row) as u32, score);
-                        summaries[member].points[width].extend((score > floor).then_some(point));
-                    },
-                )?;
-            }
-            for (summary, tiles) in summaries.iter().zip(tiles.chunks(each * widths)) {
-                let highest = tiles.iter().map(|tile| tile.highest);
-                let points = summary.points.iter().flatten().map(|point| point.1);
-                if highest.fold(floor, i32::max) != points.fold(floor, i32::max) {
-                    return Err(Fault::wrong_answer("its cells do not hold its best score"));
-                }
-            }
-            return Ok(summaries);
-        }
         let starts: Vec<u32> = high
             .iter()
             .map(|(column, row)| (column * rows + row) as u32)
@@ -379,46 +356,6 @@ impl Columns<'_> {
                 .extend(points.filter(|point| point.1 > floor));
         }
         Ok(summaries)
-    }
-
-    /// Gives `add` the member, the width's index, the row in the chunk and the score of the best of
-    /// each cell. The chunk starts `skipped` trial periods into a cell of `cell`.
-    fn add_cells(
-        &self,
-        queue: &mut CheckedQueue,
-        skipped: usize,
-        cell: usize,
-        mut add: impl FnMut(usize, usize, usize, i32),
-    ) -> Result<(), Fault> {
-        let (scores, rows, widths) = (self.scores, self.rows, self.widths);
-        let (members, cells) = (self.count / widths, (skipped + rows).div_ceil(cell));
-        let team = cell.next_power_of_two().min(queue.device.group);
-        let launch = Launch {
-            stage: "peaks",
-            groups: members * cells.div_ceil(queue.device.group / team),
-            cost: 8 * self.count * rows,
-        };
-        let words = queue.ask(members * cells * CellBest::END, |queue, out| {
-            let call = kernels::BestOfCells {
-                scores,
-                rows,
-                widths,
-                skipped,
-                cell,
-                team,
-                out,
-            };
-            queue.launch(call, launch)
-        })?;
-        let all: &[CellBest] = bytemuck::cast_slice(&words);
-        for (index, best) in all.iter().enumerate() {
-            let (row, width) = (best.place as usize / widths, best.place as usize % widths);
-            if row >= rows || (skipped + row) / cell != index % cells {
-                return Err(Fault::wrong_answer("a cell's best score lies outside it"));
-            }
-            add(index / cells, width, row, best.score);
-        }
-        Ok(())
     }
 
     /// For each of `columns`, the quartiles of the first `count` runs of `len` scores.

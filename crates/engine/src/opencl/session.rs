@@ -1,8 +1,10 @@
 //! A device with a choice of kernels: its engines, and the known-answer test of that choice.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::plan::SeriesPlan;
 use pulsefold_opencl::{Fault, Gpu};
 use pulsefold_support::cancel::Cancelled;
@@ -10,9 +12,10 @@ use rayon::ThreadPool;
 
 use super::condition::Conditioner;
 use super::demands::Demands;
-use super::device::Device;
+use super::device::{Device, RangeLayout};
 use super::engine::OpenCl;
 use super::layout::Layout;
+use super::padded;
 use super::program::Programs;
 use super::queue::{CheckedQueue, Room, SHORT_UPLOAD};
 use super::variant::Variant;
@@ -113,15 +116,22 @@ impl<'a> Session<'a> {
         if (self.cancelled)() {
             return Err(Cancelled.into());
         }
-        let Some((layout, case)) = self
+        let Some((layout, cases)) = self
             .threads
-            .install(|| test_case(demands, index, variant, zap))
+            .install(|| test_cases(demands, index, variant, zap))
         else {
             return Ok(());
         };
-        let device = self.device(vec![layout], Sharing::alone(&case.plan));
-        if case.answer(&mut self.engine(&device, false)?)? != case.answer(&mut self.cpu())? {
-            return Err(Fault::wrong_answer("it fails the known-answer test").into());
+        let largest = cases
+            .iter()
+            .map(|case| Sharing::alone(&case.plan))
+            .max_by_key(|one| one.conditioner_words);
+        let device = self.device(vec![layout], largest.expect("a range has a case"));
+        let (mut engine, mut cpu) = (self.engine(&device, false)?, self.cpu());
+        for case in cases {
+            if case.answer(&mut engine)? != case.answer(&mut cpu)? {
+                return Err(Fault::wrong_answer("it fails the known-answer test").into());
+            }
         }
         Ok(())
     }
@@ -140,15 +150,15 @@ impl<'a> Session<'a> {
     }
 
     /// The chosen variants, each fitted to its range. Any plan of the job gives the same layouts.
-    pub(super) fn layouts(&self, plan: &SeriesPlan) -> Vec<Layout> {
+    pub(super) fn layouts(&self, plan: &SeriesPlan) -> Vec<RangeLayout> {
         let ranges = self.variants.iter().zip(&plan.ranges);
         ranges
-            .map(|(variant, range)| Layout::new(variant, range))
+            .map(|(variant, range)| RangeLayout::new(variant, range))
             .collect()
     }
 
     /// The device with `layouts`, and with its memory shared out.
-    pub(super) fn device(&self, layouts: Vec<Layout>, sharing: Sharing) -> Device {
+    pub(super) fn device(&self, layouts: Vec<RangeLayout>, sharing: Sharing) -> Device {
         let gpu = &self.programs.gpu;
         let (memory, buffer) = (
             gpu.memory_budget() as usize / 4,
@@ -185,13 +195,42 @@ impl<'a> Session<'a> {
     }
 
     /// A new engine on `device`.
-    pub fn engine<'b>(&'b self, device: &'b Device, audited: bool) -> Result<OpenCl<'b>, Fault> {
+    pub fn engine<'b>(&'b self, device: &'b Device, audited: bool) -> Result<OpenCl<'b>> {
         OpenCl::new(device, audited, self.pause)
     }
 }
 
-/// A small case, and a layout that sends it through every kernel of `variant` that range number
+/// Small cases, and a layout that sends them through every kernel of `variant` that range number
 /// `index` needs. `None` if no series has a trial period in that range.
+fn test_cases(
+    demands: &Demands,
+    index: usize,
+    variant: &Variant,
+    zap: bool,
+) -> Option<(RangeLayout, Vec<Case>)> {
+    if demands.job.science == Science::One {
+        let (layout, case) = test_case(demands, index, variant, zap)?;
+        return Some((RangeLayout::One(layout), vec![case]));
+    }
+    let range = &demands.ranges[index];
+    let layout = padded::Layout::new(variant, range.busiest.as_ref()?);
+    let (mut tested, mut cases) = (HashSet::new(), Vec::new());
+    for example in range.examples.values() {
+        let known = tested.len();
+        tested.extend(
+            layout
+                .route(&example.transform, example.depth)
+                .into_iter()
+                .map(|(kernel, _)| kernel),
+        );
+        if tested.len() > known {
+            cases.push(Case::of_example(&demands.job.ranges[index], example));
+        }
+    }
+    Some((RangeLayout::Two(layout), cases))
+}
+
+/// The one case of science 1, whose layout gives each kernel a transform.
 fn test_case(
     demands: &Demands,
     index: usize,
@@ -203,13 +242,7 @@ fn test_case(
     let (layout, transforms, rows) = layout.for_test(&range.levels, range.most_rows.min(TEST_ROWS));
     Some((
         layout,
-        Case::like(
-            demands.job.science,
-            &demands.job.ranges[index],
-            rows,
-            transforms,
-            zap,
-        ),
+        Case::like(&demands.job.ranges[index], rows, transforms, zap),
     ))
 }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use pulsefold_core::Science;
 use pulsefold_core::plan::{RangePlan, Resampling, SeriesPlan};
 use pulsefold_opencl::{Fault, Gpu};
 
 use super::demands::Demands;
-use super::layout::Layout;
+use super::device::RangeLayout;
 use super::session::{Session, Sharing};
 use super::variant::Variant;
 use crate::known_answer::noise;
@@ -26,11 +27,12 @@ fn key(range: &RangePlan) -> String {
     let search = &range.search;
     let version = env!("CARGO_PKG_VERSION");
     format!(
-        "variant {version} {}-{} {} {}",
+        "variant {version} {}-{} {} {}{}",
         search.bins_min,
         search.bins_max,
         range.widths.len(),
-        range.widest()
+        range.widest(),
+        if range.cell.is_some() { " padded" } else { "" }
     )
 }
 
@@ -70,7 +72,11 @@ pub fn measure(
             continue;
         };
         if plan.searched() != range.shape {
-            plan = plan_on(&session.threads, demands.job, range.shape);
+            plan = plan_on(
+                &session.threads,
+                demands.job,
+                demands.ranges[index].busiest_shape.unwrap_or(range.shape),
+            );
         }
         let mut best = f64::INFINITY;
         for variant in tier {
@@ -104,7 +110,7 @@ pub fn measure(
 fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Variant) -> Result<f64> {
     let range = &plan.ranges[index];
     let device = session.device(
-        vec![Layout::new(variant, range); index + 1],
+        vec![RangeLayout::new(variant, range); index + 1],
         Sharing::alone(plan),
     );
     let mut engine = session.engine(&device, false)?;
@@ -121,11 +127,14 @@ fn time(session: &Session, plan: &Arc<SeriesPlan>, index: usize, variant: &Varia
         .map_or(range.rows, |t| t.first_row);
     let rows = rows.min(device.work_words / range.widths.len());
     let mut series = engine.condition(plan, 1, Samples::Stored(&samples))?;
-    let mut sums = series.running_sums(Resampling::default())?;
+    let mut sums = series.running_sums(&[Resampling::default()])?;
     let mut least = f64::INFINITY;
     for _ in 0..4 {
         let before = sums.seconds_so_far()?;
-        sums.score(index, 0..rows)?;
+        match plan.science() {
+            Science::One => drop(sums.score(index, 0..rows)?),
+            Science::Two => drop(sums.screen(index, range.transforms_of(&(0..rows)))?),
+        }
         least = least.min(sums.seconds_so_far()? - before);
     }
     Ok(least)

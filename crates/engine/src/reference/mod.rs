@@ -1,5 +1,6 @@
 //! The slow, obvious engine that the others are compared with.
 
+mod padded;
 mod whiten;
 
 use std::ops::Range;
@@ -8,11 +9,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{
-    self, Baseline, Conditioning, Factor, Normalisation, Notch, Resampling, SeriesPlan,
+    self, Baseline, Conditioning, Factor, Normalisation, Notch, RangePlan, Resampling, SeriesPlan,
+    Transform,
 };
 use pulsefold_core::samples::ChannelSource;
 
 use crate::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
+use crate::screened::Screened;
 use crate::stages::{
     Condition, Dedisperse, Engine, Fold, Normalise, Point, Quartiles, Samples, Scores, Summary,
 };
@@ -84,8 +87,8 @@ pub struct Conditioned<'e> {
 }
 
 impl Normalise for Conditioned<'_> {
-    fn normalise(&mut self, resampling: Resampling) -> Result<impl Fold> {
-        let len = self.series.len();
+    fn normalise(&mut self, resamplings: &[Resampling]) -> Result<impl Fold> {
+        let (len, resampling) = (self.series.len(), resamplings[0]);
         let samples: Vec<i64> = (0..len)
             .map(|i| i64::from(self.series[resampling.source(i, len)]))
             .collect();
@@ -119,11 +122,7 @@ impl Fold for RunningSum<'_> {
         let mut columns = vec![Vec::new(); plan.widths.len()];
         for index in plan.transforms_of(&rows) {
             let transform = &plan.transforms[index];
-            let step = plan.downsamplings[transform.downsampling].step;
-            let edge = |k: usize| sum_at(&self.sum, k as u64 * step);
-            let samples: Vec<i32> = (0..transform.rows * transform.bins)
-                .map(|k| edge(k + 1).wrapping_sub(edge(k)))
-                .collect();
+            let samples = downsample(plan, transform, &self.sum);
             for profile in &fold(&samples, transform.bins)[transform.rows_within(&rows)] {
                 let scores = score_profile(profile, &plan.widths, plan.factors_of(index));
                 columns
@@ -144,24 +143,29 @@ impl Fold for RunningSum<'_> {
                 .points
                 .push(points.filter(|point| point.1 > plan.floor()).collect());
         }
-        if let Some(cell) = plan.cell {
-            keep_best_of_cells(&mut summary.points, cell);
-        }
         Ok((vec![summary], Columns(columns)))
+    }
+
+    fn screen(&mut self, range: usize, transforms: Range<usize>) -> Result<Vec<Vec<Screened>>> {
+        let screen = |index| padded::screen(&self.plan.ranges[range], index, &self.sum);
+        Ok(vec![transforms.map(screen).collect()])
+    }
+
+    fn wide_profiles(&mut self, _: usize, range: usize, rows: Range<usize>) -> Result<Vec<i32>> {
+        let plan = &self.plan.ranges[range];
+        let transform = &plan.transforms[plan.transform_of(rows.start)];
+        let all = padded::fold(&downsample(plan, transform, &self.sum), transform, None);
+        Ok(all[transform.rows_within(&rows)].concat())
     }
 }
 
-/// Keeps one point of each `cell` trial periods: the highest, then the first, then the narrowest.
-fn keep_best_of_cells(points: &mut [Vec<Point>], cell: usize) {
-    let mut all = Vec::new();
-    for (width, points) in points.iter_mut().enumerate() {
-        all.extend(points.drain(..).map(|point| (width, point)));
-    }
-    all.sort_by_key(|&(width, Point(row, score))| (row as usize / cell, -score, row, width));
-    all.dedup_by_key(|(_, point)| point.0 as usize / cell);
-    for (width, point) in all {
-        points[width].push(point);
-    }
+/// The samples of `transform`, from the running sum `sum`.
+fn downsample(plan: &RangePlan, transform: &Transform, sum: &[i32]) -> Vec<i32> {
+    let step = plan.downsamplings[transform.downsampling].step;
+    let edge = |k: usize| sum_at(sum, k as u64 * step);
+    (0..transform.filled * transform.bins)
+        .map(|k| edge(k + 1).wrapping_sub(edge(k)))
+        .collect()
 }
 
 /// The scores of a chunk at each width.
@@ -284,25 +288,27 @@ fn fold(samples: &[i32], bins: usize) -> Vec<Vec<i32>> {
 
 /// A profile's score at each width.
 pub fn score_profile(profile: &[i32], widths: &[u32], factors: &[Factor]) -> Vec<i32> {
-    let bins = profile.len();
     let total = profile.iter().fold(0, |sum: i32, &x| sum.wrapping_add(x));
-    let best = |width: usize| {
-        let mut boxcar = profile[..width]
-            .iter()
-            .fold(0, |sum: i32, &x| sum.wrapping_add(x));
-        let mut best = boxcar;
-        // The boxcar slides round the profile, so the bins that enter it wrap at the end.
-        let mut entering = width % bins;
-        for &leaving in profile {
-            boxcar = boxcar.wrapping_add(profile[entering]).wrapping_sub(leaving);
-            best = best.max(boxcar);
-            entering = if entering + 1 < bins { entering + 1 } else { 0 };
-        }
-        best
-    };
     widths
         .iter()
         .zip(factors)
-        .map(|(&width, factor)| factor.score(best(width as usize), total))
+        .map(|(&width, factor)| factor.score(highest_sum(profile, width as usize), total))
         .collect()
+}
+
+/// The highest circular sum of `width` bins of `profile`.
+fn highest_sum(profile: &[i32], width: usize) -> i32 {
+    let bins = profile.len();
+    let mut boxcar = profile[..width]
+        .iter()
+        .fold(0, |sum: i32, &x| sum.wrapping_add(x));
+    let mut best = boxcar;
+    // The boxcar slides round the profile, so the bins that enter it wrap at the end.
+    let mut entering = width % bins;
+    for &leaving in profile {
+        boxcar = boxcar.wrapping_add(profile[entering]).wrapping_sub(leaving);
+        best = best.max(boxcar);
+        entering = if entering + 1 < bins { entering + 1 } else { 0 };
+    }
+    best
 }

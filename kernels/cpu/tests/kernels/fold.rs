@@ -4,7 +4,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 use pulsefold_kernels::{Task, fold, room};
 
-fn levels() -> Vec<Level> {
+pub fn levels() -> Vec<Level> {
     let best = Level::new();
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
     let all = [
@@ -18,7 +18,7 @@ fn levels() -> Vec<Level> {
     all.into_iter().flatten().collect()
 }
 
-fn mix(seed: usize) -> usize {
+pub fn mix(seed: usize) -> usize {
     let mixed = (seed as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 33) as usize
 }

@@ -1,5 +1,5 @@
-//! The rules of science 1: every integer that steers its engines. Science 2 folds and scores by
-//! the same rules.
+//! The rules of science 1: every integer that steers its engines. Science 2 shares its
+//! downsamplings, its resampling and its running sum.
 //!
 //! Science 1 is released. Nothing in this folder may change a byte of a result.
 
@@ -12,4 +12,5 @@ pub use conditioning::{Baseline, Normalisation, Resampling, dedispersed_shift};
 pub use notch::Notch;
 pub use range::{Downsampling, RangePlan, Segments, Transform};
 pub(super) use range::{downsamplings, widths};
-pub use scoring::{Factor, MapDownsamplings, ScoredRange};
+pub use scoring::{Factor, MapDownsamplings};
+pub(super) use scoring::{Noise, factors};

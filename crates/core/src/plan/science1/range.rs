@@ -24,10 +24,14 @@ pub struct Transform {
     pub downsampling: usize,
     pub bins: usize,
     pub rows: usize,
+    /// The leading rows that hold samples. Science 2 pads them with rows of zeros.
+    pub filled: usize,
     /// Only this many leading rows are trial periods; the next transform covers the rest.
     pub scored: usize,
     /// The number of its first trial period in the range.
     pub first_row: usize,
+    /// In science 2, the number of its first bundle in the range.
+    pub first_bundle: usize,
     /// Operations in the range's earlier transforms.
     pub operations_before: f64,
 }
@@ -39,8 +43,13 @@ impl Transform {
         own(rows.start)..own(rows.end)
     }
 
+    /// Its trial periods times its bins. Those that only padding adds are not counted.
+    pub fn profile_bins(&self) -> f64 {
+        (self.scored * self.bins) as f64 * self.filled as f64 / self.rows as f64
+    }
+
     /// The additions and boxcars that it takes, with `widths` widths.
-    pub fn operations(&self, widths: usize) -> f64 {
+    fn operations(&self, widths: usize) -> f64 {
         let levels = self.rows.next_power_of_two().trailing_zeros();
         let folding = self.rows * levels as usize;
         (self.bins * (folding + self.scored * widths)) as f64
@@ -70,7 +79,7 @@ pub struct RangePlan {
     pub rows: usize,
     /// `None` if there are too few segments to fit a threshold to.
     pub segments: Option<Segments>,
-    /// In science 2, the trial periods in a cell, of which only the best score can be a peak.
+    /// In science 2, the bundles in a cell, of which only the best score can be a peak.
     pub cell: Option<usize>,
     pub operations: f64,
 }
@@ -102,6 +111,8 @@ impl RangePlan {
                     downsampling: index,
                     bins,
                     rows,
+                    filled: rows,
+                    first_bundle: 0,
                     scored: rows.min(libm::ceil(reach) as usize),
                     first_row: plan.rows,
                     operations_before: plan.operations,
@@ -154,12 +165,13 @@ impl RangePlan {
 
     /// Operations that the trial periods before `row` cost. Grows with `row`.
     pub fn operations_before(&self, row: usize) -> f64 {
-        self.transforms
-            .get(self.transform_of(row))
-            .map_or(self.operations, |t| {
-                let share = (row - t.first_row) as f64 / t.scored as f64;
-                t.operations_before + share * t.operations(self.widths.len())
-            })
+        let index = self.transform_of(row);
+        let next = self.transforms.get(index + 1);
+        let after = next.map_or(self.operations, |next| next.operations_before);
+        self.transforms.get(index).map_or(self.operations, |t| {
+            let share = (row - t.first_row) as f64 / t.scored as f64;
+            t.operations_before + share * (after - t.operations_before)
+        })
     }
 
     /// The bins in the widest boxcar.
@@ -212,7 +224,7 @@ pub fn widths(ffa: &FfaSearch) -> impl Iterator<Item = u32> {
 }
 
 /// The downsamplings of a range, as far as they leave enough samples for two rows.
-pub fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> {
+pub fn downsamplings(ffa: &FfaSearch, shape: Shape) -> impl Iterator<Item = Downsampling> + use<> {
     let shortest = 2 * ffa.bins_min;
     let first = ffa.period_min / (shape.tsamp * ffa.bins_min as f64);
     let ratio = (ffa.bins_max as f64 + 1.0) / ffa.bins_min as f64;

@@ -1,9 +1,7 @@
 //! The integer factors that turn a boxcar sum into a score.
 
-use std::ops::Deref;
-
 use super::conditioning::counts_per_sigma;
-use super::range::{Downsampling, RangePlan};
+use super::range::{Downsampling, RangePlan, Transform};
 use crate::result::SCORE_ONE;
 
 /// The weights of a boxcar's sum and of its profile's total in a score.
@@ -20,6 +18,15 @@ impl Factor {
     /// No score is larger in magnitude.
     pub const LIMIT: i32 = (1 << 30) - 1;
 
+    /// The factor that gives a boxcar of `width` bins in a profile of `bins` this `weight`.
+    pub(in crate::plan) fn new(weight: f64, width: u32, bins: usize) -> Factor {
+        let boxcar = libm::round(weight) as i32;
+        Factor {
+            boxcar,
+            total: libm::round(f64::from(boxcar) * f64::from(width) / bins as f64) as i32,
+        }
+    }
+
     /// The score of a boxcar's sum, in a profile whose bins add up to `total`.
     #[inline(always)]
     pub fn score(self, boxcar: i32, total: i32) -> i32 {
@@ -34,55 +41,60 @@ impl Factor {
 /// no thread, so the caller decides whether the calls run side by side.
 pub type MapDownsamplings<'a> = &'a dyn Fn(&[Downsampling], fn(&Downsampling) -> f64) -> Vec<f64>;
 
-/// A range's plan with its factors. They are kept apart from the plan because working them out
-/// takes a pass over the edges of every downsampled series.
-#[derive(Debug)]
-pub struct ScoredRange {
-    plan: RangePlan,
-    /// The first transform's factor at each width, then the second's, and so on.
-    pub factors: Vec<Factor>,
+/// The first transform's factor at each width, then the second's, and so on.
+pub fn factors(plan: &RangePlan, map: MapDownsamplings) -> Vec<Factor> {
+    let noises = Noise::of_each(plan, map);
+    let mut factors = Vec::with_capacity(plan.transforms.len() * plan.widths.len());
+    for transform in &plan.transforms {
+        let noise = noises[transform.downsampling];
+        factors.extend(plan.widths.iter().map(|&w| noise.factor(transform, w)));
+    }
+    factors
 }
 
-impl ScoredRange {
-    /// Works out the factors that give white noise a score of unit variance at every width.
-    pub fn new(plan: RangePlan, map: MapDownsamplings) -> ScoredRange {
+/// White noise of unit variance, once it has been downsampled.
+#[derive(Clone, Copy, Debug)]
+pub struct Noise {
+    /// The counts that stand for one standard deviation before downsampling.
+    counts: f64,
+    variance: f64,
+    covariance: f64,
+}
+
+impl Noise {
+    /// The noise of each downsampling of `plan`.
+    pub fn of_each(plan: &RangePlan, map: MapDownsamplings) -> Vec<Noise> {
         let covariances = map(&plan.downsamplings, covariance);
-        let scale = f64::from(SCORE_ONE) * f64::from(1 << Factor::SHIFT)
-            / counts_per_sigma(plan.shape.nsamples);
-        let mut factors = Vec::with_capacity(plan.transforms.len() * plan.widths.len());
-        for transform in &plan.transforms {
-            let c = covariances[transform.downsampling];
-            let v = plan.downsamplings[transform.downsampling].factor - 2.0 * c;
-            let (b, m) = (transform.bins as f64, transform.rows as f64);
-            factors.extend(plan.widths.iter().map(|&width| {
-                let w = f64::from(width);
-                let variance = w * (b - w) / b * m * (v + 2.0 * c * (1.0 - b / (w * (b - w))));
-                let boxcar = libm::round(scale / libm::sqrt(variance)) as i32;
-                Factor {
-                    boxcar,
-                    total: libm::round(f64::from(boxcar) * w / b) as i32,
-                }
-            }));
-        }
-        ScoredRange { plan, factors }
+        let noise = |(downsampling, covariance): (&Downsampling, f64)| Noise {
+            counts: counts_per_sigma(plan.shape.nsamples),
+            variance: downsampling.factor - 2.0 * covariance,
+            covariance,
+        };
+        let each = plan.downsamplings.iter().zip(covariances);
+        each.map(noise).collect()
     }
 
-    /// The factors of one transform, by width.
-    pub fn factors_of(&self, transform: usize) -> &[Factor] {
-        &self.factors[transform * self.widths.len()..][..self.widths.len()]
+    /// The standard deviation of a sample, in counts.
+    pub fn in_sample(self) -> f64 {
+        self.counts * libm::sqrt(self.variance)
     }
 
-    /// `smin` as an integer score. Only higher scores can be peaks.
-    pub fn floor(&self) -> i32 {
-        libm::floor(self.peaks.smin * f64::from(SCORE_ONE)) as i32
+    /// The standard deviation of a boxcar's sum less its share of the row's total, in counts.
+    pub fn in_boxcar(self, transform: &Transform, width: u32) -> f64 {
+        self.counts * libm::sqrt(self.boxcar_variance(transform, width))
     }
-}
 
-impl Deref for ScoredRange {
-    type Target = RangePlan;
+    fn boxcar_variance(self, transform: &Transform, width: u32) -> f64 {
+        let (v, c, w) = (self.variance, self.covariance, f64::from(width));
+        let (b, m) = (transform.bins as f64, transform.filled as f64);
+        w * (b - w) / b * m * (v + 2.0 * c * (1.0 - b / (w * (b - w))))
+    }
 
-    fn deref(&self) -> &RangePlan {
-        &self.plan
+    /// The factor that gives 32-bit samples of this noise a score of unit variance.
+    pub fn factor(self, transform: &Transform, width: u32) -> Factor {
+        let scale = f64::from(SCORE_ONE) * f64::from(1 << Factor::SHIFT) / self.counts;
+        let weight = scale / libm::sqrt(self.boxcar_variance(transform, width));
+        Factor::new(weight, width, transform.bins)
     }
 }
 
