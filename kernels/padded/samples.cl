@@ -42,6 +42,12 @@ int quick_threshold(int level, uint width, int mean) {
     return min(threshold(min(level, 1 << 14), width, mean), 1 << 14);
 }
 
+// What `plan::Screen::mean` gives for the transform of a TOTAL record.
+int mean_of(long total, Piece piece) {
+    long mean = total * (1 << MEAN_BITS) / (long)piece[TOTAL_BINS] >> piece[TOTAL_SHIFT];
+    return (int)min(max(mean, (long)-(1 << 23)), (long)(1 << 23));
+}
+
 // Each piece is one transform, described by a TOTAL record, and has one group. That adds up the
 // transform's samples, writes their totals as a sum, and writes its LIMITS record.
 KERNEL set_limits(LAUNCH, TABLE, __global const uint* samples, __global const int4* boxcars,
@@ -58,19 +64,14 @@ KERNEL set_limits(LAUNCH, TABLE, __global const uint* samples, __global const in
         uint word = samples[piece[TOTAL_SAMPLES] + i];
         low += LOW(word), high += HIGH(word);
     }
-    __global uint* out = limits + piece[TOTAL_LIMITS];
-    __global uint* totals = (__global uint*)(sums + piece[TOTAL_SUMS]);
-    for (uint member = 0; member < 2; member++) {
-        long total = (long)team_sum(scratch, GROUP, (ulong)(member ? high : low));
-        if (ITEM == 0) {
-            long mean = total * (1 << MEAN_BITS) / (long)piece[TOTAL_BINS] >> piece[TOTAL_SHIFT];
-            out[LIMITS_MEANS + member] = (uint)min(max(mean, (long)-(1 << 23)), (long)(1 << 23));
-            totals[member] = 0, totals[2 + member] = (uint)total;
-        }
-    }
+    low = (long)team_sum(scratch, GROUP, (ulong)low);
+    high = (long)team_sum(scratch, GROUP, (ulong)high);
     if (ITEM != 0) return;
+    __global uint* out = limits + piece[TOTAL_LIMITS];
+    int2 means = (int2)(mean_of(low, piece), mean_of(high, piece));
+    out[LIMITS_MEANS] = (uint)means.x, out[LIMITS_MEANS + 1] = (uint)means.y;
+    sums[piece[TOTAL_SUMS]] = (uint4)(0, 0, (uint)low, (uint)high);
     boxcars += piece[TOTAL_BOXCARS];
-    int2 means = (int2)((int)out[LIMITS_MEANS], (int)out[LIMITS_MEANS + 1]);
     for (uint power = 0; power < QUICK_WIDTHS; power++) {
         uint index = max(2 * power, 1u) - 1, width = 1 << power;
         int level = index < piece[TOTAL_WIDTHS] ? BOXCAR_LEVEL(boxcars[index]) : 1 << 14;

@@ -33,6 +33,16 @@ pub fn describe(job: &Job, usage: Usage) -> String {
             format!("{series} of {samples} samples of {us:.1} us ({seconds:.1} s)"),
         );
     }
+    if let Input::Filterbank(filterbank) = &job.input
+        && let count @ 2.. = filterbank.stretches.len()
+    {
+        let last = plan::searched_shape(job, job.shape(series - 1));
+        let (us, seconds) = (last.tsamp * 1e6, last.duration());
+        row(
+            "stretches",
+            format!("{count} of DM; the last searches {seconds:.1} s at {us:.1} us"),
+        );
+    }
     let dms: Vec<f64> = (0..series).filter_map(|s| job.dm(s)).collect();
     match dms[..] {
         [] => {}

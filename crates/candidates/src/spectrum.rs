@@ -40,7 +40,9 @@ impl Spectrum {
         }
         let mut job = job.clone();
         if let Input::Filterbank(filterbank) = &mut job.input {
-            filterbank.dms = vec![0.0];
+            // A stretch's resolution may be too coarse to show the birdies.
+            filterbank.series_len = filterbank.len_at(filterbank.dms[0]);
+            (filterbank.dms, filterbank.stretches) = (vec![0.0], Vec::new());
         }
         let shape = job.shape(0);
         let power = whiten(&job, shape, &raw_series(&job, data, 0)?).spectrum;

@@ -30,6 +30,7 @@ impl CheckedJob {
             Input::Filterbank(filterbank) => Input::Filterbank(Filterbank {
                 freqs: filterbank.freqs.clone(),
                 dms: filterbank.dms[series].to_vec(),
+                stretches: filterbank.stretches.clone(),
                 ..*filterbank
             }),
         };

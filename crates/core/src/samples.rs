@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::job::Job;
+use crate::plan::Reduction;
 
 /// No sample of a series is larger in magnitude once it is an integer.
 pub const SAMPLE_LIMIT: i32 = 1 << 23;
@@ -12,6 +13,15 @@ pub trait SampleSource: Sync {
     /// Fills `out`, which has the length of time series number `series`, with its samples as
     /// integers and with its gaps filled in. It may use the current rayon pool.
     fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()>;
+
+    /// Fills `out` with the same series once `reduction` has been applied to it.
+    fn read_reduced(
+        &self,
+        job: &Job,
+        series: usize,
+        reduction: Reduction,
+        out: &mut [i32],
+    ) -> Result<()>;
 
     /// Opens the job's prepared filterbank.
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>>;

@@ -319,6 +319,7 @@ pub fn dedispersion(engine: &mut impl Dedisperse) -> Result<Vec<Vec<i32>>> {
         cleaning: None,
         dms: vec![0.0, 3.0, 40.0, 41.0, 99.0],
         series_len: 0,
+        stretches: Vec::new(),
     };
     filterbank.series_len = CHANNEL_LEN - filterbank.delay(99.0, CHANNELS - 1);
     let group = engine.dedisperse(&filterbank, &Channels(samples), &filterbank.dms)?;

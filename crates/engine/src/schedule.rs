@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use pulsefold_core::Science;
 use pulsefold_core::job::{Filterbank, Input, Job};
-use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::plan::{Reduction, Resampling, SeriesPlan};
 use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::Cancelled;
@@ -150,9 +151,14 @@ impl Work<'_> {
                 self.samples
                     .read_series(self.job, series.start + member, out)
             };
-            let samples = match &dedispersed {
-                Some((group, index)) => Samples::Dedispersed(&**group, *index),
-                None => Samples::Stored(&read),
+            let read_reduced = |member, out: &mut [i32]| {
+                let reduction = Reduction::of(self.job, plan.shape);
+                (self.samples).read_reduced(self.job, series.start + member, reduction, out)
+            };
+            let samples = match (&dedispersed, self.job.science) {
+                (Some((group, index)), _) => Samples::Dedispersed(&**group, *index),
+                (None, Science::One) => Samples::Stored(&read),
+                (None, Science::Two) => Samples::Reduced(&read_reduced),
             };
             let mut conditioned = engine.condition(&plan, series.len(), samples)?;
             drop(dedispersed);
@@ -278,17 +284,19 @@ impl Work<'_> {
         }))
     }
 
-    /// Dedisperses as many of the first series of `trials` as fit in a group. Returns their numbers
-    /// with it.
+    /// Dedisperses as many of the first series of `trials` as fit in a group and share a stretch.
+    /// Returns their numbers with it.
     fn dedisperse<E: Engine>(
         &self,
         engine: &mut E,
         filterbank: &Filterbank,
         trials: &VecDeque<(usize, TrialState)>,
     ) -> Result<(Vec<usize>, Arc<E::DmGroup>)> {
-        let mut upcoming = trials.iter().map(|(trial, _)| self.job.series_of(*trial));
+        let shape = self.job.shape(self.job.series_of(trials[0].0));
+        let upcoming = trials.iter().map(|(trial, _)| self.job.series_of(*trial));
+        let mut upcoming = upcoming.take_while(|&series| self.job.shape(series) == shape);
         let mut numbers = Vec::new();
-        while numbers.len() < engine.dm_group_capacity(filterbank)
+        while numbers.len() < engine.dm_group_capacity(shape.nsamples)
             && let Some(next) = upcoming.find(|other| Some(other) != numbers.last())
         {
             numbers.push(next);

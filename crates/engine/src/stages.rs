@@ -13,8 +13,8 @@
 //! stages, and a buffer cannot be overwritten while a later stage still reads it.
 //!
 //! An engine may take a *batch* of series of one shape through the stages together. Each series is
-//! a *member* of the batch. So is each acceleration, if a lone series is normalised for several. A *column* holds the scores of one member at one width, and the first
-//! member's columns come first.
+//! a *member* of the batch. So is each acceleration, if a lone series is normalised for several. A
+//! *column* holds the scores of one member at one width, and the first member's columns come first.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use pulsefold_core::Science;
 use pulsefold_core::job::Filterbank;
-use pulsefold_core::plan::{Resampling, SeriesPlan};
+use pulsefold_core::plan::{Reduction, Resampling, SeriesPlan, Whitening};
 use pulsefold_core::samples::ChannelSource;
 use serde::{Deserialize, Serialize};
 
@@ -40,10 +40,10 @@ pub trait Dedisperse {
     /// The series at some DMs. Any engine of the same run can condition them.
     type DmGroup: Send + Sync;
 
-    /// The most DMs that `dedisperse` should be given.
-    fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize;
+    /// The most DMs that `dedisperse` should be given, if their series have `len` samples.
+    fn dm_group_capacity(&self, len: usize) -> usize;
 
-    /// Makes the series at each of `dms`, which increase.
+    /// Makes the series at each of `dms`, which increase and lie in one stretch.
     fn dedisperse(
         &mut self,
         filterbank: &Filterbank,
@@ -143,8 +143,28 @@ pub type Reader<'a> = &'a (dyn Fn(usize, &mut [i32]) -> Result<()> + Sync);
 /// Where the series of a batch come from.
 pub enum Samples<'a, DmGroup> {
     Stored(Reader<'a>),
+    /// Stored series that the reader reduces, as science 2 does.
+    Reduced(Reader<'a>),
     /// Consecutive series of a group, from this index on.
     Dedispersed(&'a DmGroup, usize),
+}
+
+impl<DmGroup> Samples<'_, DmGroup> {
+    /// The reduction that the series still need before `plan` whitens them.
+    pub fn reduction(&self, plan: &Whitening) -> Reduction {
+        match self {
+            Samples::Reduced(_) => plan.reduction.done(),
+            _ => plan.reduction,
+        }
+    }
+
+    /// The samples in each series, as it is given.
+    pub fn len(&self, plan: &SeriesPlan) -> usize {
+        match self {
+            Samples::Reduced(_) => plan.searched().nsamples,
+            _ => plan.shape.nsamples,
+        }
+    }
 }
 
 /// What the peak finder needs of one member's scores in a chunk.

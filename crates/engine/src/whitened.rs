@@ -65,7 +65,7 @@ pub fn whiten(job: &Job, shape: Shape, stored: &[i32]) -> Whitened {
 /// As [`whiten`], with a choice of whether lines are capped as in the search.
 pub fn whiten_with(job: &Job, shape: Shape, stored: &[i32], lines: Lines) -> Whitened {
     assert_eq!(stored.len(), shape.nsamples);
-    let plan = Whitening::new(&job.ranges, &job.zap, shape);
+    let plan = Whitening::new(job, shape);
     let (samples, levels, filter) =
         Cpu::new(Isa::best(), None, &|| ()).whitened(&plan, lines, stored);
     let bin_hz = plan.bin_hz();
@@ -89,7 +89,8 @@ pub fn raw_series(job: &Job, samples: &dyn SampleSource, series: usize) -> Resul
     Ok(raw_series_group(job, samples, &[series])?.remove(0))
 }
 
-/// As [`raw_series`] for each of the numbers `series`, which increase. A filterbank is read once.
+/// As [`raw_series`] for each of the numbers `series`, which increase. A filterbank is read once
+/// for each stretch of DMs.
 pub fn raw_series_group(
     job: &Job,
     samples: &dyn SampleSource,
@@ -108,7 +109,11 @@ pub fn raw_series_group(
         Input::Filterbank(filterbank) => {
             let dms: Vec<f64> = series.iter().map(|&one| filterbank.dms[one]).collect();
             let channels = samples.open_channels(job)?;
-            Cpu::new(Isa::best(), None, &|| ()).dedisperse(filterbank, &*channels, &dms)
+            let (mut cpu, mut all) = (Cpu::new(Isa::best(), None, &|| ()), Vec::new());
+            for dms in dms.chunk_by(|&a, &b| filterbank.len_at(a) == filterbank.len_at(b)) {
+                all.extend(cpu.dedisperse(filterbank, &*channels, dms)?);
+            }
+            Ok(all)
         }
     }
 }

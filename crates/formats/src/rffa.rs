@@ -25,7 +25,8 @@ pub struct Config {
     /// At least one range of periods.
     pub ranges: Vec<PeriodRange>,
     pub selection: Selection,
-    /// The keys of `dereddening` and `find_peaks` that the file gives a value, apart from `smin`.
+    /// The keys of `dereddening` and `find_peaks` that the file gives a value, apart from `smin`;
+    /// and `wtsp`.
     pub tuned: Vec<&'static str>,
 }
 
@@ -257,7 +258,11 @@ fn tuned(dereddening: &Value, ranges: &[Value]) -> Vec<&'static str> {
     let in_a_range = |key: &&str| ranges.iter().any(|r| !r["find_peaks"][*key].is_null());
     let median = (DEREDDENING.into_iter()).filter(|key| !dereddening[*key].is_null());
     let threshold = FIND_PEAKS.into_iter().skip(1).filter(in_a_range);
-    median.chain(threshold).collect()
+    let widths = ranges.iter().any(|r| !r["ffa_search"]["wtsp"].is_null());
+    median
+        .chain(widths.then_some("wtsp"))
+        .chain(threshold)
+        .collect()
 }
 
 fn range((index, value): (usize, &Value)) -> Result<PeriodRange> {

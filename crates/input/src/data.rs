@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
+use pulsefold_core::plan::Reduction;
 use pulsefold_core::samples::{ChannelSource, SampleSource};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
@@ -131,6 +132,7 @@ impl Data {
             cleaning: None,
             dms,
             series_len: 0,
+            stretches: Vec::new(),
         };
         let delay = filterbank.delay(highest, filterbank.freqs.len() - 1);
         filterbank.series_len = nsamples
@@ -254,6 +256,19 @@ impl Data {
 impl SampleSource for Data {
     fn read_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
         Data::read_series(self, job, series, out)
+    }
+
+    fn read_reduced(
+        &self,
+        job: &Job,
+        series: usize,
+        reduction: Reduction,
+        out: &mut [i32],
+    ) -> Result<()> {
+        let Input::Series(all) = &job.input else {
+            bail!("a filterbank has no stored series");
+        };
+        quantise::read_reduced(&all[series], &self.open(job, series)?, reduction, out)
     }
 
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>> {

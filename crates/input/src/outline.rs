@@ -228,6 +228,7 @@ fn note_unused(request: &Request, is_series: bool, keys: &[&str]) {
     let flags = [
         ("--rmed_width", request.flags.rmed_width.is_some()),
         ("--rmed_minpts", request.flags.rmed_minpts.is_some()),
+        ("--wtsp", request.flags.wtsp.is_some()),
     ];
     let mut unused: Vec<String> = (flags.into_iter())
         .filter(|flag| flag.1)

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
 use pulsefold_core::job::{Encoding, Part, Series};
+use pulsefold_core::plan::Reduction;
 use pulsefold_core::samples::SAMPLE_LIMIT;
 use rayon::prelude::*;
 
@@ -10,6 +11,8 @@ use crate::store::{PIECE, Store};
 
 /// Marks a hole: a sample that is padding, NaN or clipped, and has yet to be filled in.
 const HOLE: i32 = i32::MIN;
+/// About this many samples are scaled and then reduced at a time.
+const SLICE: usize = 3072;
 
 /// Evaluates `$body` with `$values` iterating over the samples in `$bytes` as `f32`. Each encoding
 /// gets its own copy of `$body`, so that its loops vectorise.
@@ -135,6 +138,54 @@ pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
     if holes || !series.padding.is_empty() {
         fill_holes(out);
     }
+    Ok(())
+}
+
+/// Fills `out` with what `reduction` makes of the samples that [`read`] gives. A series with no hole
+/// and no part is reduced piece by piece, while that is in the cache.
+pub fn read_reduced(
+    series: &Series,
+    store: &Store,
+    reduction: Reduction,
+    out: &mut [i32],
+) -> Result<()> {
+    let (scale, level) = (Scale::new(series.levels), Level::new());
+    let (size, factor) = (series.encoding.size(), reduction.factor);
+    let runs = (PIECE / size / factor).max(1);
+    let has_holes = |(bytes, samples): &mut (Vec<u8>, Vec<i32>),
+                     (index, out): (usize, &mut [i32])|
+     -> Result<bool> {
+        bytes.resize(out.len() * factor * size, 0);
+        store.read((index * runs * factor * size) as u64, bytes)?;
+        let mut holes = false;
+        let slices = SLICE.div_ceil(factor);
+        samples.resize(slices * factor, 0);
+        for (bytes, out) in bytes
+            .chunks(slices * factor * size)
+            .zip(out.chunks_mut(slices))
+        {
+            dispatch!(level, _simd => {
+                holes |= with_values!(series.encoding, bytes, |values| scale.apply(values, samples));
+                reduction.apply(samples, out);
+            });
+        }
+        Ok(holes)
+    };
+    if series.parts.is_empty() && series.padding.is_empty() {
+        let pieces = out.par_chunks_mut(runs).enumerate().with_min_len(4);
+        if !pieces
+            .map_init(Default::default, has_holes)
+            .try_reduce(|| false, |a, b| Ok(a | b))?
+        {
+            return Ok(());
+        }
+    }
+    let mut whole = vec![0; series.shape.nsamples];
+    read(series, store, &mut whole)?;
+    let pieces = out
+        .par_chunks_mut(runs)
+        .zip(whole.par_chunks(runs * factor));
+    pieces.for_each(|(out, samples)| dispatch!(level, _simd => reduction.apply(samples, out)));
     Ok(())
 }
 

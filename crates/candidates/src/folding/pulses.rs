@@ -83,7 +83,7 @@ impl Pulses {
     /// `raw`, a series of `filterbank`, with the pulses put back.
     pub fn restore(&self, filterbank: &Filterbank, raw: &Raw) -> Raw {
         let (dm, channels) = (filterbank.dms[raw.index], filterbank.freqs.len());
-        let mut lost = vec![0.0; filterbank.series_len];
+        let mut lost = vec![0.0; filterbank.len_at(dm)];
         for channel in 0..channels {
             self.add_to_channel(channel, filterbank.delay(dm, channel), &mut lost);
         }

@@ -43,10 +43,11 @@ pub fn fold_all(
     let mut all = Vec::new();
     let mut rest = folds;
     while !rest.is_empty() {
-        let mut held = 0;
+        let len = |folded: &Folded| samples.job.shape(folded.series).nsamples;
+        let (mut held, first_len) = (0, len(rest[0]));
         let fits = |folded: &&&Folded| {
             held += PIECE / reader.run(folded);
-            held <= IN_A_PASS * PIECE
+            held <= IN_A_PASS * PIECE && len(folded) == first_len
         };
         let folds;
         (folds, rest) = rest.split_at(rest.iter().take_while(fits).count());
@@ -83,7 +84,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The profile of the channels `group` for each of `folds`.
+    /// The profile of the channels `group` for each of `folds`, which lie in one stretch of DMs.
     fn fold(&self, group: Range<usize>, folds: &[&Folded]) -> Result<Vec<Vec<f64>>> {
         let filterbank = self.filterbank;
         let start =
@@ -91,8 +92,9 @@ impl Reader<'_> {
         let mut subbands: Vec<Subband> = folds.iter().map(start).collect();
         let has_runs = subbands.iter().any(|subband| subband.run == RUN);
         let (mut bytes, mut runs) = (Vec::new(), Vec::new());
-        for first in (0..filterbank.series_len).step_by(PIECE) {
-            let len = PIECE.min(filterbank.series_len - first);
+        let total = filterbank.len_at(filterbank.dms[folds[0].series]);
+        for first in (0..total).step_by(PIECE) {
+            let len = PIECE.min(total - first);
             for (offset, channel) in group.clone().enumerate() {
                 self.cancel.check()?;
                 let delays = || subbands.iter().map(|subband| subband.delays[offset]);
@@ -162,7 +164,7 @@ impl Subband {
             sweep - delay(channel) as f64 * tsamp
         };
         let error = group.clone().map(error).sum::<f64>() / group.len() as f64;
-        let (tsamp, len) = (tsamp * run as f64, filterbank.series_len / run);
+        let (tsamp, len) = (tsamp * run as f64, filterbank.len_at(dm) / run);
         let turn = (spin.period / tsamp) as usize;
         let end = ((spin.time(spin.turns() as f64) / tsamp) as usize).min(len);
         Subband {

@@ -17,6 +17,8 @@ pub const MAX_SERIES: usize = 1 << 18;
 pub const MAX_ACCELERATIONS: usize = 1 << 17;
 /// The most channels in a filterbank.
 pub const MAX_CHANNELS: usize = 1 << 16;
+/// The most stretches of DM in a filterbank.
+const MAX_STRETCHES: usize = 256;
 /// The most zapped bands in a job.
 pub const MAX_ZAP_BANDS: usize = 100_000;
 /// The highest DM, in pc/cm^3.
@@ -64,6 +66,10 @@ impl Job {
         if let (Input::Series(all), Science::One) = (&self.input, self.science) {
             let has_parts = all.iter().any(|series| !series.parts.is_empty());
             ensure!(!has_parts, "a series has parts, which science 1 lacks");
+        }
+        if let (Input::Filterbank(filterbank), Science::One) = (&self.input, self.science) {
+            let is_whole = filterbank.stretches.is_empty();
+            ensure!(is_whole, "the DMs are in stretches, which science 1 lacks");
         }
         let grid = self.accelerations;
         within(
@@ -232,11 +238,28 @@ impl Filterbank {
             within("a DM", dm, 0.0..=MAX_DM)?;
         }
         ensure!(self.dms.is_sorted_by(|a, b| a < b), "the DMs must increase");
-        let highest = self.dms[self.dms.len() - 1];
-        ensure!(
-            self.delay(highest, self.freqs.len() - 1) <= self.nsamples - self.series_len,
-            "the delay at DM {highest} reaches past the stored samples"
-        );
+        within(
+            "the number of stretches of DM",
+            self.stretches.len(),
+            0..=MAX_STRETCHES,
+        )?;
+        let (mut dms, mut longest) = (0.0..=MAX_DM, self.nsamples.min(MAX_SAMPLES));
+        for stretch in &self.stretches {
+            within("the lowest DM of a stretch", stretch.from, dms)?;
+            within(
+                "the samples in a stretch",
+                stretch.len,
+                self.series_len..=longest,
+            )?;
+            within("the factor of a stretch", stretch.factor, 1..=stretch.len)?;
+            (dms, longest) = (stretch.from.next_up()..=MAX_DM, stretch.len - 1);
+        }
+        for &dm in self.dms.iter().rev() {
+            ensure!(
+                self.delay(dm, self.freqs.len() - 1) <= self.nsamples - self.len_at(dm),
+                "the delay at DM {dm} reaches past the stored samples"
+            );
+        }
         Ok(())
     }
 }

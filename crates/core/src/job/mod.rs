@@ -2,6 +2,7 @@
 //! device.
 
 mod check;
+mod filterbank;
 mod settings;
 
 use std::collections::HashSet;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::science::Science;
 
 pub use check::*;
+pub use filterbank::{DmStretch, Filterbank};
 pub use settings::*;
 
 /// The most samples that a searched series may have.
@@ -103,12 +105,12 @@ impl Job {
             .filter(move |shape| seen.insert(shape.key()))
     }
 
-    /// The shape of `series`. All the series of a filterbank have the same.
+    /// The shape of `series`. Those in one stretch of a filterbank's DMs have the same.
     pub fn shape(&self, series: usize) -> Shape {
         match &self.input {
             Input::Series(all) => all[series].shape,
             Input::Filterbank(filterbank) => Shape {
-                nsamples: filterbank.series_len,
+                nsamples: filterbank.len_at(filterbank.dms[series]),
                 tsamp: filterbank.tsamp,
             },
         }
@@ -228,50 +230,6 @@ impl Encoding {
             Encoding::U16 | Encoding::I16 => 2,
             Encoding::F32 => 4,
         }
-    }
-}
-
-/// A prepared filterbank. Each channel has been brought to a common mean and noise level, cleaned
-/// and requantised, and the channels are stored one after another.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Filterbank {
-    /// The centres of the stored channels in MHz, highest first. Dead channels are not stored.
-    pub freqs: Vec<f64>,
-    /// The time between stored samples, in seconds.
-    pub tsamp: f64,
-    /// The number of stored samples in each channel.
-    pub nsamples: usize,
-    /// The number of bits in a stored sample: 1, 2, 4 or 8.
-    pub nbits: u32,
-    /// The hash of the stored samples.
-    pub hash: Hash,
-    /// The hash of the record of how it was cleaned, which only sifting and the report read.
-    /// Science 1 has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cleaning: Option<Hash>,
-    /// The trial DMs, which increase and are not negative.
-    pub dms: Vec<f64>,
-    /// The number of samples in every dedispersed series. It leaves room in `nsamples` for the
-    /// delay at the highest DM.
-    pub series_len: usize,
-}
-
-impl Filterbank {
-    /// The size of one stored channel. Each starts on a whole byte.
-    pub fn channel_bytes(&self) -> u64 {
-        (self.nsamples as u64 * u64::from(self.nbits)).div_ceil(8)
-    }
-
-    /// The size of all the stored channels.
-    pub fn stored_bytes(&self) -> u64 {
-        self.freqs.len() as u64 * self.channel_bytes()
-    }
-
-    /// The number of samples by which a pulse at `dm` arrives later in `channel` than in the first.
-    pub fn delay(&self, dm: f64, channel: usize) -> usize {
-        let inverse_square = |mhz: f64| 1.0 / (mhz * mhz);
-        let sweep = inverse_square(self.freqs[channel]) - inverse_square(self.freqs[0]);
-        libm::round(DISPERSION_CONSTANT * dm * sweep / self.tsamp) as usize
     }
 }
 

@@ -28,6 +28,7 @@ pub fn check(job: &Job) -> Result<()> {
         check_shape(job, shape)?;
         let (searched, mut rows) = (searched_shape(job, shape), 0);
         for range in &job.ranges {
+            check_sampling(range, shape).with_context(|| in_range(range))?;
             rows += check_size(job.science, range, searched).with_context(|| in_range(range))?;
         }
         let shortest = job
@@ -74,8 +75,8 @@ fn check_shape(job: &Job, shape: Shape) -> Result<()> {
     Ok(())
 }
 
-/// Checks the size of one range for one shape, and returns its number of trial periods.
-fn check_size(science: Science, range: &SearchRange, shape: Shape) -> Result<usize> {
+/// Checks that series that are stored with `shape` can fill the bins of `range`.
+fn check_sampling(range: &SearchRange, shape: Shape) -> Result<()> {
     let ffa = &range.ffa;
     // The slack lets a Pmin typed as exactly bmin x tsamp pass whichever way the product rounds.
     ensure!(
@@ -86,6 +87,12 @@ fn check_size(science: Science, range: &SearchRange, shape: Shape) -> Result<usi
         ffa.bins_min,
         shape.tsamp
     );
+    Ok(())
+}
+
+/// Checks the size of one range for one shape, and returns its number of trial periods.
+fn check_size(science: Science, range: &SearchRange, shape: Shape) -> Result<usize> {
+    let ffa = &range.ffa;
     let each = ffa.bins_max - ffa.bins_min + 1;
     ensure!(
         downsamplings(ffa, shape)

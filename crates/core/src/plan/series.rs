@@ -42,7 +42,7 @@ impl SeriesPlan {
                 Baseline::new(job.dereddening, shape),
                 Notch::new(&job.zap, shape),
             ),
-            Science::Two => Conditioning::Whitening(Whitening::new(&job.ranges, &job.zap, shape)),
+            Science::Two => Conditioning::Whitening(Whitening::new(job, shape)),
         };
         SeriesPlan {
             shape,
@@ -72,7 +72,7 @@ impl SeriesPlan {
 pub fn searched_shape(job: &Job, shape: Shape) -> Shape {
     match job.science {
         Science::One => shape,
-        Science::Two => Reduction::new(&job.ranges, shape).shape,
+        Science::Two => Reduction::of(job, shape).shape,
     }
 }
 

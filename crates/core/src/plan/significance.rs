@@ -9,7 +9,7 @@ use std::f64::consts::SQRT_2;
 
 use crate::job::{DISPERSION_CONSTANT, Input, Job, SPEED_OF_LIGHT, Shape};
 use crate::plan::science1::Transform;
-use crate::plan::series::range_plans;
+use crate::plan::series::{range_plans, searched_shape};
 
 /// How far a pulse must move to give an independent score, in widths over u^2: as a whole, and at
 /// the end of the observation or the edge of the band.
@@ -17,10 +17,16 @@ const SHIFT: f64 = 2.0;
 const DRIFT: f64 = 8.0;
 /// The ratio of the false alarms that searches of noise gave to those of the bare formula.
 const CALIBRATION: f64 = 1.4;
+/// Series count as alike if their lengths and resolutions agree to one part in this many.
+const LIKE: f64 = 32.0;
 
 /// The relation between S/N and false alarms for one whole search.
 #[derive(Clone, Debug)]
-pub struct Significance {
+pub struct Significance(Vec<Part>);
+
+/// The series of about one length and resolution, such as those of one stretch of DMs.
+#[derive(Clone, Debug)]
+struct Part {
     boxcars: Vec<Boxcars>,
     dms: Axis,
     accelerations: Axis,
@@ -36,8 +42,8 @@ struct Boxcars {
     seconds: f64,
 }
 
-/// The steps between neighbouring trials: each size, as the seconds by which it smears a pulse,
-/// and how many steps have about that size.
+/// The steps that lead to each trial: each size, as the seconds by which it smears a pulse, and how
+/// many steps have about that size. The step to the first trial is infinite.
 #[derive(Clone, Debug)]
 struct Axis(Vec<(f64, f64)>);
 
@@ -55,16 +61,13 @@ impl Axis {
     /// The number of independent trials, if scores stay alike over a smear of `alike` seconds.
     fn trials(&self, alike: f64) -> f64 {
         let each = self.0.iter().map(|(step, n)| n / (1.0 + alike / step));
-        1.0 + each.sum::<f64>()
+        each.sum()
     }
 }
 
-impl Significance {
-    /// The relation for a checked job with all its trials. If its series differ in shape, each
-    /// counts as the longest.
-    pub fn new(job: &Job) -> Significance {
-        let longer = |a: Shape, b: Shape| if b.duration() > a.duration() { b } else { a };
-        let shape = job.shapes().fold(job.shape(0), longer);
+impl Part {
+    /// For series that count as having `shape`, with these steps in DM to them.
+    fn new(job: &Job, shape: Shape, dm_steps: Vec<f64>) -> Part {
         let mut boxcars = Vec::new();
         for plan in range_plans(job, shape) {
             for run in (plan.transforms).chunk_by(|a, b| a.downsampling == b.downsampling) {
@@ -79,25 +82,48 @@ impl Significance {
         }
         let (grid, duration) = (job.accelerations, shape.duration());
         let bend = grid.step * duration * duration / (8.0 * SPEED_OF_LIGHT);
-        Significance {
+        let bends = std::iter::repeat_n(bend, grid.count - 1).chain([f64::INFINITY]);
+        Part {
             boxcars,
-            dms: dm_axis(job),
-            accelerations: Axis::new(std::iter::repeat_n(bend, grid.count - 1)),
+            dms: Axis::new(dm_steps.into_iter()),
+            accelerations: Axis::new(bends),
         }
     }
 
-    /// The number of candidates of at least `snr` that noise would give in the whole search. An S/N
-    /// below 3 counts as 3, where the formula ends.
-    pub fn false_alarms(&self, snr: f64) -> f64 {
-        let snr = snr.max(3.0);
+    /// The number of its scores that count as independent at this `snr`.
+    fn independent(&self, snr: f64) -> f64 {
         let independent = |boxcars: &Boxcars| {
             let (bins, seconds) = (boxcars.bins / (snr * snr), boxcars.seconds / (snr * snr));
             boxcars.count / ((1.0 + SHIFT * bins) * (1.0 + DRIFT * bins))
                 * self.dms.trials(DRIFT * seconds)
                 * self.accelerations.trials(DRIFT * seconds)
         };
-        let tail = libm::erfc(snr / SQRT_2) / 2.0;
-        CALIBRATION * tail * self.boxcars.iter().map(independent).sum::<f64>()
+        self.boxcars.iter().map(independent).sum()
+    }
+}
+
+impl Significance {
+    /// The relation for a checked job with all its trials.
+    pub fn new(job: &Job) -> Significance {
+        let longest = job.shapes().map(Shape::duration).fold(0.0, f64::max);
+        let mut parts: BTreeMap<[i32; 2], (Shape, Vec<f64>)> = BTreeMap::new();
+        for (series, step) in dm_steps(job).enumerate() {
+            let shape = job.shape(series);
+            let searched = searched_shape(job, shape);
+            let key = [libm::log2(searched.tsamp), shape.duration() / longest];
+            let part = parts.entry(key.map(|value| libm::round(LIKE * value) as i32));
+            part.or_insert((shape, Vec::new())).1.push(step);
+        }
+        let part = |(shape, steps)| Part::new(job, shape, steps);
+        Significance(parts.into_values().map(part).collect())
+    }
+
+    /// The number of candidates of at least `snr` that noise would give in the whole search. An S/N
+    /// below 3 counts as 3, where the formula ends.
+    pub fn false_alarms(&self, snr: f64) -> f64 {
+        let snr = snr.max(3.0);
+        let independent: f64 = self.0.iter().map(|part| part.independent(snr)).sum();
+        CALIBRATION * independent * libm::erfc(snr / SQRT_2) / 2.0
     }
 
     /// The S/N, from 3 to 40, at which noise would give `false_alarms` candidates.
@@ -114,18 +140,18 @@ impl Significance {
     }
 }
 
-/// The steps in DM. Series whose DMs or band are not known count as independent.
-fn dm_axis(job: &Job) -> Axis {
+/// The step in DM to each series. Those whose DMs or band are not known count as independent.
+fn dm_steps(job: &Job) -> impl Iterator<Item = f64> {
     let band = match &job.input {
         Input::Filterbank(all) => Some((all.freqs[all.freqs.len() - 1], all.freqs[0])),
         Input::Series(_) => job.observation.band,
     };
     let sweep = band.map(|(low, high)| 1.0 / (low * low) - 1.0 / (high * high));
-    let step = |series: usize| {
-        let dm_step = (job.dm(series)? - job.dm(series - 1)?).abs();
+    let step = move |series: usize| {
+        let dm_step = (job.dm(series)? - job.dm(series.checked_sub(1)?)?).abs();
         // Two series of one DM are not the same data, or one of them would not have been given.
         let is_apart = dm_step > 0.0 && sweep? > 0.0;
         is_apart.then_some(DISPERSION_CONSTANT * dm_step * sweep?)
     };
-    Axis::new((1..job.series_count()).map(|series| step(series).unwrap_or(f64::INFINITY)))
+    (0..job.series_count()).map(move |series| step(series).unwrap_or(f64::INFINITY))
 }

@@ -30,6 +30,7 @@ fn job(filterbank: bool) -> Job {
             cleaning: None,
             dms: vec![0.0, 0.1, 30.0],
             series_len: 992,
+            stretches: Vec::new(),
         })
     } else {
         Input::Series(

@@ -7,8 +7,8 @@ use pulsefold_support::text::{self, count, number};
 
 use super::element::Element;
 use crate::job::{
-    Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Hash, Input, Job,
-    Observation, Part, SearchRange, Series, Shape, Sifting, ZapBand,
+    Dereddening, DmStretch, Encoding, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Hash, Input,
+    Job, Observation, Part, SearchRange, Series, Shape, Sifting, ZapBand,
 };
 use crate::science::Science;
 
@@ -318,6 +318,16 @@ fn write_filterbank(filterbank: &Filterbank) -> Element {
         let words: Vec<String> = values.iter().map(|value| format!("{value:?}")).collect();
         Element::new(name).text("values", Some(words.join(" ")))
     };
+    let lists = [
+        list("dms", &filterbank.dms),
+        list("frequencies", &filterbank.freqs),
+    ];
+    let stretches = filterbank.stretches.iter().map(|stretch| {
+        Element::new("stretch")
+            .with("from", stretch.from)
+            .with("len", stretch.len)
+            .with("factor", stretch.factor)
+    });
     Element::new("filterbank")
         .with("tsamp", filterbank.tsamp)
         .with("nsamples", filterbank.nsamples)
@@ -325,10 +335,7 @@ fn write_filterbank(filterbank: &Filterbank) -> Element {
         .with("series_len", filterbank.series_len)
         .text("hash", hex(filterbank.hash))
         .text("cleaning", filterbank.cleaning.and_then(hex))
-        .holding([
-            list("dms", &filterbank.dms),
-            list("frequencies", &filterbank.freqs),
-        ])
+        .holding(lists.into_iter().chain(stretches))
 }
 
 fn read_filterbank(e: &mut Element) -> Result<Filterbank> {
@@ -343,5 +350,12 @@ fn read_filterbank(e: &mut Element) -> Result<Filterbank> {
         cleaning: e.take("cleaning", hash)?,
         dms: e.one("dms", list)?,
         series_len: e.count("series_len")?,
+        stretches: e.each("stretch", |e| {
+            Ok(DmStretch {
+                from: e.number("from")?,
+                len: e.count("len")?,
+                factor: e.count("factor")?,
+            })
+        })?,
     })
 }

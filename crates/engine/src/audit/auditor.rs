@@ -96,6 +96,9 @@ impl<'a> Auditor<'a> {
                 Samples::Stored(read) => {
                     cpu.condition(plan, 1, Samples::Stored(&|_, out| read(member, out)))?
                 }
+                Samples::Reduced(read) => {
+                    cpu.condition(plan, 1, Samples::Reduced(&|_, out| read(member, out)))?
+                }
                 Samples::Dedispersed(group, index) => {
                     let series = read_back(group, index + member)?;
                     cpu.condition(plan, 1, Samples::Dedispersed(&vec![series], 0))?

@@ -28,8 +28,9 @@ pub fn check_dm_group(
     dms: &[f64],
     read_back: impl FnOnce(usize, Range<usize>) -> Result<Vec<i32>, Fault>,
 ) -> Result<()> {
-    let (index, first) = (random_below(dms.len()), random_below(filterbank.series_len));
-    let part = first..filterbank.series_len.min(first + 256);
+    let len = filterbank.len_at(dms[0]);
+    let (index, first) = (random_below(dms.len()), random_below(len));
+    let part = first..len.min(first + 256);
     if read_back(index, part.clone())?
         != reference::dedisperse(filterbank, channels, dms[index], part)?
     {

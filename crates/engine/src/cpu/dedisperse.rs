@@ -23,7 +23,7 @@ pub fn dm_group(
     channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<Vec<Vec<i32>>> {
-    let count = filterbank.freqs.len();
+    let (count, total) = (filterbank.freqs.len(), filterbank.len_at(dms[0]));
     let delays: Vec<Vec<usize>> = (0..count)
         .map(|c| dms.iter().map(|&dm| filterbank.delay(dm, c)).collect())
         .collect();
@@ -34,10 +34,8 @@ pub fn dm_group(
         .unwrap_or(0);
     let block = spread.clamp(4 * TILE, 32 * TILE);
 
-    let mut series: Vec<Vec<i32>> = dms.iter().map(|_| vec![0; filterbank.series_len]).collect();
-    let mut blocks: Vec<Vec<&mut [i32]>> = (0..filterbank.series_len.div_ceil(block))
-        .map(|_| Vec::new())
-        .collect();
+    let mut series: Vec<Vec<i32>> = dms.iter().map(|_| vec![0; total]).collect();
+    let mut blocks: Vec<Vec<&mut [i32]>> = (0..total.div_ceil(block)).map(|_| Vec::new()).collect();
     for one in &mut series {
         blocks
             .iter_mut()

@@ -138,7 +138,8 @@ impl<'a> Cpu<'a> {
     ) -> (Vec<f32>, Vec<Level>, Filter) {
         let (context, mut series) = (self.context, vec![0; plan.reduction.shape.nsamples]);
         self.threads.run("whiten", || {
-            let filter = (self.whitener).whiten(context, plan, lines, stored, &mut series);
+            let filter =
+                (self.whitener).whiten(context, plan, lines, (stored, plan.reduction), &mut series);
             let levels = std::mem::take(&mut self.whitener).levels;
             (condition::normalised(context, series), levels, filter)
         })
@@ -154,8 +155,8 @@ impl Engine for Cpu<'_> {
 impl Dedisperse for Cpu<'_> {
     type DmGroup = Vec<Vec<i32>>;
 
-    fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize {
-        memory::host_dm_batch(filterbank)
+    fn dm_group_capacity(&self, len: usize) -> usize {
+        memory::host_dm_batch(len)
     }
 
     fn dedisperse(
@@ -193,7 +194,9 @@ impl<'a> Condition for Cpu<'a> {
         match &plan.conditioning {
             Conditioning::Median(baseline, notch) => {
                 match samples {
-                    Samples::Stored(read) => threads.run("read", || read(0, series))?,
+                    Samples::Stored(read) | Samples::Reduced(read) => {
+                        threads.run("read", || read(0, series))?
+                    }
                     Samples::Dedispersed(group, index) => series.copy_from_slice(&group[index]),
                 }
                 threads.run("condition", || {
@@ -205,13 +208,14 @@ impl<'a> Condition for Cpu<'a> {
             }
             Conditioning::Whitening(whitening) => {
                 let stored = match samples {
-                    Samples::Stored(read) => {
-                        let stored = room(&mut self.stored, plan.shape.nsamples);
+                    Samples::Stored(read) | Samples::Reduced(read) => {
+                        let stored = room(&mut self.stored, samples.len(plan));
                         threads.run("read", || read(0, stored))?;
                         &*stored
                     }
                     Samples::Dedispersed(group, index) => &group[index],
                 };
+                let stored = (stored, samples.reduction(whitening));
                 threads.run("whiten", || {
                     (self.whitener).whiten(context, whitening, Lines::Capped, stored, series)
                 });

@@ -20,17 +20,17 @@ pub struct Whitener {
 }
 
 impl Whitener {
-    /// Whitens `stored` into `out`, which has the reduced length, and returns the filter it took.
+    /// Whitens `stored`, which still needs `reduction`, into `out`. Returns the filter that it took.
     pub fn whiten(
         &mut self,
         context: Context,
         plan: &Whitening,
         lines: Lines,
-        stored: &[i32],
+        (stored, reduction): (&[i32], Reduction),
         out: &mut [i32],
     ) -> Filter {
         let [one, other] = self.points.each_mut().map(|all| room(all, plan.points));
-        load(context, plan.reduction, stored, one.as_flattened_mut());
+        load(context, reduction, stored, one.as_flattened_mut());
         transform(context, plan, one, other);
         untangle(context, plan, other, one);
         measure(context, one, &mut self.levels);
@@ -55,7 +55,7 @@ fn load(context: Context, reduction: Reduction, stored: &[i32], padded: &mut [i3
         .map(|(block, stored)| {
             (context.pause)();
             vectorised!(context, {
-                reduce(reduction, stored, block);
+                reduction.apply(stored, block);
                 Extent::of(block)
             })
         })
@@ -69,21 +69,6 @@ fn load(context: Context, reduction: Reduction, stored: &[i32], padded: &mut [i3
             }
         });
     });
-}
-
-#[inline(always)]
-fn reduce(reduction: Reduction, stored: &[i32], out: &mut [i32]) {
-    if reduction.factor == 1 {
-        for (reduced, &sample) in out.iter_mut().zip(stored) {
-            *reduced = Reduction::sample(i64::from(sample), 0);
-        }
-        return;
-    }
-    let shift = reduction.shift();
-    for (reduced, run) in out.iter_mut().zip(stored.chunks_exact(reduction.factor)) {
-        let sum = run.iter().fold(0_i64, |sum, &x| sum.wrapping_add(x.into()));
-        *reduced = Reduction::sample(sum, shift);
-    }
 }
 
 /// The complex transform of `input`.

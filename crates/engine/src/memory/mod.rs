@@ -10,7 +10,7 @@ mod noise;
 mod tests;
 
 use pulsefold_core::Science;
-use pulsefold_core::job::{Filterbank, Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
+use pulsefold_core::job::{Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 
 use crate::cpu::padded;
@@ -80,9 +80,10 @@ pub fn engine_threads(job: &Job, threads: usize) -> usize {
         .max(1)
 }
 
-/// The number of DMs that the CPU engine dedisperses in one reading of a filterbank.
-pub fn host_dm_batch(filterbank: &Filterbank) -> usize {
-    ((1 << 26) / filterbank.series_len).clamp(1, 32)
+/// The number of DMs that the CPU engine dedisperses in one reading of a filterbank, if their
+/// series have `len` samples.
+pub fn host_dm_batch(len: usize) -> usize {
+    ((1 << 26) / len).clamp(1, 32)
 }
 
 /// The peak host memory of a checked job in bytes: the supervisor and its workers together.
@@ -211,7 +212,7 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let dm_groups = match &job.input {
         Input::Filterbank(filterbank) => {
             // One group may still be in use while the next is dedispersed.
-            let group = host_dm_batch(filterbank);
+            let group = host_dm_batch(sizes.shape.nsamples);
             let delays = WORD * (group * filterbank.freqs.len()) as u64;
             (2 * group).min(filterbank.dms.len()) as u64 * sizes.series + delays
         }

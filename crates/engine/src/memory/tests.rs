@@ -42,6 +42,7 @@ fn filterbank() -> Input {
         cleaning: None,
         dms: (0..40).map(f64::from).collect(),
         series_len: BEAM - 500,
+        stretches: Vec::new(),
     })
 }
 

@@ -6,11 +6,13 @@ use pulsefold_core::plan::{
 };
 use pulsefold_opencl::{Buffer, Fault};
 
+use super::dedisperse::DmGroup;
 use super::device::Device;
 use super::kernels;
 use super::queue::{CheckedQueue, Launch, Room};
 use super::records::{ITEM_SAMPLES, Moments, Record, Scale};
 use super::whiten::{Batch, Whitener};
+use crate::stages::Samples;
 
 /// The buffers that take a batch from its samples to its running sums.
 #[derive(Default)]
@@ -87,8 +89,13 @@ impl Conditioner {
         device: &Device,
         plan: &SeriesPlan,
         members: usize,
+        samples: &Samples<DmGroup>,
     ) -> Result<(), Fault> {
-        self.series.reserve(device, members * plan.shape.nsamples)?;
+        let each = match samples {
+            Samples::Stored(_) => plan.shape.nsamples,
+            _ => plan.searched().nsamples,
+        };
+        self.series.reserve(device, members * each)?;
         self.sum.reserve(
             device,
             members.max(Conditioner::folded_together(plan.science())) * plan.searched().nsamples,
@@ -112,22 +119,24 @@ impl Conditioner {
         }
     }
 
-    /// Conditions a batch, and leaves it in `series`. `source` is a buffer and the word where the
-    /// samples start, or `None` if they are in `series`.
+    /// Conditions a batch, and leaves it in `series`. Stored samples have been put there too.
     pub fn condition(
         &mut self,
         queue: &mut CheckedQueue,
         plan: &SeriesPlan,
         members: usize,
-        source: Option<(&Buffer, usize)>,
+        given: &Samples<DmGroup>,
     ) -> Result<(), Fault> {
         let series = self.series.buffer();
-        let (samples, start) = source.unwrap_or((series, 0));
+        let (samples, start) = match *given {
+            Samples::Dedispersed(group, index) => (&group.series, index * group.len),
+            _ => (series, 0),
+        };
         let batch = Batch {
             members,
             samples,
             start,
-            stored: plan.shape.nsamples,
+            stored: given.len(plan),
             spare: self.sum.buffer(),
             series,
         };
@@ -137,7 +146,10 @@ impl Conditioner {
                 let zap = |notch| self.zap(queue, notch, batch.stored);
                 notch.as_ref().map_or(Ok(()), zap)
             }
-            Conditioning::Whitening(whitening) => self.whitener.whiten(queue, whitening, &batch),
+            Conditioning::Whitening(whitening) => {
+                self.whitener
+                    .whiten(queue, whitening, given.reduction(whitening), &batch)
+            }
         }
     }
 
@@ -255,7 +267,8 @@ impl Conditioner {
     }
 
     /// Makes the running sums of the batch in `series`, as those from number `first` on. The
-    /// variance needs 128 bits, so the device gives the moments of each stretch of samples and the host adds them up.
+    /// variance needs 128 bits, so the device gives the moments of each stretch of samples and the
+    /// host adds them up.
     pub fn normalise(
         &mut self,
         queue: &mut CheckedQueue,

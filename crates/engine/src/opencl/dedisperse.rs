@@ -9,13 +9,17 @@ use pulsefold_core::samples::ChannelSource;
 use pulsefold_opencl::{Buffer, Fault};
 use rayon::prelude::*;
 
+use super::device::Device;
 use super::kernels;
 use super::queue::{CheckedQueue, Launch, Room};
-use super::records::ITEM_DMS;
+use super::records::{ITEM_DMS, ITEM_WORDS};
+use crate::lock::lock;
 use crate::timings::Stopwatch;
 
 /// Bytes sent to the device at a time, if it has room.
 const BLOCK_BYTES: usize = 64 << 20;
+/// One byte from each of this many channels adds up within 16 bits.
+const MOST_CHANNELS: usize = 256;
 
 /// Dedispersed series of `len` samples each, one after another on the device.
 pub struct DmGroup {
@@ -36,17 +40,113 @@ impl DmGroup {
     }
 }
 
-/// Channels whose samples for one block of time fit on the device together.
-struct Band {
-    channels: Range<usize>,
-    /// The bytes that each channel's stretch takes.
-    lengths: Vec<usize>,
-    /// The kernel's `offsets` for these channels.
-    offsets: Room,
+/// How a filterbank is cut up for the device: into *blocks* of time, and each block into *bands* of
+/// channels. The pieces serve every DM from `lowest` to `highest`.
+struct Cut<'a> {
+    filterbank: &'a Filterbank,
+    lowest: f64,
+    highest: f64,
+    /// The samples in a block, the bytes that a channel takes with its delays, and the channels in
+    /// a band.
+    block: usize,
+    row: usize,
+    band: usize,
 }
 
-/// Makes the series at each of `dms`, which increase. The filterbank is uploaded one block of time
-/// at a time, and each block in as many bands of channels as the device's memory requires.
+/// What the kernels need to know of one band, for one DM group.
+struct Band {
+    channels: Range<usize>,
+    skipped: Room,
+    offsets: Room,
+    /// Words from one interleaved channel to the next.
+    pitch: usize,
+}
+
+impl<'a> Cut<'a> {
+    fn new(device: &Device, filterbank: &'a Filterbank, dms: &[f64]) -> Cut<'a> {
+        let (count, lowest, highest) = (filterbank.freqs.len(), dms[0], dms[dms.len() - 1]);
+        let spread =
+            |channel| filterbank.delay(highest, channel) - filterbank.delay(lowest, channel);
+        let spread = (0..count).map(spread).max().unwrap_or(0);
+        // An interleaved channel has a word for each sample of the spread.
+        let room = BLOCK_BYTES.min(4 * device.work_words);
+        let block = (room / count.min(MOST_CHANNELS))
+            .saturating_sub(4 * spread)
+            .max(1 << 14)
+            .min(filterbank.len_at(lowest))
+            .next_multiple_of(4 * ITEM_WORDS * device.group);
+        Cut {
+            filterbank,
+            lowest,
+            highest,
+            block,
+            row: (block + spread).next_multiple_of(4),
+            band: ((room + (room >> 3)) / (block + 4 * spread)).clamp(1, MOST_CHANNELS),
+        }
+    }
+
+    /// Words in all the pieces.
+    fn words(&self) -> u64 {
+        let blocks = self.filterbank.len_at(self.lowest).div_ceil(self.block);
+        blocks as u64 * self.filterbank.freqs.len() as u64 * self.row as u64 / 4
+    }
+
+    /// Uploads the tables of the band `channels` for `dms`.
+    fn band(
+        &self,
+        queue: &mut CheckedQueue,
+        channels: Range<usize>,
+        dms: &[f64],
+    ) -> Result<Band, Fault> {
+        let delay = |dm: f64, channel: usize| self.filterbank.delay(dm, channel);
+        let later = |dm: f64, channel: usize| delay(dm, channel) - delay(dms[0], channel);
+        let spread = channels
+            .clone()
+            .map(|channel| later(dms[dms.len() - 1], channel));
+        let pitch =
+            (self.block / 4 + spread.max().unwrap_or(0)).next_multiple_of(queue.device.group);
+        let (mut skipped, mut offsets) = (Vec::new(), Vec::new());
+        for (index, channel) in channels.clone().enumerate() {
+            skipped.push((delay(dms[0], channel) - delay(self.lowest, channel)) as u32);
+            let padded =
+                (0..dms.len().next_multiple_of(ITEM_DMS)).map(|i| dms[i.min(dms.len() - 1)]);
+            offsets.extend(padded.map(|dm| (index * pitch + later(dm, channel)) as u32));
+        }
+        let mut band = Band {
+            channels,
+            skipped: Room::default(),
+            offsets: Room::default(),
+            pitch,
+        };
+        queue.upload(&mut band.skipped, &skipped)?;
+        queue.upload(&mut band.offsets, &offsets)?;
+        Ok(band)
+    }
+
+    /// Fills `words` with the rows of `band` in the block that starts at sample `first`.
+    fn read(
+        &self,
+        channels: &dyn ChannelSource,
+        band: &Band,
+        first: usize,
+        words: &mut [u32],
+    ) -> Result<()> {
+        let rows = bytemuck::cast_slice_mut(words).par_chunks_mut(self.row);
+        rows.zip(band.channels.clone())
+            .try_for_each(|(row, channel)| {
+                let start = first + self.filterbank.delay(self.lowest, channel);
+                let end = first + self.block + self.filterbank.delay(self.highest, channel);
+                channels.read(
+                    channel,
+                    start,
+                    &mut row[..end.min(self.filterbank.nsamples) - start],
+                )
+            })
+    }
+}
+
+/// Makes the series at each of `dms`, which increase and lie in one stretch. If other groups will
+/// need the filterbank too and the device has room, its pieces stay there.
 pub fn dm_group(
     queue: &mut CheckedQueue,
     stopwatch: &mut Stopwatch,
@@ -54,110 +154,87 @@ pub fn dm_group(
     channels: &dyn ChannelSource,
     dms: &[f64],
 ) -> Result<DmGroup> {
-    let (device, count, len) = (queue.device, filterbank.freqs.len(), filterbank.series_len);
-    let dm_group = DmGroup {
-        series: device.programs.gpu.buffer(dms.len() * len)?,
-        len,
+    let (device, count, len) = (
+        queue.device,
+        filterbank.freqs.len(),
+        filterbank.len_at(dms[0]),
+    );
+    let series = device.programs.gpu.buffer(dms.len() * len)?;
+    let for_all = Cut::new(device, filterbank, &filterbank.dms);
+    let stays = dms.len() < filterbank.dms.len() && for_all.words() <= device.spare_words as u64;
+    let cut = if stays {
+        for_all
+    } else {
+        Cut::new(device, filterbank, dms)
     };
-    let room = BLOCK_BYTES.min(4 * device.work_words);
-    let delays = |channel: usize| {
-        filterbank.delay(dms[0], channel)..filterbank.delay(dms[dms.len() - 1], channel)
-    };
-    let block = (room / count)
-        .saturating_sub(delays(count - 1).len())
-        .max(1 << 14)
-        .min(len);
+    let bands = (0..count).step_by(cut.band);
+    let bands = bands.map(|first| cut.band(queue, first..count.min(first + cut.band), dms));
+    let bands = bands.collect::<Result<Vec<_>, _>>()?;
+    let mut words = Room::default();
+    let sizes = bands.iter().map(|band| band.channels.len() * band.pitch);
+    words.reserve(device, sizes.max().unwrap_or(0))?;
 
-    let mut bands: Vec<Band> = Vec::new();
-    let mut used = 0;
-    for channel in 0..count {
-        // The kernel reads whole words, and one past the last that it needs.
-        let length = (block + delays(channel).len()).next_multiple_of(4) + 8;
-        if bands.is_empty() || used + length > room {
-            bands.push(Band {
-                channels: channel..channel,
-                lengths: Vec::new(),
-                offsets: Room::default(),
-            });
-            used = 0;
-        }
-        let last = bands.len() - 1;
-        bands[last].channels.end += 1;
-        bands[last].lengths.push(length);
-        used += length;
-    }
-    let mut bytes = Room::default();
-    for band in &mut bands {
-        let (mut offsets, mut start) = (Vec::new(), 0);
-        for (channel, length) in band.channels.clone().zip(&band.lengths) {
-            let padded = (0..dms.len().next_multiple_of(ITEM_DMS))
-                .map(|index| dms[index.min(dms.len() - 1)]);
-            let least = delays(channel).start;
-            offsets.extend(padded.map(|dm| (start + filterbank.delay(dm, channel) - least) as u32));
-            start += length;
-        }
-        queue.upload(&mut band.offsets, &offsets)?;
-        bytes.reserve(device, start / 4)?;
-    }
-
-    for first in (0..len).step_by(block) {
-        let samples = block.min(len - first);
-        for band in &bands {
-            let mut outcome = Ok(());
-            queue.write(
-                bytes.buffer(),
-                band.lengths.iter().sum::<usize>() / 4,
-                |words| {
-                    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
-                    let rows: Vec<&mut [u8]> = band
-                        .lengths
-                        .iter()
-                        .filter_map(|&length| rest.split_off_mut(..length))
-                        .collect();
-                    let read = |(channel, row): (usize, &mut [u8])| {
-                        let delays = delays(channel);
-                        channels.read(
-                            channel,
-                            first + delays.start,
-                            &mut row[..samples + delays.len()],
-                        )
-                    };
-                    let all = || {
-                        band.channels
-                            .clone()
-                            .into_par_iter()
-                            .zip(rows)
-                            .try_for_each(read)
-                    };
-                    outcome = stopwatch
-                        .time("dedisperse, reading (host)", || device.threads.install(all));
-                },
-            )?;
+    let (mut kept, mut passing) = (lock(&device.filterbank), Room::default());
+    let pieces = (0..len)
+        .step_by(cut.block)
+        .flat_map(|first| bands.iter().map(move |band| (first, band)));
+    for (index, (first, band)) in pieces.enumerate() {
+        if !stays || index == kept.len() {
+            let (size, mut outcome) = (band.channels.len() * cut.row / 4, Ok(()));
+            passing.reserve(device, size)?;
+            queue.write(passing.buffer(), size, |words| {
+                let read = || {
+                    device
+                        .threads
+                        .install(|| cut.read(channels, band, first, words))
+                };
+                outcome = stopwatch.time("dedisperse, reading (host)", read);
+            })?;
             outcome?;
-            let groups = samples.div_ceil(4 * device.group) * dms.len().div_ceil(ITEM_DMS);
-            let cost = groups * device.group * ITEM_DMS * 10 * band.channels.len();
-            let call = kernels::Dedisperse {
-                bytes: bytes.buffer(),
-                offsets: band.offsets.buffer(),
-                channels: band.channels.len(),
-                dms: dms.len(),
-                series: &dm_group.series,
-                start: first,
-                pitch: len,
-                len: samples,
-                is_first: band.channels.start == 0,
-                is_last: band.channels.end == count,
-                shift: dedispersed_shift(count),
-            };
-            queue.launch(
-                call,
-                Launch {
-                    stage: "dedisperse",
-                    groups,
-                    cost,
-                },
-            )?;
+            if stays {
+                kept.push(std::mem::take(&mut passing));
+            }
         }
+        let launch = |groups: usize, each: usize| Launch {
+            stage: "dedisperse",
+            groups,
+            cost: groups * device.group * each,
+        };
+        let (quarter, words) = (cut.block / 4, words.buffer());
+        let interleave = kernels::Interleave {
+            bytes: if stays { &kept[index] } else { &passing }.buffer(),
+            row: cut.row,
+            skipped: band.skipped.buffer(),
+            quarter,
+            words,
+            pitch: band.pitch,
+        };
+        queue.launch(
+            interleave,
+            launch(band.channels.len() * band.pitch / device.group, 40),
+        )?;
+        let call = kernels::Dedisperse {
+            words,
+            offsets: band.offsets.buffer(),
+            quarter,
+            channels: band.channels.len(),
+            dms: dms.len(),
+            series: &series,
+            start: first,
+            pitch: len,
+            len: cut.block.min(len - first),
+            is_first: band.channels.start == 0,
+            is_last: band.channels.end == count,
+            shift: dedispersed_shift(count),
+        };
+        let groups = quarter / (ITEM_WORDS * device.group) * dms.len().div_ceil(ITEM_DMS);
+        queue.launch(
+            call,
+            launch(
+                groups,
+                ITEM_DMS * ITEM_WORDS * (5 * band.channels.len() + 40),
+            ),
+        )?;
     }
-    Ok(dm_group)
+    Ok(DmGroup { series, len })
 }

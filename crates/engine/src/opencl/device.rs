@@ -8,6 +8,7 @@ use rayon::ThreadPool;
 use super::layout::Layout;
 use super::padded;
 use super::program::Programs;
+use super::queue::Room;
 use super::variant::Variant;
 use crate::audit::Pacing;
 use crate::lock::lock;
@@ -55,6 +56,9 @@ pub struct Device {
     pub work_words: usize,
     /// Words that a DM group should stay within.
     pub dm_group_words: usize,
+    /// Words that nothing else needs, and the pieces of the filterbank that stay in them.
+    pub spare_words: usize,
+    pub filterbank: Mutex<Vec<Room>>,
     pub audits: Mutex<Pacing>,
     pub turn: Mutex<()>,
 }

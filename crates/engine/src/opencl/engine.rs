@@ -77,9 +77,9 @@ impl Engine for OpenCl<'_> {
 impl Dedisperse for OpenCl<'_> {
     type DmGroup = DmGroup;
 
-    fn dm_group_capacity(&self, filterbank: &Filterbank) -> usize {
+    fn dm_group_capacity(&self, len: usize) -> usize {
         // An even number leaves no trial of science 2 without a partner.
-        (self.device.dm_group_words / filterbank.series_len / 2 * 2).max(1)
+        (self.device.dm_group_words / len / 2 * 2).max(1)
     }
 
     fn dedisperse(
@@ -113,7 +113,7 @@ impl<'a> Condition for OpenCl<'a> {
     /// launches. The zapping kernels take only one, however.
     fn batch_capacity(&self, plan: &SeriesPlan) -> usize {
         let transforms = plan.ranges.iter().map(|range| largest_transform(range));
-        let longest = transforms.fold(plan.shape.nsamples, usize::max);
+        let longest = transforms.fold(plan.searched().nsamples, usize::max);
         let fits = |samples: usize| (self.device.work_words / 8).min(samples) / longest;
         match plan.conditioning {
             Conditioning::Median(_, Some(_)) => 1,
@@ -148,10 +148,11 @@ impl<'a> Condition for OpenCl<'a> {
             }
             self.uploaded = Some(plan.clone());
         }
-        self.conditioner.make_room(device, plan, members)?;
-        if let Samples::Stored(read) = samples {
+        self.conditioner
+            .make_room(device, plan, members, &samples)?;
+        if let Samples::Stored(read) | Samples::Reduced(read) = samples {
             let mut outcome = Ok(());
-            let (series, len) = (self.conditioner.series(), plan.shape.nsamples);
+            let (series, len) = (self.conditioner.series(), samples.len(plan));
             queue.write(series, members * len, |words| {
                 let all = bytemuck::cast_slice_mut(words)
                     .par_chunks_mut(len)
@@ -170,11 +171,7 @@ impl<'a> Condition for OpenCl<'a> {
                 auditor.begin_batch(plan, members, &samples, read_back)
             })?;
         }
-        let source = match samples {
-            Samples::Stored(_) => None,
-            Samples::Dedispersed(group, index) => Some((&group.series, index * group.len)),
-        };
-        self.conditioner.condition(queue, plan, members, source)?;
+        self.conditioner.condition(queue, plan, members, &samples)?;
         queue.end_turn()?;
         Ok(Conditioned {
             engine: self,

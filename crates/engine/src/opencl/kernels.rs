@@ -226,9 +226,14 @@ programs! {
         );
     }
     Dedisperse from ["common", "dedisperse"] {
+        Interleave = interleave(
+            bytes: &'a Buffer, row: usize, skipped: &'a Buffer, quarter: usize, words: &'a Buffer,
+            pitch: usize
+        );
         Dedisperse = dedisperse(
-            bytes: &'a Buffer, offsets: &'a Buffer, channels: usize, dms: usize, series: &'a Buffer,
-            start: usize, pitch: usize, len: usize, is_first: bool, is_last: bool, shift: u32
+            words: &'a Buffer, offsets: &'a Buffer, quarter: usize, channels: usize, dms: usize,
+            series: &'a Buffer, start: usize, pitch: usize, len: usize, is_first: bool,
+            is_last: bool, shift: u32
         );
     }
     FoldPlain from ["common", "tree", "fold_plain"] {

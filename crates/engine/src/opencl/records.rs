@@ -21,7 +21,9 @@ pub const CHECKSUMMED: usize = 4096;
 /// Samples that a work-item conditions.
 pub const ITEM_SAMPLES: usize = 16;
 /// DMs that a work-item dedisperses together.
-pub const ITEM_DMS: usize = 4;
+pub const ITEM_DMS: usize = 8;
+/// Words of a channel that it takes at each of those.
+pub const ITEM_WORDS: usize = 2;
 /// Edges of downsampled samples that a work-item of `quantise` looks up.
 pub const ITEM_EDGES: usize = 6;
 /// Work-items of `join_plain` that share a row, and words that one of `requantise_plain` takes.
@@ -345,6 +347,7 @@ pub fn definitions() -> String {
         ("CHECKSUMMED", CHECKSUMMED),
         ("ITEM_SAMPLES", ITEM_SAMPLES),
         ("ITEM_DMS", ITEM_DMS),
+        ("ITEM_WORDS", ITEM_WORDS),
         ("PIECE", PIECE),
         ("HINTED", HINTED),
         ("NOTCH_ONE", Notch::ONE as usize),

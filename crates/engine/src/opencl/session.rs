@@ -172,6 +172,7 @@ impl<'a> Session<'a> {
         let spare = (memory.saturating_sub(2 * dm_group_words) / sharing.engines)
             .saturating_sub(sharing.conditioner_words);
         let each = (spare / 5).min(buffer.saturating_sub(1 << 17));
+        let work_words = each.clamp(1 << 16, 1 << 27);
         // `running_sum` takes 76 bytes of local memory for each work-item.
         let groups = self
             .variants
@@ -182,8 +183,10 @@ impl<'a> Session<'a> {
             threads: self.threads.clone(),
             group: 1 << groups.min().unwrap_or(1).clamp(1, 256).ilog2(),
             layouts,
-            work_words: each.clamp(1 << 16, 1 << 27),
+            work_words,
             dm_group_words,
+            spare_words: sharing.engines * spare.saturating_sub(5 * work_words),
+            filterbank: Mutex::default(),
             audits: Mutex::default(),
             turn: Mutex::new(()),
         }

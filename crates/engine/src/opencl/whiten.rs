@@ -3,6 +3,7 @@
 
 use pulsefold_core::plan::{Extent, Filter, Level, Lines, Ramp, Reduction, Spectrum, Whitening};
 use pulsefold_opencl::{Buffer, Fault};
+use rayon::prelude::*;
 
 use super::kernels;
 use super::queue::{CheckedQueue, Launch, Room};
@@ -45,11 +46,12 @@ impl Whitener {
         queue.upload(&mut self.twiddles, bytemuck::cast_slice(&plan.twiddles))
     }
 
-    /// Reduces and filters a batch.
+    /// Filters a batch, which still needs `reduction`.
     pub fn whiten(
         &mut self,
         queue: &mut CheckedQueue,
         plan: &Whitening,
+        reduction: Reduction,
         batch: &Batch,
     ) -> Result<(), Fault> {
         let (members, count, group) = (batch.members, plan.points, queue.device.group);
@@ -57,7 +59,7 @@ impl Whitener {
         for room in &mut self.points {
             room.reserve(queue.device, 2 * total)?;
         }
-        let ramps = reduce(queue, plan.reduction, batch)?;
+        let ramps = reduce(queue, reduction, batch)?;
         queue.upload(&mut self.ramps, bytemuck::cast_slice(&ramps))?;
         let mut steps = Steps {
             buffers: self.points.each_ref().map(Room::buffer),
@@ -89,9 +91,14 @@ impl Whitener {
                 launch((members * slots).div_ceil(group), 20 * total),
             )
         })?;
-        let spectra = bytemuck::cast_slice::<u32, Level>(&levels).chunks(slots);
-        let filters = spectra.map(|levels| Filter::new(plan, Spectrum(levels), Lines::Capped));
-        let gains: Vec<_> = filters.flat_map(|filter| filter.gains).collect();
+        let spectra = bytemuck::cast_slice::<u32, Level>(&levels).par_chunks(slots);
+        let filters =
+            spectra.map(|levels| Filter::new(plan, Spectrum(levels), Lines::Capped).gains);
+        let gains = queue
+            .device
+            .threads
+            .install(|| filters.collect::<Vec<_>>())
+            .concat();
         queue.upload(&mut self.gains, bytemuck::cast_slice(&gains))?;
         let gains = self.gains.buffer();
         let apply = kernels::ApplyGains { bins, count, gains };
@@ -130,7 +137,7 @@ fn reduce(
         reduced,
         len,
         factor: reduction.factor,
-        shift: reduction.shift(),
+        shift: reduction.shift,
         team,
     };
     let groups = members * len.div_ceil(group / team);

@@ -33,7 +33,7 @@ impl Engine for Reference {
 impl Dedisperse for Reference {
     type DmGroup = Vec<Vec<i32>>;
 
-    fn dm_group_capacity(&self, _: &Filterbank) -> usize {
+    fn dm_group_capacity(&self, _: usize) -> usize {
         1
     }
 
@@ -44,7 +44,7 @@ impl Dedisperse for Reference {
         dms: &[f64],
     ) -> Result<Self::DmGroup> {
         dms.iter()
-            .map(|&dm| dedisperse(filterbank, channels, dm, 0..filterbank.series_len))
+            .map(|&dm| dedisperse(filterbank, channels, dm, 0..filterbank.len_at(dm)))
             .collect()
     }
 
@@ -62,9 +62,9 @@ impl Condition for Reference {
         _: usize,
         samples: Samples<Self::DmGroup>,
     ) -> Result<Conditioned<'e>> {
-        let mut series = vec![0; plan.shape.nsamples];
+        let mut series = vec![0; samples.len(plan)];
         match samples {
-            Samples::Stored(read) => read(0, &mut series)?,
+            Samples::Stored(read) | Samples::Reduced(read) => read(0, &mut series)?,
             Samples::Dedispersed(group, index) => series.clone_from(&group[index]),
         }
         match &plan.conditioning {
@@ -74,7 +74,9 @@ impl Condition for Reference {
                     zap(&mut series, notch);
                 }
             }
-            Conditioning::Whitening(whitening) => series = whiten::whiten(&series, whitening),
+            Conditioning::Whitening(whitening) => {
+                series = whiten::whiten(&series, samples.reduction(whitening), whitening);
+            }
         }
         Ok(Conditioned { plan, series })
     }

@@ -4,11 +4,10 @@ use pulsefold_core::plan::fourier::{self, Complex};
 use pulsefold_core::plan::{Extent, Filter, Level, Lines, Reduction, Spectrum, Whitening};
 
 /// Reduces `stored`, and filters it in the Fourier domain.
-pub fn whiten(stored: &[i32], plan: &Whitening) -> Vec<i32> {
-    let reduction = plan.reduction;
+pub fn whiten(stored: &[i32], reduction: Reduction, plan: &Whitening) -> Vec<i32> {
     let reduced: Vec<i32> = stored
         .chunks_exact(reduction.factor)
-        .map(|run| Reduction::sample(run.iter().map(|&x| i64::from(x)).sum(), reduction.shift()))
+        .map(|run| reduction.sample(run.iter().map(|&x| i64::from(x)).sum()))
         .collect();
     let extents: Vec<Extent> = reduced.chunks(reduction.block).map(Extent::of).collect();
     let ramp = reduction.ramp(&extents);

@@ -1,5 +1,7 @@
 //! Every engine gives the reference's integers, however its work is cut up.
 
+mod oclgrind;
+mod padded;
 mod whitening;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use proptest::prelude::*;
-use pulsefold_core::job::{Grid, Input, Job, SearchRange, ZapBand};
+use pulsefold_core::job::{DmStretch, Grid, Input, Job, SearchRange, ZapBand};
 use pulsefold_core::result::TrialResult;
 use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
@@ -284,7 +286,16 @@ fn batch_job() -> (Job, Data) {
     (job, data)
 }
 
-fn science_2((job, data): (Job, Data)) -> (Job, Data) {
+fn science_2((mut job, data): (Job, Data)) -> (Job, Data) {
+    if let Input::Filterbank(filterbank) = &mut job.input {
+        // The last stretch has too few samples for the bins of the shortest periods.
+        let stretch = |(first, last, factor): (usize, usize, usize)| DmStretch {
+            from: filterbank.dms[first],
+            len: filterbank.nsamples - filterbank.delay(filterbank.dms[last], 36),
+            factor,
+        };
+        filterbank.stretches = [(0, 2, 1), (3, 29, 2), (30, 34, 25)].map(stretch).into();
+    }
     let job = Job {
         science: Science::Two,
         max_peaks: Science::Two.default_max_peaks(),
@@ -328,8 +339,9 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
                 expected
             );
         }
-        // The smaller memory cuts up the downsampled series, the scores and the filterbank.
-        for mib in [4, 1024] {
+        // The smaller memory cuts up the downsampled series, the scores and the filterbank. In the
+        // larger, the filterbank stays on the device.
+        for mib in [4, 1 << 14] {
             let Some(gpu) = open(Settings::default(), |info| info.global_memory = mib << 20) else {
                 return;
             };
@@ -629,103 +641,5 @@ fn a_flood_of_peaks_is_cut_and_counted() {
         all.peaks
             .iter()
             .all(|peak| peak.score <= weakest || cut.peaks.contains(peak))
-    );
-}
-
-/// What `oclgrind_finds_no_race_or_bad_access` runs. Oclgrind interprets, so the cases are tiny.
-#[test]
-#[ignore = "runs under Oclgrind"]
-fn every_kernel_on_tiny_cases() {
-    let run = |variant: Variant, science, bins: (usize, usize), rows: usize, zap: bool| {
-        let gpu = open(launches_of(Some(40)), |info| {
-            assert!(info.name.contains("Oclgrind"))
-        })
-        .unwrap();
-        let session = Session::new(&gpu, &Arc::new(pool(2)), &|| ()).with(&variant);
-        let mut case = known_answer::Case::like(
-            science,
-            &SearchRange::new(1.0, 2.0, bins.0, bins.1),
-            rows,
-            1,
-            zap,
-        );
-        case.chunks.truncate(1);
-        let device = session.device_for(&case.plan);
-        let mut engine = session.engine(&device, true).unwrap();
-        agrees(&mut engine, &case).unwrap();
-        if zap {
-            dedisperses(&mut engine).unwrap();
-        }
-    };
-    run(
-        variant("plain", 16, 64, 32),
-        Science::One,
-        (13, 14),
-        21,
-        true,
-    );
-    run(
-        variant("plain", 16, 64, 32),
-        Science::Two,
-        (17, 18),
-        9,
-        true,
-    );
-    // Whole rows through three passes, then rows cut into tiles.
-    run(
-        variant("portable tiles", 16, 64, 32),
-        Science::One,
-        (9, 10),
-        141,
-        false,
-    );
-    run(
-        variant("portable tiles", 16, 64, 32),
-        Science::One,
-        (250, 260),
-        19,
-        false,
-    );
-    run(
-        variant("tiles", 32, 256, 64),
-        Science::One,
-        (66, 70),
-        130,
-        false,
-    );
-}
-
-#[test]
-fn oclgrind_finds_no_race_or_bad_access() {
-    let mut command = std::process::Command::new("oclgrind");
-    // Makes Oclgrind the loader's only driver. The command puts its folder on the library path.
-    command.env("OCL_ICD_VENDORS", "liboclgrind-rt-icd.so");
-    command.args([
-        "--data-races",
-        "--uniform-writes",
-        "--check-api",
-        "--local-mem-size",
-        "32768",
-    ]);
-    // Unoptimised, Oclgrind sees every access in the source. Optimised, version 21.10 also gets
-    // other quartiles than it does unoptimised, and than PoCL and NVIDIA's compiler do.
-    command.args(["--build-options", "-cl-opt-disable"]);
-    command.arg(std::env::current_exe().unwrap());
-    let Ok(output) = command
-        .args(["--ignored", "--nocapture", "every_kernel_on_tiny_cases"])
-        .output()
-    else {
-        assert!(std::env::var_os("CI").is_none(), "CI lacks Oclgrind");
-        let _ =
-            std::io::Write::write_all(&mut std::io::stderr(), b"SKIPPED a test: needs Oclgrind\n");
-        return;
-    };
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
-    assert!(
-        stdout.contains("1 passed") && stderr.trim().is_empty(),
-        "{stdout}\n{stderr:.3000}"
     );
 }

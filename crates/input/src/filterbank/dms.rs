@@ -161,7 +161,7 @@ pub fn dm_range(
     );
     if delay > seconds / 2.0 {
         log::warn!(
-            "the delay at DM {top} takes {delay:.3} s of the {seconds:.3} s from every trial; a lower --dm keeps more"
+            "the delay at DM {top} takes {delay:.3} s of the {seconds:.3} s from the last trial, and in science 1 from every trial; a lower --dm keeps more"
         );
     }
     Ok((low, top))

@@ -32,6 +32,7 @@ mod rfi;
 mod spool;
 mod spooler;
 mod stored;
+mod stretches;
 mod sweep;
 
 pub use dms::default_highest_dm;

@@ -17,6 +17,7 @@ use super::reader::{self, Reader};
 use super::recording::Recording;
 use super::removed;
 use super::stored;
+use super::stretches::Resolution;
 use crate::dm_bounds::DmBounds;
 use crate::request::Request;
 use crate::settings::{Settings, narrowest_pulse};
@@ -43,6 +44,8 @@ pub struct FilterbankPlan {
     /// quicker might be a pulsar that the search should see.
     pub(super) level_seconds: f64,
     dms: Vec<f64>,
+    /// What decides the stretches of DM. Science 1 has none.
+    resolution: Option<Resolution>,
 }
 
 impl FilterbankPlan {
@@ -79,6 +82,7 @@ impl FilterbankPlan {
             clean: !request.no_clean,
             level_seconds: f64::INFINITY,
             dms: Vec::new(),
+            resolution: None,
             recording,
             mask,
             wanted,
@@ -99,6 +103,8 @@ impl FilterbankPlan {
         }
         plan.level_seconds = 2.0 * config.dereddening.rmed_width;
         plan.dms = band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?;
+        plan.resolution =
+            (plan.science == Science::Two).then(|| Resolution::new(band, &config.ranges));
         let trials = match plan.dms[..] {
             [first, .., last] => format!(
                 "{} DMs from {first} to {}",
@@ -226,6 +232,7 @@ impl FilterbankPlan {
             cleaning: None,
             dms: self.dms.clone(),
             series_len: 0,
+            stretches: Vec::new(),
         };
         let delay = filterbank.delay(self.dms[self.dms.len() - 1], groups.len() - 1);
         filterbank.series_len = filterbank.nsamples.saturating_sub(delay);
@@ -238,6 +245,9 @@ impl FilterbankPlan {
             "a series would have {} samples, which is past the limit of {MAX_SAMPLES}; raise --Pmin or --downsample",
             filterbank.series_len
         );
+        if let Some(resolution) = self.resolution {
+            filterbank.stretches = resolution.stretches(&filterbank);
+        }
         Ok(filterbank)
     }
 

@@ -1,6 +1,6 @@
 //! Reducing a series to the resolution that the search needs, and levelling its ends.
 
-use crate::job::{SearchRange, Shape};
+use crate::job::{Input, Job, SearchRange, Shape};
 
 /// A reduced series is surveyed in at least this many blocks, if it has that many samples.
 const BLOCKS: usize = 512;
@@ -14,6 +14,9 @@ const LIMIT: i32 = 1 << 28;
 pub struct Reduction {
     /// The samples in a run.
     pub factor: usize,
+    /// The right shift that divides a run's sum by the least power of two that is no smaller than
+    /// its length.
+    pub shift: u32,
     /// The shape of the reduced series.
     pub shape: Shape,
     /// Reduced samples in each block that has an [`Extent`]. The last block may have fewer.
@@ -43,16 +46,30 @@ impl Reduction {
     /// Fractional bits that a reduced sample has beyond those of a stored one.
     pub const EXTRA_BITS: u32 = 5;
 
+    /// The reduction of the series of `job` that have `shape`.
+    pub fn of(job: &Job, shape: Shape) -> Reduction {
+        let least = match &job.input {
+            Input::Filterbank(all) if all.tsamp == shape.tsamp => all.least_factor(shape.nsamples),
+            _ => 1,
+        };
+        Reduction::by(Reduction::new(&job.ranges, shape).factor.max(least), shape)
+    }
+
     /// The reduction that leaves at least two samples in the shortest bin of `ranges`.
     pub fn new(ranges: &[SearchRange], shape: Shape) -> Reduction {
         let bins = ranges
             .iter()
             .map(|r| r.ffa.period_min / r.ffa.bins_min as f64);
         let wanted = bins.fold(f64::INFINITY, f64::min) / (2.0 * shape.tsamp);
-        let factor = (wanted as usize).min(shape.nsamples / 2).max(1);
+        Reduction::by(wanted as usize, shape)
+    }
+
+    fn by(factor: usize, shape: Shape) -> Reduction {
+        let factor = factor.min(shape.nsamples / 2).max(1);
         let nsamples = shape.nsamples / factor;
         Reduction {
             factor,
+            shift: factor.next_power_of_two().trailing_zeros(),
             shape: Shape {
                 nsamples,
                 tsamp: shape.tsamp * factor as f64,
@@ -61,16 +78,49 @@ impl Reduction {
         }
     }
 
-    /// The right shift that divides a run's sum by the least power of two that is no smaller than
-    /// its length.
-    pub fn shift(self) -> u32 {
-        self.factor.next_power_of_two().trailing_zeros()
+    /// What is left to do for a series that has been reduced already: it changes no sample.
+    pub fn done(self) -> Reduction {
+        Reduction {
+            factor: 1,
+            shift: Self::EXTRA_BITS,
+            ..self
+        }
     }
 
-    /// The reduced sample of a run whose samples add up to `sum`. `shift` is [`Reduction::shift`].
+    /// The reduced sample of a run whose samples add up to `sum`.
     #[inline(always)]
-    pub fn sample(sum: i64, shift: u32) -> i32 {
-        (sum << Self::EXTRA_BITS >> shift) as i32
+    pub fn sample(self, sum: i64) -> i32 {
+        (sum << Self::EXTRA_BITS >> self.shift) as i32
+    }
+
+    /// Reduces `stored` into `out`. This is inlined so that its loops use the vector instructions
+    /// that the caller chose.
+    #[inline(always)]
+    pub fn apply(self, stored: &[i32], out: &mut [i32]) {
+        match self.factor {
+            1 if self.shift > 0 => out.copy_from_slice(&stored[..out.len()]),
+            1 => self.apply_short::<1>(stored, out),
+            2 => self.apply_short::<2>(stored, out),
+            3 => self.apply_short::<3>(stored, out),
+            4 => self.apply_short::<4>(stored, out),
+            5 => self.apply_short::<5>(stored, out),
+            6 => self.apply_short::<6>(stored, out),
+            _ => {
+                for (reduced, run) in out.iter_mut().zip(stored.chunks_exact(self.factor)) {
+                    let sum = run.iter().fold(0_i64, |sum, &x| sum.wrapping_add(x.into()));
+                    *reduced = self.sample(sum);
+                }
+            }
+        }
+    }
+
+    /// A short run loses no bit to the shift, and its sum fits in a word.
+    #[inline(always)]
+    fn apply_short<const FACTOR: usize>(self, stored: &[i32], out: &mut [i32]) {
+        for (reduced, run) in out.iter_mut().zip(stored.as_chunks::<FACTOR>().0) {
+            let sum = run.iter().copied().fold(0, i32::wrapping_add);
+            *reduced = sum << (Self::EXTRA_BITS - self.shift);
+        }
     }
 
     /// The number of blocks, with a last one that is not whole.

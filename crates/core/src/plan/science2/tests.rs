@@ -66,7 +66,14 @@ fn a_zapped_band_and_bin_0_are_removed_and_nothing_else() {
         band(900.0, 1e6),
     ];
     let range = SearchRange::new(0.01, 0.1, 10, 12);
-    let plan = Whitening::new(&[range], &bands, shape(8000, 1.0 / 1024.0));
+    let plan = Whitening::new(
+        &Job {
+            ranges: vec![range],
+            zap: bands.into(),
+            ..series_at(&[0.0])
+        },
+        shape(8000, 1.0 / 1024.0),
+    );
     let flat = vec![Level::of(&[[3000, 4000]]); Spectrum::slots(plan.points)];
     let gains = Filter::new(&plan, Spectrum(&flat), Lines::Capped).gains;
     let is_removed =
@@ -86,6 +93,7 @@ fn the_whole_beam_has_a_threshold_near_7_4() {
         cleaning: None,
         dms: (0..1275).map(|step| f64::from(step) / 1.274).collect(),
         series_len: 1_394_000,
+        stretches: Vec::new(),
     }));
     let significance = Significance::new(&beam);
     let threshold = significance.threshold(0.1);
@@ -138,7 +146,8 @@ proptest! {
         nsamples in 2..5000_usize,
         words in prop::collection::vec(any::<u32>(), 1..40),
     ) {
-        let plan = Whitening::new(&[SearchRange::new(20.0, 40.0, 10, 12)], &[], shape(nsamples, 1.0));
+        let ranges = vec![SearchRange::new(20.0, 40.0, 10, 12)];
+        let plan = Whitening::new(&Job { ranges, ..series_at(&[0.0]) }, shape(nsamples, 1.0));
         let mut words = words.into_iter().cycle();
         let mut next = || words.next().unwrap() as i32;
         let extents: Vec<Extent> = (0..plan.reduction.blocks())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::fourier::{self, Complex};
 use super::reduction::Reduction;
-use crate::job::{SearchRange, Shape, ZapBand};
+use crate::job::{Job, Shape, ZapBand};
 
 /// The plan for whitening series of one shape.
 #[derive(Debug)]
@@ -21,9 +21,9 @@ pub struct Whitening {
 }
 
 impl Whitening {
-    /// The plan for a search of `ranges` in series that are stored with `shape`.
-    pub fn new(ranges: &[SearchRange], zap: &[ZapBand], shape: Shape) -> Whitening {
-        let reduction = Reduction::new(ranges, shape);
+    /// The plan for the ranges and the zap list of `job`, in series that are stored with `shape`.
+    pub fn new(job: &Job, shape: Shape) -> Whitening {
+        let (reduction, ranges, zap) = (Reduction::of(job, shape), &job.ranges, &job.zap);
         let points = fourier::points_for(reduction.shape.nsamples);
         let padded_seconds = 2.0 * points as f64 * reduction.shape.tsamp;
         let bin = |hz: f64| libm::round(hz * padded_seconds).min(points as f64) as usize;

@@ -1,0 +1,80 @@
+//! The transforms of science 2, from the fewest bins and rows to the most.
+
+use pulsefold_core::job::{Dereddening, FfaSearch};
+
+use super::*;
+use crate::known_answer::Case;
+
+/// One transform of `bins` bins and `rows` rows before padding.
+pub fn case(bins: usize, rows: usize) -> Case {
+    let period_min = 1.07 * bins as f64;
+    Case::new(&known_answer::Settings {
+        science: Science::Two,
+        nsamples: (period_min * (rows as f64 + 0.5)) as usize + 1,
+        ffa: FfaSearch {
+            period_min,
+            period_max: period_min + 1.0,
+            ducy_max: 0.3,
+            ..SearchRange::new(1.0, 2.0, bins, bins).ffa
+        },
+        dereddening: Dereddening::default(),
+        zap: false,
+        bend: 1.5,
+        seed: (bins + rows) as u32,
+    })
+}
+
+/// Bins and rows that reach every layout: the fewest and most of each, both sides of each limit of
+/// a layout, and one and two requantisers.
+const EXTREMES: [(usize, usize); 17] = [
+    (2, 2),
+    (2, 186_000),
+    (3, 2901),
+    (13, 500),
+    (14, 2900),
+    (14, 3500),
+    (33, 7),
+    (33, 900),
+    (79, 30),
+    (80, 3000),
+    (95, 57),
+    (96, 113),
+    (260, 1800),
+    (1040, 29),
+    (1040, 225),
+    (2100, 15),
+    (1 << 16, 3),
+];
+
+fn extremes() -> impl Iterator<Item = Case> {
+    EXTREMES.into_iter().map(|(bins, rows)| case(bins, rows))
+}
+
+#[test]
+fn each_vector_set_gives_the_reference_at_the_extremes() {
+    for case in extremes() {
+        let expected = case.answer(&mut Reference).unwrap();
+        for isa in Isa::all() {
+            let found = case.answer(&mut Cpu::new(isa, None, &|| ())).unwrap();
+            assert!(found == expected, "{}: {:?}", isa.name, case.plan.shape);
+        }
+    }
+}
+
+#[test]
+fn plain_kernels_give_the_reference_at_the_extremes() {
+    check_variant(
+        &variant("plain", 16, 64, 32),
+        Settings::default(),
+        extremes(),
+    );
+}
+
+#[test]
+fn tiles_give_the_reference_at_the_extremes() {
+    check_variant(
+        &variant("tiles", 32, 256, 32),
+        launches_of(Some(500)),
+        extremes(),
+    );
+}
