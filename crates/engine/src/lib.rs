@@ -41,4 +41,4 @@ pub use search::{Backend, Periodogram, Search, conditioned_series};
 pub use self_test::self_test;
 pub use timings::Timings;
 pub use trial::TrialState;
-pub use whitened::{PowerSpectrum, Whitened, raw_series, raw_series_group, whiten, whiten_with};
+pub use whitened::{PowerSpectrum, Whitened, Whiteners, raw_series, raw_series_group, whiten};

@@ -1,6 +1,7 @@
 //! Science 2's whitening for callers that measure a candidate or show a spectrum.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use pulsefold_core::job::{Input, Job, Shape};
@@ -8,6 +9,7 @@ use pulsefold_core::plan::{Continuum, Level, Lines, Spectrum, Whitening};
 use pulsefold_core::samples::SampleSource;
 
 use crate::cpu::{Cpu, Isa};
+use crate::lock::lock;
 use crate::stages::Dedisperse;
 
 /// A series that is whitened, notched and zapped as in the search.
@@ -59,27 +61,51 @@ impl PowerSpectrum {
 /// Whitens `stored`, a series of `shape` within `SAMPLE_LIMIT`, for the ranges and the zap list of
 /// `job`, whatever its science version. Its lines are not capped. This uses the current rayon pool.
 pub fn whiten(job: &Job, shape: Shape, stored: &[i32]) -> Whitened {
-    whiten_with(job, shape, stored, Lines::Kept)
+    Whiteners::new(job).whiten(shape, stored, Lines::Kept)
 }
 
-/// As [`whiten`], with a choice of whether lines are capped as in the search.
-pub fn whiten_with(job: &Job, shape: Shape, stored: &[i32], lines: Lines) -> Whitened {
-    assert_eq!(stored.len(), shape.nsamples);
-    let plan = Whitening::new(job, shape);
-    let (samples, levels, filter) =
-        Cpu::new(Isa::best(), None, &|| ()).whitened(&plan, lines, stored);
-    let bin_hz = plan.bin_hz();
-    let hz = |bin: usize| (bin as f64 - 0.5) * bin_hz;
-    let notched = filter.notched.iter();
-    Whitened {
-        samples,
-        shape: plan.reduction.shape,
-        spectrum: PowerSpectrum {
-            notched: notched.map(|bins| hz(bins.start)..hz(bins.end)).collect(),
-            bin_hz,
-            continuum: filter.continuum,
-            levels,
-        },
+/// Whitens many series of one job, and keeps the plan and the buffers from one to the next.
+pub struct Whiteners<'a> {
+    job: &'a Job,
+    plan: Mutex<Option<(Shape, Arc<Whitening>)>>,
+    idle: Mutex<Vec<Cpu<'static>>>,
+}
+
+impl<'a> Whiteners<'a> {
+    pub fn new(job: &'a Job) -> Whiteners<'a> {
+        Whiteners {
+            job,
+            plan: Mutex::default(),
+            idle: Mutex::default(),
+        }
+    }
+
+    /// As [`whiten`], with a choice of whether lines are capped as in the search.
+    pub fn whiten(&self, shape: Shape, stored: &[i32], lines: Lines) -> Whitened {
+        assert_eq!(stored.len(), shape.nsamples);
+        let plan = {
+            let mut kept = lock(&self.plan);
+            kept.take_if(|(own, _)| *own != shape);
+            let new = || (shape, Arc::new(Whitening::new(self.job, shape)));
+            kept.get_or_insert_with(new).1.clone()
+        };
+        let idle = lock(&self.idle).pop();
+        let mut cpu = idle.unwrap_or_else(|| Cpu::new(Isa::best(), None, &|| ()));
+        let (samples, levels, filter) = cpu.whitened(&plan, lines, stored);
+        lock(&self.idle).push(cpu);
+        let bin_hz = plan.bin_hz();
+        let hz = |bin: usize| (bin as f64 - 0.5) * bin_hz;
+        let notched = filter.notched.iter();
+        Whitened {
+            samples,
+            shape: plan.reduction.shape,
+            spectrum: PowerSpectrum {
+                notched: notched.map(|bins| hz(bins.start)..hz(bins.end)).collect(),
+                bin_hz,
+                continuum: filter.continuum,
+                levels,
+            },
+        }
     }
 }
 

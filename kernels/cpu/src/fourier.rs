@@ -5,7 +5,9 @@
 //! transforms the columns of that. So every butterfly works on whole vectors, a strip stays in
 //! cache through half of the levels, and the output is in its natural order.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, dispatch};
+
+use crate::{LINE, prefetch_far};
 
 /// A real and an imaginary part.
 pub type Complex = [i32; 2];
@@ -21,21 +23,21 @@ pub fn first_half(
     input: &[Points],
     strip: usize,
     twiddles: &[Complex],
-    scratch: &mut Vec<Points>,
+    scratch: &mut Vec<Complex>,
     out: &mut [Complex],
 ) {
     let rows = out.len() / LANES;
-    scratch.clear();
-    scratch.extend(input[strip..].iter().step_by(input.len() / rows));
+    let (strips, scratch) = (input.len() / rows, aligned(scratch, rows));
+    gather(scratch, |row| &input[row * strips + strip]);
     transform(level, scratch, |index| [twiddles[index]; LANES]);
-    for first in (0..rows).step_by(LANES) {
-        let tile: [&Points; LANES] = std::array::from_fn(|i| &scratch[reversed(first + i, rows)]);
-        for (lane, column) in out.chunks_exact_mut(rows).enumerate() {
-            for (point, row) in column[first..][..LANES].iter_mut().zip(tile) {
-                *point = row[lane];
+    dispatch!(level, _simd => {
+        for first in (0..rows).step_by(LANES) {
+            let tile: [&Points; LANES] = std::array::from_fn(|i| &scratch[reversed(first + i, rows)]);
+            for (lane, column) in out.chunks_exact_mut(rows).enumerate() {
+                column[first..][..LANES].copy_from_slice(&tile.map(|row| row[lane]));
             }
         }
-    }
+    });
 }
 
 /// The second half of the levels, in place. `rows` holds the same columns of each row of the
@@ -45,20 +47,39 @@ pub fn second_half(
     rows: &mut [&mut [Points]],
     (first, strips): (usize, usize),
     twiddles: &[Complex],
-    scratch: &mut Vec<Points>,
+    scratch: &mut Vec<Complex>,
     pause: &dyn Fn(),
 ) {
     let (twiddles, _) = twiddles.as_chunks::<LANES>();
+    let count = rows.len();
+    let (scratch, own) = aligned(scratch, 2 * count).split_at_mut(count);
     for strip in 0..rows[0].len() {
         pause();
-        scratch.clear();
-        scratch.extend(rows.iter().map(|row| row[strip]));
-        transform(level, scratch, |index| {
-            twiddles[index * strips + first + strip]
-        });
+        gather(scratch, |row| &rows[row][strip]);
+        gather(own, |index| &twiddles[index * strips + first + strip]);
+        transform(level, scratch, |index| own[index]);
         for (index, row) in rows.iter_mut().enumerate() {
-            row[strip] = scratch[reversed(index, scratch.len())];
+            row[strip] = scratch[reversed(index, count)];
         }
+    }
+}
+
+/// `rows` rows of `scratch` that start on a cache line.
+fn aligned(scratch: &mut Vec<Complex>, rows: usize) -> &mut [Points] {
+    scratch.resize((rows + 1) * LANES, [0; 2]);
+    let skip = scratch.as_ptr().align_offset(size_of::<Points>()).min(LANES);
+    &mut scratch[skip..].as_chunks_mut().0[..rows]
+}
+
+/// Copies rows that lie too far apart for the processor to foresee them.
+#[inline(always)]
+fn gather<'a>(out: &mut [Points], row: impl Fn(usize) -> &'a Points) {
+    const AHEAD: usize = 16;
+    let last = out.len() - 1;
+    for (index, out) in out.iter_mut().enumerate() {
+        let later = row((index + AHEAD).min(last)).as_flattened();
+        [0, LINE, later.len() - 1].into_iter().for_each(|at| prefetch_far(&later[at]));
+        *out = *row(index);
     }
 }
 
@@ -73,35 +94,69 @@ fn reversed(index: usize, count: usize) -> usize {
 #[inline(always)]
 fn transform(level: Level, strip: &mut [Points], twiddle: impl Fn(usize) -> Points) {
     #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-    if let Some(avx2) = level.as_avx2() {
-        return x86::transform(avx2, strip, twiddle);
+    match (level.as_avx512(), level.as_avx2()) {
+        (Some(token), _) => return x86::transform_512(token, strip, twiddle),
+        (_, Some(token)) => return x86::transform_256(token, strip, twiddle),
+        _ => {}
     }
     let _ = level;
     each_level(strip, twiddle, butterflies);
 }
 
+/// Takes two levels in each pass, with `butterflies` on each part `V` of a row.
 #[inline(always)]
-fn each_level(
+fn each_level<V: bytemuck::Pod>(
     strip: &mut [Points],
     twiddle: impl Fn(usize) -> Points,
-    butterflies: impl Fn(&mut Points, &mut Points, &Points),
+    butterflies: impl Fn(V, V, V) -> [V; 2],
 ) {
-    let len = strip.len();
-    for blocks in (0..len.trailing_zeros()).map(|level| 1 << level) {
-        for (index, block) in strip.chunks_exact_mut(len / blocks).enumerate() {
-            let w = twiddle(blocks + reversed(index, blocks));
-            let (low, high) = block.split_at_mut(block.len() / 2);
-            for (a, b) in low.iter_mut().zip(high) {
-                butterflies(a, b, &w);
+    let (len, size) = (strip.len(), size_of::<V>());
+    let get = |row: &Points, at: usize| -> V {
+        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(row)[at..at + size])
+    };
+    let set = |row: &mut Points, at: usize, part: V| {
+        bytemuck::bytes_of_mut(row)[at..at + size].copy_from_slice(bytemuck::bytes_of(&part));
+    };
+    let parts = || (0..size_of::<Points>() / size).map(|part| part * size);
+    let mut blocks = 1;
+    if len.trailing_zeros() % 2 == 1 {
+        let (w, (low, high)) = (twiddle(1), strip.split_at_mut(len / 2));
+        for (a, b) in low.iter_mut().zip(high) {
+            for at in parts() {
+                let [sum, rest] = butterflies(get(a, at), get(b, at), get(&w, at));
+                set(a, at, sum);
+                set(b, at, rest);
             }
         }
+        blocks = 2;
+    }
+    while blocks < len {
+        for (index, block) in strip.chunks_exact_mut(len / blocks).enumerate() {
+            let bin = reversed(index, blocks);
+            let w = [twiddle(blocks + bin), twiddle(2 * blocks + bin), twiddle(3 * blocks + bin)];
+            let (low, high) = block.split_at_mut(block.len() / 2);
+            let ((a, b), (c, d)) = (low.split_at_mut(low.len() / 2), high.split_at_mut(high.len() / 2));
+            for ((a, b), (c, d)) in a.iter_mut().zip(b).zip(c.iter_mut().zip(d)) {
+                for at in parts() {
+                    let [first, third] = butterflies(get(a, at), get(c, at), get(&w[0], at));
+                    let [second, fourth] = butterflies(get(b, at), get(d, at), get(&w[0], at));
+                    let [first, second] = butterflies(first, second, get(&w[1], at));
+                    let [third, fourth] = butterflies(third, fourth, get(&w[2], at));
+                    set(a, at, first);
+                    set(b, at, second);
+                    set(c, at, third);
+                    set(d, at, fourth);
+                }
+            }
+        }
+        blocks *= 4;
     }
 }
 
 #[inline(always)]
-fn butterflies(low: &mut Points, high: &mut Points, twiddles: &Points) {
+fn butterflies(mut low: Points, mut high: Points, twiddles: Points) -> [Points; 2] {
     let product = |x: i32, y: i32| i64::from(x).wrapping_mul(i64::from(y));
-    for ((a, b), w) in low.iter_mut().zip(high).zip(twiddles) {
+    for ((a, b), w) in low.iter_mut().zip(&mut high).zip(twiddles) {
         let turned = [
             product(b[0], w[0]).wrapping_sub(product(b[1], w[1])),
             product(b[0], w[1]).wrapping_add(product(b[1], w[0])),
@@ -112,6 +167,7 @@ fn butterflies(low: &mut Points, high: &mut Points, twiddles: &Points) {
             (a[part], b[part]) = (half, a[part].wrapping_sub(half));
         }
     }
+    [low, high]
 }
 
 #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
@@ -125,30 +181,32 @@ mod x86 {
 
     fearless_simd::kernel!(
         /// A point fills one 64-bit lane, and `_mm256_mul_epi32` multiplies the lanes' low halves.
-        pub fn transform(avx2: Avx2, strip: &mut [Points], twiddle: impl Fn(usize) -> Points) {
+        pub fn transform_256(avx2: Avx2, strip: &mut [Points], twiddle: impl Fn(usize) -> Points) {
             let swap = |x: __m256i| _mm256_shuffle_epi32::<0b10_11_00_01>(x);
-            each_level(strip, twiddle, |low, high, twiddles| {
-                let vectors = bytemuck::cast::<Points, [__m256i; 4]>;
-                let (mut a, mut b, w) = (vectors(*low), vectors(*high), vectors(*twiddles));
-                for i in 0..4 {
-                    let (b_im, w_im) = (swap(b[i]), swap(w[i]));
-                    let re = _mm256_sub_epi64(
-                        _mm256_mul_epi32(b[i], w[i]),
-                        _mm256_mul_epi32(b_im, w_im),
-                    );
-                    let im = _mm256_add_epi64(
-                        _mm256_mul_epi32(b[i], w_im),
-                        _mm256_mul_epi32(b_im, w[i]),
-                    );
-                    let turned = _mm256_blend_epi32::<0b1010_1010>(
-                        _mm256_srli_epi64::<31>(re),
-                        _mm256_add_epi64(im, im),
-                    );
-                    let sum = _mm256_add_epi32(a[i], turned);
-                    let half = _mm256_srai_epi32::<1>(_mm256_add_epi32(sum, _mm256_set1_epi32(1)));
-                    (a[i], b[i]) = (half, _mm256_sub_epi32(a[i], half));
-                }
-                (*low, *high) = (bytemuck::cast(a), bytemuck::cast(b));
+            each_level(strip, twiddle, |a, b, w| {
+                let (b_im, w_im) = (swap(b), swap(w));
+                let re = _mm256_sub_epi64(_mm256_mul_epi32(b, w), _mm256_mul_epi32(b_im, w_im));
+                let im = _mm256_add_epi64(_mm256_mul_epi32(b, w_im), _mm256_mul_epi32(b_im, w));
+                let (re, im) = (_mm256_srli_epi64::<31>(re), _mm256_add_epi64(im, im));
+                let sum = _mm256_add_epi32(a, _mm256_blend_epi32::<0b1010_1010>(re, im));
+                let half = _mm256_srai_epi32::<1>(_mm256_add_epi32(sum, _mm256_set1_epi32(1)));
+                [half, _mm256_sub_epi32(a, half)]
+            });
+        }
+    );
+
+    fearless_simd::kernel!(
+        /// The same with vectors twice as wide.
+        pub fn transform_512(avx512: Avx512, strip: &mut [Points], twiddle: impl Fn(usize) -> Points) {
+            let swap = |x: __m512i| _mm512_shuffle_epi32::<0b10_11_00_01>(x);
+            each_level(strip, twiddle, |a, b, w| {
+                let (b_im, w_im) = (swap(b), swap(w));
+                let re = _mm512_sub_epi64(_mm512_mul_epi32(b, w), _mm512_mul_epi32(b_im, w_im));
+                let im = _mm512_add_epi64(_mm512_mul_epi32(b, w_im), _mm512_mul_epi32(b_im, w));
+                let (re, im) = (_mm512_srli_epi64::<31>(re), _mm512_add_epi64(im, im));
+                let sum = _mm512_add_epi32(a, _mm512_mask_blend_epi32(0xAAAA, re, im));
+                let half = _mm512_srai_epi32::<1>(_mm512_add_epi32(sum, _mm512_set1_epi32(1)));
+                [half, _mm512_sub_epi32(a, half)]
             });
         }
     );

@@ -40,13 +40,14 @@ impl Pulse {
             strength: 0.0,
         };
         for width in widths {
-            let sums = running[width..].iter().zip(&running[..bins]);
-            let (start, sum) = highest(sums.map(|(end, start)| end - start));
+            let (ends, starts) = (&running[width..][..bins], &running[..bins]);
+            let sum = highest_difference(ends, starts);
             let noise = (width as f64 * (bins - width) as f64 / bins as f64).sqrt();
             let strength = (sum - width as f64 * mean) / noise;
             if strength > best.strength {
+                let mut sums = ends.iter().zip(starts).map(|(end, start)| end - start);
                 best = Pulse {
-                    start,
+                    start: sums.position(|own| own == sum).unwrap_or(0),
                     width,
                     strength,
                 };
@@ -63,6 +64,20 @@ impl Pulse {
             bins - self.width - 2 * guard,
         )
     }
+}
+
+/// The most by which one of `ends` exceeds its partner in `starts`, found in a way that vectorises.
+fn highest_difference(ends: &[f64], starts: &[f64]) -> f64 {
+    let mut lanes = [f64::NEG_INFINITY; 8];
+    let mut take = |ends: &[f64], starts: &[f64]| {
+        for ((lane, end), start) in lanes.iter_mut().zip(ends).zip(starts) {
+            *lane = if end - start > *lane { end - start } else { *lane };
+        }
+    };
+    let ((ends, last_ends), (starts, last_starts)) = (ends.as_chunks::<8>(), starts.as_chunks::<8>());
+    (ends.iter().zip(starts)).for_each(|(ends, starts)| take(ends, starts));
+    take(last_ends, last_starts);
+    lanes.into_iter().fold(f64::NEG_INFINITY, f64::max)
 }
 
 /// Tests whether the profile holds several equal pulses.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use pulsefold_core::job::{Job, Shape};
 use pulsefold_core::plan::{Lines, searched_shape};
 use pulsefold_core::samples::SAMPLE_LIMIT;
-use pulsefold_engine::Whitened;
+use pulsefold_engine::{Whitened, Whiteners};
 use rayon::prelude::*;
 
 use super::fold::Series;
@@ -51,6 +51,7 @@ impl Raw {
 pub struct RawReader<'a> {
     pub samples: &'a Samples<'a>,
     cache: Mutex<BTreeMap<usize, Arc<Raw>>>,
+    whiteners: Whiteners<'a>,
 }
 
 impl<'a> RawReader<'a> {
@@ -58,6 +59,7 @@ impl<'a> RawReader<'a> {
         RawReader {
             samples,
             cache: Mutex::default(),
+            whiteners: Whiteners::new(samples.job),
         }
     }
 
@@ -112,14 +114,17 @@ impl<'a> RawReader<'a> {
         }
         Ok(indices.iter().map(|i| Arc::clone(&all[i])).collect())
     }
-}
 
-/// Whitens `samples`, which have any scale and the resolution of the search.
-pub fn whiten(job: &Job, shape: Shape, samples: &[f32], lines: Lines) -> Whitened {
-    let largest = samples.iter().fold(1e-20_f32, |most, x| most.max(x.abs()));
-    let scale = (SAMPLE_LIMIT / 2) as f32 / largest;
-    let stored: Vec<i32> = samples.iter().map(|x| (x * scale) as i32).collect();
-    pulsefold_engine::whiten_with(job, shape, &stored, lines)
+    /// Whitens `samples`, which have any scale and the resolution of the search.
+    pub fn whiten(&self, shape: Shape, samples: &[f32], lines: Lines) -> Whitened {
+        // The bits of positive floats sort as the floats do, and their maximum vectorises.
+        let largest = samples.iter().map(|x| x.abs().to_bits()).max();
+        let scale = (SAMPLE_LIMIT / 2) as f32 / f32::from_bits(largest.unwrap_or(0)).max(1e-20);
+        // Adding 1.5 x 2^23 leaves the rounded value in the low bits.
+        const ROUNDER: f32 = (3 << 22) as f32;
+        let round = |x: &f32| (x * scale + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+        self.whiteners.whiten(shape, &Vec::from_iter(samples.iter().map(round)), lines)
+    }
 }
 
 /// `samples`, ready to fold, with their white noise measured from the steps between neighbours. A

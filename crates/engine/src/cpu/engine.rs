@@ -131,16 +131,17 @@ impl<'a> Cpu<'a> {
     /// `stored` whitened, at zero mean and unit variance. With it come the levels of its spectrum,
     /// and the filter that they called for.
     pub fn whitened(
-        mut self,
+        &mut self,
         plan: &Whitening,
         lines: Lines,
         stored: &[i32],
     ) -> (Vec<f32>, Vec<Level>, Filter) {
-        let (context, mut series) = (self.context, vec![0; plan.reduction.shape.nsamples]);
+        let (context, mut series) = (self.context, Vec::new());
+        room(&mut series, plan.reduction.shape.nsamples);
         self.threads.run("whiten", || {
             let filter =
                 (self.whitener).whiten(context, plan, lines, (stored, plan.reduction), &mut series);
-            let levels = std::mem::take(&mut self.whitener).levels;
+            let levels = std::mem::take(&mut self.whitener.levels);
             (condition::normalised(context, series), levels, filter)
         })
     }

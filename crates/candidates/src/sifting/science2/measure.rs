@@ -69,7 +69,7 @@ pub fn all(
     indices.sort_unstable();
     indices.dedup();
     let fold_series = |raw: &Raw| {
-        let residual = Residual::capped(job, raw, signals);
+        let residual = Residual::capped(reader, raw, signals);
         let fold_peak = |(number, (peak, _)): (usize, &(Detection, &Cluster))| {
             samples.cancel.check()?;
             let (series, wanted) = (&residual.series, job.ranges[peak.range].fold);

@@ -6,7 +6,7 @@ use pulsefold_engine::PowerSpectrum;
 
 use super::signal::Signal;
 use crate::folding::fold::{Series, Spin};
-use crate::folding::raw::{Raw, against_white_noise, whiten};
+use crate::folding::raw::{Raw, RawReader, against_white_noise};
 
 /// The variance is compared among this many bins of a signal's phase.
 const PHASES: usize = 64;
@@ -26,28 +26,43 @@ pub struct Residual {
 
 impl Residual {
     /// With its lines at their full height, so that a bright pulsar can be measured.
-    pub fn uncapped(job: &Job, raw: &Raw, signals: &[Signal]) -> Residual {
-        let whitened = whiten(job, raw.shape, &raw.samples, Lines::Kept);
+    pub fn uncapped(reader: &RawReader, raw: &Raw, signals: &[Signal]) -> Residual {
+        let whitened = reader.whiten(raw.shape, &raw.samples, Lines::Kept);
         let all = against_white_noise(&whitened.samples, whitened.shape.tsamp);
         Residual {
-            series: without(job, raw.index, all, signals.iter()),
+            series: without(reader.samples.job, raw.index, all, signals.iter()),
             spectrum: whitened.spectrum,
         }
     }
 
     /// As the search would have seen it had the signals not been there.
-    pub fn capped(job: &Job, raw: &Raw, signals: &[Signal]) -> Residual {
+    pub fn capped(reader: &RawReader, raw: &Raw, signals: &[Signal]) -> Residual {
         if signals.is_empty() {
-            let whitened = whiten(job, raw.shape, &raw.samples, Lines::Capped);
+            let whitened = reader.whiten(raw.shape, &raw.samples, Lines::Capped);
             return Residual {
                 series: Series::new(&whitened.samples, whitened.shape.tsamp, 1),
                 spectrum: whitened.spectrum,
             };
         }
-        let Residual { series, spectrum } = Residual::uncapped(job, raw, signals);
+        Residual::uncapped(reader, raw, signals).cap(reader, signals)
+    }
+
+    /// The capped and the uncapped one.
+    pub fn both(reader: &RawReader, raw: &Raw, signals: &[Signal]) -> (Residual, Residual) {
+        let uncapped = || Residual::uncapped(reader, raw, signals);
+        if signals.is_empty() {
+            return rayon::join(|| Residual::capped(reader, raw, signals), uncapped);
+        }
+        let uncapped = uncapped();
+        (uncapped.cap(reader, signals), uncapped)
+    }
+
+    /// Caps the lines of this one, from which `signals` have been taken.
+    fn cap(&self, reader: &RawReader, signals: &[Signal]) -> Residual {
+        let (series, spectrum) = (&self.series, self.spectrum.clone());
         let sums = series.running.windows(2);
         let samples: Vec<f32> = sums.map(|pair| (pair[1] - pair[0]) as f32).collect();
-        let mut whitened = whiten(job, series.shape(), &samples, Lines::Capped);
+        let mut whitened = reader.whiten(series.shape(), &samples, Lines::Capped);
         for signal in signals.iter().filter(|signal| signal.snr > VARYING) {
             quieten(&mut whitened.samples, whitened.shape.tsamp, signal.spin);
         }

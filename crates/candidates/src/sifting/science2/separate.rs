@@ -231,7 +231,7 @@ impl Separation<'_> {
         let indices: Vec<usize> = plan.iter().map(|(series, _)| *series).collect();
         let (radius, noise_snr) = (self.settings.radius, self.noise_snr);
         let judge_series = |raw: &Raw| {
-            let rest = Residual::capped(job, raw, signals).series;
+            let rest = Residual::capped(self.reader, raw, signals).series;
             let judge = |&(index, peak): &(usize, Detection)| {
                 samples.cancel.check()?;
                 let spin = Spin::of(&peak, job.shape(raw.index).duration());

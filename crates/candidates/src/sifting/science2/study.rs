@@ -67,8 +67,7 @@ impl Known<'_> {
         loop {
             round += 1;
             let raw = self.reader.one(index)?;
-            let capped = Residual::capped(job, &raw, self.signals);
-            let mut uncapped = Residual::uncapped(job, &raw, self.signals);
+            let (capped, mut uncapped) = Residual::both(self.reader, &raw, self.signals);
             let mut spin = self.spin(index, &peak, [&capped.series, &uncapped.series]);
             if let Some(found) = self.cluster_at(spin, index, peak.ducy()) {
                 let own = (found == rank && index == peak.series).then_some(peak);
@@ -85,7 +84,7 @@ impl Known<'_> {
             let restored = filterbank.filter(|_| !pulses.is_empty());
             let mut restored = restored.map(|filterbank| pulses.restore(filterbank, &raw));
             if let Some(whole) = &restored {
-                let with = Residual::uncapped(job, whole, self.signals);
+                let with = Residual::uncapped(self.reader, whole, self.signals);
                 let steady_snr = |series: &Series| {
                     let folded =
                         measure::fold(job, series, index, &peak, fine_bins(job, series, &peak));
@@ -201,7 +200,8 @@ impl Known<'_> {
         [raw, whitened]: [&'s Series; 2],
     ) -> (Folded, &'s Series) {
         let (job, bins) = (self.job(), fine_bins(self.job(), raw, peak));
-        let [before, after] = [raw, whitened].map(|one| measure::fold(job, one, index, peak, bins));
+        let fold = |series| measure::fold(job, series, index, peak, bins);
+        let (before, after) = rayon::join(|| fold(raw), || fold(whitened));
         // In red noise, the highest bump of the raw profile need not be the pulse.
         let (bump, pulse) = (before.off_pulse.pulse, after.off_pulse.pulse);
         let offset = (pulse.start + pulse.width / 2 + bins - bump.start) % bins;
@@ -250,7 +250,7 @@ impl Known<'_> {
         curve: &mut BTreeMap<usize, f64>,
     ) -> Result<usize> {
         let snr_in = |raw: &Raw| {
-            let whitened = Residual::uncapped(self.job(), raw, self.signals).series;
+            let whitened = Residual::uncapped(self.reader, raw, self.signals).series;
             let untouched = residual::untouched(self.job(), raw, self.signals);
             Ok(self
                 .best_fold(raw.index, peak, [&untouched, &whitened])

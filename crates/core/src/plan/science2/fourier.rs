@@ -78,8 +78,11 @@ pub fn twiddles(points: usize) -> Vec<Complex> {
             *twiddle = [fixed(cos * c - sin * s), fixed(sin * c + cos * s)];
         }
     }
-    for index in (1..points).rev() {
-        table[index] = table[2 * index];
+    for half in (0..points.ilog2()).rev().map(|power| 1 << power) {
+        let (own, finer) = table[half..].split_at_mut(half);
+        for (twiddle, pair) in own.iter_mut().zip(finer.as_chunks::<2>().0) {
+            *twiddle = pair[0];
+        }
     }
     table
 }
