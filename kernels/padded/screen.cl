@@ -29,25 +29,43 @@ uint score_bundle(__local int* tile, __local uint* words, __global const uint* s
     DECLARE_INPUT(screen)
     uint rows = screen[SCREEN_ROWS], steps = 31 - clz((uint)(LOWER * TERMS));
     __local uint* shifts = words + GROUP;
-    for (uint i = ITEM; i < rows * LOWER * TERMS; i += GROUP) {
+    for (uint i = ITEM; i < BUNDLE_ROWS * LOWER * TERMS; i += GROUP) {
         shifts[i] = (doubling_shift(steps, bundle, i) + (i >> steps) * bundle) % bins;
     }
     SYNC();
+    // The blocks that the last step joins come first, with a halo. That step then works in place.
 #pragma unroll 1
-    for (uint bin = ITEM; bin < bins; bin += GROUP) {
+    for (uint bin = ITEM; bin < bins + BUNDLE_ROWS - 1; bin += GROUP) {
         uint sums[BUNDLE_ROWS];
 #pragma unroll
-        for (uint q = 0; q < BUNDLE_ROWS; q++) sums[q] = 0;
+        for (uint j = 0; j < BUNDLE_ROWS; j++) sums[j] = 0;
 #pragma unroll 2
-        for (uint i = 0; i < rows * LOWER * TERMS; i++) {
-            uint start = ROW_START(i, bundle >> steps), x = WRAP(bin + shifts[i]);
+        for (uint term = 0; term < LOWER * TERMS; term++) {
 #pragma unroll
-            for (uint q = 0; q < BUNDLE_ROWS; q++) {
-                sums[q] += source[start + WRAP(x + butterfly_shift(rows, q, i >> steps))];
+            for (uint j = 0; j < BUNDLE_ROWS; j++) {
+                uint i = j << steps | term;
+                sums[j] += source[ROW_START(i, bundle >> steps) + WRAP(WRAP(bin) + shifts[i])];
             }
         }
 #pragma unroll
-        for (uint q = 0; q < BUNDLE_ROWS; q++) tile[q * PITCH + bin] = MEMBER(sums[q], member);
+        for (uint j = 0; j < BUNDLE_ROWS; j++) tile[j * PITCH + bin] = j < rows ? MEMBER(sums[j], member) : 0;
+    }
+#pragma unroll 1
+    for (uint start = 0; start < bins; start += GROUP) {
+        uint bin = min(start + ITEM, bins - 1);
+        int sums[BUNDLE_ROWS];
+        SYNC();
+#pragma unroll
+        for (uint q = 0; q < BUNDLE_ROWS; q++) {
+            sums[q] = 0;
+#pragma unroll
+            for (uint j = 0; j < BUNDLE_ROWS; j++) sums[q] += tile[j * PITCH + bin + butterfly_shift(rows, q, j)];
+        }
+        SYNC();
+#pragma unroll
+        for (uint q = 0; q < BUNDLE_ROWS; q++) {
+            if (start + ITEM < bins) tile[q * PITCH + bin] = sums[q];
+        }
     }
     SYNC();
 

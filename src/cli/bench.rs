@@ -10,7 +10,7 @@ use pulsefold_core::result::TrialResult;
 use pulsefold_core::{CheckedJob, Science, plan};
 use pulsefold_engine::{Backend, Observer, Overrides, Search, TrialState, Variant};
 use pulsefold_input::Data;
-use pulsefold_input::simulate::Simulation;
+use pulsefold_input::simulate::{Pulsar, Simulation};
 
 use super::isolated::{Opened, on_each_target};
 use super::output::print;
@@ -29,6 +29,10 @@ pub struct Args {
     /// The version of the search
     #[arg(long, value_name = "VERSION", default_value = "1", value_parser = science)]
     science: Science,
+
+    /// Put a pulsar of this S/N into every series
+    #[arg(long, value_name = "S/N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    snr: Option<u32>,
 
     /// Series in each run
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=100_000))]
@@ -68,7 +72,8 @@ enum Workload {
 }
 
 impl Workload {
-    fn job(self, science: Science, trials: usize, available: u64) -> Result<(CheckedJob, Data)> {
+    fn job(self, args: &Args, available: u64) -> Result<(CheckedJob, Data)> {
+        let (science, trials) = (args.science, args.trials as usize);
         let nsamples = match self {
             Workload::Short => 1 << 18,
             Workload::Long => 1 << 26,
@@ -95,10 +100,15 @@ impl Workload {
         });
         // Stretches of one long series are as good as separate ones, and quicker to make.
         let (tsamp, apart) = (64e-6, 100_003);
+        let whole = nsamples + 10_000_000;
+        let pulsar = |snr: u32| Pulsar {
+            snr: f64::from(snr) * (whole as f64 / nsamples as f64).sqrt(),
+            ..Pulsar::default()
+        };
         let simulation = Simulation {
-            nsamples: nsamples + 10_000_000,
+            nsamples: whole,
             tsamp,
-            pulsars: Vec::new(),
+            pulsars: Vec::from_iter(args.snr.map(pulsar)),
             ..Simulation::default()
         };
         let noise = simulation.series()?;
@@ -151,7 +161,7 @@ pub fn run(args: Args) -> Result<()> {
             let available = Memory::of_this_computer().free;
             let (job, data) = args
                 .shape
-                .job(args.science, args.trials as usize, available)?;
+                .job(&args, available)?;
             let cost = plan::trial_costs(&job)[0];
             print(&format!(
                 "{name}\n{} trials of {} samples: {:.1} million profile bins and {:.2} billion operations each\n",
@@ -186,6 +196,7 @@ pub fn run(args: Args) -> Result<()> {
                             variant: variant.clone(),
                             engine_threads,
                             tune: true,
+..Overrides::default()
                         },
                     )
                 };

@@ -89,6 +89,9 @@ impl Pipeline<'_> {
             Input::Observation { .. } => None,
         };
         runner.prepare(resumed.as_ref())?;
+        if let Input::Observation { outline, .. } = &input {
+            runner.rehearse(&outline.job)?;
+        }
         lap("choosing the device, while loading");
         let (unit, data) = loading.finish(host)?;
         let earlier = self.earlier_result(&input, &unit)?;
@@ -118,6 +121,7 @@ impl Pipeline<'_> {
             Err(_) => progress.save_and_tell(host),
         }
         lap("searching");
+log::debug!("TMP searched");
         record.outcomes = ending?;
         // Sifting takes memory for each thread too.
         let threads = match fitting_threads < threads.current_num_threads() {

@@ -27,6 +27,11 @@ pub trait TrialRunner: Send {
         Ok(())
     }
 
+    /// Gets readier still, for a `job` that lacks only what reading its samples will tell.
+    fn rehearse(&mut self, _job: &CheckedJob) -> Result<()> {
+        Ok(())
+    }
+
     /// Finishes the open trials of `progress`, and writes the checkpoint whenever one is due.
     fn run(
         &mut self,

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use pulsefold_core::CheckedJob;
 use pulsefold_engine::memory::REPORTS_IN_TRANSIT;
 use pulsefold_opencl::process::Launcher;
 
@@ -48,6 +49,11 @@ impl TrialRunner for WorkerPool {
             self.recall_failures(progress)?;
         }
         self.start_workers()
+    }
+
+    fn rehearse(&mut self, job: &CheckedJob) -> Result<()> {
+        let mut devices = self.targets.iter().filter(|one| one.on_device());
+        devices.try_for_each(|one| one.send(&Order::Rehearse(Box::new(job.clone()))))
     }
 
     fn run(

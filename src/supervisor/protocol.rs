@@ -21,6 +21,8 @@ const MARK: u8 = 0x1e;
 pub enum Order {
     /// Comes first, with the name of a `log::LevelFilter`. Answered by [`Report::Ready`].
     Open(Box<Target>, String),
+    /// May come next, with a job whose samples are still being read.
+    Rehearse(Box<CheckedJob>),
     /// Comes before any assignment.
     Load {
         job: Box<CheckedJob>,

@@ -196,11 +196,23 @@ pub fn serve() -> Result<()> {
         open().unwrap_or_else(|error| REPORTER.fail(Blame::Setup, format!("{error:#}")));
     REPORTER.send(&Report::Ready(start.elapsed().as_secs_f64()));
 
+    let mut order = orders.recv()?;
+    if let Order::Rehearse(job) = &order {
+        REPORTER.busy.store(true, Ordering::Relaxed);
+        match backend.rehearse(job, &threads) {
+            // The run will go on with less memory, or fail in its turn.
+            Err(error) if error.downcast_ref().is_some_and(Fault::is_out_of_memory) => {}
+            Err(error) => REPORTER.fail(blame_for(&error), format!("{error:#}")),
+            Ok(()) => {}
+        }
+        REPORTER.busy.store(false, Ordering::Relaxed);
+        order = orders.recv()?;
+    }
     let Order::Load {
         job,
         data,
         chunk_seconds,
-    } = orders.recv()?
+    } = order
     else {
         bail!("the worker was not given a job");
     };

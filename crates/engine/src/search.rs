@@ -19,7 +19,7 @@ use crate::opencl::{self, Demands, Overrides, Session};
 use crate::planning::plan_on;
 use crate::schedule::Work;
 use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
-use crate::timings::Timings;
+use crate::timings::{Stopwatch, Timings};
 use crate::trial::TrialState;
 
 /// A trial of fewer operations than this takes a core less time than handing its stages to other
@@ -33,6 +33,17 @@ pub enum Backend {
     Cpu(Isa),
     /// On a device, with the best kernels that work on it unless the overrides name others.
     OpenCl(Arc<Gpu>, Overrides),
+}
+
+impl Backend {
+    /// Has a device build and test its kernels for `job` now, so that the next run need not. The
+    /// job's samples need not have been read.
+    pub fn rehearse(&self, job: &CheckedJob, threads: &Arc<ThreadPool>) -> Result<()> {
+        let Backend::OpenCl(gpu, overrides) = self else {
+            return Ok(());
+        };
+        (overrides.rehearsal).run(&mut Session::new(gpu, threads, &|| ()), overrides, job)
+    }
 }
 
 /// A job, its samples, and what computes it.
@@ -68,7 +79,7 @@ impl Search<'_> {
     /// observer's wish. Any other is the input's.
     pub fn run(
         self,
-        trials: Vec<(usize, TrialState)>,
+        mut trials: Vec<(usize, TrialState)>,
         chunk_seconds: f64,
         observer: &dyn Observer,
     ) -> Result<Timings> {
@@ -97,14 +108,16 @@ impl Search<'_> {
             Backend::Cpu(isa) => {
                 let pause = || observer.pause_point();
                 let count = memory::engine_threads(job, threads.current_num_threads());
-                let engines = |pool: Option<&Arc<ThreadPool>>| {
+                let engines = |pool: Option<&Arc<ThreadPool>>, trials: usize| {
                     let engine = |_| Cpu::new(*isa, pool.cloned(), &pause);
-                    (0..count.min(trials.len())).map(engine).collect()
+                    (0..count.min(trials)).map(engine).collect()
                 };
-                match trials.len() >= MANY_TRIALS && is_tiny(job) {
-                    true => work.run_apart(engines(None), trials),
-                    false => work.run(engines(Some(threads)), trials, None),
+                let shared = trials.split_off(apart(job, trials.len(), count, threads));
+                let mut timings = Stopwatch(work.run_apart(engines(None, trials.len()), trials)?);
+                for (stage, seconds) in work.run(engines(Some(threads), shared.len()), shared, None)? {
+                    timings.add(&stage, seconds);
                 }
+                Ok(timings.0)
             }
         }
     }
@@ -189,8 +202,17 @@ impl Search<'_> {
     }
 }
 
-fn is_tiny(job: &Job) -> bool {
-    (trial_costs(job).iter()).all(|cost| cost.operations < TINY_OPERATIONS)
+/// How many of `trials` are each left to one of the `engines`' threads, in whose cache they then
+/// stay. All `threads` share the rest, so that none is idle at the end.
+fn apart(job: &Job, trials: usize, engines: usize, threads: &ThreadPool) -> usize {
+    let is_tiny = || (trial_costs(job).iter()).all(|cost| cost.operations < TINY_OPERATIONS);
+    // A filterbank's DM groups need all threads.
+    let is_stored = job.science == Science::Two && matches!(job.input, Input::Series(_));
+    match trials >= MANY_TRIALS && is_tiny() {
+        true => trials,
+        false if is_stored && engines > 1 && engines == threads.current_num_threads() && std::env::var("K_SHARED").is_err() => trials / engines * engines,
+        false => 0,
+    }
 }
 
 /// A series as the search sees it: dedispersed, conditioned, and scaled to zero mean and unit

@@ -295,8 +295,23 @@ fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Writes `bytes` from byte `at` of `file`. No other thread may be writing to the file.
-pub fn write_at(mut file: &File, at: u64, bytes: &[u8]) -> io::Result<()> {
-    file.seek(SeekFrom::Start(at))?;
-    file.write_all(bytes)
+/// Writes `bytes` from byte `at` of `file`. Other threads may be writing elsewhere in it.
+pub fn write_at(file: &File, at: u64, bytes: &[u8]) -> io::Result<()> {
+    /// A place in a file that is not the file's own cursor, which threads share.
+    struct At<'a>(&'a File, u64);
+    impl Write for At<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            #[cfg(unix)]
+            let written = std::os::unix::fs::FileExt::write_at(self.0, bytes, self.1)?;
+            #[cfg(windows)]
+            let written = std::os::windows::fs::FileExt::seek_write(self.0, bytes, self.1)?;
+            self.1 += written as u64;
+            Ok(written)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    At(file, at).write_all(bytes)
 }

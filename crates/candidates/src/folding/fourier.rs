@@ -2,6 +2,13 @@
 
 use std::f64::consts::TAU;
 
+use rayon::prelude::*;
+
+use super::fold::Rows;
+
+/// The rows that are worked on side by side.
+const LANES: usize = 8;
+
 /// One turn of a cosine and a sine, at each bin of a profile.
 pub struct Waves(Vec<(f64, f64)>);
 
@@ -57,6 +64,36 @@ impl Waves {
             *x += cos * wave.0 + sin * wave.1;
         }
     }
+
+    /// Scales harmonics of all `rows` as [`Waves::scale`] would. `weights` has the number and the
+    /// factor of each.
+    pub fn weigh(&self, rows: &mut Rows, weights: impl Iterator<Item = (usize, f64)>) {
+        let bins = rows.bins;
+        let weights: Vec<(usize, f64)> = weights.collect();
+        rows.cells.par_chunks_mut(LANES * bins).for_each(|cells| {
+            let column = |bin: usize| std::array::from_fn(|row| *cells.get(row * bins + bin).unwrap_or(&0.0));
+            let mut columns: Vec<[f64; LANES]> = (0..bins).map(column).collect();
+            for &(number, factor) in &weights {
+                let [mut cos, mut sin] = [[0.0; LANES]; 2];
+                for (column, wave) in columns.iter().zip(self.wave(number)) {
+                    for lane in 0..LANES {
+                        cos[lane] += column[lane] * wave.0;
+                        sin[lane] += column[lane] * wave.1;
+                    }
+                }
+                let change = (factor - 1.0) * 2.0 / bins as f64;
+                let [cos, sin] = [cos, sin].map(|sums| sums.map(|sum| change * sum));
+                for (column, wave) in columns.iter_mut().zip(self.wave(number)) {
+                    for lane in 0..LANES {
+                        column[lane] += cos[lane] * wave.0 + sin[lane] * wave.1;
+                    }
+                }
+            }
+            for (lane, row) in cells.chunks_mut(bins).enumerate() {
+                (row.iter_mut().zip(&columns)).for_each(|(cell, column)| *cell = column[lane]);
+            }
+        });
+    }
 }
 
 #[cfg(test)]
@@ -70,7 +107,13 @@ mod tests {
         let (mut profile, waves): (Vec<f64>, _) = (both.collect(), Waves::new(50));
         let seventh = waves.harmonic(&profile, 7);
         assert!((waves.strength(seventh) - 10.0).abs() < 1e-9);
+        let mut rows = Rows {
+            bins: 50,
+            cells: profile.repeat(11),
+        };
         waves.scale(&mut profile, seventh, 0.0);
+        waves.weigh(&mut rows, [(7, 0.0)].into_iter());
+        assert_eq!(rows.cells, profile.repeat(11));
         assert!((0..50).all(|bin| (profile[bin as usize] - wave(3.0, bin)).abs() < 1e-9));
     }
 }

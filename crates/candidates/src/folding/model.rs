@@ -63,6 +63,7 @@ fn derivative(shape: &[f64]) -> Vec<f64> {
 
 /// `series` less `model`, which has the profile of one turn for each stretch.
 fn less(series: &Series, spin: Spin, model: &Rows) -> Series {
+    const PIECE: usize = 1 << 16;
     let (count, bins, turns) = (model.len(), model.bins, spin.turns());
     // A series is held as its running sum, so the model's running sum is what is subtracted. The
     // model sums to 0 over a turn, so within a stretch its running sum depends only on the phase.
@@ -70,22 +71,23 @@ fn less(series: &Series, spin: Spin, model: &Rows) -> Series {
         .iter()
         .map(|row| running_sum(row.iter().copied()))
         .collect();
-    let less_model = |(index, sum): (usize, &f64)| {
-        let phase = spin.phase(index as f64 * series.tsamp).max(0.0);
-        let turn = phase as u64;
-        let integral =
-            &integrals[(turn * count as u64 / turns as u64).min(count as u64 - 1) as usize];
-        let place = (phase - turn as f64) * bins as f64;
-        let bin = (place as usize).min(bins - 1);
-        sum - (integral[bin] + (place - bin as f64) * (integral[bin + 1] - integral[bin]))
-    };
-    Series {
-        running: series
-            .running
-            .par_iter()
-            .enumerate()
-            .map(less_model)
-            .collect(),
-        ..*series
-    }
+    let mut running = vec![0.0; series.running.len()];
+    pulsefold_engine::pages::prefer_huge(&mut running);
+    let pieces = running.par_chunks_mut(PIECE).zip(series.running.par_chunks(PIECE));
+    pieces.enumerate().for_each(|(piece, (out, sums))| {
+        let (mut turn, mut integral) = (f64::NEG_INFINITY, &integrals[0]);
+        for (index, (out, sum)) in ((piece * PIECE) as u32..).zip(out.iter_mut().zip(sums)) {
+            let phase = spin.phase(f64::from(index) * series.tsamp).max(0.0);
+            if phase >= turn + 1.0 {
+                turn = phase.floor();
+                let row = turn as u64 * count as u64 / turns as u64;
+                integral = &integrals[row.min(count as u64 - 1) as usize];
+            }
+            let place = (phase - turn) * bins as f64;
+            let bin = (place as i32).min(bins as i32 - 1);
+            let (low, high) = (integral[bin as usize], integral[bin as usize + 1]);
+            *out = sum - (low + (place - f64::from(bin)) * (high - low));
+        }
+    });
+    Series { running, ..*series }
 }

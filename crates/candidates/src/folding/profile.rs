@@ -186,8 +186,16 @@ fn add_shifted(total: &mut [f64], row: &[f64], shift: f64) {
         x * x * (x - 1.0) / 2.0,
     ];
     let first = (whole as i64).rem_euclid(bins as i64) as usize + bins - 1;
-    for (tap, weight) in weights.into_iter().enumerate() {
-        add_rotated(total, row, (first + tap) % bins, weight);
+    let mut done = 0;
+    while done < bins {
+        // The four taps run on together until one of them reaches the end of the row.
+        let [a, b, c, d] = [0, 1, 2, 3].map(|tap| &row[(first + tap + done) % bins..]);
+        let taps = a.iter().zip(b).zip(c.iter().zip(d));
+        let len = taps.len().min(bins - done);
+        for (sum, ((a, b), (c, d))) in total[done..].iter_mut().zip(taps) {
+            *sum = *sum + weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d;
+        }
+        done += len;
     }
 }
 

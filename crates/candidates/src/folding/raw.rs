@@ -17,8 +17,8 @@ use super::samples::Samples;
 const CACHE_BYTES: usize = 128 << 20;
 /// The series of one pass over the data are at most this many, with at most this many samples
 /// together unless a single one has more.
-const SERIES_IN_A_PASS: usize = 8;
-const SAMPLES_IN_A_PASS: usize = 1 << 24;
+const SERIES_IN_A_PASS: usize = 16;
+const SAMPLES_IN_A_PASS: usize = 1 << 26;
 
 /// A series at the resolution of the search, neither whitened nor normalised.
 #[derive(Clone)]

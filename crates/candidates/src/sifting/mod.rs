@@ -96,16 +96,17 @@ pub fn sift(
     let samples = Samples::new(job, data, SeriesCache::new(), cancel);
     let gathered = gather::gather(job, settings, trials, MAX_SIFTED_PEAKS, cancel)?;
     let mut clusters = clustering::clusters(job, settings, &gathered.peaks, cancel)?;
-    let candidates = match job.science {
-        Science::One => by_strength(&samples, settings, &mut clusters)?,
-        Science::Two => science2::candidates(&samples, settings, &mut clusters)?,
+    let candidates = || match job.science {
+        Science::One => by_strength(&samples, settings, &mut clusters),
+        Science::Two => science2::candidates(&samples, settings, &mut clusters),
     };
+    let (candidates, spectrum) = rayon::join(candidates, || Spectrum::measure(job, data));
+    let (candidates, spectrum) = (candidates?, spectrum?);
 
     let mut series = samples.into_cache();
     let folds = || candidates.iter().filter_map(|c| c.folded.as_ref());
     series.retain(|&index, _| folds().any(|folded| folded.series == index));
     cancel.check()?;
-    let spectrum = Spectrum::measure(job, data)?;
     let mut notes = note::notes(job, &gathered, &clusters, &candidates);
     notes.retain(|note| settings.fold.is_none() || !matches!(note, Note::NotAllFolded { .. }));
     if let Some(spectrum) = &spectrum {

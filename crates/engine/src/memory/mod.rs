@@ -73,8 +73,8 @@ pub struct Usage {
 /// The number of trials that the CPU engine runs side by side. All `threads` work on each trial, so
 /// several are needed only to fill the gaps between stages, and to occupy them with short series.
 pub fn engine_threads(job: &Job, threads: usize) -> usize {
-    let longest = job.shapes().map(|shape| shape.nsamples).max().unwrap_or(1);
-    ((1 << 25) / longest)
+    let lengths = job.shapes().map(|shape| searched_shape(job, shape).nsamples);
+    ((1 << 25) / lengths.max().unwrap_or(1))
         .min(threads)
         .min(job.trial_count())
         .max(1)
@@ -102,7 +102,7 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         }
         // The engines have freed their buffers by the time that sifting begins.
         let sifting = match usage.sifting {
-            true => folding(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood),
+            true => folding(job, &sizes, usage.threads) + separating(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood),
             false => 0,
         };
         searching.max(sifting).max(usage.preparing)
@@ -123,6 +123,8 @@ struct Sizes {
     /// Bytes in a series as it is stored, and as it is searched.
     series: u64,
     searched: u64,
+    /// Bytes in its running sum, and in science 2 also in the reduced series before it is whitened.
+    summed: u64,
     /// Bytes in the table of the Fourier filter.
     table: u64,
     /// Bytes that conditioning works on besides the stored series.
@@ -147,6 +149,7 @@ impl Sizes {
             shape,
             series: WORD * shape.nsamples as u64,
             searched: WORD * searched as u64,
+            summed: WORD * searched as u64 * if job.science == Science::One { 1 } else { 2 },
             table: WORD * table as u64,
             working: WORD * working as u64,
             ranges: ranges.filter(|range| range.rows > 0).collect(),
@@ -203,12 +206,17 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let chunk = sizes.most(|range| {
         let lengths = range.downsamplings.iter().map(|one| one.len as u64);
         let at_once = HOST_STAGE_SAMPLES.max(range.downsamplings[0].len) as u64;
+        if range.cell.is_some() {
+            // Science 2 holds twice as many samples of half the size, and no scores.
+            return 2 * lengths.sum::<u64>().min(2 * at_once);
+        }
         let segment = range.widths.len() * range.segments.map_or(0, |segments| segments.rows);
         let held = scores(range).min(HOST_SCORES.max(2 * segment) as u64);
         WORD * (lengths.sum::<u64>().min(at_once) + held)
     });
-    // The series and its running sum, the filter's working space, and one chunk.
-    let trial = sizes.series + sizes.searched + sizes.working + chunk + sizes.trial_state();
+    // The series and its running sum, the filter's working space, and one chunk. Science 2 holds
+    // a stored series whole only if it has holes, but that is not known until it has been read.
+    let trial = sizes.series + sizes.summed + sizes.working + chunk + sizes.trial_state();
     let dm_groups = match &job.input {
         Input::Filterbank(filterbank) => {
             // One group may still be in use while the next is dedispersed.
@@ -258,27 +266,35 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     let trials = job.trial_count() as u64;
     let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);
     // Short series are searched in batches, which together take a quarter of the trials at most.
-    let batch = (16 * MIB / sizes.series)
-        .min(trials / (4 * threads))
-        .clamp(1, 64);
+    let share = trials / (4 * threads);
+    let batch = match job.science {
+        Science::One => (16 * MIB / sizes.series).min(share).clamp(1, 64),
+        Science::Two => (64 * MIB / sizes.searched).min(share + 1).clamp(2, 64),
+    };
     let running = threads * batch;
 
     // A queue's staging memory grows to its longest transfer. A filterbank goes up in blocks, and
     // an audit fetches its own copy of the dedispersed series.
     let (upload, fetched) = match &job.input {
-        Input::Series(_) => (sizes.series, 0),
+        Input::Series(_) if job.science == Science::One => (sizes.series, 0),
+        Input::Series(_) => (batch * sizes.searched, sizes.series),
         Input::Filterbank(filterbank) => {
             let unpacked = filterbank.freqs.len() as u64 * filterbank.nsamples as u64;
-            (unpacked.min(64 * MIB), sizes.series)
+            (unpacked.min(72 * MIB), sizes.series)
         }
     };
     let staging = upload.max(sizes.table).max(16 * MIB);
     // Any engine thread may hold a running sum for an audit. One at a time also conditions a
     // series again on the CPU.
     let audits = threads * sizes.searched + sizes.series + sizes.working + fetched;
+    // In science 2 it folds whole transforms, and the host makes each member's filter.
+    let audits = match job.science {
+        Science::One => audits,
+        Science::Two => audits + threads * (sizes.most(folding_scratch) + batch * sizes.searched),
+    };
     // Scores come back in tiles of 1024, each of which has a score above `smin`, or one to a cell.
     let tiles = sizes.most(|range| match range.cell {
-        Some(cell) => 4 * range.rows.div_ceil(cell) as u64,
+        Some(_) => 8 * noise::cells(range) as u64,
         None => scores(range).min((1024.0 * noise::points(range)) as u64),
     });
     let tiles = WORD * (running * tiles).min(threads << 27);
@@ -320,4 +336,16 @@ fn folding(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let at_once = (128 * MIB / sizes.series).min(threads as u64).max(1);
     let kept = (job.series_count() as u64 * summed).min(192 * MIB);
     at_once * each + kept
+}
+
+/// Bytes that science 2 needs besides, to take signals out of series and whiten what is left.
+fn separating(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+    if job.science == Science::One {
+        return 0;
+    }
+    let in_a_pass = (256 * MIB / sizes.series).clamp(1, 16).min(job.series_count() as u64);
+    let at_once = (128 * MIB / sizes.series).min(threads as u64).clamp(1, in_a_pass);
+    // One signal is studied in several forms of its series, while the spectrum is measured too.
+    let study = sizes.series + 8 * sizes.searched + 2 * (sizes.table + sizes.working);
+    study + in_a_pass * (sizes.series + sizes.searched) + (at_once - 1) * 4 * sizes.searched
 }

@@ -8,11 +8,13 @@ use pulsefold_core::plan::RangePlan;
 pub fn points(range: &RangePlan) -> f64 {
     let share = |&width: &u32| share_above(range, width, range.peaks.smin);
     let all = range.rows as f64 * range.widths.iter().map(share).sum::<f64>();
-    all.min(
-        range
-            .cell
-            .map_or(all, |cell| range.rows.div_ceil(cell) as f64),
-    )
+    range.cell.map_or(all, |_| all.min(cells(range) as f64))
+}
+
+/// The parts of cells in a range of science 2: a cell can lie in several transforms.
+pub fn cells(range: &RangePlan) -> usize {
+    let last = range.transforms.last();
+    range.cell_of_bundle(last.map_or(0, |t| t.bundle_numbers().end)) + range.transforms.len()
 }
 
 /// The expected number of scores that also pass the threshold which follows the quartiles.

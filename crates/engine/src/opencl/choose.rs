@@ -1,18 +1,22 @@
 //! Choosing kernels that work on a device.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use pulsefold_core::plan::SeriesPlan;
+use pulsefold_core::job::Job;
+use pulsefold_core::plan::{SeriesPlan, searched_shape};
 use pulsefold_opencl::Fault;
 
 use super::demands::Demands;
+use super::program::Programs;
 use super::session::Session;
 use super::tune;
 use super::variant::Variant;
+use crate::lock::lock;
+use crate::planning::plan_on;
 
-/// How a run on a device differs from the usual one, for measurements.
-#[derive(Clone, Debug, Default)]
+/// How a run on a device differs from the usual one.
+#[derive(Clone, Default)]
 pub struct Overrides {
     /// The only kernels to use.
     pub variant: Option<Variant>,
@@ -20,6 +24,48 @@ pub struct Overrides {
     pub engine_threads: Option<usize>,
     /// Whether to time the variants however small the job is.
     pub tune: bool,
+    /// Kernels that the next run may take without testing them.
+    pub rehearsal: Rehearsal,
+}
+
+/// Kernels that were chosen and tested for a job while its samples were still being read.
+#[derive(Clone, Default)]
+pub struct Rehearsal(Arc<Mutex<Option<Rehearsed>>>);
+
+struct Rehearsed {
+    job: Job,
+    programs: Arc<Programs>,
+    variants: Vec<Variant>,
+}
+
+impl Rehearsal {
+    /// Chooses and tests the kernels for every trial of `job`.
+    pub fn run(&self, session: &mut Session, overrides: &Overrides, job: &Job) -> Result<()> {
+        let trials = (0..job.trial_count()).step_by(job.accelerations.count);
+        let plan = plan_on(&session.threads, job, job.shape(0));
+        choose_kernels(session, overrides, &Demands::new(job, trials), &plan)?;
+        *lock(&self.0) = Some(Rehearsed {
+            job: job.clone(),
+            programs: session.programs.clone(),
+            variants: session.variants.clone(),
+        });
+        Ok(())
+    }
+
+    /// Gives `session` the kernels, and says whether it did. That is once, and only if `job` is as
+    /// it was in all that decides them.
+    fn hand_over(&self, session: &mut Session, job: &Job) -> bool {
+        let is_alike = |own: &Rehearsed| {
+            let plans = |job: &Job| Vec::from_iter(job.shapes().map(|s| (s, searched_shape(job, s))));
+            let input = own.job.input.clone();
+            own.job == Job { input, ..job.clone() } && plans(&own.job) == plans(job)
+        };
+        let Some(own) = lock(&self.0).take().filter(is_alike) else {
+            return false;
+        };
+        (session.programs, session.variants) = (own.programs, own.variants);
+        true
+    }
 }
 
 /// Gives `session` the best kernels that build, launch and pass the known-answer test, stepping
@@ -30,6 +76,9 @@ pub fn choose_kernels(
     demands: &Demands,
     plan: &Arc<SeriesPlan>,
 ) -> Result<()> {
+    if overrides.rehearsal.hand_over(session, demands.job) {
+        return Ok(());
+    }
     let gpu = session.programs.gpu.clone();
     for buffers in &demands.buffers {
         gpu.could_hold(buffers)?;

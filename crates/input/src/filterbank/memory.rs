@@ -15,5 +15,6 @@ pub fn memory(plan: &FilterbankPlan) -> u64 {
         Science::Two => 6 * values.min(3 << 25),
     };
     // Each channel also has its levels at some hundreds of times.
-    rounds + 8192 * channels
+    // The spool holds back up to a round of stored samples.
+    rounds + 8192 * channels + values.min(64 << 20).min(channels << 16)
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::CannotWrite;
+use rayon::prelude::*;
 
 use super::plan::FilterbankPlan;
 use crate::data::DATA_MAGIC;
@@ -31,43 +32,63 @@ impl AddAssign for Tally {
     }
 }
 
-/// A spool that is being written, by one thread at a time.
+/// The most bytes at whose multiples in the file a write starts and ends. The system takes such
+/// writes several times faster than others.
+const ALIGNMENT: usize = 1 << 16;
+/// The threads that write. A file takes one write at a time, so the others only gather their bytes.
+const WRITERS: usize = 4;
+
+/// A spool that is being written.
 pub struct SpoolFile<'a> {
     file: File,
     path: &'a Path,
     plan: &'a FilterbankPlan,
-    /// The number of stored channels.
-    nchans: usize,
+    /// For each stored channel, the latest bytes, which wait for those that follow them.
+    waiting: Vec<Vec<u8>>,
 }
 
 impl<'a> SpoolFile<'a> {
     /// Starts the file `path`, for `nchans` stored channels.
     pub fn create(path: &'a Path, plan: &'a FilterbankPlan, nchans: usize) -> Result<Self> {
-        let file = File::create(path).with_context(|| CannotWrite(path.to_owned()))?;
-        write_at(&file, 0, DATA_MAGIC).with_context(|| CannotWrite(path.to_owned()))?;
-        Ok(SpoolFile {
-            file,
+        let spool = SpoolFile {
+            file: File::create(path).with_context(|| CannotWrite(path.to_owned()))?,
             path,
             plan,
-            nchans,
-        })
+            waiting: vec![Vec::new(); nchans],
+        };
+        allocate(&spool.file, spool.start_of(nchans));
+        spool.write_bytes(0, DATA_MAGIC)?;
+        Ok(spool)
     }
 
-    /// Writes `tiles`, which follow one another from the stored sample `start` on.
-    pub fn write(&self, start: usize, tiles: &[Vec<u8>], cancel: &CancelFlag) -> Result<()> {
+    /// Takes `tiles`, which follow one another from the stored sample `start` on, and those that it
+    /// was given last. All have been written once it has the last.
+    pub fn write(&mut self, start: usize, tiles: &[Vec<u8>], cancel: &CancelFlag) -> Result<()> {
         if tiles.is_empty() {
             return Ok(());
         }
-        let mut run = Vec::new();
-        (0..self.nchans).try_for_each(|channel| {
+        let mut all = std::mem::take(&mut self.waiting);
+        let nchans = all.len();
+        let given = tiles.iter().map(Vec::len).sum::<usize>() / nchans;
+        let alignment = ALIGNMENT.min(1 << given.ilog2()) as u64;
+        let write = |run: &mut Vec<u8>, (channel, waiting): (usize, &mut Vec<u8>)| {
             cancel.check()?;
-            run.clear();
+            run.clone_from(waiting);
             for tile in tiles {
-                let length = tile.len() / self.nchans;
+                let length = tile.len() / nchans;
                 run.extend_from_slice(&tile[length * channel..][..length]);
             }
-            self.write_bytes(channel, self.plan.packed_len(start), &run)
-        })
+            let end = self.start_of(channel) + (self.plan.packed_len(start) + given) as u64;
+            let is_last = end == self.start_of(channel + 1);
+            let left = if is_last { 0 } else { end % alignment };
+            let (now, later) = run.split_at(run.len() - left as usize);
+            *waiting = later.to_vec();
+            self.write_bytes(end - run.len() as u64, now)
+        };
+        let channels = all.par_iter_mut().enumerate();
+        (channels.with_min_len(nchans.div_ceil(WRITERS))).try_for_each_init(Vec::new, write)?;
+        self.waiting = all;
+        Ok(())
     }
 
     /// Sets every byte of the stored channel `channel` to `byte`.
@@ -76,13 +97,28 @@ impl<'a> SpoolFile<'a> {
         let piece = vec![byte; PIECE.min(length)];
         (0..length).step_by(PIECE).try_for_each(|at| {
             cancel.check()?;
-            self.write_bytes(channel, at, &piece[..PIECE.min(length - at)])
+            self.write_bytes(self.start_of(channel) + at as u64, &piece[..PIECE.min(length - at)])
         })
     }
 
-    /// Writes `bytes` into `channel`, from its byte `at` on.
-    fn write_bytes(&self, channel: usize, at: usize, bytes: &[u8]) -> Result<()> {
-        let at = DATA_MAGIC.len() + channel * self.plan.packed_len(self.plan.nsamples()) + at;
-        write_at(&self.file, at as u64, bytes).with_context(|| CannotWrite(self.path.to_owned()))
+    /// The byte of the file at which the stored channel `channel` starts.
+    fn start_of(&self, channel: usize) -> u64 {
+        let length = self.plan.packed_len(self.plan.nsamples());
+        DATA_MAGIC.len() as u64 + channel as u64 * length as u64
     }
+
+    fn write_bytes(&self, at: u64, bytes: &[u8]) -> Result<()> {
+        write_at(&self.file, at, bytes).with_context(|| CannotWrite(self.path.to_owned()))
+    }
+}
+
+/// Asks Linux for the file's `bytes` all at once, which makes each write quicker. If it refuses, the
+/// writes will find out whether that matters.
+fn allocate(file: &File, bytes: u64) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and the call touches no memory.
+    unsafe {
+        libc::fallocate(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, bytes as libc::off_t);
+    }
+    let _ = (file, bytes);
 }

@@ -66,7 +66,7 @@ impl<'a> Spooler<'a> {
 
     /// Writes the whole spool. Its bytes do not depend on the number of threads.
     pub fn write(&self, path: &Path) -> Result<Tally> {
-        let spool = SpoolFile::create(path, self.plan, self.packer.groups().len())?;
+        let mut spool = SpoolFile::create(path, self.plan, self.packer.groups().len())?;
         let (nsamples, nchans, level) =
             (self.plan.nsamples(), self.plan.wanted.len(), Level::new());
         let tile_len = (TILE_BYTES / nchans)

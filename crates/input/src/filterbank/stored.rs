@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use fearless_simd::{Level, dispatch};
 
 use super::dropouts::Dropouts;
 use super::file::Body;
@@ -100,7 +101,8 @@ impl Stored {
             let end = run.spectra.end.min(held.end + margin);
             read(recording, (run, store), self.first..end, &mut self.raw)?;
             let own = held.start - self.first..held.end - self.first;
-            if dropouts.is_none_or(|dropouts| dropouts.find(&self.raw, own, &mut self.lost)) {
+            let (raw, lost) = (&self.raw, &mut self.lost);
+            if dropouts.is_none_or(|all| dispatch!(Level::new(), _simd => all.find(raw, own, lost))) {
                 break;
             }
         }

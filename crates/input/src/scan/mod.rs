@@ -6,6 +6,8 @@ mod jumps;
 mod stretches;
 mod tails;
 
+use std::borrow::Cow;
+
 use anyhow::{Result, ensure};
 use fearless_simd::{Level, dispatch};
 use pulsefold_core::Science;
@@ -62,13 +64,15 @@ fn order(bits: i32) -> i32 {
 }
 
 #[inline(always)]
-fn extremes(values: impl Iterator<Item = f32>) -> Extremes {
-    let (mut low, mut high, mut missing) = (i32::MAX, i32::MIN, 0_u32);
-    for x in values {
-        let (key, finite) = (order(x.to_bits() as i32), x.is_finite());
-        low = low.min(if finite { key } else { i32::MAX });
-        high = high.max(if finite { key } else { i32::MIN });
-        missing += u32::from(!finite);
+fn extremes(values: &[f32]) -> Extremes {
+    let (mut low, mut high, mut missing) = (i32::MAX, i32::MIN, 0_i32);
+    for &bits in bytemuck::cast_slice::<f32, i32>(values) {
+        // All its bits are set unless the sample is finite.
+        let lacks = (f32::MAX.to_bits() as i32).wrapping_sub(bits & i32::MAX) >> 31;
+        let key = order(bits) & !lacks;
+        low = low.min(key | lacks & i32::MAX);
+        high = high.max(key | lacks & i32::MIN);
+        missing = missing.wrapping_sub(lacks);
     }
     Extremes {
         low,
@@ -106,12 +110,15 @@ pub fn complete(
     let (encoding, nsamples, level) = (series.encoding, series.shape.nsamples, Level::new());
     let (stride, length) = ((nsamples / PROBES) | 1, stretches::length(nsamples));
     let (hash, pieces) = store.survey(series.stored_bytes(), cancel, |bytes| {
-        dispatch!(level, _simd => {
-            let values: Vec<f32> = with_values!(encoding, bytes, |values| values.collect());
+        dispatch!(level, simd => {
+            let values: Cow<[f32]> = match (encoding, bytemuck::try_cast_slice(bytes)) {
+                (Encoding::F32, Ok(values)) => values.into(),
+                _ => with_values!(encoding, bytes, |values| values.collect()),
+            };
             let probes: Vec<f32> = values.iter().copied().step_by(stride).collect();
             let runs = (flat::look(encoding, bytes), dropouts::look(&values));
-            let stretches = stretches::measure(&values, length);
-            ((extremes(values.iter().copied()), probes), (runs, stretches))
+            let stretches = stretches::measure(simd, &values, length);
+            ((extremes(&values), probes), (runs, stretches))
         })
     })?;
     type Lists<A, B> = (Vec<A>, Vec<B>);

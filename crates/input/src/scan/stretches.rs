@@ -1,5 +1,7 @@
 //! Measurements of each short stretch of a series, from which its faults are found.
 
+use fearless_simd::f32x8;
+use fearless_simd::prelude::*;
 use pulsefold_core::job::Series;
 
 use super::flat;
@@ -28,7 +30,7 @@ pub struct Stretch {
 
 /// Measures each whole stretch of `length` of the `values`, in a fixed order that vectorises.
 #[inline(always)]
-pub fn measure(values: &[f32], length: usize) -> Vec<Stretch> {
+pub fn measure<S: Simd>(simd: S, values: &[f32], length: usize) -> Vec<Stretch> {
     let mut stretches = Vec::with_capacity(values.len() / length);
     let mut padded = vec![0.0; length + 2];
     for (index, own) in values.chunks_exact(length).enumerate() {
@@ -37,23 +39,21 @@ pub fn measure(values: &[f32], length: usize) -> Vec<Stretch> {
         padded[1..=length].copy_from_slice(own);
         padded[length + 1] = values[(start + length).min(values.len() - 1)];
         let [before, own, after] = [0, 1, 2].map(|at| padded[at..].as_chunks::<LANES>().0);
-        let [mut sums, mut changes, mut spikes] = [[0.0_f32; LANES]; 3];
-        let mut lowest = [f32::INFINITY; LANES];
+        let zeros = f32x8::splat(simd, 0.0);
+        let [mut sums, mut changes, mut spikes] = [zeros; 3];
+        let mut lowest = f32x8::splat(simd, f32::INFINITY);
         for ((before, own), after) in before.iter().zip(own).zip(after) {
-            for lane in 0..LANES {
-                let x = own[lane];
-                let (rise, fall) = (x - before[lane], x - after[lane]);
-                let spike = if rise < fall { rise } else { fall };
-                sums[lane] += x - first;
-                changes[lane] += rise.abs();
-                spikes[lane] = if spike > spikes[lane] {
-                    spike
-                } else {
-                    spikes[lane]
-                };
-                lowest[lane] = if x < lowest[lane] { x } else { lowest[lane] };
-            }
+            let x = f32x8::from_slice(simd, own);
+            let rise = x - f32x8::from_slice(simd, before);
+            let fall = x - f32x8::from_slice(simd, after);
+            // Unlike a minimum, a choice treats a NaN alike on every processor.
+            let spike = rise.simd_lt(fall).select(rise, fall);
+            sums += x - first;
+            changes += rise.abs();
+            spikes = spike.simd_gt(spikes).select(spike, spikes);
+            lowest = x.simd_lt(lowest).select(x, lowest);
         }
+        let [sums, changes, spikes, lowest]: [[f32; LANES]; 4] = [*sums, *changes, *spikes, *lowest];
         let mean = |lanes: [f32; LANES]| lanes.iter().sum::<f32>() / length as f32;
         stretches.push(Stretch {
             level: first + mean(sums),
@@ -79,13 +79,15 @@ pub fn blank_holes(series: &Series, stretches: &mut [Stretch]) {
 
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
+
     use super::*;
 
     #[test]
     fn a_spike_stands_above_both_neighbours_even_at_the_edge_of_a_stretch() {
         let mut values = [5.0; 100];
         (values[10], values[11], values[32], values[70]) = (9.0, 8.0, 7.0, 1.0);
-        let stretches = measure(&values, 32);
+        let stretches = dispatch!(Level::new(), simd => measure(simd, &values, 32));
         let of = |value: fn(&Stretch) -> f32| stretches.iter().map(value).collect::<Vec<_>>();
         assert_eq!(of(|stretch| stretch.spike), [1.0, 2.0, 0.0]);
         assert_eq!(of(|stretch| stretch.lowest), [5.0, 5.0, 1.0]);

@@ -200,9 +200,8 @@ fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
 /// is at the bottom. `y` and `name` describe the vertical axis.
 fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
     let quantile = |values: &[f64], share: f64| {
-        let mut sorted = values.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        sorted[((sorted.len() - 1) as f64 * share) as usize]
+        let rank = ((values.len() - 1) as f64 * share) as usize;
+        *(values.to_vec().select_nth_unstable_by(rank, f64::total_cmp)).1
     };
     let rows = rows.map(|_, row| {
         let level = quantile(row, 0.4);

@@ -92,6 +92,7 @@ pub fn all(
     };
     let folds = reader.map(&indices, fold_series)?.concat();
 
+log::debug!("TMP series folded");
     let mut measured: Vec<(usize, Measured)> = match dispersed(job) {
         Some(filterbank) => {
             let list: Vec<&Folded> = folds.iter().map(|(_, fold, _)| &fold.0).collect();
@@ -200,14 +201,8 @@ pub fn in_subbands(
     (low, high): (f64, f64),
 ) -> Measured {
     let waves = Waves::new(bands.rows.bins);
-    bands.rows = bands.rows.map(|_, row| {
-        let mut row = row.to_vec();
-        for (number, &weight) in waves.numbers().zip(weights).filter(|pair| *pair.1 < 0.9) {
-            let harmonic = waves.harmonic(&row, number);
-            waves.scale(&mut row, harmonic, weight);
-        }
-        row
-    });
+    let lowered = waves.numbers().zip(weights.iter().copied());
+    waves.weigh(&mut bands.rows, lowered.filter(|pair| pair.1 < 0.9));
     let per_second = bands.rows.bins as f64 / folded.spin.period;
     let levers: Vec<f64> = bands.delays.iter().map(|d| d * per_second).collect();
     let fit = fit_dm(&bands, &levers, (low, high));

@@ -133,6 +133,7 @@ impl Dropouts {
     /// Finds the dropouts in the spectra `held` of `raw`. If there are any, `lost` becomes a copy
     /// of `raw` in which just their bits are set, and otherwise it becomes empty. Returns false if
     /// the margins leave a doubt.
+    #[inline(always)]
     pub fn find(&self, raw: &[u8], held: Range<usize>, lost: &mut Vec<u8>) -> bool {
         let bytes = self.layout.bytes();
         lost.clear();

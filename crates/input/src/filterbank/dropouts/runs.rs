@@ -44,6 +44,7 @@ impl Repeats {
 
     /// Calls `visit` for each run in the spectra `raw` that is long enough. Returns false if a
     /// shorter one reaches into `held` from an end of `raw`, where it may go on.
+    #[inline(always)]
     pub fn find(&self, raw: &[u8], held: &Range<usize>, mut visit: impl FnMut(Run)) -> bool {
         let bytes = self.ignored.len();
         let (count, mut is_certain) = (raw.len() / bytes, true);
@@ -113,6 +114,7 @@ impl Zeros {
     }
 
     /// Calls `visit` with the spectrum and the column of each zero of a run in `raw`.
+    #[inline(always)]
     pub fn find(&self, raw: &[u8], mut visit: impl FnMut(usize, usize)) {
         let (mut next, mut total, mut pending) = (0, 0.0, Vec::new());
         for (spectrum, bytes) in raw.chunks_exact(self.ignored.len()).enumerate() {

@@ -45,7 +45,7 @@ pub struct Findings {
 
 impl Pass<'_> {
     /// Cleans the whole observation into `spool`, on the current rayon pool.
-    pub fn run(&self, spool: &SpoolFile) -> Result<Findings> {
+    pub fn run(&self, spool: &mut SpoolFile) -> Result<Findings> {
         let (sizes, live, nchans) = (self.sizes, &self.scale.live, self.scale.weights.len());
         let free_drift = self.packer.free_drift();
         let mut timeline = Timeline::new(sizes, nchans, live, self.automatic, free_drift);

@@ -33,10 +33,11 @@ pub fn prepare(plan: &FilterbankPlan, path: &Path, cancel: &CancelFlag) -> Resul
     // Among sparse counts, every photon would be taken for RFI.
     let automatic = plan.clean && sizes.can_judge() && !plan.is_sparse();
     let measured = Scale::measure(plan, automatic, cancel)?;
+log::debug!("TMP scale");
     let write = |scale: &Scale| -> Result<_> {
         let groups = plan.live_groups(&scale.weights)?;
         let packer = Packer::centred(plan, &groups, scale.brightest);
-        let spool = SpoolFile::create(path, plan, groups.len())?;
+        let mut spool = SpoolFile::create(path, plan, groups.len())?;
         let pass = Pass {
             plan,
             scale,
@@ -45,7 +46,7 @@ pub fn prepare(plan: &FilterbankPlan, path: &Path, cancel: &CancelFlag) -> Resul
             automatic,
             cancel,
         };
-        let findings = pass.run(&spool)?;
+        let findings = pass.run(&mut spool)?;
         Ok((packer.blank_byte(), spool, findings, groups))
     };
     let (blank, spool, mut findings, groups) = write(&measured)?;
