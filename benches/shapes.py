@@ -1,4 +1,4 @@
-"""Runs `pulsefold bench` on every shape and both engines, and plots each stage's time.
+"""Runs `pulsefold bench` in science 2 on every shape and both engines, and plots the stages.
 
     python benches/shapes.py target/release/pulsefold docs/performance.png
 
@@ -18,17 +18,17 @@ ENGINES = {
     ),
     "One core": (
         "--backend cpu --threads 1",
-        {"survey": 8, "short": 100, "few-bins": 8, "long": 1},
+        {"survey": 8, "short": 100, "few-bins": 8, "long": 2},
     ),
 }
 # Each is the start of the names that it gathers.
-STAGES = ["condition", "downsample", "fold, first", "fold, middle", "last pass"]
+STAGES = ["whiten", "condition", "downsample", "fold, first", "fold, middle", "last pass"]
 STAGES += ["fold and", "peaks"]
 
 
 def bench(program: str, options: str) -> tuple[str, dict[str, float]]:
     """The device's name, and picoseconds for each profile bin by stage."""
-    command = [program, "bench", *options.split()]
+    command = [program, "bench", "--science", "2", *options.split()]
     text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     print(f"pulsefold bench {options}\n{text}", flush=True)
     millions = float(re.findall(r"([\d.]+) million profile bins", text)[0])

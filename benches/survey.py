@@ -12,6 +12,7 @@ import filecmp
 import multiprocessing
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from pathlib import Path
 
 CONFIG = Path(__file__).with_name("survey.yml")
 SAMPLES = 1 << 23
+SCIENCES = {"1": "--science 1", "2": "--science 2 --false-alarms 0.1"}
 
 
 def riptide_trial(path: Path) -> float:
@@ -45,10 +47,13 @@ def riptide_trial(path: Path) -> float:
 
 
 class Bench:
-    def __init__(self, program: Path, folder: Path, repeats: int) -> None:
+    def __init__(self, program: Path, folder: Path, repeats: int, science: str) -> None:
         self.program = program
+        self.common = ["--config", str(CONFIG), *SCIENCES[science].split()]
         self.folder = folder
         self.repeats = repeats
+        # riptide's seconds for a trial, by the number of cores.
+        self.theirs: dict[int, float] = {}
 
     def beam(self, trials: int, samples: int = SAMPLES) -> list[Path]:
         """Series of noise, with a pulsar in the first."""
@@ -71,14 +76,14 @@ class Bench:
         self, files: Sequence[Path], options: str, out: str = "out"
     ) -> tuple[float, float]:
         """Seconds, and MiB at the peak in the largest process."""
-        command = [str(self.program), "search", "--config", str(CONFIG)]
+        command = [str(self.program), "search", *self.common]
         command += [*options.split(), "--out", str(self.folder / out), *map(str, files)]
         peaks = []
 
         def once() -> float:
-            (self.folder / out / "result").unlink(missing_ok=True)
+            shutil.rmtree(self.folder / out, ignore_errors=True)
             began = time.perf_counter()
-            child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            child = subprocess.Popen([*command, "--quiet"], stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = status
             if status != 0:
@@ -88,12 +93,21 @@ class Bench:
 
         return self.median(once), max(peaks)
 
+    def riptide(self, files: Sequence[Path]) -> float:
+        """Seconds for a trial, with a process for each of `files`."""
+        if (cores := len(files)) not in self.theirs:
+            with multiprocessing.Pool(cores) as pool:
+                seconds = self.median(
+                    lambda: statistics.mean(pool.map(riptide_trial, files, 1))
+                )
+            self.theirs[cores] = seconds / cores
+        return self.theirs[cores]
+
     def core(self) -> None:
         files = self.beam(4)
         everywhere = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {max(everywhere)})
-        with multiprocessing.Pool(1) as pool:
-            theirs = self.median(lambda: pool.apply(riptide_trial, (files[0],)))
+        theirs = self.riptide(files[:1])
         show("one core: riptide, a trial", theirs)
         for count in (1, 4):
             ours, _ = self.search(files[:count], "--backend cpu --threads 1")
@@ -103,12 +117,7 @@ class Bench:
     def cores(self) -> None:
         cores = len(os.sched_getaffinity(0))
         files = self.beam(4 * cores)
-        with multiprocessing.Pool(cores) as pool:
-
-            def round_of_trials() -> float:
-                return statistics.mean(pool.map(riptide_trial, files[:cores], 1))
-
-            theirs = self.median(round_of_trials) / cores
+        theirs = self.riptide(files[:cores])
         show(f"{cores} cores: riptide, a trial of {cores}", theirs)
         for count in (1, cores, 4 * cores):
             ours, _ = self.search(files[:count], f"--backend cpu --threads {cores}")
@@ -138,7 +147,7 @@ class Bench:
 
     def forecast(self, files: Sequence[Path]) -> tuple[float, str]:
         """The plan's operations, and the memory that it expects of the CPU engine."""
-        command = [str(self.program), "search", "--dry-run", "--config", str(CONFIG)]
+        command = [str(self.program), "search", "--dry-run", *self.common]
         command += map(str, files)
         text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         operations = re.findall(r"(\S+) operations", text)[0]
@@ -171,17 +180,22 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("--parts", default="core", help="core, cores, gpu, growth")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--science", choices=SCIENCES, default="2")
+    parser.add_argument("--also", type=Path, action="append", default=[], help="another build")
     args = parser.parse_args()
     # Otherwise numpy's threads would use more cores than riptide is given.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(args.program.resolve(), Path(folder), args.repeats)
+        bench = Bench(args.program.resolve(), Path(folder), args.repeats, args.science)
         parts = {
             part.__name__: part
             for part in (bench.core, bench.cores, bench.gpu, bench.growth)
         }
         for name in args.parts.split(","):
-            parts[name]()
+            for program in [args.program, *args.also]:
+                print(f"== {program.name}", flush=True)
+                bench.program = program.resolve()
+                parts[name]()
 
 
 if __name__ == "__main__":

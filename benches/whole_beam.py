@@ -9,6 +9,7 @@ Science 1 takes minutes over the dirty beam, so it runs only if --runs names it.
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,7 @@ PULSAR = Pulsar(period=1.2345, ducy=0.02, dm=150.0, snr=30.0)
 DURATION = 2**23 * 64e-6
 SWEEP = harness.DISPERSION * (1182.0**-2 - 1582.0**-2)
 BEAMS = {"clean": "whole", "dirty": "dirty-whole"}
+FAST = "--Pmin 0.002 --Pmax 0.2 --bmin 30 --bmax 34"
 SCIENCES = {"1": "--science 1", "2": "--science 2 --false-alarms 0.1"}
 
 
@@ -44,10 +46,12 @@ def try_run(args: argparse.Namespace, case: tuple[str, bool]) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "beam.fil").symlink_to(beam)
         Path(folder, "survey.yml").symlink_to(harness.SURVEY)
-        line = f"search beam.fil --config survey.yml {SCIENCES[name[-1]]} --timings"
+        periods = FAST if args.fast else "--config survey.yml"
+        line = f"search beam.fil {periods} {SCIENCES[name[-1]]} --timings"
         line += f" --backend {args.backend} --out out --dm "
         if warm_up:
             harness.run(args.program, line + "150", folder, args.limit)
+            shutil.rmtree(Path(folder, "out"))
         began = time.monotonic()
         try:
             ran = harness.run(args.program, line + args.dm, folder, args.limit)
@@ -108,6 +112,7 @@ def main() -> int:
     add("--limit", type=float, default=600, help="seconds that one search may take")
     add("--keep", type=Path, help="a folder in which the beams stay for another run")
     add("--backend", default="opencl")
+    add("--fast", action="store_true", help="search 2 to 200 ms, and not survey.yml")
     add("--dm", default="0:1000")
     add("--shape", default="", help="options for `simulate` that shrink the beam")
     args = parser.parse_args()

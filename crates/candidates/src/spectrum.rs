@@ -1,12 +1,15 @@
 //! The power spectrum at DM 0, where RFI is strongest, and the birdies that science 2 notches in it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::Science;
-use pulsefold_core::job::{Input, Job};
-use pulsefold_engine::{PowerSpectrum, raw_series, whiten};
-use pulsefold_input::Data;
+use pulsefold_core::job::Input;
+use pulsefold_core::plan::Lines;
+use pulsefold_engine::PowerSpectrum;
+
+use crate::folding::raw::{Raw, RawReader};
 
 /// The spectrum of a filterbank at DM 0, or of a job's first time series, which has the lowest DM.
 #[derive(Clone, Debug)]
@@ -34,18 +37,22 @@ pub struct Birdie {
 impl Spectrum {
     /// Makes the series and whitens it as the search would, on the current rayon pool. It is `None`
     /// in science 1, which does not whiten.
-    pub fn measure(job: &Job, data: &Data) -> Result<Option<Spectrum>> {
+    pub(crate) fn measure(reader: &RawReader) -> Result<Option<Spectrum>> {
+        let (job, data) = (reader.samples.job, reader.samples.data);
         if job.science == Science::One {
             return Ok(None);
         }
-        let mut job = job.clone();
-        if let Input::Filterbank(filterbank) = &mut job.input {
-            // A stretch's resolution may be too coarse to show the birdies.
-            filterbank.series_len = filterbank.len_at(filterbank.dms[0]);
-            (filterbank.dms, filterbank.stretches) = (vec![0.0], Vec::new());
-        }
-        let shape = job.shape(0);
-        let power = whiten(&job, shape, &raw_series(&job, data, 0)?).spectrum;
+        let (mut job, shape) = (job.clone(), job.shape(0));
+        let raw = match &mut job.input {
+            Input::Filterbank(filterbank) => {
+                // A stretch's resolution may be too coarse to show the birdies.
+                filterbank.series_len = shape.nsamples;
+                (filterbank.dms, filterbank.stretches) = (vec![0.0], Vec::new());
+                Arc::new(Raw::read(&job, data, &[0])?.remove(0))
+            }
+            Input::Series(_) => reader.one(0)?,
+        };
+        let power = reader.whiten(raw.shape, &raw.samples, Lines::Kept).spectrum;
         let mut birdies = birdies(&power);
         let is_zapped = |notch: &Range<f64>| {
             (job.zap.iter()).any(|band| band.low < notch.end && notch.start < band.high)

@@ -210,7 +210,7 @@ fn apart(job: &Job, trials: usize, engines: usize, threads: &ThreadPool) -> usiz
     let is_stored = job.science == Science::Two && matches!(job.input, Input::Series(_));
     match trials >= MANY_TRIALS && is_tiny() {
         true => trials,
-        false if is_stored && engines > 1 && engines == threads.current_num_threads() && std::env::var("K_SHARED").is_err() => trials / engines * engines,
+        false if is_stored && engines > 1 && engines == threads.current_num_threads() => trials / engines * engines,
         false => 0,
     }
 }

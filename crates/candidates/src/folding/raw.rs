@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use pulsefold_core::job::{Job, Shape};
-use pulsefold_core::plan::{Lines, searched_shape};
-use pulsefold_core::samples::SAMPLE_LIMIT;
+use pulsefold_core::job::{Input, Job, Shape};
+use pulsefold_core::plan::{Lines, Reduction};
+use pulsefold_core::samples::{SAMPLE_LIMIT, SampleSource};
 use pulsefold_engine::{Whitened, Whiteners};
+use pulsefold_input::Data;
 use rayon::prelude::*;
 
 use super::fold::Series;
@@ -25,25 +26,40 @@ const SAMPLES_IN_A_PASS: usize = 1 << 26;
 pub struct Raw {
     /// The series' index in the job.
     pub index: usize,
-    /// Each is the sum of `factor` stored samples, less the mean of such sums.
+    /// Each stands for `factor` stored samples, and the mean is taken out. Those of a filterbank are
+    /// plain sums.
     pub samples: Vec<f32>,
     pub factor: usize,
     pub shape: Shape,
 }
 
 impl Raw {
-    fn new(job: &Job, index: usize, stored: &[i32]) -> Raw {
-        let shape = searched_shape(job, job.shape(index));
-        let factor = (shape.tsamp / job.shape(index).tsamp).round() as usize;
+    /// From `samples`, of which each `run` make one of its own.
+    fn new(index: usize, reduction: Reduction, samples: &[i32], run: usize) -> Raw {
         let sum = |run: &[i32]| run.iter().map(|&x| i64::from(x)).sum::<i64>() as f64;
-        let mean = sum(stored) * factor as f64 / stored.len() as f64;
-        let runs = stored.chunks_exact(factor);
+        let mean = sum(samples) * run as f64 / samples.len() as f64;
+        let runs = samples.chunks_exact(run);
         Raw {
             index,
             samples: runs.map(|run| (sum(run) - mean) as f32).collect(),
-            factor,
-            shape,
+            factor: reduction.factor,
+            shape: reduction.shape,
         }
+    }
+
+    /// The series `indices` of `job`, which increase.
+    pub fn read(job: &Job, data: &Data, indices: &[usize]) -> Result<Vec<Raw>> {
+        let each = (indices.par_iter()).map(|&index| (index, Reduction::of(job, job.shape(index))));
+        if let Input::Filterbank(_) = job.input {
+            let all = each.zip(pulsefold_engine::raw_series_group(job, data, indices)?);
+            return Ok(all.map(|((index, how), one)| Raw::new(index, how, &one, how.factor)).collect());
+        }
+        let read = |(index, reduction): (usize, Reduction)| {
+            let mut reduced = vec![0; reduction.shape.nsamples];
+            data.read_reduced(job, index, reduction, &mut reduced)?;
+            Ok(Raw::new(index, reduction, &reduced, 1))
+        };
+        each.map(read).collect()
     }
 }
 
@@ -100,12 +116,9 @@ impl<'a> RawReader<'a> {
         let mut all = cache().clone();
         let is_missing = |index: &usize| !all.contains_key(index);
         let missing: Vec<usize> = indices.iter().copied().filter(is_missing).collect();
-        let stored = pulsefold_engine::raw_series_group(job, data, &missing)?;
-        let read: Vec<Arc<Raw>> = (missing.par_iter().zip(stored))
-            .map(|(&index, stored)| Arc::new(Raw::new(job, index, &stored)))
-            .collect();
+        let read = Raw::read(job, data, &missing)?;
         let mut cache = cache();
-        for raw in read {
+        for raw in read.into_iter().map(Arc::new) {
             let held: usize = cache.values().map(|raw| raw.samples.len()).sum();
             if (held + raw.samples.len()) * size_of::<f32>() <= CACHE_BYTES {
                 cache.insert(raw.index, Arc::clone(&raw));

@@ -38,6 +38,7 @@ pub use self::candidate::{Candidate, Flag};
 pub use self::note::Note;
 pub use self::threshold::threshold;
 use crate::cluster::{Cluster, Detection};
+use crate::folding::raw::RawReader;
 use crate::folding::samples::{Samples, SeriesCache};
 use crate::spectrum::Spectrum;
 
@@ -96,11 +97,13 @@ pub fn sift(
     let samples = Samples::new(job, data, SeriesCache::new(), cancel);
     let gathered = gather::gather(job, settings, trials, MAX_SIFTED_PEAKS, cancel)?;
     let mut clusters = clustering::clusters(job, settings, &gathered.peaks, cancel)?;
+    let reader = RawReader::new(&samples);
     let candidates = || match job.science {
         Science::One => by_strength(&samples, settings, &mut clusters),
-        Science::Two => science2::candidates(&samples, settings, &mut clusters),
+        Science::Two => science2::candidates(&reader, settings, &mut clusters),
     };
-    let (candidates, spectrum) = rayon::join(candidates, || Spectrum::measure(job, data));
+    let (candidates, spectrum) = rayon::join(candidates, || Spectrum::measure(&reader));
+    drop(reader);
     let (candidates, spectrum) = (candidates?, spectrum?);
 
     let mut series = samples.into_cache();

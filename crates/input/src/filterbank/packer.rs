@@ -146,7 +146,7 @@ impl<'a> Packer<'a> {
         spare
     }
 
-    /// Room for `count` spectra.
+    /// Room for at least `count` spectra.
     pub fn rows(&self, count: usize) -> Rows {
         let width = match self.plan.group {
             1 => self.plan.wanted.len(),
@@ -156,7 +156,7 @@ impl<'a> Packer<'a> {
         // compete for one set of the cache.
         let stride = (width.div_ceil(64) | 1) * 64;
         Rows {
-            bytes: vec![0; stride * count],
+            bytes: vec![0; stride * count.next_multiple_of(8)],
             stride,
             count: 0,
             merged: vec![0.0; self.groups.len()],
@@ -185,24 +185,45 @@ impl<'a> Packer<'a> {
         let (nbits, count) = (self.plan.nbits as usize, std::mem::take(&mut rows.count));
         let start = self.plan.packed_len(end - count);
         let channels = tile.chunks_exact_mut(tile.len() / self.groups.len());
+        let (mut columns, mut turned) = (vec![[0_u64; 8]; count.div_ceil(8)], None);
         for (index, (channel, group)) in channels.zip(self.groups).enumerate() {
             let column = if self.plan.group == 1 {
                 group[0]
             } else {
                 index
             };
-            let filled = rows.bytes[..count * rows.stride].chunks_exact(rows.stride);
-            let (samples, channel) = (filled.map(|row| row[column]), &mut channel[start..]);
+            if turned.replace(column / 8) != Some(column / 8) {
+                let squares = rows.bytes.chunks_exact(8 * rows.stride);
+                for (out, square) in columns.iter_mut().zip(squares) {
+                    let row = |row: usize| square[row * rows.stride..].as_chunks().0[column / 8];
+                    *out = transposed(std::array::from_fn(|i| u64::from_le_bytes(row(i))));
+                }
+            }
+            let eights = columns.iter().map(|square| square[column % 8].to_le_bytes());
+            let channel = &mut channel[start..];
             if nbits == 8 {
-                channel
-                    .iter_mut()
-                    .zip(samples)
-                    .for_each(|(out, sample)| *out = sample);
+                let (whole, rest) = channel[..count].as_chunks_mut();
+                (whole.iter_mut().zip(eights.clone())).for_each(|(out, eight)| *out = eight);
+                rest.copy_from_slice(&eights.last().unwrap_or_default()[..rest.len()]);
             } else {
-                samples.enumerate().for_each(|(index, sample)| {
+                eights.flatten().take(count).enumerate().for_each(|(index, sample)| {
                     channel[index * nbits / 8] |= sample << (index * nbits % 8)
                 });
             }
         }
     }
+}
+
+/// The transpose of 8 rows of 8 bytes. Each round swaps the corners of squares of half the size.
+#[inline(always)]
+fn transposed(mut rows: [u64; 8]) -> [u64; 8] {
+    for (size, mask) in [(4, 0xFFFF_FFFF), (2, 0xFFFF_0000_FFFF), (1, 0xFF_00FF_00FF_00FF)] {
+        for pair in 0..4 {
+            let upper = pair / size * 2 * size + pair % size;
+            let change = (rows[upper] >> (8 * size) ^ rows[upper + size]) & mask;
+            rows[upper + size] ^= change;
+            rows[upper] ^= change << (8 * size);
+        }
+    }
+    rows
 }

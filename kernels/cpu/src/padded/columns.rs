@@ -8,11 +8,12 @@
 use fearless_simd::prelude::*;
 
 use super::butterfly::{Butterfly, Five, Four, Seven, Six, Three, Two, Wrapping, unrolled, wrap};
-use super::memory::{Room, Runs, WIDEST, store};
+use super::memory::{Room, Runs, WIDEST, fetch_ahead, store};
 use super::screen::{Screen, squares};
 use super::step::Step;
 use super::task::{Size, Task};
 use super::transpose::{TILE, to_columns, to_rows};
+use crate::LINE;
 use crate::pace::Pace;
 
 /// The most rows that are transposed before a step takes them.
@@ -21,7 +22,7 @@ const LEAF: usize = 4;
 /// The rows in a block of the first pass: near the root of all rows, and enough to fill `lanes`.
 /// A power of four lets the steps end at the sizes that are requantised.
 fn block_rows(size: Size, lanes: usize) -> usize {
-    let levels = ((size.rows().ilog2() + 2) / 4 * 2).max(lanes.ilog2().next_multiple_of(2));
+    let levels = (size.rows().ilog2() / 4 * 2).max(lanes.ilog2().next_multiple_of(2));
     size.bundles.min(1 << levels)
 }
 
@@ -173,6 +174,7 @@ impl<S: Simd> Fold<'_, '_, '_, S> {
                     let mut runs = [std::ptr::null(); WIDEST];
                     for (lane, run) in runs[..lanes].iter_mut().enumerate() {
                         *run = self.runs.at((block + lane) * self.rows + first);
+                        fetch_ahead(run.wrapping_add(count * bins + 2 * LINE), count * bins);
                     }
                     for bin in (0..count * bins).step_by(TILE) {
                         // SAFETY: a run has a margin, and the caller vouches for `out`.
@@ -207,6 +209,7 @@ impl<S: Simd> Fold<'_, '_, '_, S> {
         }
         let (pitch, turn) = (bins + TILE, (block as u32 % bins as u32) as usize);
         let rows = self.between.wrapping_add(block * self.stride + row * pitch);
+        fetch_ahead(rows.wrapping_add(2 * self.stride), lanes * pitch);
         // Lanes beyond the block's rows repeat its last.
         let (mut starts, mut ends) = ([0_u32; WIDEST], [0_u32; WIDEST]);
         let mut rotation = ((turn * row) as u32 % bins as u32) as usize;
@@ -253,6 +256,9 @@ impl<S: Simd> Fold<'_, '_, '_, S> {
                 for row in 0..self.rows {
                     let from = columns.add(row * bins * lanes);
                     let to = self.between.add(first * stride + row * (bins + TILE));
+                    for lane in 0..lanes {
+                        fetch_ahead(to.wrapping_add(lane * stride + 4 * (bins + TILE)), bins + TILE);
+                    }
                     for bin in (0..bins).step_by(TILE) {
                         to_rows(simd, from.add(bin * lanes), to.add(bin), stride);
                     }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use fearless_simd::prelude::*;
 
 use super::task::{MARGIN, Task};
+use crate::{LINE, prefetch_far};
 
 /// The lanes in the widest vector. Every piece of scratch memory starts on a multiple of it.
 pub const WIDEST: usize = 32;
@@ -103,4 +104,12 @@ pub unsafe fn load<S: Simd>(simd: S, from: *const i16) -> S::i16s {
 pub unsafe fn store<S: Simd>(to: *mut i16, vector: S::i16s) {
     // SAFETY: the caller vouches for the values.
     vector.store_slice(unsafe { std::slice::from_raw_parts_mut(to, S::i16s::LEN) });
+}
+
+/// Asks for `len` values from `start` on to be brought near. The addresses need not be valid.
+#[inline(always)]
+pub fn fetch_ahead(start: *const i16, len: usize) {
+    for offset in (0..len).step_by(2 * LINE) {
+        prefetch_far(start.wrapping_add(offset).cast());
+    }
 }

@@ -153,7 +153,7 @@ fn pulsars_in_red_noise_score_what_is_predicted() {
         let score = |seed: u64| {
             let mut samples = noise(seed + 10 * means.len() as u64, knee);
             let (job, data) = series(&samples, range.clone(), zap);
-            let power = Spectrum::measure(&job, &data).unwrap().unwrap().power;
+            let power = power_of(&job, &data);
             let sensitivity = Sensitivity::new(&job, &power, 0.0, 12.0);
             let needed = sensitivity.snr_needed(period..1.001 * period, ducy);
             add_pulsar(&mut samples, period, ducy, needed.unwrap());
@@ -179,7 +179,7 @@ fn pulsars_in_red_noise_score_what_is_predicted() {
 fn masking_costs_its_square_root_and_periods_not_searched_have_no_prediction() {
     let range = SearchRange::new(0.5, 2.0, 120, 130);
     let (job, data) = series(&noise(4, 0.0), range, &[]);
-    let power = Spectrum::measure(&job, &data).unwrap().unwrap().power;
+    let power = power_of(&job, &data);
     let needed = |masked, period: f64| {
         Sensitivity::new(&job, &power, masked, 7.0).snr_needed(period..1.01 * period, 0.05)
     };
@@ -232,4 +232,11 @@ fn the_mask_shows_one_band_among_many_at_its_time_and_frequency() {
     cleaning.mask.limited[9] = 0.01;
     let graphs = filterbank::graphs(&cleaning, 100.0).unwrap();
     assert_eq!(graphs[1].layers[0].path, "M1142.0 150V35.7H1260.0V150Z");
+}
+
+fn power_of(job: &Job, data: &Data) -> pulsefold_engine::PowerSpectrum {
+    use crate::folding::{raw::RawReader, samples::Samples};
+    let cancel = Default::default();
+    let samples = Samples::new(job, data, Default::default(), &cancel);
+    Spectrum::measure(&RawReader::new(&samples)).unwrap().unwrap().power
 }

@@ -32,7 +32,6 @@ use super::threshold::threshold;
 use crate::cluster::{Cluster, Detection};
 use crate::folding::Folded;
 use crate::folding::raw::RawReader;
-use crate::folding::samples::Samples;
 
 /// A fold shows more than noise above the S/N that gives this many false alarms.
 const FALSE_ALARMS: f64 = 0.1;
@@ -127,11 +126,11 @@ impl Entry {
 
 /// Marks the harmonics among `clusters`, and returns the candidates with the best first.
 pub fn candidates(
-    samples: &Samples,
+    reader: &RawReader,
     settings: &Sifting,
     clusters: &mut [Cluster],
 ) -> Result<Vec<Candidate>> {
-    let (job, reader) = (samples.job, RawReader::new(samples));
+    let (samples, job) = (reader.samples, reader.samples.job);
     let (significance, threshold) = (Significance::new(job), threshold(job, settings));
     let ranking = Ranking {
         noise_snr: significance.threshold(FALSE_ALARMS),
@@ -144,7 +143,7 @@ log::debug!("TMP clustered");
         signals,
         studies,
         suspects,
-    } = separate::separate(&reader, settings, clusters, limits)?;
+    } = separate::separate(reader, settings, clusters, limits)?;
 log::debug!("TMP separated");
     let clusters = &*clusters;
     let passes = |entry: &Entry| {
@@ -155,7 +154,7 @@ log::debug!("TMP separated");
     let measure = |entries: &[&mut Entry], signals| {
         let peak = |entry: &&mut Entry| (entry.peak, &clusters[entry.rank]);
         measure::all(
-            &reader,
+            reader,
             signals,
             &entries.iter().map(peak).collect::<Vec<_>>(),
         )

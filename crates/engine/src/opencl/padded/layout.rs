@@ -18,10 +18,6 @@ const LONGEST_RUN: usize = 15;
 const AMPLE_FOR_SHORT_ROWS: usize = 24 << 10;
 const AMPLE: usize = 37 << 10;
 
-pub fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
-}
-
 /// One pass over a transform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kernel {
@@ -92,7 +88,7 @@ impl Layout {
 
     /// Transforms go through the passes together until they fill this many words.
     pub fn round_words(&self) -> usize {
-        knob("K_ROUND", 4 * self.variant.round_words)
+        4 * self.variant.round_words
     }
 
     /// The work-items in a group of `kernel`.
@@ -187,14 +183,14 @@ impl Layout {
 
     /// `None` if no tile fits in local memory.
     pub fn fold_sizes(&self, lower: usize, short_rows: Option<usize>) -> Option<FoldSizes> {
-        let words = self.variant.local.min(knob("K_AMPLE", AMPLE)) / 4;
+        let words = self.variant.local.min(AMPLE) / 4;
         let Some(most) = short_rows else {
             let columns = (words / 64).checked_sub(8)? / 8 * 8 * (8 / lower);
             return (columns > 0).then_some(FoldSizes { units: 0, columns });
         };
         let columns = most.next_multiple_of(4);
         let sets =
-            (words.min(knob("K_SHORT", AMPLE_FOR_SHORT_ROWS) / 4) / (64 * (columns + 8))).min(2);
+            (words.min(AMPLE_FOR_SHORT_ROWS / 4) / (64 * (columns + 8))).min(2);
         (sets > 0).then_some(FoldSizes {
             units: sets * 8 / lower,
             columns,
@@ -206,7 +202,7 @@ impl Layout {
         let group = self.variant.score_group;
         let (units, run) = match most < LONG_ROW {
             true => {
-                let bundles = (group / most.div_ceil(9)).min(knob("K_NB", 16));
+                let bundles = (group / most.div_ceil(9)).min(16);
                 (1 << (bundles / lower).checked_ilog2()?, 9)
             }
             false => (0, most.div_ceil(group / lower) | 1),
@@ -281,7 +277,7 @@ impl Layout {
                     pitch,
                     stride,
                 } = self.screen_sizes(lower, most).expect("it fitted");
-                // A work-item keeps about 20 loads in flight, in bursts of equal length.
+                // A work-item keeps about 40 loads in flight, in bursts of equal length.
                 let (columns, loads) = (pitch.div_ceil(32), terms * lower * (lower + 1) / 2);
                 let sizes = [
                     ("LOWER", lower),
@@ -292,7 +288,7 @@ impl Layout {
                     ("UNITS", units),
                     (
                         "BURST",
-                        columns.div_ceil(columns.div_ceil((knob("K_BURST", 20) / loads).max(1))),
+                        columns.div_ceil(columns.div_ceil((40 / loads).max(1))),
                     ),
                     ("RUN", run),
                     ("TEAM", team),

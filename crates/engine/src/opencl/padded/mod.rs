@@ -11,7 +11,7 @@ mod report;
 mod screener;
 mod wide;
 
-pub use layout::{Layout, class_of, knob};
+pub use layout::{Layout, class_of};
 pub use passes::largest;
 pub use screener::{ChunkKey, Screener};
 pub use wide::wide_profiles;

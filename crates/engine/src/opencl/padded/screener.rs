@@ -247,11 +247,6 @@ impl Screener {
             }
             _ => ("last pass and boxcars", false),
         };
-        let stage = if super::layout::knob("K_DETAIL", 0) == 1 {
-            format!("{stage} {kernel:?}").leak()
-        } else {
-            stage
-        };
         let work = Work {
             groups: 0..entry.groups as u32,
             group_size: built.group,

@@ -6,9 +6,9 @@ use super::robust::{THRESHOLD, median, sigma};
 const MOST_MEASURED: usize = 4096;
 
 /// The standard deviation of the means of 1, 2, 4 and so on up to `widest` of `values`. None is
-/// less than that of white noise whose standard deviation is `noise`.
-pub fn scatters(values: &[f32], widest: usize, noise: f32) -> Vec<f32> {
-    let (mut means, mut scatters) = (values.to_vec(), Vec::new());
+/// less than that of white noise whose standard deviation is `noise`. It overwrites the values.
+pub fn scatters(values: &mut [f32], widest: usize, noise: f32) -> Vec<f32> {
+    let (mut means, mut scatters) = (values, Vec::new());
     for level in 0..=widest.ilog2() {
         let some = || {
             let stride = means.len().div_ceil(MOST_MEASURED) | 1;
@@ -17,8 +17,11 @@ pub fn scatters(values: &[f32], widest: usize, noise: f32) -> Vec<f32> {
         let centre = median(some());
         let theory = noise / ((1_u32 << level) as f32).sqrt();
         scatters.push(sigma(some().map(|mean| mean - centre)).max(theory));
-        let pairs = means.as_chunks::<2>().0.iter();
-        means = pairs.map(|[a, b]| (a + b) / 2.0).collect();
+        let half = means.len() / 2;
+        for index in 0..half {
+            means[index] = (means[2 * index] + means[2 * index + 1]) / 2.0;
+        }
+        means = &mut means[..half];
     }
     scatters
 }

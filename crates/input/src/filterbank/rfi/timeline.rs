@@ -68,6 +68,8 @@ pub struct Timeline {
     /// The mean over the band in each sample, and in each window.
     band: Vec<f32>,
     means: Vec<f32>,
+    /// Room for `band` less its baseline.
+    residuals: Vec<f32>,
     /// The mean of each channel in each window. Those of the distant past are emptied.
     windows: Vec<Vec<f32>>,
     /// The means of the last block's cells.
@@ -106,6 +108,7 @@ impl Timeline {
             start: 0,
             band: Vec::new(),
             means: Vec::new(),
+            residuals: Vec::new(),
             windows: Vec::new(),
             last_means: zeros(),
             standing: zeros(),
@@ -160,39 +163,39 @@ impl Timeline {
         if self.automatic {
             self.remove_steps(end.div_ceil(window));
         }
-        let baseline = self.baseline();
-        let residuals: Vec<f32> = self
-            .band
-            .iter()
-            .zip(&baseline)
-            .map(|(x, b)| x - b)
-            .collect();
-        let widest = (reach * window / 3).max(1);
-        let scatters = limiter::scatters(&residuals, widest, self.noise);
-        let mut excess = vec![0.0; residuals.len()];
-        if self.automatic {
-            let from = first.saturating_sub(reach * window);
-            excess[from..].copy_from_slice(&limiter::excess(&residuals[from..], &scatters));
-        }
+        let medians = running_baseline(&self.means, reach);
+        let baseline = |sample: usize| baseline_at(&medians, window, sample);
+        let residuals = &mut self.residuals;
+        residuals.clear();
+        residuals.extend((self.band.iter().enumerate()).map(|(sample, x)| x - baseline(sample)));
+        // The limiter starts a reach before the blocks.
+        let from = first.saturating_sub(reach * window);
+        let recent = residuals[from..].to_vec();
+        let scatters = limiter::scatters(residuals, (reach * window / 3).max(1), self.noise);
+        let excess = match self.automatic {
+            true => limiter::excess(&recent, &scatters),
+            false => vec![0.0; recent.len()],
+        };
         let is_quiet = |window: &[f32]| window.iter().all(|&x| x == 0.0);
-        let quiet: Vec<bool> = excess.chunks(window).map(is_quiet).collect();
+        let mut quiet = vec![true; from / window];
+        quiet.extend(excess.chunks(window).map(is_quiet));
         let mut all = Vec::new();
         for index in blocks {
             let samples = self.sizes.samples(index);
             let held = samples.start - origin..samples.end - origin;
             let offsets = self.offsets(held.start / window..held.end.div_ceil(window), &quiet);
             if index == 0 {
-                self.follow(baseline[0], &offsets, self.free_drift / 2.0);
+                self.follow(baseline(0), &offsets, self.free_drift / 2.0);
             }
             let drift = self.drift.clone();
-            self.follow(baseline[held.end - 1], &offsets, self.free_drift);
+            self.follow(baseline(held.end - 1), &offsets, self.free_drift);
             let stepped = self.stepped.clone();
             all.push(Corrections {
                 stepped,
                 steps: self.take_steps(samples.end),
                 band: self.band[held.clone()].to_vec(),
-                baseline: baseline[held.clone()].to_vec(),
-                excess: excess[held].to_vec(),
+                baseline: held.clone().map(baseline).collect(),
+                excess: excess[held.start - from..held.end - from].to_vec(),
                 scatter: scatters[0],
                 offsets,
                 drift: [drift, self.drift.clone()],
@@ -254,22 +257,6 @@ impl Timeline {
         means
     }
 
-    /// The running median of the windows, joined by straight lines, at each sample.
-    fn baseline(&self) -> Vec<f32> {
-        let medians = running_baseline(&self.means, self.sizes.reach);
-        let length = self.sizes.window;
-        let at = |sample: usize| {
-            let past_middle = sample.saturating_sub(length / 2);
-            let (window, share) = (past_middle >> length.ilog2(), past_middle & (length - 1));
-            let (from, to) = (
-                medians[window],
-                medians[(window + 1).min(medians.len() - 1)],
-            );
-            from + (to - from) * (share as f32 / length as f32)
-        };
-        (0..self.band.len()).map(at).collect()
-    }
-
     /// How far each channel lies above the mean over the band, in the `quiet` ones of the windows
     /// `own`. If those are few, windows on both sides are added.
     fn offsets(&self, own: Range<usize>, quiet: &[bool]) -> Vec<f32> {
@@ -310,6 +297,14 @@ impl Timeline {
         self.windows.drain(..count);
         self.start += count;
     }
+}
+
+/// The baseline at `sample`: the running `medians` of windows of `length`, joined by straight lines.
+fn baseline_at(medians: &[f32], length: usize, sample: usize) -> f32 {
+    let past_middle = sample.saturating_sub(length / 2);
+    let (window, share) = (past_middle >> length.ilog2(), past_middle & (length - 1));
+    let (from, to) = (medians[window], medians[(window + 1).min(medians.len() - 1)]);
+    from + (to - from) * (share as u32 as f32 / length as f32)
 }
 
 /// Adds `factor` times `values` to `totals`.
