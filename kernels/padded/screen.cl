@@ -24,6 +24,8 @@
 
 // The best key of one member in one bundle, or 0 if it does not pass, for work-item 0. The group
 // adds the bundle's rows up again from device memory. `words` holds GROUP + BUNDLE_ROWS LOWER TERMS.
+// It is inlined, because AMD's compiler takes scratch memory for a call.
+__attribute__((always_inline))
 uint score_bundle(__local int* tile, __local uint* words, __global const uint* source, Piece screen,
                   __global const int4* boxcars, int mean, uint bundle, uint member) {
     DECLARE_INPUT(screen)

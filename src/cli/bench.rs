@@ -159,9 +159,7 @@ pub fn run(args: Args) -> Result<()> {
              threads,
          }| {
             let available = Memory::of_this_computer().free;
-            let (job, data) = args
-                .shape
-                .job(&args, available)?;
+            let (job, data) = args.shape.job(&args, available)?;
             let cost = plan::trial_costs(&job)[0];
             print(&format!(
                 "{name}\n{} trials of {} samples: {:.1} million profile bins and {:.2} billion operations each\n",
@@ -196,7 +194,7 @@ pub fn run(args: Args) -> Result<()> {
                             variant: variant.clone(),
                             engine_threads,
                             tune: true,
-..Overrides::default()
+                            ..Overrides::default()
                         },
                     )
                 };

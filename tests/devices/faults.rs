@@ -36,66 +36,48 @@ fn recovers_from(science: usize, fault: &str, command: &str, cause: &str) {
     assert!(said.contains(cause), "no {cause:?} in:\n{said}");
 }
 
-#[test]
-fn a_reset_that_shows_at_a_later_read() {
-    recovers_from(2, "reset", "launch", "clEnqueueReadBuffer gave -5");
+/// A test of each fault in one science version, and a slow one in the other.
+macro_rules! faults {
+    ($($name:ident: $science:literal, $fault:literal, $command:literal, $cause:literal;)*) => {$(
+        mod $name {
+            #[test]
+            fn in_one_science() {
+                super::recovers_from($science, $fault, $command, $cause);
+            }
+
+            #[test]
+            #[ignore = "slow"]
+            fn slow_in_the_other() {
+                super::recovers_from(3 - $science, $fault, $command, $cause);
+            }
+        }
+    )*};
 }
 
-#[test]
-fn a_silent_reset() {
-    recovers_from(1, "silent_reset", "launch", "failure 1 of 10");
-}
-
-#[test]
-fn a_dropped_launch() {
-    recovers_from(2, "dropped_launch", "launch", "failure 1 of 10");
-}
-
-#[test]
-fn a_crash() {
-    recovers_from(1, "crash", "launch", "failure 1 of 10");
-}
-
-#[test]
-fn work_that_never_ends() {
-    recovers_from(1, "hang", "launch", "hangs: no progress");
-}
-
-#[test]
-fn a_call_that_never_returns() {
-    recovers_from(
-        1,
-        "stuck_call",
-        "launch",
-        "hangs: the driver has not answered",
-    );
-}
-
-#[test]
-fn a_corrupted_read() {
-    recovers_from(2, "corrupt_read", "read", "wrong answer");
-}
-
-#[test]
-fn a_corrupted_upload() {
-    recovers_from(2, "corrupt_write", "write", "wrong answer");
-}
-
-#[test]
-fn a_read_that_never_happens() {
-    recovers_from(1, "dropped_read", "read", "wrong answer");
+faults! {
+    a_reset_that_shows_at_a_later_read: 2, "reset", "launch", "clEnqueueReadBuffer gave -5";
+    a_silent_reset: 1, "silent_reset", "launch", "failure 1 of 10";
+    a_dropped_launch: 2, "dropped_launch", "launch", "failure 1 of 10";
+    a_crash: 1, "crash", "launch", "failure 1 of 10";
+    work_that_never_ends: 1, "hang", "launch", "hangs: no progress";
+    a_call_that_never_returns: 1, "stuck_call", "launch", "hangs: the driver has not answered";
+    a_corrupted_read: 2, "corrupt_read", "read", "wrong answer";
+    a_corrupted_upload: 2, "corrupt_write", "write", "wrong answer";
+    a_read_that_never_happens: 1, "dropped_read", "read", "wrong answer";
 }
 
 #[track_caller]
 fn gives_up_on(card: Card, cause: &str) {
-    let Some((computer, _)) = Computer::with(card) else {
-        return;
-    };
-    computer
-        .task("--backend opencl --retry-delay 0")
-        .fails(4, "10 times in a row")
-        .says(cause);
-    assert!(!computer.scratch.path("result").exists());
+    for science in [1, 2] {
+        let Some((computer, _)) = Computer::in_science_with(science, card.clone()) else {
+            return;
+        };
+        computer
+            .task("--backend opencl --retry-delay 0")
+            .fails(4, "10 times in a row")
+            .says(cause);
+        assert!(!computer.scratch.path("result").exists());
+    }
 }
 
 #[test]
@@ -113,19 +95,35 @@ fn a_card_that_always_lies_ends_in_an_error() {
 
 #[test]
 fn a_card_that_only_audits_catch_leaves_nothing_behind() {
+    only_audits_catch(
+        1,
+        ("wrong_above", 10_000),
+        "a row's scores differ from the CPU's",
+    );
+    only_audits_catch(
+        2,
+        ("wrong_at", 16_384),
+        "a transform's scores differ from the CPU's",
+    );
+}
+
+fn only_audits_catch(science: usize, (setting, len): (&str, usize), cause: &str) {
     // The card has room for two engine threads, and is right on the short series of the known-answer test.
     let card = Card::radeon_rv770().with("memory_mib", 1024);
-    let Some((computer, _)) = Computer::with(card.with("wrong_above", 10_000)) else {
+    let Some((computer, _)) = Computer::with(card.with(setting, len)) else {
         return;
     };
     computer.scratch.run(SIMULATE).ok();
-    let search = format!("search psr.tim {}", SEARCH.replace("0:200:", "0:1400:"));
+    let search = format!(
+        "search psr.tim --science {science} {}",
+        SEARCH.replace("0:200:", "0:1400:")
+    );
     computer
         .run(&format!(
             "{search} --out out --backend opencl --retry-delay 0"
         ))
         .fails(4, "10 times in a row")
-        .says("a row's scores differ from the CPU's");
+        .says(cause);
     for out in ["out", "cpu"] {
         let ran = computer.run(&format!("{search} --out {out} --backend cpu"));
         assert!(!ran.ok().stderr.contains("resuming"));

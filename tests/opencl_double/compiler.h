@@ -123,6 +123,11 @@ static cl_int my_clBuildProgram(object *program, cl_uint count, object *const *c
         fprintf(text, "%.*s? (len > %ld) + ", (int)(score - rest), rest, number("wrong_above"));
         rest = score + 1;
     }
+    const char *gain = strstr(rest, "(int)piece[QUANTISE_GAIN]");
+    if (gain && number("wrong_at")) {
+        fprintf(text, "%.*s(len == %ld ? 2 : 1) * ", (int)(gain - rest), rest, number("wrong_at"));
+        rest = gain;
+    }
     fputs(rest, text);
     fclose(text);
     program->log = calloc(1, 1 << 16);

@@ -34,6 +34,7 @@ use crate::common;
 /// | `binaries` | cached binaries: `refuse`, `crash`, or `hollow` (they load, without kernels) |
 /// | `miscompile` | `max` gives the minimum |
 /// | `wrong_above` | every score is 1 too high in a series of more samples than this |
+/// | `wrong_at` | science 2 doubles the samples of a series of this length |
 /// | `stopped_clock` | profiling times are all 0 |
 /// | `chatty` | the driver prints on the standard output |
 /// | `seed` | picks the bit that a fault flips |

@@ -114,7 +114,9 @@ impl Search<'_> {
                 };
                 let shared = trials.split_off(apart(job, trials.len(), count, threads));
                 let mut timings = Stopwatch(work.run_apart(engines(None, trials.len()), trials)?);
-                for (stage, seconds) in work.run(engines(Some(threads), shared.len()), shared, None)? {
+                for (stage, seconds) in
+                    work.run(engines(Some(threads), shared.len()), shared, None)?
+                {
                     timings.add(&stage, seconds);
                 }
                 Ok(timings.0)
@@ -210,7 +212,9 @@ fn apart(job: &Job, trials: usize, engines: usize, threads: &ThreadPool) -> usiz
     let is_stored = job.science == Science::Two && matches!(job.input, Input::Series(_));
     match trials >= MANY_TRIALS && is_tiny() {
         true => trials,
-        false if is_stored && engines > 1 && engines == threads.current_num_threads() => trials / engines * engines,
+        false if is_stored && engines > 1 && engines == threads.current_num_threads() => {
+            trials / engines * engines
+        }
         false => 0,
     }
 }

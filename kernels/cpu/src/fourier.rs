@@ -67,7 +67,10 @@ pub fn second_half(
 /// `rows` rows of `scratch` that start on a cache line.
 fn aligned(scratch: &mut Vec<Complex>, rows: usize) -> &mut [Points] {
     scratch.resize((rows + 1) * LANES, [0; 2]);
-    let skip = scratch.as_ptr().align_offset(size_of::<Points>()).min(LANES);
+    let skip = scratch
+        .as_ptr()
+        .align_offset(size_of::<Points>())
+        .min(LANES);
     &mut scratch[skip..].as_chunks_mut().0[..rows]
 }
 
@@ -78,7 +81,9 @@ fn gather<'a>(out: &mut [Points], row: impl Fn(usize) -> &'a Points) {
     let last = out.len() - 1;
     for (index, out) in out.iter_mut().enumerate() {
         let later = row((index + AHEAD).min(last)).as_flattened();
-        [0, LINE, later.len() - 1].into_iter().for_each(|at| prefetch_far(&later[at]));
+        [0, LINE, later.len() - 1]
+            .into_iter()
+            .for_each(|at| prefetch_far(&later[at]));
         *out = *row(index);
     }
 }
@@ -133,9 +138,16 @@ fn each_level<V: bytemuck::Pod>(
     while blocks < len {
         for (index, block) in strip.chunks_exact_mut(len / blocks).enumerate() {
             let bin = reversed(index, blocks);
-            let w = [twiddle(blocks + bin), twiddle(2 * blocks + bin), twiddle(3 * blocks + bin)];
+            let w = [
+                twiddle(blocks + bin),
+                twiddle(2 * blocks + bin),
+                twiddle(3 * blocks + bin),
+            ];
             let (low, high) = block.split_at_mut(block.len() / 2);
-            let ((a, b), (c, d)) = (low.split_at_mut(low.len() / 2), high.split_at_mut(high.len() / 2));
+            let ((a, b), (c, d)) = (
+                low.split_at_mut(low.len() / 2),
+                high.split_at_mut(high.len() / 2),
+            );
             for ((a, b), (c, d)) in a.iter_mut().zip(b).zip(c.iter_mut().zip(d)) {
                 for at in parts() {
                     let [first, third] = butterflies(get(a, at), get(c, at), get(&w[0], at));
@@ -197,7 +209,11 @@ mod x86 {
 
     fearless_simd::kernel!(
         /// The same with vectors twice as wide.
-        pub fn transform_512(avx512: Avx512, strip: &mut [Points], twiddle: impl Fn(usize) -> Points) {
+        pub fn transform_512(
+            avx512: Avx512,
+            strip: &mut [Points],
+            twiddle: impl Fn(usize) -> Points,
+        ) {
             let swap = |x: __m512i| _mm512_shuffle_epi32::<0b10_11_00_01>(x);
             each_level(strip, twiddle, |a, b, w| {
                 let (b_im, w_im) = (swap(b), swap(w));

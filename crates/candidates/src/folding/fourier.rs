@@ -71,7 +71,9 @@ impl Waves {
         let bins = rows.bins;
         let weights: Vec<(usize, f64)> = weights.collect();
         rows.cells.par_chunks_mut(LANES * bins).for_each(|cells| {
-            let column = |bin: usize| std::array::from_fn(|row| *cells.get(row * bins + bin).unwrap_or(&0.0));
+            let column = |bin: usize| {
+                std::array::from_fn(|row| *cells.get(row * bins + bin).unwrap_or(&0.0))
+            };
             let mut columns: Vec<[f64; LANES]> = (0..bins).map(column).collect();
             for &(number, factor) in &weights {
                 let [mut cos, mut sin] = [[0.0; LANES]; 2];

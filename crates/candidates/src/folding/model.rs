@@ -73,7 +73,9 @@ fn less(series: &Series, spin: Spin, model: &Rows) -> Series {
         .collect();
     let mut running = vec![0.0; series.running.len()];
     pulsefold_engine::pages::prefer_huge(&mut running);
-    let pieces = running.par_chunks_mut(PIECE).zip(series.running.par_chunks(PIECE));
+    let pieces = running
+        .par_chunks_mut(PIECE)
+        .zip(series.running.par_chunks(PIECE));
     pieces.enumerate().for_each(|(piece, (out, sums))| {
         let (mut turn, mut integral) = (f64::NEG_INFINITY, &integrals[0]);
         for (index, (out, sum)) in ((piece * PIECE) as u32..).zip(out.iter_mut().zip(sums)) {

@@ -71,10 +71,15 @@ fn highest_difference(ends: &[f64], starts: &[f64]) -> f64 {
     let mut lanes = [f64::NEG_INFINITY; 8];
     let mut take = |ends: &[f64], starts: &[f64]| {
         for ((lane, end), start) in lanes.iter_mut().zip(ends).zip(starts) {
-            *lane = if end - start > *lane { end - start } else { *lane };
+            *lane = if end - start > *lane {
+                end - start
+            } else {
+                *lane
+            };
         }
     };
-    let ((ends, last_ends), (starts, last_starts)) = (ends.as_chunks::<8>(), starts.as_chunks::<8>());
+    let ((ends, last_ends), (starts, last_starts)) =
+        (ends.as_chunks::<8>(), starts.as_chunks::<8>());
     (ends.iter().zip(starts)).for_each(|(ends, starts)| take(ends, starts));
     take(last_ends, last_starts);
     lanes.into_iter().fold(f64::NEG_INFINITY, f64::max)

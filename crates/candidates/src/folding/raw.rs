@@ -52,7 +52,9 @@ impl Raw {
         let each = (indices.par_iter()).map(|&index| (index, Reduction::of(job, job.shape(index))));
         if let Input::Filterbank(_) = job.input {
             let all = each.zip(pulsefold_engine::raw_series_group(job, data, indices)?);
-            return Ok(all.map(|((index, how), one)| Raw::new(index, how, &one, how.factor)).collect());
+            return Ok(all
+                .map(|((index, how), one)| Raw::new(index, how, &one, how.factor))
+                .collect());
         }
         let read = |(index, reduction): (usize, Reduction)| {
             let mut reduced = vec![0; reduction.shape.nsamples];
@@ -135,8 +137,13 @@ impl<'a> RawReader<'a> {
         let scale = (SAMPLE_LIMIT / 2) as f32 / f32::from_bits(largest.unwrap_or(0)).max(1e-20);
         // Adding 1.5 x 2^23 leaves the rounded value in the low bits.
         const ROUNDER: f32 = (3 << 22) as f32;
-        let round = |x: &f32| (x * scale + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-        self.whiteners.whiten(shape, &Vec::from_iter(samples.iter().map(round)), lines)
+        let round = |x: &f32| {
+            (x * scale + ROUNDER)
+                .to_bits()
+                .wrapping_sub(ROUNDER.to_bits()) as i32
+        };
+        self.whiteners
+            .whiten(shape, &Vec::from_iter(samples.iter().map(round)), lines)
     }
 }
 

@@ -73,7 +73,9 @@ pub struct Usage {
 /// The number of trials that the CPU engine runs side by side. All `threads` work on each trial, so
 /// several are needed only to fill the gaps between stages, and to occupy them with short series.
 pub fn engine_threads(job: &Job, threads: usize) -> usize {
-    let lengths = job.shapes().map(|shape| searched_shape(job, shape).nsamples);
+    let lengths = job
+        .shapes()
+        .map(|shape| searched_shape(job, shape).nsamples);
     ((1 << 25) / lengths.max().unwrap_or(1))
         .min(threads)
         .min(job.trial_count())
@@ -102,7 +104,11 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         }
         // The engines have freed their buffers by the time that sifting begins.
         let sifting = match usage.sifting {
-            true => folding(job, &sizes, usage.threads) + separating(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood),
+            true => {
+                folding(job, &sizes, usage.threads)
+                    + separating(job, &sizes, usage.threads)
+                    + sifting(job, &sizes, usage.flood)
+            }
             false => 0,
         };
         searching.max(sifting).max(usage.preparing)
@@ -343,8 +349,12 @@ fn separating(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     if job.science == Science::One {
         return 0;
     }
-    let in_a_pass = (256 * MIB / sizes.series).clamp(1, 16).min(job.series_count() as u64);
-    let at_once = (128 * MIB / sizes.series).min(threads as u64).clamp(1, in_a_pass);
+    let in_a_pass = (256 * MIB / sizes.series)
+        .clamp(1, 16)
+        .min(job.series_count() as u64);
+    let at_once = (128 * MIB / sizes.series)
+        .min(threads as u64)
+        .clamp(1, in_a_pass);
     // One signal is studied in several forms of its series, while the spectrum is measured too.
     let study = sizes.series + 8 * sizes.searched + 2 * (sizes.table + sizes.working);
     study + in_a_pass * (sizes.series + sizes.searched) + (at_once - 1) * 4 * sizes.searched

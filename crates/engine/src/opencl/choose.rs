@@ -56,9 +56,15 @@ impl Rehearsal {
     /// it was in all that decides them.
     fn hand_over(&self, session: &mut Session, job: &Job) -> bool {
         let is_alike = |own: &Rehearsed| {
-            let plans = |job: &Job| Vec::from_iter(job.shapes().map(|s| (s, searched_shape(job, s))));
+            let plans =
+                |job: &Job| Vec::from_iter(job.shapes().map(|s| (s, searched_shape(job, s))));
             let input = own.job.input.clone();
-            own.job == Job { input, ..job.clone() } && plans(&own.job) == plans(job)
+            own.job
+                == Job {
+                    input,
+                    ..job.clone()
+                }
+                && plans(&own.job) == plans(job)
         };
         let Some(own) = lock(&self.0).take().filter(is_alike) else {
             return false;

@@ -120,7 +120,10 @@ impl<'a> Condition for OpenCl<'a> {
             Conditioning::Median(..) => fits(BATCH_SAMPLES).clamp(1, 64),
             Conditioning::Whitening(_) if self.device.work_words < plan.shape.nsamples => 1,
             Conditioning::Whitening(_) => {
-                fits(std::env::var("K_BATCH").map_or(2, |x| x.parse().unwrap()) * BATCH_SAMPLES).clamp(2, 64) / 2 * 2
+                fits(std::env::var("K_BATCH").map_or(2, |x| x.parse().unwrap()) * BATCH_SAMPLES)
+                    .clamp(2, 64)
+                    / 2
+                    * 2
             }
         }
     }

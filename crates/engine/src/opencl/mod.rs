@@ -13,6 +13,8 @@ mod device;
 mod engine;
 mod kernels;
 mod layout;
+#[cfg(test)]
+mod offline;
 mod padded;
 mod passes;
 mod program;

@@ -34,6 +34,11 @@ impl Source {
             options: format!("-w {options}"),
         }
     }
+
+    /// All that the compiler is given.
+    pub fn text(&self) -> String {
+        records::definitions() + &self.defines + self.program.text()
+    }
 }
 
 /// The kernels of one program, ready to launch.
@@ -71,8 +76,7 @@ impl Programs {
         if let Some(kernels) = built.get(source) {
             return Ok(kernels.clone());
         }
-        let text = records::definitions() + &source.defines + source.program.text();
-        let program = self.gpu.program(&text, &source.options)?;
+        let program = self.gpu.program(&source.text(), &source.options)?;
         let kernels = source
             .program
             .kernels()

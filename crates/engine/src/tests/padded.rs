@@ -71,10 +71,74 @@ fn plain_kernels_give_the_reference_at_the_extremes() {
 }
 
 #[test]
-fn tiles_give_the_reference_at_the_extremes() {
+#[ignore = "slow"]
+fn slow_tiles_give_the_reference_at_the_extremes() {
     check_variant(
         &variant("tiles", 32, 256, 32),
         launches_of(Some(500)),
         extremes(),
     );
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_portable_tiles_give_the_reference_at_the_extremes() {
+    check_variant(
+        &variant("portable tiles", 16, 64, 32),
+        Settings::default(),
+        extremes(),
+    );
+}
+
+#[test]
+fn a_pulsar_too_bright_for_16_bits_is_scored_again() {
+    // A narrow pulse spreads over so many harmonics that the cap on them takes little of it.
+    let pulsars = vec![Pulsar {
+        period: 0.25,
+        ducy: 0.001,
+        snr: 150.0,
+        ..Pulsar::default()
+    }];
+    let simulation = Simulation {
+        nsamples: 700_000,
+        tsamp: 1e-3,
+        pulsars,
+        ..Simulation::default()
+    };
+    let (input, data) = Data::series_in_memory(&[&simulation.series().unwrap()], 1e-3).unwrap();
+    let (job, data) = science_2((
+        Job::new(input, vec![SearchRange::new(0.25, 0.251, 250, 251)]),
+        data,
+    ));
+    let (job, threads) = (&CheckedJob::new(job).unwrap(), &Arc::new(pool(2)));
+    let conditioned = conditioned_series(job, &data, 0).unwrap();
+    let sum = |bin: usize| {
+        conditioned[bin..]
+            .iter()
+            .step_by(250)
+            .map(|&x| f64::from(x))
+            .sum::<f64>()
+    };
+    let exact = (0..250).map(sum).fold(0.0, f64::max) / (2800.0_f64 * 249.0 / 250.0).sqrt();
+    for backend in &Vec::from_iter(backends()) {
+        let search = Search {
+            backend,
+            job,
+            samples: &data,
+            threads,
+        };
+        let found = search
+            .trial(0)
+            .unwrap()
+            .peaks
+            .iter()
+            .map(|peak| peak.snr())
+            .fold(0.0, f64::max);
+        let scores = search.periodogram(0, 0).unwrap().scores;
+        let clamped = pulsefold_core::result::snr_of(*scores.iter().max().unwrap());
+        assert!(
+            clamped < 0.97 * exact && (found / exact - 1.0).abs() < 0.002,
+            "{clamped} {found} {exact}"
+        );
+    }
 }

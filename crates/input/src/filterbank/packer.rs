@@ -199,16 +199,22 @@ impl<'a> Packer<'a> {
                     *out = transposed(std::array::from_fn(|i| u64::from_le_bytes(row(i))));
                 }
             }
-            let eights = columns.iter().map(|square| square[column % 8].to_le_bytes());
+            let eights = columns
+                .iter()
+                .map(|square| square[column % 8].to_le_bytes());
             let channel = &mut channel[start..];
             if nbits == 8 {
                 let (whole, rest) = channel[..count].as_chunks_mut();
                 (whole.iter_mut().zip(eights.clone())).for_each(|(out, eight)| *out = eight);
                 rest.copy_from_slice(&eights.last().unwrap_or_default()[..rest.len()]);
             } else {
-                eights.flatten().take(count).enumerate().for_each(|(index, sample)| {
-                    channel[index * nbits / 8] |= sample << (index * nbits % 8)
-                });
+                eights
+                    .flatten()
+                    .take(count)
+                    .enumerate()
+                    .for_each(|(index, sample)| {
+                        channel[index * nbits / 8] |= sample << (index * nbits % 8)
+                    });
             }
         }
     }
@@ -217,7 +223,11 @@ impl<'a> Packer<'a> {
 /// The transpose of 8 rows of 8 bytes. Each round swaps the corners of squares of half the size.
 #[inline(always)]
 fn transposed(mut rows: [u64; 8]) -> [u64; 8] {
-    for (size, mask) in [(4, 0xFFFF_FFFF), (2, 0xFFFF_0000_FFFF), (1, 0xFF_00FF_00FF_00FF)] {
+    for (size, mask) in [
+        (4, 0xFFFF_FFFF),
+        (2, 0xFFFF_0000_FFFF),
+        (1, 0xFF_00FF_00FF_00FF),
+    ] {
         for pair in 0..4 {
             let upper = pair / size * 2 * size + pair % size;
             let change = (rows[upper] >> (8 * size) ^ rows[upper + size]) & mask;

@@ -97,7 +97,10 @@ impl<'a> SpoolFile<'a> {
         let piece = vec![byte; PIECE.min(length)];
         (0..length).step_by(PIECE).try_for_each(|at| {
             cancel.check()?;
-            self.write_bytes(self.start_of(channel) + at as u64, &piece[..PIECE.min(length - at)])
+            self.write_bytes(
+                self.start_of(channel) + at as u64,
+                &piece[..PIECE.min(length - at)],
+            )
         })
     }
 
@@ -118,7 +121,12 @@ fn allocate(file: &File, bytes: u64) {
     #[cfg(target_os = "linux")]
     // SAFETY: the descriptor is open, and the call touches no memory.
     unsafe {
-        libc::fallocate(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, bytes as libc::off_t);
+        libc::fallocate(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            0,
+            0,
+            bytes as libc::off_t,
+        );
     }
     let _ = (file, bytes);
 }

@@ -102,7 +102,8 @@ impl Stored {
             read(recording, (run, store), self.first..end, &mut self.raw)?;
             let own = held.start - self.first..held.end - self.first;
             let (raw, lost) = (&self.raw, &mut self.lost);
-            if dropouts.is_none_or(|all| dispatch!(Level::new(), _simd => all.find(raw, own, lost))) {
+            if dropouts.is_none_or(|all| dispatch!(Level::new(), _simd => all.find(raw, own, lost)))
+            {
                 break;
             }
         }

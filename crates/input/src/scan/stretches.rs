@@ -53,7 +53,8 @@ pub fn measure<S: Simd>(simd: S, values: &[f32], length: usize) -> Vec<Stretch> 
             spikes = spike.simd_gt(spikes).select(spike, spikes);
             lowest = x.simd_lt(lowest).select(x, lowest);
         }
-        let [sums, changes, spikes, lowest]: [[f32; LANES]; 4] = [*sums, *changes, *spikes, *lowest];
+        let [sums, changes, spikes, lowest]: [[f32; LANES]; 4] =
+            [*sums, *changes, *spikes, *lowest];
         let mean = |lanes: [f32; LANES]| lanes.iter().sum::<f32>() / length as f32;
         stretches.push(Stretch {
             level: first + mean(sums),

@@ -257,7 +257,10 @@ impl<S: Simd> Fold<'_, '_, '_, S> {
                     let from = columns.add(row * bins * lanes);
                     let to = self.between.add(first * stride + row * (bins + TILE));
                     for lane in 0..lanes {
-                        fetch_ahead(to.wrapping_add(lane * stride + 4 * (bins + TILE)), bins + TILE);
+                        fetch_ahead(
+                            to.wrapping_add(lane * stride + 4 * (bins + TILE)),
+                            bins + TILE,
+                        );
                     }
                     for bin in (0..bins).step_by(TILE) {
                         to_rows(simd, from.add(bin * lanes), to.add(bin), stride);

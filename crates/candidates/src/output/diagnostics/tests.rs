@@ -238,5 +238,8 @@ fn power_of(job: &Job, data: &Data) -> pulsefold_engine::PowerSpectrum {
     use crate::folding::{raw::RawReader, samples::Samples};
     let cancel = Default::default();
     let samples = Samples::new(job, data, Default::default(), &cancel);
-    Spectrum::measure(&RawReader::new(&samples)).unwrap().unwrap().power
+    Spectrum::measure(&RawReader::new(&samples))
+        .unwrap()
+        .unwrap()
+        .power
 }

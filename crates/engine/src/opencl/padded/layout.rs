@@ -189,8 +189,7 @@ impl Layout {
             return (columns > 0).then_some(FoldSizes { units: 0, columns });
         };
         let columns = most.next_multiple_of(4);
-        let sets =
-            (words.min(AMPLE_FOR_SHORT_ROWS / 4) / (64 * (columns + 8))).min(2);
+        let sets = (words.min(AMPLE_FOR_SHORT_ROWS / 4) / (64 * (columns + 8))).min(2);
         (sets > 0).then_some(FoldSizes {
             units: sets * 8 / lower,
             columns,

@@ -303,7 +303,10 @@ impl Timeline {
 fn baseline_at(medians: &[f32], length: usize, sample: usize) -> f32 {
     let past_middle = sample.saturating_sub(length / 2);
     let (window, share) = (past_middle >> length.ilog2(), past_middle & (length - 1));
-    let (from, to) = (medians[window], medians[(window + 1).min(medians.len() - 1)]);
+    let (from, to) = (
+        medians[window],
+        medians[(window + 1).min(medians.len() - 1)],
+    );
     from + (to - from) * (share as u32 as f32 / length as f32)
 }
 
