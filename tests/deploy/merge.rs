@@ -258,3 +258,42 @@ fn the_record_of_a_dirty_filterbanks_cleaning_reaches_merge_but_no_task() {
     scratch.run(&split).ok();
     merge().ok();
 }
+
+#[test]
+fn each_stretch_of_dms_keeps_its_pulsars_signal_however_the_job_is_split() {
+    // At DM 300 the delay takes 30 s of the 66, and a channel smears a pulse over 0.5 s.
+    let band = "--nsamples 16384 --tsamp 0.004 --nchans 64 --fch1 170 --foff=-0.625";
+    let search = "obs.fil --Pmin 1 --Pmax 5 --bmin 60 --fold 1";
+    let snr = |ran: &Ran, dm: f64| {
+        let row = ran.stdout.lines().nth(1).unwrap().split_whitespace();
+        let row: Vec<f64> = row.map(|word| word.parse().unwrap_or(f64::NAN)).collect();
+        assert!(
+            (row[0] - 3.21).abs() < 0.01 && (row[4] - dm).abs() < 0.02 * dm,
+            "{}",
+            ran.stdout
+        );
+        row[5]
+    };
+    for (dm, alone) in [(10.0, "--dm 10"), (200.0, "--dm 200 --science 1")] {
+        let scratch = Scratch::new();
+        let pulsar = format!("--period 3.21 --ducy 0.02 --snr 20 --dm {dm}");
+        scratch
+            .run(&format!("simulate obs.fil {band} {pulsar}"))
+            .ok();
+        let run = |options: &str| {
+            scratch
+                .run(&format!("search {search} {options} --backend cpu"))
+                .ok()
+        };
+        let (all, alone) = (snr(&run("--dm 0:300"), dm), snr(&run(alone), dm));
+        assert!(all > 0.9 * alone, "{all} of {alone}");
+
+        let job = format!("{search} --dm 0:300");
+        scratch
+            .run(&format!("split {job} --tasks 3 --out work"))
+            .ok();
+        assert!(scratch.text("work/job.xml").matches("<stretch ").count() > 10);
+        run_tasks(&scratch);
+        assert_merge_equals_search(&scratch, &job);
+    }
+}

@@ -1,6 +1,7 @@
 //! What an engine finds in one transform of science 2, and the rule by which a bundle is scored.
 
 use pulsefold_core::plan::{ScoredRange, Screen, Transform};
+use pulsefold_kernels::padded::Size;
 
 /// What one transform of one trial comes to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,4 +97,14 @@ pub fn score_bundle(
         }
     }
     if passes { best } else { Key(0) }
+}
+
+/// The size of `transform`, as the kernels take it.
+pub fn size_of(transform: &Transform) -> Size {
+    Size {
+        bins: transform.bins,
+        filled: transform.filled,
+        bundles: transform.bundles(),
+        bundle_rows: transform.bundle_rows(),
+    }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use fearless_simd::{Level, dispatch};
 use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank};
 use pulsefold_input::Channels;
 use pulsefold_support::cancel::CancelFlag;
@@ -51,7 +52,7 @@ pub fn fold_all(
         };
         let folds;
         (folds, rest) = rest.split_at(rest.iter().take_while(fits).count());
-        let fold = |group: &Range<usize>| reader.fold(group.clone(), folds);
+        let fold = |group: &Range<usize>| dispatch!(Level::new(), _simd => reader.fold(group.clone(), folds));
         let profiles: Vec<Result<_>> = groups.par_iter().map(fold).collect();
         let profiles = profiles.into_iter().collect::<Result<Vec<_>>>()?;
         all.extend(folds.iter().enumerate().map(|(index, folded)| {
@@ -85,6 +86,7 @@ impl Reader<'_> {
     }
 
     /// The profile of the channels `group` for each of `folds`, which lie in one stretch of DMs.
+    #[inline(always)]
     fn fold(&self, group: Range<usize>, folds: &[&Folded]) -> Result<Vec<Vec<f64>>> {
         let filterbank = self.filterbank;
         let start =
@@ -103,15 +105,16 @@ impl Reader<'_> {
                 self.channels.read(channel, first + least, &mut bytes)?;
                 if has_runs {
                     let sum = |run: &[u8; RUN]| run.iter().map(|&x| u16::from(x)).sum::<u16>();
-                    runs.clear();
-                    runs.extend(bytes.as_chunks().0.iter().map(sum));
+                    runs.resize(bytes.len() / RUN, 0.0);
+                    for (out, run) in runs.iter_mut().zip(bytes.as_chunks().0) {
+                        *out = f32::from(sum(run));
+                    }
                 }
                 for subband in &mut subbands {
                     let delay = subband.delays[offset];
                     if subband.run == RUN {
                         let runs = &runs[(delay - least) / RUN..][..len / RUN];
-                        (subband.sums.iter_mut().zip(runs))
-                            .for_each(|(sum, &x)| *sum += f32::from(x));
+                        (subband.sums.iter_mut().zip(runs)).for_each(|(sum, &x)| *sum += x);
                         continue;
                     }
                     for (sum, &x) in subband.narrow[..len]
@@ -180,6 +183,7 @@ impl Subband {
         }
     }
 
+    #[inline(always)]
     fn widen(&mut self) {
         for (sum, narrow) in self.sums.iter_mut().zip(&mut self.narrow) {
             *sum += f32::from(std::mem::take(narrow));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DISPERSION_CONSTANT, Hash};
+use super::units::{DISPERSION_CONSTANT, Hash};
 
 /// A prepared filterbank. Each channel has been brought to a common mean and noise level, cleaned
 /// and requantised, and the channels are stored one after another.

@@ -4,6 +4,7 @@
 mod check;
 mod filterbank;
 mod settings;
+mod units;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -15,18 +16,10 @@ use crate::science::Science;
 pub use check::*;
 pub use filterbank::{DmStretch, Filterbank};
 pub use settings::*;
+pub use units::{DISPERSION_CONSTANT, Hash, SPEED_OF_LIGHT};
 
 /// The most samples that a searched series may have.
 pub const MAX_SAMPLES: usize = 1 << 28;
-
-/// Seconds of delay for DM 1 at 1 MHz, in the convention of pulsar timing.
-pub const DISPERSION_CONSTANT: f64 = 1.0 / 2.41e-4;
-
-/// The speed of light in m/s.
-pub const SPEED_OF_LIGHT: f64 = 299_792_458.0;
-
-/// A BLAKE3 hash.
-pub type Hash = [u8; 32];
 
 /// One search, which is a list of trials. A trial is one time series at one acceleration.
 ///

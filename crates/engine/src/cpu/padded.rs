@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use pulsefold_core::plan::{Downsampling, ScoredRange, Screen, Transform};
-use pulsefold_kernels::padded::{self, MARGIN, Passed, Requantiser, Size, Task};
+use pulsefold_core::plan::{Downsampling, ScoredRange, Screen};
+use pulsefold_kernels::padded::{self, MARGIN, Passed, Requantiser, Task};
 use pulsefold_kernels::tree::padded_shift;
 use rayon::prelude::*;
 
@@ -13,7 +13,7 @@ use super::downsample;
 use super::isa::vectorised;
 use crate::boxcars::Boxcars;
 use crate::pages::aligned_room;
-use crate::screened::{Screened, score_bundle};
+use crate::screened::{Screened, score_bundle, size_of};
 
 /// A downsampled series in 16 bits.
 #[derive(Clone, Copy)]
@@ -21,16 +21,6 @@ pub struct Quantised<'a> {
     /// The samples, and a margin.
     samples: &'a [i16],
     total: i64,
-}
-
-/// The size of `transform`, as the kernels take it.
-pub fn size_of(transform: &Transform) -> Size {
-    Size {
-        bins: transform.bins,
-        filled: transform.filled,
-        bundles: transform.bundles(),
-        bundle_rows: transform.bundle_rows(),
-    }
 }
 
 /// Makes the downsampled series with these `numbers` in `buffer`, on the current rayon pool.

@@ -13,8 +13,7 @@ use pulsefold_core::Science;
 use pulsefold_core::job::{Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 
-use crate::cpu::padded;
-use crate::pages;
+use crate::{pages, screened};
 
 /// The CPU engine holds this many scores at a time, or one segment's if those are more.
 pub const HOST_SCORES: usize = 1 << 24;
@@ -251,7 +250,7 @@ fn folding_scratch(range: &RangePlan) -> u64 {
                 (WORD * words as u64, 16 * transform.rows as u64)
             }
             Some(_) => (
-                2 * pulsefold_kernels::padded::room(padded::size_of(transform)) as u64,
+                2 * pulsefold_kernels::padded::room(screened::size_of(transform)) as u64,
                 0,
             ),
         };

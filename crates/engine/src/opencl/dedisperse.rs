@@ -174,15 +174,22 @@ pub fn dm_group(
     let sizes = bands.iter().map(|band| band.channels.len() * band.pitch);
     words.reserve(device, sizes.max().unwrap_or(0))?;
 
-    let (mut kept, mut passing) = (lock(&device.filterbank), Room::default());
+    // The pieces are put back only at the end, so that a failure leaves none half written.
+    let (mut kept, mut passing) = (
+        std::mem::take(&mut *lock(&device.filterbank)),
+        Room::default(),
+    );
     let pieces = (0..len)
         .step_by(cut.block)
         .flat_map(|first| bands.iter().map(move |band| (first, band)));
     for (index, (first, band)) in pieces.enumerate() {
         if !stays || index == kept.len() {
             let (size, mut outcome) = (band.channels.len() * cut.row / 4, Ok(()));
-            passing.reserve(device, size)?;
-            queue.write(passing.buffer(), size, |words| {
+            let buffer = match stays {
+                true => &*kept.push_mut(device.programs.gpu.buffer(size)?),
+                false => passing.reserve(device, size).map(|_| passing.buffer())?,
+            };
+            queue.write(buffer, size, |words| {
                 let read = || {
                     device
                         .threads
@@ -191,9 +198,6 @@ pub fn dm_group(
                 outcome = stopwatch.time("dedisperse, reading (host)", read);
             })?;
             outcome?;
-            if stays {
-                kept.push(std::mem::take(&mut passing));
-            }
         }
         let launch = |groups: usize, each: usize| Launch {
             stage: "dedisperse",
@@ -202,7 +206,11 @@ pub fn dm_group(
         };
         let (quarter, words) = (cut.block / 4, words.buffer());
         let interleave = kernels::Interleave {
-            bytes: if stays { &kept[index] } else { &passing }.buffer(),
+            bytes: if stays {
+                &kept[index]
+            } else {
+                passing.buffer()
+            },
             row: cut.row,
             skipped: band.skipped.buffer(),
             quarter,
@@ -236,5 +244,6 @@ pub fn dm_group(
             ),
         )?;
     }
+    *lock(&device.filterbank) = kept;
     Ok(DmGroup { series, len })
 }

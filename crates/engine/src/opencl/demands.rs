@@ -12,6 +12,7 @@ use pulsefold_core::plan::{Baseline, Notch, Quantiser, RangePlan, range_plans, s
 use pulsefold_kernels::tree;
 
 use super::condition::Conditioner;
+use super::padded_layout;
 use super::{padded, passes};
 use crate::known_answer::Example;
 
@@ -59,7 +60,7 @@ impl RangeDemands {
                 Quantiser::depth(&run[0]),
             );
             for &transform in run {
-                let class = padded::class_of(transform.bins, plan.search.bins_max);
+                let class = padded_layout::class_of(transform.bins, plan.search.bins_max);
                 let example = Example {
                     transform,
                     len,

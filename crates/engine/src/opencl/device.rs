@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use pulsefold_core::plan::RangePlan;
+use pulsefold_opencl::Buffer;
 use rayon::ThreadPool;
 
 use super::layout::Layout;
-use super::padded;
+use super::padded_layout;
 use super::program::Programs;
-use super::queue::Room;
 use super::variant::Variant;
 use crate::audit::Pacing;
 use crate::lock::lock;
@@ -17,14 +17,14 @@ use crate::lock::lock;
 #[derive(Clone)]
 pub enum RangeLayout {
     One(Layout),
-    Two(padded::Layout),
+    Two(padded_layout::Layout),
 }
 
 impl RangeLayout {
     pub fn new(variant: &Variant, plan: &RangePlan) -> RangeLayout {
         match plan.cell {
             None => RangeLayout::One(Layout::new(variant, plan)),
-            Some(_) => RangeLayout::Two(padded::Layout::new(variant, plan)),
+            Some(_) => RangeLayout::Two(padded_layout::Layout::new(variant, plan)),
         }
     }
 
@@ -35,7 +35,7 @@ impl RangeLayout {
         }
     }
 
-    pub fn of_science_2(&self) -> &padded::Layout {
+    pub fn of_science_2(&self) -> &padded_layout::Layout {
         match self {
             RangeLayout::One(_) => unreachable!("only science 2 is screened"),
             RangeLayout::Two(layout) => layout,
@@ -58,7 +58,7 @@ pub struct Device {
     pub dm_group_words: usize,
     /// Words that nothing else needs, and the pieces of the filterbank that stay in them.
     pub spare_words: usize,
-    pub filterbank: Mutex<Vec<Room>>,
+    pub filterbank: Mutex<Vec<Buffer>>,
     pub audits: Mutex<Pacing>,
     pub turn: Mutex<()>,
 }

@@ -16,6 +16,7 @@ mod layout;
 #[cfg(test)]
 mod offline;
 mod padded;
+mod padded_layout;
 mod passes;
 mod program;
 mod queue;

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::kernels::Program;
 use super::program::Source;
-use super::{Demands, Variant, padded};
+use super::{Demands, Variant, padded_layout};
 
 const AMD_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 /// A kernel that must be found to need it.
@@ -50,7 +50,7 @@ fn sources(wave: u32) -> HashSet<Source> {
     let fixed = [Program::Science2, Program::PlainPairs, Program::Dedisperse];
     let mut all = HashSet::from(fixed.map(|program| Source::new(program, variant.group, "", &[])));
     for range in Demands::new(&job, [0]).ranges {
-        let layout = padded::Layout::new(&variant, &range.busiest.unwrap());
+        let layout = padded_layout::Layout::new(&variant, &range.busiest.unwrap());
         for example in range.examples.values() {
             let route = layout.route(&example.transform, example.depth);
             all.extend(route.into_iter().map(|(kernel, _)| layout.source(kernel)));

@@ -15,7 +15,7 @@ use super::demands::Demands;
 use super::device::{Device, RangeLayout};
 use super::engine::OpenCl;
 use super::layout::Layout;
-use super::padded;
+use super::padded_layout;
 use super::program::Programs;
 use super::queue::{CheckedQueue, Room, SHORT_UPLOAD};
 use super::variant::Variant;
@@ -216,7 +216,7 @@ fn test_cases(
         return Some((RangeLayout::One(layout), vec![case]));
     }
     let range = &demands.ranges[index];
-    let layout = padded::Layout::new(variant, range.busiest.as_ref()?);
+    let layout = padded_layout::Layout::new(variant, range.busiest.as_ref()?);
     let (mut tested, mut cases) = (HashSet::new(), Vec::new());
     for example in range.examples.values() {
         let known = tested.len();

@@ -1,6 +1,7 @@
 //! The slow, obvious engine that the others are compared with.
 
 mod padded;
+mod rows;
 mod whiten;
 
 use std::ops::Range;
@@ -9,12 +10,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::{
-    self, Baseline, Conditioning, Factor, Normalisation, Notch, RangePlan, Resampling, SeriesPlan,
-    Transform,
+    self, Baseline, Conditioning, Factor, Normalisation, Notch, Resampling, SeriesPlan,
 };
 use pulsefold_core::samples::ChannelSource;
 
-use crate::arithmetic::{dedispersed_sample, digest, quartile_ranks, sum_at};
+use self::rows::{downsample, fold, highest_sum};
+use crate::arithmetic::{dedispersed_sample, digest, quartile_ranks};
 use crate::screened::Screened;
 use crate::stages::{
     Condition, Dedisperse, Engine, Fold, Normalise, Point, Quartiles, Samples, Scores, Summary,
@@ -161,15 +162,6 @@ impl Fold for RunningSum<'_> {
     }
 }
 
-/// The samples of `transform`, from the running sum `sum`.
-fn downsample(plan: &RangePlan, transform: &Transform, sum: &[i32]) -> Vec<i32> {
-    let step = plan.downsamplings[transform.downsampling].step;
-    let edge = |k: usize| sum_at(sum, k as u64 * step);
-    (0..transform.filled * transform.bins)
-        .map(|k| edge(k + 1).wrapping_sub(edge(k)))
-        .collect()
-}
-
 /// The scores of a chunk at each width.
 struct Columns(Vec<Vec<i32>>);
 
@@ -266,28 +258,6 @@ fn zap(series: &mut [i32], notch: &Notch) {
         .for_each(|(sample, [zapped, _])| *sample = Notch::subtract(*sample, zapped));
 }
 
-/// The FFA transform, straight from its definition.
-fn fold(samples: &[i32], bins: usize) -> Vec<Vec<i32>> {
-    let rows = samples.len() / bins;
-    if rows == 1 {
-        return vec![samples.to_vec()];
-    }
-    let (head, tail) = samples.split_at(rows / 2 * bins);
-    let (head, tail) = (fold(head, bins), fold(tail, bins));
-    let nearest = |s: usize, part: usize| (2 * s * (part - 1) + rows - 1) / (2 * (rows - 1));
-    (0..rows)
-        .map(|s| {
-            let (h, t) = (nearest(s, head.len()), nearest(s, tail.len()));
-            let mut row = tail[t].clone();
-            row.rotate_left((s - t) % bins);
-            for (bin, &value) in row.iter_mut().zip(&head[h]) {
-                *bin = bin.wrapping_add(value);
-            }
-            row
-        })
-        .collect()
-}
-
 /// A profile's score at each width.
 pub fn score_profile(profile: &[i32], widths: &[u32], factors: &[Factor]) -> Vec<i32> {
     let total = profile.iter().fold(0, |sum: i32, &x| sum.wrapping_add(x));
@@ -296,21 +266,4 @@ pub fn score_profile(profile: &[i32], widths: &[u32], factors: &[Factor]) -> Vec
         .zip(factors)
         .map(|(&width, factor)| factor.score(highest_sum(profile, width as usize), total))
         .collect()
-}
-
-/// The highest circular sum of `width` bins of `profile`.
-fn highest_sum(profile: &[i32], width: usize) -> i32 {
-    let bins = profile.len();
-    let mut boxcar = profile[..width]
-        .iter()
-        .fold(0, |sum: i32, &x| sum.wrapping_add(x));
-    let mut best = boxcar;
-    // The boxcar slides round the profile, so the bins that enter it wrap at the end.
-    let mut entering = width % bins;
-    for &leaving in profile {
-        boxcar = boxcar.wrapping_add(profile[entering]).wrapping_sub(leaving);
-        best = best.max(boxcar);
-        entering = if entering + 1 < bins { entering + 1 } else { 0 };
-    }
-    best
 }

@@ -2,7 +2,7 @@
 
 use pulsefold_core::plan::{Quantiser, ScoredRange, Screen, Transform};
 
-use super::{downsample, highest_sum};
+use super::rows::{downsample, highest_sum};
 use crate::screened::{Screened, score_bundle};
 
 /// What transform number `index` of `plan` finds in the running sum `sum`.
@@ -71,7 +71,7 @@ fn step(rows: &[Vec<i32>], held: usize, radix: usize) -> Vec<Vec<i32>> {
                 inputs.extend(&blocks[j * held + s]);
                 inputs[j * bins..].rotate_left(j * s % bins);
             }
-            out.extend(super::fold(&inputs, bins));
+            out.extend(super::rows::fold(&inputs, bins));
         }
     }
     out

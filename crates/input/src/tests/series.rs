@@ -2,7 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use pulsefold_core::job::{Job, SPEED_OF_LIGHT, Shape};
+use pulsefold_core::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
+use pulsefold_core::plan::Reduction;
+use pulsefold_core::samples::SampleSource;
 
 use super::fixtures::{Dice, Sigproc, floats, inf};
 use super::{Folder, mean_and_deviation, samples, with_threads};
@@ -26,6 +28,22 @@ proptest! {
         for (x, q) in values.windows(2).zip(integers.windows(2)) {
             prop_assert!(q[0] == q[1] || (q[0] < q[1]) == (x[0] < x[1]));
         }
+    }
+
+    #[test]
+    fn a_series_is_reduced_alike_as_it_is_read_and_afterwards(seed: u64, len in 200..80_000_usize, factor in prop_oneof![1..9_usize, 1..40_000_usize], has_holes: bool) {
+        let mut dice = Dice(seed | 1);
+        let mut values: Vec<f32> = (0..len).map(|_| dice.noise()).collect();
+        if has_holes {
+            values[seed as usize % len] = f32::NAN;
+        }
+        let (input, data) = Data::series_in_memory(&[&values], 1.0).unwrap();
+        let job = Job::new(input, vec![SearchRange::new(4.0 * factor as f64, 1e6, 2, 2)]);
+        let reduction = Reduction::of(&job, job.shape(0));
+        let mut reduced = vec![0; reduction.shape.nsamples];
+        data.read_reduced(&job, 0, reduction, &mut reduced).unwrap();
+        let sum = |run: &[i32]| reduction.sample(run.iter().map(|&x| i64::from(x)).sum());
+        prop_assert!(samples(&job, &data, 0).chunks_exact(reduction.factor).map(sum).eq(reduced));
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use pulsefold_core::plan::{RangePlan, Requantiser, ScoredRange, Transform};
 
-use super::layout::{Kernel, Layout};
 use super::report::Outcome;
+use crate::opencl::padded_layout::{Kernel, Layout};
 use crate::opencl::records::{
     self, ITEM_EDGES, Long, PIECE, PLAIN_LANES, PLAIN_WORDS, Record, SPAN_SUMS,
 };

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use pulsefold_core::plan::{ScoredRange, SeriesPlan};
 use pulsefold_opencl::{Buffer, Fault, Work};
 
-use super::layout::Kernel;
 use super::passes::{OVERRUN, Pass, Passes, Request, target_after};
 use super::report::Outbox;
 use crate::opencl::kernels;
+use crate::opencl::padded_layout::Kernel;
 use crate::opencl::program::Built;
 use crate::opencl::queue::{CheckedQueue, Launch, Room};
 use crate::opencl::table::Entry;

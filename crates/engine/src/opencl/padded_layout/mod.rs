@@ -1,8 +1,10 @@
 //! A variant fitted to one range of science 2: the kernels that each transform takes, and their sizes.
 
+mod butterfly;
+
 use pulsefold_core::plan::{BUNDLE_ROWS, RangePlan, Requantiser, Transform};
 
-use super::butterfly::{butterfly, top_butterflies};
+use self::butterfly::{butterfly, top_butterflies};
 use crate::opencl::kernels::Program;
 use crate::opencl::program::Source;
 use crate::opencl::records::PLAIN_LANES;
