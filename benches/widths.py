@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import harness
-from harness import ONE_CORE, SCIENCE_2, Record, verdict
+from harness import ONE_CORE, Record, verdict
 
 TSAMP, SAMPLES_IN_A_BIN, LOWEST = 1e-3, 2.3, 6.0
 SNRS = (7, 10)
@@ -23,8 +23,18 @@ SNRS = (7, 10)
 SHAPES = {240: (500, (1, 1.5, 2, 3, 4, 6, 9, 13, 20, 35)), 32: (4000, (1, 2, 4))}
 
 
+def best_peaks(result: Path, periods: list[float], tolerance: float) -> list[float]:
+    """The S/N of each trial's best peak at its one of `periods`, or 0 if it has none."""
+    best: list[float] = []
+    for kind, *fields in map(str.split, result.read_text().splitlines()):
+        if kind == "trial":
+            best.append(0.0)
+        elif kind == "peak" and abs(float(fields[4]) / periods[len(best) - 1] - 1) < tolerance:
+            best[-1] = max(best[-1], int(fields[5]) / 2**14)
+    return best
+
+
 def try_case(args: argparse.Namespace, case: tuple[int, float, int]) -> Record:
-    """The best peak of each build at each pulsar's period, or 0 if it has none."""
     bins, width, snr = case
     rng, rows = random.Random(str((args.first_seed, case))), SHAPES[bins][0]
     shortest = bins * SAMPLES_IN_A_BIN * TSAMP
@@ -38,16 +48,14 @@ def try_case(args: argparse.Namespace, case: tuple[int, float, int]) -> Record:
             line += f" --tsamp {TSAMP} --nsamples {nsamples}"
             harness.run(args.program, line, folder)
         files = " ".join(f"{dm}.inf" for dm in range(args.series))
-        line = f"search {files} --Pmin {shortest} --Pmax {1.08 * shortest} --bmin {bins}"
-        line += f" --smin {LOWEST} {SCIENCE_2} {ONE_CORE}"
+        line = f"split {files} --Pmin {shortest} --Pmax {1.08 * shortest} --bmin {bins}"
+        line += f" --smin {LOWEST} --science 2 --tasks 1"
         for index, program in enumerate([args.program, args.other]):
+            # A task spares the time of sifting.
             harness.run(program, f"{line} --out {index}", folder)
-            best = [0.0] * args.series
-            for peak in harness.read_table(Path(folder, str(index), "peaks.csv")):
-                dm = round(peak["dm"])
-                if abs(peak["period"] / periods[dm] - 1) * rows < 0.5:
-                    best[dm] = max(best[dm], peak["snr"])
-            record["found"].append(best)
+            task = next(Path(folder, str(index), "tasks").iterdir())
+            harness.run(program, f"task {ONE_CORE}", task)
+            record["found"].append(best_peaks(task / "result", periods, 0.5 / rows))
     return record
 
 

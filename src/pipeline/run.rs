@@ -121,7 +121,6 @@ impl Pipeline<'_> {
             Err(_) => progress.save_and_tell(host),
         }
         lap("searching");
-        log::debug!("TMP searched");
         record.outcomes = ending?;
         // Sifting takes memory for each thread too.
         let threads = match fitting_threads < threads.current_num_threads() {

@@ -263,7 +263,7 @@ fn the_record_of_a_dirty_filterbanks_cleaning_reaches_merge_but_no_task() {
 fn each_stretch_of_dms_keeps_its_pulsars_signal_however_the_job_is_split() {
     // At DM 300 the delay takes 30 s of the 66, and a channel smears a pulse over 0.5 s.
     let band = "--nsamples 16384 --tsamp 0.004 --nchans 64 --fch1 170 --foff=-0.625";
-    let search = "obs.fil --Pmin 1 --Pmax 5 --bmin 60 --fold 1";
+    let search = "obs.fil --Pmin 1 --Pmax 5 --bmin 60";
     let snr = |ran: &Ran, dm: f64| {
         let row = ran.stdout.lines().nth(1).unwrap().split_whitespace();
         let row: Vec<f64> = row.map(|word| word.parse().unwrap_or(f64::NAN)).collect();
@@ -288,7 +288,7 @@ fn each_stretch_of_dms_keeps_its_pulsars_signal_however_the_job_is_split() {
         let (all, alone) = (snr(&run("--dm 0:300"), dm), snr(&run(alone), dm));
         assert!(all > 0.9 * alone, "{all} of {alone}");
 
-        let job = format!("{search} --dm 0:300");
+        let job = format!("{search} --dm 0:300 --fold 1");
         scratch
             .run(&format!("split {job} --tasks 3 --out work"))
             .ok();

@@ -15,7 +15,8 @@ fn recovers_from(science: usize, fault: &str, command: &str, cause: &str) {
     // How launches are cut depends on the speeds that are known, and either run may have fewer.
     driver.change(Card::radeon_rv770());
     computer.right_at_once("-tt 1000");
-    let commands = driver.count(command).min(cold);
+    // So may the next, since what an audit reads back depends on the member of a pair that it draws.
+    let commands = driver.count(command).min(cold) * 9 / 10;
     if cause.contains("hangs") {
         computer.set("PULSEFOLD_HANG_SECONDS", "10");
     }

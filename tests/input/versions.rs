@@ -177,7 +177,8 @@ fn the_periodogram_of_a_filterbank_has_rseeks_one_range_in_both_versions() {
         scratch.run(&line).ok().says(&format!("science {science},"));
         scratch.read("p.npz")
     });
-    assert!(one.len() == two.len() && one != two);
+    // Science 2's padding and widths add a few scores.
+    assert!((one.len() + 1..3 * one.len() / 2).contains(&two.len()));
 }
 
 /// What science 1 says of a series of 32 s, which is unit noise plus `signal` of the time.

@@ -12,11 +12,12 @@ use crate::boxcars::Boxcars;
 use crate::peaks;
 use crate::stages::{Fold, Point};
 
-/// A peak is bright from this S/N for each root of its width, where the clamp can take 1% from it.
-const BRIGHT: f64 = 30.0;
-/// The most peaks of a trial that are scored again. The rest are their harmonics, or as bright as
-/// they need to be.
-const MOST: usize = 3;
+/// A peak is bright from this S/N, which noise hardly reaches. The clamp leaves a steady pulsar alone
+/// up to 30 or so, but not one that is on for only a few turns.
+const BRIGHT: f64 = 8.0;
+/// The most peaks of a trial that are scored again. A clamped signal scores about as well at several
+/// multiples of its period, and its own must be among them.
+const MOST: usize = 8;
 /// A clamped peak is flat, so the rows this far to either side of it are tried too.
 const REACH: usize = 3;
 
@@ -27,7 +28,7 @@ pub fn score_again(
     plan: &SeriesPlan,
     member: usize,
 ) -> Result<()> {
-    let is_bright = |peak: &&mut Peak| peak.snr() > BRIGHT * f64::from(peak.width).sqrt();
+    let is_bright = |peak: &&mut Peak| peak.snr() > BRIGHT;
     let mut bright: Vec<&mut Peak> = peaks.iter_mut().filter(is_bright).collect();
     bright.sort_by_key(|peak| Reverse(peak.score));
     for peak in bright.into_iter().take(MOST) {

@@ -19,7 +19,6 @@ mod lock;
 pub mod memory;
 mod observer;
 mod opencl;
-pub mod pages;
 mod peaks;
 mod planning;
 mod reference;

@@ -307,7 +307,6 @@ impl Work<'_> {
             .collect();
         let channels = self.samples.open_channels(self.job)?;
         let group = engine.dedisperse(filterbank, &*channels, &dms)?;
-        log::debug!("TMP dedispersed");
         Ok((numbers, Arc::new(group)))
     }
 }

@@ -229,7 +229,7 @@ impl Series {
 pub fn running_sum(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut total = 0.0;
     let mut sums = Vec::with_capacity(values.size_hint().0 + 1);
-    pulsefold_engine::pages::prefer_huge(sums.spare_capacity_mut());
+    pulsefold_support::pages::prefer_huge(sums.spare_capacity_mut());
     sums.push(total);
     sums.extend(values.map(|value| {
         total += value;

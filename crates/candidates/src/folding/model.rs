@@ -72,7 +72,7 @@ fn less(series: &Series, spin: Spin, model: &Rows) -> Series {
         .map(|row| running_sum(row.iter().copied()))
         .collect();
     let mut running = vec![0.0; series.running.len()];
-    pulsefold_engine::pages::prefer_huge(&mut running);
+    pulsefold_support::pages::prefer_huge(&mut running);
     let pieces = running
         .par_chunks_mut(PIECE)
         .zip(series.running.par_chunks(PIECE));

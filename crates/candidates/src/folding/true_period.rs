@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::fold::{Series, Spin};
 use super::folded::Folded;
 use super::persistence::{contributions, persistence};
-use super::profile::{Pulse, highest};
+use super::profile::Pulse;
 
 /// The factors by which one step lengthens or shortens the period.
 const PRIMES: [u32; 14] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43];
@@ -17,6 +17,9 @@ const MAX_STEPS: usize = 8;
 const GAIN: f64 = 1.1;
 /// No step leads to a steady S/N below this, which noise or a few bursts could give.
 const LEAST_SNR: f64 = 7.0;
+/// A signal that is on for only a few turns has no steady S/N to raise. It steps to a shorter period
+/// that raises its plain S/N by this factor, which no chance events do, and never steps back.
+const PLAIN_GAIN: f64 = 1.25;
 
 /// A step to two or three times the period needs only to be no worse. A signal that has the shorter
 /// period loses 30% of its S/N or more by it, while coarse bins and red noise often favour a fraction.
@@ -28,6 +31,7 @@ struct Trial {
     spin: Spin,
     /// The pulse's width in seconds.
     width: f64,
+    snr: f64,
     /// The S/N times the persistence. The S/N alone would rise with the period for one giant pulse.
     steady_snr: f64,
 }
@@ -38,10 +42,12 @@ impl Trial {
         let bins = bins_for(series, spin, width);
         let rows = series.fold(spin, 16, bins);
         let pulse = Pulse::find(&rows.sum());
+        let snr = pulse.strength / series.noise(spin, bins);
         Trial {
             spin,
+            snr,
             width: pulse.width as f64 * spin.period / bins as f64,
-            steady_snr: pulse.strength / series.noise(spin, bins) * persistence(&rows, pulse),
+            steady_snr: snr * persistence(&rows, pulse),
         }
     }
 }
@@ -69,17 +75,30 @@ pub fn true_spin(series: &Series, folded: &Folded, longest: f64) -> Spin {
         let factors = factors.filter(|&factor| factor != 0.5 || !has_interpulse);
         let factors: Vec<f64> = factors.filter(|&f| fits(&times(best.spin, f))).collect();
         let fold = |&factor: &f64| {
-            let trial = Trial::new(series, times(best.spin, factor), best.width);
-            let needed = match SMALL_FACTORS.contains(&factor) {
+            (
+                factor,
+                Trial::new(series, times(best.spin, factor), best.width),
+            )
+        };
+        let trials: Vec<(f64, Trial)> = factors.par_iter().map(fold).collect();
+        let steadier = trials.iter().filter(|(factor, trial)| {
+            let needed = match SMALL_FACTORS.contains(factor) {
                 true => best.steady_snr,
                 false => (GAIN * best.steady_snr).max(LEAST_SNR),
             };
-            (trial.steady_snr > needed).then_some(trial)
-        };
-        let better: Vec<Trial> = factors.par_iter().filter_map(fold).collect();
+            trial.steady_snr > needed
+                && (trial.steady_snr > LEAST_SNR || PLAIN_GAIN * trial.snr > best.snr)
+        });
+        let stronger = trials.iter().filter(|(factor, trial)| {
+            *factor < 1.0
+                && best.steady_snr < LEAST_SNR
+                && trial.snr > (PLAIN_GAIN * best.snr).max(LEAST_SNR)
+        });
+        let steadiest = steadier.max_by(|a, b| a.1.steady_snr.total_cmp(&b.1.steady_snr));
+        let strongest = stronger.max_by(|a, b| a.1.snr.total_cmp(&b.1.snr));
         let double = times(best.spin, 2.0);
-        if !better.is_empty() {
-            best = better[highest(better.iter().map(|trial| trial.steady_snr)).0];
+        if let Some(&(_, better)) = steadiest.or(strongest) {
+            best = better;
         } else if fits(&double) && alternates(series, double, best.width) {
             best = Trial::new(series, double, best.width);
         } else {

@@ -16,7 +16,7 @@ use crate::plan::series::{range_plans, searched_shape};
 const SHIFT: f64 = 2.0;
 const DRIFT: f64 = 8.0;
 /// The ratio of the false alarms that searches of noise gave to those of the bare formula.
-const CALIBRATION: f64 = 1.4;
+const CALIBRATION: f64 = 1.7;
 /// Series count as alike if their lengths and resolutions agree to one part in this many.
 const LIKE: f64 = 32.0;
 

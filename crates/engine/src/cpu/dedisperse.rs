@@ -4,12 +4,12 @@ use anyhow::Result;
 use pulsefold_core::job::Filterbank;
 use pulsefold_core::plan::dedispersed_shift;
 use pulsefold_core::samples::ChannelSource;
+use pulsefold_support::pages::room;
 use rayon::prelude::*;
 
 use super::context::Context;
 use super::isa::vectorised;
 use crate::arithmetic::dedispersed_sample;
-use crate::pages::room;
 
 /// Channels read at a time. One byte from each adds up within 16 bits.
 const GROUP: usize = 32;
@@ -34,12 +34,12 @@ pub fn dm_group(
         .unwrap_or(0);
     let block = spread.clamp(4 * TILE, 32 * TILE);
 
-    let mut series: Vec<Vec<i32>> = dms.iter().map(|_| vec![0; total]).collect();
+    let mut series: Vec<Vec<i32>> = vec![Vec::new(); dms.len()];
     let mut blocks: Vec<Vec<&mut [i32]>> = (0..total.div_ceil(block)).map(|_| Vec::new()).collect();
     for one in &mut series {
         blocks
             .iter_mut()
-            .zip(one.chunks_mut(block))
+            .zip(room(one, total).chunks_mut(block))
             .for_each(|(parts, part)| parts.push(part));
     }
     blocks.into_par_iter().enumerate().try_for_each_init(

@@ -4,12 +4,12 @@ use std::slice::Chunks;
 
 use pulsefold_core::plan::Downsampling;
 use pulsefold_kernels::{LINE, prefetch_far};
+use pulsefold_support::pages::room;
 use rayon::prelude::*;
 
 use super::context::Context;
 use super::isa::vectorised;
 use crate::arithmetic::{between, sum_at};
-use crate::pages::room;
 
 /// Edges that are looked up before any is worked on.
 const BURST: usize = 128;

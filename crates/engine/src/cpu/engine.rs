@@ -9,6 +9,7 @@ use pulsefold_core::plan::{
     Conditioning, Filter, Level, Lines, Resampling, ScoredRange, SeriesPlan, Whitening,
 };
 use pulsefold_core::samples::ChannelSource;
+use pulsefold_support::pages::room;
 use rayon::ThreadPool;
 use rayon::prelude::*;
 
@@ -17,7 +18,6 @@ use super::isa::Isa;
 use super::whiten::Whitener;
 use super::{condition, dedisperse, downsample, fold, notch, padded, quartiles};
 use crate::memory;
-use crate::pages::room;
 use crate::screened::Screened;
 use crate::stages::{
     Condition, Dedisperse, Engine, Fold, Normalise, Quartiles, Samples, Scores, Summary,

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use pulsefold_core::plan::Factor;
+use pulsefold_support::pages::aligned_room;
 
 use super::context::Context;
 use super::isa::vectorised;
 use crate::arithmetic::digest;
-use crate::pages::aligned_room;
 use crate::stages::Point;
 
 /// One transform, and where its scores go.

@@ -6,13 +6,13 @@ use std::ops::Range;
 use pulsefold_core::plan::{Downsampling, ScoredRange, Screen};
 use pulsefold_kernels::padded::{self, MARGIN, Passed, Requantiser, Task};
 use pulsefold_kernels::tree::padded_shift;
+use pulsefold_support::pages::aligned_room;
 use rayon::prelude::*;
 
 use super::context::Context;
 use super::downsample;
 use super::isa::vectorised;
 use crate::boxcars::Boxcars;
-use crate::pages::aligned_room;
 use crate::screened::{Screened, score_bundle, size_of};
 
 /// A downsampled series in 16 bits.

@@ -3,11 +3,11 @@
 use pulsefold_core::plan::fourier::{self, Complex};
 use pulsefold_core::plan::{Extent, Filter, Gain, Level, Lines, Reduction, Spectrum, Whitening};
 use pulsefold_kernels::fourier::{LANES, Points, first_half, second_half};
+use pulsefold_support::pages::room;
 use rayon::prelude::*;
 
 use super::context::Context;
 use super::isa::vectorised;
-use crate::pages::room;
 
 /// Samples or points that a thread takes at a time.
 const PIECE: usize = 1 << 14;

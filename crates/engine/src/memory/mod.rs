@@ -12,8 +12,9 @@ mod tests;
 use pulsefold_core::Science;
 use pulsefold_core::job::{Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
+use pulsefold_support::pages;
 
-use crate::{pages, screened};
+use crate::screened;
 
 /// The CPU engine holds this many scores at a time, or one segment's if those are more.
 pub const HOST_SCORES: usize = 1 << 24;
@@ -274,7 +275,7 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     let share = trials / (4 * threads);
     let batch = match job.science {
         Science::One => (16 * MIB / sizes.series).min(share).clamp(1, 64),
-        Science::Two => (64 * MIB / sizes.searched).min(share + 1).clamp(2, 64),
+        Science::Two => (32 * MIB / sizes.searched).min(share + 1).clamp(2, 64),
     };
     let running = threads * batch;
 

@@ -60,6 +60,8 @@ pub struct Device {
     pub spare_words: usize,
     pub filterbank: Mutex<Vec<Buffer>>,
     pub audits: Mutex<Pacing>,
+    /// Held while stored series are read and reduced.
+    pub reading: Mutex<()>,
     pub turn: Mutex<()>,
 }
 

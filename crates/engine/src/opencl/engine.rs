@@ -19,6 +19,7 @@ use super::padded::{self, Screener};
 use super::queue::CheckedQueue;
 use super::scores::{ChunkKey, Columns, Scorer};
 use crate::audit::{self, Auditor, Evidence, ScoreEvidence};
+use crate::lock::lock;
 use crate::screened::Screened;
 use crate::stages::{
     Audited, Condition, Dedisperse, Engine, Fold, Normalise, Quartiles, Samples, Scores, Summary,
@@ -119,12 +120,7 @@ impl<'a> Condition for OpenCl<'a> {
             Conditioning::Median(_, Some(_)) => 1,
             Conditioning::Median(..) => fits(BATCH_SAMPLES).clamp(1, 64),
             Conditioning::Whitening(_) if self.device.work_words < plan.shape.nsamples => 1,
-            Conditioning::Whitening(_) => {
-                fits(std::env::var("K_BATCH").map_or(2, |x| x.parse().unwrap()) * BATCH_SAMPLES)
-                    .clamp(2, 64)
-                    / 2
-                    * 2
-            }
+            Conditioning::Whitening(_) => fits(2 * BATCH_SAMPLES).clamp(2, 64) / 2 * 2,
         }
     }
 
@@ -154,6 +150,8 @@ impl<'a> Condition for OpenCl<'a> {
         self.conditioner
             .make_room(device, plan, members, &samples)?;
         if let Samples::Stored(read) | Samples::Reduced(read) = samples {
+            // Engines that read side by side would all finish together, and then all wait together.
+            let _alone = matches!(samples, Samples::Reduced(_)).then(|| lock(&device.reading));
             let mut outcome = Ok(());
             let (series, len) = (self.conditioner.series(), samples.len(plan));
             queue.write(series, members * len, |words| {

@@ -31,7 +31,6 @@ pub fn run(
     };
     let (job, pause) = (work.job, || work.observer.pause_point());
     let plan = plan_on(work.threads, job, job.shape(job.series_of(first)));
-    log::debug!("TMP planned");
     let demands = Demands::new(job, trials.iter().map(|(trial, _)| *trial));
     let unfinished = Unfinished {
         observer: work.observer,
@@ -64,7 +63,6 @@ pub fn run(
         let device = session.device(session.layouts(&plan), sharing);
         *lock(&device.audits) = Pacing::for_run(&trials, demands.sometimes_empty());
         let engines = (0..sharing.engines).map(|_| session.engine(&device, true));
-        log::debug!("TMP go");
         work.run(
             engines.collect::<Result<_, _>>()?,
             trials,

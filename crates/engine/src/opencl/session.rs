@@ -188,6 +188,7 @@ impl<'a> Session<'a> {
             spare_words: sharing.engines * spare.saturating_sub(5 * work_words),
             filterbank: Mutex::default(),
             audits: Mutex::default(),
+            reading: Mutex::new(()),
             turn: Mutex::new(()),
         }
     }

@@ -45,7 +45,6 @@ pub fn prepare(
     let mut filterbank = plan.filterbank(&groups)?;
     let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
-    log::debug!("TMP hashed");
     filterbank.cleaning = cleaning.as_ref().map(Cleaning::hash);
     let data = Data {
         places: vec![place],

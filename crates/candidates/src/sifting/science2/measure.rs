@@ -92,7 +92,6 @@ pub fn all(
     };
     let folds = reader.map(&indices, fold_series)?.concat();
 
-    log::debug!("TMP series folded");
     let mut measured: Vec<(usize, Measured)> = match dispersed(job) {
         Some(filterbank) => {
             let list: Vec<&Folded> = folds.iter().map(|(_, fold, _)| &fold.0).collect();

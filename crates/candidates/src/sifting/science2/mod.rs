@@ -136,7 +136,6 @@ pub fn candidates(
         noise_snr: significance.threshold(FALSE_ALARMS),
         has_dms: job.dm(0) != job.dm(job.series_count() - 1),
     };
-    log::debug!("TMP clustered");
     // A cluster below a high threshold may still be a bright pulsar that was capped.
     let limits = (threshold.min(STRONG), threshold.min(ranking.noise_snr));
     let Separated {
@@ -144,7 +143,6 @@ pub fn candidates(
         studies,
         suspects,
     } = separate::separate(reader, settings, clusters, limits)?;
-    log::debug!("TMP separated");
     let clusters = &*clusters;
     let passes = |entry: &Entry| {
         let limit_and_dm = settings.dm_min.zip(job.dm(entry.series));
@@ -170,7 +168,6 @@ pub fn candidates(
     for (entry, measured) in promising.into_iter().zip(measured) {
         entry.take(job, ranking, measured);
     }
-    log::debug!("TMP measured");
     let studied = |study: Study| Entry::of_study(job, ranking, &clusters[study.rank], study);
     list.splice(0..0, studies.into_iter().map(studied));
     if !settings.remove_harmonics {
@@ -196,7 +193,6 @@ pub fn candidates(
         }
     }
 
-    log::debug!("TMP folded");
     let mut related = vec![0; clusters.len()];
     for relation in clusters.iter().filter_map(|cluster| cluster.harmonic_of) {
         related[relation.fundamental] += 1;

@@ -227,7 +227,6 @@ impl Separation<'_> {
         }
         plan.retain(|(_, list)| !list.is_empty());
         plan.sort_by_key(|(series, _)| *series);
-        log::debug!("TMP again ");
         self.series_left -= plan.len();
         let indices: Vec<usize> = plan.iter().map(|(series, _)| *series).collect();
         let (radius, noise_snr) = (self.settings.radius, self.noise_snr);

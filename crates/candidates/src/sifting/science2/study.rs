@@ -66,9 +66,7 @@ impl Known<'_> {
         let (mut round, found_snr) = (0, peak.snr);
         loop {
             round += 1;
-            log::debug!("TMP study");
             let raw = self.reader.one(index)?;
-            log::debug!("TMP raw");
             let (capped, mut uncapped) = Residual::both(self.reader, &raw, self.signals);
             let mut spin = self.spin(index, &peak, [&capped.series, &uncapped.series]);
             if let Some(found) = self.cluster_at(spin, index, peak.ducy()) {
@@ -119,7 +117,6 @@ impl Known<'_> {
                 Some(filterbank) => {
                     let bounds = self.dm_bounds(filterbank, &folded, &peak, may_be_far);
                     let weights = measure::weights(&folded, &uncapped.spectrum, self.signals);
-                    log::debug!("TMP bands");
                     let bands = subbands::fold_all(samples, filterbank, &[&folded], &pulses)?;
                     let bands = bands.into_iter().next().expect("one fold was asked for");
                     let measured =

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::pages;
 
 use super::scale::Scale;
 use super::summer::{Summer, white_variance};
@@ -66,8 +67,8 @@ impl Block {
         cancel: &CancelFlag,
     ) -> Result<Block> {
         let (nchans, length) = (scale.weights.len(), samples.len());
-        values.reserve_exact((nchans * length).saturating_sub(values.len()));
-        values.resize(nchans * length, 0.0);
+        pages::room(&mut values, nchans * length);
+        values.truncate(nchans * length);
         let parts = scale.parts.as_deref();
         let mut summer = Summer::new(plan, parts, &scale.levels, samples.clone(), cancel);
         let (mut totals, mut counts) = (vec![0.0_f32; nchans], vec![0.0_f32; nchans]);

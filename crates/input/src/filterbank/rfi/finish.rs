@@ -44,11 +44,11 @@ pub struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    /// Cleans the values of `judged` in place, and stores them in `tile`, which may be the memory
+    /// Cleans the values of `judged`, and stores them in `tile`, which may be the memory
     /// of an earlier one. This is inlined so that its loops use the vector instructions that the
     /// caller chose.
     #[inline(always)]
-    pub fn finish(&self, judged: &mut Judged, todo: &Corrections, tile: Vec<u8>) -> Finished {
+    pub fn finish(&self, judged: &Judged, todo: &Corrections, tile: Vec<u8>) -> Finished {
         let (nchans, length) = (self.live.len(), judged.block.samples.len());
         let first = judged.block.samples.start;
         let mut finished = Finished {
@@ -64,11 +64,19 @@ impl Finisher<'_> {
         let shaper = Shaper::new(self, judged, todo);
         let mut rows = self.packer.rows(ROWS_AT_ONCE);
         let mut couplings = vec![0.0; nchans];
-        let windows = judged.block.values.chunks_mut(self.window * nchans);
-        for (start, values) in (0..).step_by(self.window).zip(windows) {
-            let window = start..start + values.len() / nchans;
-            for (sample, row) in window.clone().zip(values.chunks_exact_mut(nchans)) {
-                filler.apply(first + sample, judged.common[sample], row);
+        // A window is cleaned in a buffer that stays in the cache.
+        let mut buffer = vec![0.0; self.window * nchans];
+        let windows = judged.block.values.chunks(self.window * nchans);
+        for (start, read) in (0..).step_by(self.window).zip(windows) {
+            let (window, values) = (
+                start..start + read.len() / nchans,
+                &mut buffer[..read.len()],
+            );
+            let spectra = read
+                .chunks_exact(nchans)
+                .zip(values.chunks_exact_mut(nchans));
+            for (sample, (read, row)) in window.clone().zip(spectra) {
+                filler.apply(first + sample, judged.common[sample], read, row);
             }
             let excess = |sample: usize| match shaper.is_clipped(sample) {
                 true => 0.0,
@@ -203,7 +211,7 @@ impl<'a> Filler<'a> {
     }
 
     #[inline(always)]
-    fn apply(&mut self, sample: usize, common: f32, row: &mut [f32]) {
+    fn apply(&mut self, sample: usize, common: f32, read: &[f32], row: &mut [f32]) {
         while let Some(step) = self
             .todo
             .steps
@@ -214,8 +222,8 @@ impl<'a> Filler<'a> {
             self.passed += 1;
         }
         let terms = self.own.iter().zip(&self.shared).zip(&self.constant);
-        for (x, ((own, shared), constant)) in row.iter_mut().zip(terms) {
-            *x = own * *x + shared * common + constant;
+        for ((out, x), ((own, shared), constant)) in row.iter_mut().zip(read).zip(terms) {
+            *out = own * x + shared * common + constant;
         }
     }
 }

@@ -65,7 +65,7 @@ impl Pass<'_> {
             } else {
                 0
             };
-            let mut ready: Vec<Judged> = held
+            let ready: Vec<Judged> = held
                 .drain(..held.len().saturating_sub(look_ahead))
                 .collect();
             let next = read..sizes.blocks().min(read + sizes.round);
@@ -73,7 +73,7 @@ impl Pass<'_> {
                 || spool.write(unwritten.0, &unwritten.1, self.cancel),
                 || {
                     rayon::join(
-                        || self.finish(done, &mut ready, &mut timeline, spare_tiles, &mut findings),
+                        || self.finish(done, &ready, &mut timeline, spare_tiles, &mut findings),
                         || self.read(next.clone(), &mut spare_values),
                     )
                 },
@@ -124,7 +124,7 @@ impl Pass<'_> {
     fn finish(
         &self,
         first: usize,
-        ready: &mut [Judged],
+        ready: &[Judged],
         timeline: &mut Timeline,
         mut spare: Vec<Vec<u8>>,
         findings: &mut Findings,
@@ -149,7 +149,7 @@ impl Pass<'_> {
         );
         spare.resize(ready.len(), Vec::new());
         let work = ready
-            .par_iter_mut()
+            .par_iter()
             .zip(&corrections)
             .zip(spare)
             .with_max_len(1);

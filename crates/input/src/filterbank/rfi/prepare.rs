@@ -33,7 +33,6 @@ pub fn prepare(plan: &FilterbankPlan, path: &Path, cancel: &CancelFlag) -> Resul
     // Among sparse counts, every photon would be taken for RFI.
     let automatic = plan.clean && sizes.can_judge() && !plan.is_sparse();
     let measured = Scale::measure(plan, automatic, cancel)?;
-    log::debug!("TMP scale");
     let write = |scale: &Scale| -> Result<_> {
         let groups = plan.live_groups(&scale.weights)?;
         let packer = Packer::centred(plan, &groups, scale.brightest);
