@@ -36,8 +36,9 @@ pub fn describe(job: &Job, usage: Usage) -> String {
     if let Input::Filterbank(filterbank) = &job.input
         && let count @ 2.. = filterbank.stretches.len()
     {
-        let last = plan::searched_shape(job, job.shape(series - 1));
-        let (us, seconds) = (last.tsamp * 1e6, last.duration());
+        let last = job.shape(series - 1);
+        let finest = plan::searched_shape(job, last).tsamp * plan::coarseness(job, last) as f64;
+        let (us, seconds) = (finest * 1e6, last.duration());
         row(
             "stretches",
             format!("{count} of DM; the last searches {seconds:.1} s at {us:.1} us"),

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use pulsefold_core::Science;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
-use pulsefold_core::plan::{RangePlan, range_plans, searched_shape};
+use pulsefold_core::job::Shape;
+use pulsefold_core::plan::{RangePlan, range_plans};
 use pulsefold_core::result::{
     Heading, LINE_BYTES, MAX_RESULT_BYTES, SCORE_ONE, TrialResult, TrialResults,
 };
@@ -41,6 +43,7 @@ pub struct Checker<'a> {
     job: &'a Job,
     /// The plans for the shape of series that was checked last. Most series of a job share one.
     plans: Vec<RangePlan>,
+    shape: Option<Shape>,
 }
 
 impl<'a> Checker<'a> {
@@ -49,6 +52,7 @@ impl<'a> Checker<'a> {
         Checker {
             job,
             plans: Vec::new(),
+            shape: None,
         }
     }
 
@@ -100,8 +104,7 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         let shape = job.shape(job.series_of(trial));
-        let searched = searched_shape(job, shape);
-        if self.plans.first().is_none_or(|plan| plan.shape != searched) {
+        if self.shape.replace(shape) != Some(shape) {
             self.plans = range_plans(job, shape);
         }
         let scores: usize = self
@@ -116,10 +119,14 @@ impl<'a> Checker<'a> {
         for peak in &outcome.peaks {
             let row = peak.row as usize;
             let searched = self.plans.get(peak.range as usize).filter(|plan| {
+                let widths = || match job.science {
+                    Science::One => &plan.widths[..],
+                    Science::Two => plan.widths_of(&plan.transforms[plan.transform_of(row)]),
+                };
                 row < plan.rows
                     && plan.period(row) == peak.period
                     && plan.transforms[plan.transform_of(row)].bins == peak.bins as usize
-                    && plan.widths.contains(&peak.width)
+                    && widths().contains(&peak.width)
             });
             let Some(plan) = searched else {
                 bail!(

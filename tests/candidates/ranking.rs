@@ -151,3 +151,26 @@ fn a_faint_pulsar_in_red_noise_is_not_listed_at_half_its_period() {
     let data = "a.tim --beam small --seed 418 --red-knee 2 --period 1.6314 --ducy 0.0253 --snr 14";
     assert_first(&search(data, PERIODS), 1.6314);
 }
+
+#[test]
+fn hum_is_not_aliased_where_high_dms_are_searched_coarsely() {
+    let band = "a.fil --nchans 32 --fch1 170 --foff=-0.25 --nsamples 60000 --tsamp 0.001";
+    let data = format!("{band} --snr 0 --hum 50 --hum-snr 400");
+    let found = search(&data, "--dm 600:700 --Pmin 0.15 --Pmax 2");
+    assert!(
+        found.iter().all(|row| row.get("false_alarms") > 0.01),
+        "{found:?}"
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_an_accelerated_pulsar_has_one_period_in_stretches_of_every_length() {
+    // A stretch ends at the pulsar's DM.
+    let band = "a.fil --nchans 512 --fch1 170 --foff=-0.04 --nsamples 120000 --tsamp 0.001";
+    let pulsar = "--dm 38.4 --snr 300 --period 0.05 --ducy 0.1 --acc 30000";
+    let options = "--Pmin 0.04 --Pmax 0.2 --bmin 16 --bmax 18 --acc 30000:30000 --dm 0:70:0.1";
+    let found = search(&format!("{band} {pulsar}"), options);
+    found[0].near("period", 0.05, 1e-4);
+    assert_eq!(found.len(), 1, "{found:?}");
+}

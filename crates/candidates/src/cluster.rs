@@ -1,9 +1,21 @@
 //! Peaks and clusters of peaks: the values that sifting, folding and output share.
 
+use pulsefold_core::Science;
+use pulsefold_core::job::Job;
+
+/// The seconds at whose middle the periods of `series` are given. Science 2 takes its first series
+/// for all, so that an accelerated pulsar has one period in series of every length.
+pub fn span(job: &Job, series: usize) -> f64 {
+    match job.science {
+        Science::One => job.shape(series).duration(),
+        Science::Two => job.shape(0).duration(),
+    }
+}
+
 /// A peak of the search, together with the series and the acceleration of the trial that found it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
-    /// The period in seconds, at the middle of the observation.
+    /// The period in seconds, at the middle of the [`span`].
     pub period: f64,
     pub snr: f64,
     /// The acceleration in m/s^2.

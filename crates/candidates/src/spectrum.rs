@@ -45,7 +45,6 @@ impl Spectrum {
         let (mut job, shape) = (job.clone(), job.shape(0));
         let raw = match &mut job.input {
             Input::Filterbank(filterbank) => {
-                // A stretch's resolution may be too coarse to show the birdies.
                 filterbank.series_len = shape.nsamples;
                 (filterbank.dms, filterbank.stretches) = (vec![0.0], Vec::new());
                 Arc::new(Raw::read(&job, data, &[0])?.remove(0))

@@ -152,7 +152,7 @@ impl Work<'_> {
                     .read_series(self.job, series.start + member, out)
             };
             let read_reduced = |member, out: &mut [i32]| {
-                let reduction = Reduction::of(self.job, plan.shape);
+                let reduction = Reduction::new(&self.job.ranges, plan.shape);
                 (self.samples).read_reduced(self.job, series.start + member, reduction, out)
             };
             let samples = match (&dedispersed, self.job.science) {

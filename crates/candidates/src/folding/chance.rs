@@ -134,6 +134,7 @@ mod tests {
             period: 1.0,
             acc: 0.0,
             tobs: turns as f64,
+            span: turns as f64,
         };
         let pulse = Pulse::among(&series.fold(spin, 1, 50).cells, [1].into_iter());
         assert_eq!(pulse.start, 0);

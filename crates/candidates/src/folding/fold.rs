@@ -1,8 +1,8 @@
 //! Folds a time series at one period and acceleration into rows of phase bins.
 
-use pulsefold_core::job::{Folding, SPEED_OF_LIGHT, Shape};
+use pulsefold_core::job::{Folding, Job, SPEED_OF_LIGHT, Shape};
 
-use crate::cluster::Detection;
+use crate::cluster::{Detection, span};
 
 /// The most bins that all sub-integrations of a candidate's file may have together. Above it,
 /// sub-integrations are merged.
@@ -11,12 +11,13 @@ const MAX_CELLS: usize = 1 << 22;
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spin {
-    /// The period in seconds, at the middle of the observation.
+    /// The period in seconds, at the middle of `span`.
     pub period: f64,
     /// The acceleration in m/s^2, positive away from the observer.
     pub acc: f64,
-    /// The length of the observation in seconds.
+    /// The seconds that are folded, and those of the series by which periods are given.
     pub tobs: f64,
+    pub span: f64,
 }
 
 impl Spin {
@@ -26,6 +27,15 @@ impl Spin {
             period: peak.period,
             acc: peak.acc,
             tobs,
+            span: tobs,
+        }
+    }
+
+    /// The same in series number `series` of `job`.
+    pub fn in_series(job: &Job, peak: &Detection, series: usize) -> Spin {
+        Spin {
+            span: span(job, series),
+            ..Spin::of(peak, job.shape(series).duration())
         }
     }
 
@@ -38,13 +48,13 @@ impl Spin {
     /// The phase in turns, `time` seconds after the start of the observation. It is 0 at the start.
     pub fn phase(&self, time: f64) -> f64 {
         let curve = self.acc / (2.0 * SPEED_OF_LIGHT);
-        time * (1.0 - curve * (time - self.tobs)) / self.period
+        time * (1.0 - curve * (time - self.span)) / self.period
     }
 
     /// The inverse of `phase`, to first order in v / c.
     pub fn time(&self, phase: f64) -> f64 {
         let steady = phase * self.period;
-        steady * (1.0 + self.acc / (2.0 * SPEED_OF_LIGHT) * (steady - self.tobs))
+        steady * (1.0 + self.acc / (2.0 * SPEED_OF_LIGHT) * (steady - self.span))
     }
 }
 
@@ -248,6 +258,7 @@ mod tests {
             period: 0.01,
             acc: 100.0,
             tobs: 600.0,
+            span: 600.0,
         };
         for time in [0.0, 77.7, 300.0, 600.0] {
             assert!((spin.time(spin.phase(time)) - time).abs() < 1e-5);
@@ -264,6 +275,7 @@ mod tests {
                 period,
                 acc: 1e4,
                 tobs: 10.0,
+                span: 10.0,
             };
             let whole = Series::new(&samples, 0.01, 1).fold(spin, 3, 50);
             if period != 0.37 {

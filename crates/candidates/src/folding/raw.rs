@@ -49,7 +49,8 @@ impl Raw {
 
     /// The series `indices` of `job`, which increase.
     pub fn read(job: &Job, data: &Data, indices: &[usize]) -> Result<Vec<Raw>> {
-        let each = (indices.par_iter()).map(|&index| (index, Reduction::of(job, job.shape(index))));
+        let each = (indices.par_iter())
+            .map(|&index| (index, Reduction::new(&job.ranges, job.shape(index))));
         if let Input::Filterbank(_) = job.input {
             let all = each.zip(pulsefold_engine::raw_series_group(job, data, indices)?);
             return Ok(all

@@ -52,6 +52,7 @@ fn fit_series(samples: &Samples, peak: &Detection, index: usize, spin: Spin) -> 
     let series = samples.series(index)?;
     let spin = Spin {
         tobs: job.shape(index).duration(),
+        span: job.shape(index).duration(),
         ..spin
     };
     let (bins, accelerated) = (bins_for(job, peak), job.accelerations.count > 1);
@@ -97,7 +98,7 @@ pub fn fit(
 /// The time of the middle of each of `rows` sub-integrations, in seconds from mid-observation.
 fn row_times(spin: Spin, rows: usize) -> impl Iterator<Item = f64> {
     let start = move |row| first_turn(row, rows, spin.turns()) as f64;
-    (0..rows).map(move |row| spin.time((start(row) + start(row + 1)) / 2.0) - spin.tobs / 2.0)
+    (0..rows).map(move |row| spin.time((start(row) + start(row + 1)) / 2.0) - spin.span / 2.0)
 }
 
 /// For each row, the number of bins by which its pulse lags for each second that the true period

@@ -4,13 +4,13 @@
 //! that a faint pulsar outlasts the many repeats of a bright one.
 
 use anyhow::{Result, ensure};
-use pulsefold_core::job::{Job, Sifting};
+use pulsefold_core::job::{Job, SPEED_OF_LIGHT, Sifting};
 use pulsefold_core::result::{Peak, TrialResult, TrialResults};
 use pulsefold_support::cancel::CancelFlag;
 
 use super::clustering::stronger_first;
 use super::threshold::threshold;
-use crate::cluster::Detection;
+use crate::cluster::{Detection, span};
 
 /// The peaks to sift, and what is known of those that were left out.
 #[derive(Default)]
@@ -69,11 +69,13 @@ pub fn gather(
 }
 
 fn detection(job: &Job, trial: usize, peak: &Peak) -> Detection {
+    let (series, acc) = (job.series_of(trial), job.acceleration_of(trial));
+    let later = (span(job, series) - job.shape(series).duration()) / 2.0;
     Detection {
-        period: peak.period,
+        period: peak.period * (1.0 + acc * later / SPEED_OF_LIGHT),
         snr: peak.snr(),
-        acc: job.acceleration_of(trial),
-        series: job.series_of(trial),
+        acc,
+        series,
         range: peak.range as usize,
         width: peak.width,
         bins: peak.bins,

@@ -39,7 +39,7 @@ pub struct DmStretch {
     pub from: f64,
     /// The number of samples in a series, which is less than in the stretch before.
     pub len: usize,
-    /// The fewest of those that are summed into one before the search.
+    /// The fewest of those in a bin of a profile.
     pub factor: usize,
 }
 
@@ -60,7 +60,7 @@ impl Filterbank {
         begun.last().map_or(self.series_len, |stretch| stretch.len)
     }
 
-    /// The fewest samples that are summed into one, in a series of `len`.
+    /// The fewest samples in a bin, for a series of `len`.
     pub fn least_factor(&self, len: usize) -> usize {
         let stretch = self.stretches.iter().find(|one| one.len == len);
         stretch.map_or(1, |stretch| stretch.factor)

@@ -26,10 +26,10 @@ pub fn check(job: &Job) -> Result<()> {
     }
     for shape in job.shapes() {
         check_shape(job, shape)?;
-        let (searched, mut rows) = (searched_shape(job, shape), 0);
+        let mut rows = 0;
         for range in &job.ranges {
             check_sampling(range, shape).with_context(|| in_range(range))?;
-            rows += check_size(job.science, range, searched).with_context(|| in_range(range))?;
+            rows += check_size(job, range, shape).with_context(|| in_range(range))?;
         }
         let shortest = job
             .ranges
@@ -91,17 +91,17 @@ fn check_sampling(range: &SearchRange, shape: Shape) -> Result<()> {
 }
 
 /// Checks the size of one range for one shape, and returns its number of trial periods.
-fn check_size(science: Science, range: &SearchRange, shape: Shape) -> Result<usize> {
+fn check_size(job: &Job, range: &SearchRange, shape: Shape) -> Result<usize> {
     let ffa = &range.ffa;
     let each = ffa.bins_max - ffa.bins_min + 1;
     ensure!(
-        downsamplings(ffa, shape)
+        downsamplings(ffa, searched_shape(job, shape))
             .nth(MAX_TRANSFORMS / each)
             .is_none(),
         "the plan is too large for memory: it has more than {MAX_TRANSFORMS} transforms; use \
          fewer bins or a narrower range of periods"
     );
-    let plan = range_plan(science, range, shape);
+    let plan = range_plan(job, range, shape);
     let scores = plan.rows * plan.widths.len();
     ensure!(
         scores <= MAX_SCORES,

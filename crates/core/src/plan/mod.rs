@@ -24,5 +24,5 @@ pub use science2::{
     Requantiser, Screen, Spectrum, Whitening, fourier,
 };
 pub use scored::ScoredRange;
-pub use series::{Conditioning, SeriesPlan, range_plans, searched_shape};
+pub use series::{Conditioning, SeriesPlan, coarseness, range_plans, searched_shape};
 pub use significance::Significance;

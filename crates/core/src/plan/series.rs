@@ -3,7 +3,7 @@
 use super::science1::{Baseline, MapDownsamplings, Notch, RangePlan};
 use super::science2::{self, Reduction, Whitening};
 use super::scored::ScoredRange;
-use crate::job::{Job, SearchRange, Shape};
+use crate::job::{Input, Job, SearchRange, Shape};
 use crate::science::Science;
 
 /// Everything an engine needs to search series of one shape.
@@ -72,21 +72,33 @@ impl SeriesPlan {
 pub fn searched_shape(job: &Job, shape: Shape) -> Shape {
     match job.science {
         Science::One => shape,
-        Science::Two => Reduction::of(job, shape).shape,
+        Science::Two => Reduction::new(&job.ranges, shape).shape,
+    }
+}
+
+/// The fewest conditioned samples that are folded as one, in a series that is stored with `shape`.
+/// A stretch's samples are summed only after whitening, or birdies would alias.
+pub fn coarseness(job: &Job, shape: Shape) -> usize {
+    match &job.input {
+        Input::Filterbank(filterbank) => {
+            let reduction = Reduction::new(&job.ranges, shape);
+            (filterbank.least_factor(shape.nsamples) / reduction.factor).max(1)
+        }
+        Input::Series(_) => 1,
     }
 }
 
 /// The plan of each of a checked job's ranges, for series that are stored with `shape`.
 pub fn range_plans(job: &Job, shape: Shape) -> Vec<RangePlan> {
-    let searched = searched_shape(job, shape);
-    let plan = |range| range_plan(job.science, range, searched);
+    let plan = |range| range_plan(job, range, shape);
     job.ranges.iter().map(plan).collect()
 }
 
-/// The plan of one checked range, for series that are `searched` with this shape.
-pub(super) fn range_plan(science: Science, range: &SearchRange, searched: Shape) -> RangePlan {
-    match science {
+/// The plan of one of those ranges.
+pub(super) fn range_plan(job: &Job, range: &SearchRange, shape: Shape) -> RangePlan {
+    let searched = searched_shape(job, shape);
+    match job.science {
         Science::One => RangePlan::new(range, searched),
-        Science::Two => science2::range_plan(range, searched),
+        Science::Two => science2::range_plan(range, searched, coarseness(job, shape)),
     }
 }

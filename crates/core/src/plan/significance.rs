@@ -9,7 +9,7 @@ use std::f64::consts::SQRT_2;
 
 use crate::job::{DISPERSION_CONSTANT, Input, Job, SPEED_OF_LIGHT, Shape};
 use crate::plan::science1::Transform;
-use crate::plan::series::{range_plans, searched_shape};
+use crate::plan::series::{coarseness, range_plans, searched_shape};
 
 /// How far a pulse must move to give an independent score, in widths over u^2: as a whole, and at
 /// the end of the observation or the edge of the band.
@@ -109,8 +109,8 @@ impl Significance {
         let mut parts: BTreeMap<[i32; 2], (Shape, Vec<f64>)> = BTreeMap::new();
         for (series, step) in dm_steps(job).enumerate() {
             let shape = job.shape(series);
-            let searched = searched_shape(job, shape);
-            let key = [libm::log2(searched.tsamp), shape.duration() / longest];
+            let finest = searched_shape(job, shape).tsamp * coarseness(job, shape) as f64;
+            let key = [libm::log2(finest), shape.duration() / longest];
             let part = parts.entry(key.map(|value| libm::round(LIKE * value) as i32));
             part.or_insert((shape, Vec::new())).1.push(step);
         }

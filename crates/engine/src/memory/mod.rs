@@ -103,13 +103,14 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
             searching += periodogram(&sizes);
         }
         // The engines have freed their buffers by the time that sifting begins.
-        let sifting = match usage.sifting {
-            true => {
-                folding(job, &sizes, usage.threads)
-                    + separating(job, &sizes, usage.threads)
-                    + sifting(job, &sizes, usage.flood)
+        let sifting = match (usage.sifting, job.science) {
+            (false, _) => 0,
+            (_, Science::One) => {
+                folding(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood)
             }
-            false => 0,
+            (_, Science::Two) => {
+                whitening(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood)
+            }
         };
         searching.max(sifting).max(usage.preparing)
     };
@@ -326,7 +327,7 @@ fn sifting(job: &Job, sizes: &Sizes, flood: bool) -> u64 {
     (SIFTED_PEAK * peaks + CLUSTER * peaks.min(MAX_CLUSTERS as f64)) as u64
 }
 
-/// Bytes in the series that candidates are folded from, within the limits of the candidates crate.
+/// Bytes in the series that science 1 folds candidates from, within the limits of the candidates crate.
 fn folding(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     // They are downsampled to about two samples in the shortest bin, and summed in 64 bits.
     let bins = job.ranges.iter().map(|range| {
@@ -344,18 +345,16 @@ fn folding(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     at_once * each + kept
 }
 
-/// Bytes that science 2 needs besides, to take signals out of series and whiten what is left.
-fn separating(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
-    if job.science == Science::One {
-        return 0;
-    }
-    let in_a_pass = (256 * MIB / sizes.series)
-        .clamp(1, 16)
-        .min(job.series_count() as u64);
+/// The same for science 2, which reads several series in a pass and whitens them side by side.
+fn whitening(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+    let count = job.series_count() as u64;
+    let in_a_pass = (256 * MIB / sizes.series).clamp(1, 16).min(count);
     let at_once = (128 * MIB / sizes.series)
         .min(threads as u64)
         .clamp(1, in_a_pass);
-    // One signal is studied in several forms of its series, while the spectrum is measured too.
-    let study = sizes.series + 8 * sizes.searched + 2 * (sizes.table + sizes.working);
-    study + in_a_pass * (sizes.series + sizes.searched) + (at_once - 1) * 4 * sizes.searched
+    // The spectrum is measured meanwhile, and a signal is studied in several forms of its series.
+    let whiteners = (at_once + 1) * (sizes.working + 2 * sizes.searched) + sizes.table;
+    let folded = (4 * at_once + 6) * sizes.searched;
+    let kept = (count * sizes.searched).min(128 * MIB);
+    in_a_pass * (sizes.series + sizes.searched) + whiteners + folded + kept
 }

@@ -75,7 +75,7 @@ fn decade(count: usize, shortest: f64, bins: (usize, usize), smin: f64) -> Job {
 
 /// Asserts that the forecast is at least the peak in MiB that was measured on each engine, and less
 /// than three times that, since it allows for every audit and checkpoint falling at the worst moment.
-/// The GPU was an H200, with an empty kernel cache.
+/// The GPU was an H100 or an H200, whichever gave more, with an empty kernel cache.
 #[track_caller]
 fn assert_covers(job: &Job, usage: Usage, on_cpu: Option<u64>, on_gpu: Option<u64>) {
     for (gpus, peak) in [(0, on_cpu), (1, on_gpu)] {
@@ -94,8 +94,8 @@ fn long_series_are_covered_on_both_engines() {
     let long = |count| survey(series(count, 10 * BEAM));
     // The peak depends on how the audits overlap. This is the highest seen, on an H100.
     assert_covers(&long(20), TASK, None, Some(2366));
-    assert_covers(&long(2), TASK, Some(876), Some(1768));
-    assert_covers(&zapped(long(4)), TASK, None, Some(3352));
+    assert_covers(&long(2), TASK, Some(876), Some(1819));
+    assert_covers(&zapped(long(4)), TASK, None, Some(3433));
     assert_covers(&zapped(long(1)), SEARCH, Some(1883), Some(2605));
 }
 
@@ -105,14 +105,36 @@ fn ordinary_searches_are_covered_on_both_engines() {
     assert_covers(&beam(1), TASK, Some(139), Some(314));
     assert_covers(&beam(20), TASK, Some(472), Some(488));
     assert_covers(&zapped(beam(20)), TASK, Some(717), Some(596));
-    assert_covers(&beam(20), WIDE_SEARCH, Some(598), Some(499));
+    assert_covers(&beam(20), WIDE_SEARCH, Some(598), Some(508));
     let short = Job::new(
         series(200, BEAM / 32),
         vec![SearchRange::new(0.1, 2.0, 240, 260)],
     );
-    assert_covers(&short, TASK, Some(50), Some(278));
+    assert_covers(&short, TASK, Some(50), Some(283));
     assert_covers(&survey(filterbank()), TASK, Some(1031), Some(483));
     assert_covers(&survey(filterbank()), WIDE_SEARCH, Some(1109), Some(523));
+}
+
+#[test]
+fn science_2_is_covered_on_both_engines() {
+    let job = |input| Job {
+        science: Science::Two,
+        max_peaks: Science::Two.default_max_peaks(),
+        ..survey(input)
+    };
+    assert_covers(&job(series(20, 10 * BEAM)), TASK, None, Some(1299));
+    assert_covers(&job(series(2, 10 * BEAM)), TASK, Some(873), Some(910));
+    assert_covers(
+        &zapped(job(series(1, 10 * BEAM))),
+        SEARCH,
+        Some(1052),
+        Some(1030),
+    );
+    assert_covers(&job(series(1, BEAM)), TASK, Some(90), Some(312));
+    assert_covers(&job(series(20, BEAM)), TASK, Some(238), Some(440));
+    assert_covers(&job(series(20, BEAM)), WIDE_SEARCH, Some(786), Some(472));
+    assert_covers(&job(filterbank()), TASK, Some(461), Some(508));
+    assert_covers(&job(filterbank()), WIDE_SEARCH, Some(1427), Some(576));
 }
 
 /// A forecast that is too high costs threads, or gets the search refused.
@@ -129,7 +151,7 @@ fn ordinary_searches_on_the_cpu_are_forecast_within_a_fifth() {
 #[test]
 fn a_periodogram_is_covered() {
     let job = decade(1, 0.005, (60, 66), 7.0);
-    assert_covers(&job, SEARCH, Some(317), Some(313));
+    assert_covers(&job, SEARCH, Some(317), Some(315));
     assert_covers(
         &job,
         Usage {
@@ -144,7 +166,7 @@ fn a_periodogram_is_covered() {
 #[test]
 fn a_low_smin_is_covered() {
     let job = |smin| decade(8, 0.2, (240, 260), smin);
-    assert_covers(&job(4.0), SEARCH, Some(499), Some(555));
+    assert_covers(&job(4.0), SEARCH, Some(499), Some(558));
     assert_covers(&job(3.0), SEARCH, Some(613), Some(701));
     // These two peaks came while checkpoints were written.
     assert_covers(&job(1.0), SEARCH, Some(1993), Some(2162));
@@ -163,7 +185,7 @@ fn trials_that_keep_all_the_peaks_they_may_are_covered() {
         (range.ffa.ducy_max, range.peaks.smin, range.peaks.nstd) = (0.2, 3.0, 1.0);
         Job::new(series(count, BEAM / 32), vec![range])
     };
-    assert_covers(&job(200), TASK, Some(179), None);
+    assert_covers(&job(200), TASK, Some(179), Some(1035));
     assert_covers(&job(100), SEARCH, Some(182), None);
 }
 

@@ -142,3 +142,56 @@ fn a_pulsar_too_bright_for_16_bits_is_scored_again() {
         );
     }
 }
+
+/// To run it on a card, let `OCL_ICD_VENDORS` name that card's driver alone.
+#[test]
+#[ignore = "slow"]
+fn slow_every_variant_of_the_first_device_gives_the_reference() {
+    let Some(gpu) = open(Settings::default(), |_| ()) else {
+        return;
+    };
+    let check = |variant: &Variant| {
+        check_variant(variant, Settings::default(), extremes());
+        let overrides = Overrides {
+            variant: Some(variant.clone()),
+            ..Overrides::default()
+        };
+        let backends = [
+            Backend::OpenCl(gpu.clone(), overrides),
+            Backend::Cpu(Isa::best()),
+        ];
+        for (mut job, data) in [series_job(), filterbank_job(), batch_job()].map(science_2) {
+            for (accelerations, count) in [(1, 1), (1, 2), (1, 3), (3, 6), (3, 7)] {
+                job.accelerations = Grid {
+                    first: 0.0,
+                    step: 4e4,
+                    count: accelerations,
+                };
+                let [found, expected] = backends.each_ref().map(|backend| {
+                    let trials = (0..count).map(|trial| (trial, TrialState::default()));
+                    let collector = Collector::default();
+                    run(
+                        backend,
+                        &job,
+                        &data,
+                        trials.collect(),
+                        f64::INFINITY,
+                        &collector,
+                    )
+                    .unwrap();
+                    collector.into_results()
+                });
+                assert!(
+                    found.len() == count && found == expected,
+                    "{variant}, {count} trials"
+                );
+            }
+        }
+        println!("{}: {variant} agrees", gpu.info().name);
+    };
+    std::thread::scope(|scope| {
+        for variant in Variant::tiers(gpu.info()).into_iter().flatten() {
+            scope.spawn(move || check(&variant));
+        }
+    });
+}

@@ -39,7 +39,7 @@ proptest! {
         }
         let (input, data) = Data::series_in_memory(&[&values], 1.0).unwrap();
         let job = Job::new(input, vec![SearchRange::new(4.0 * factor as f64, 1e6, 2, 2)]);
-        let reduction = Reduction::of(&job, job.shape(0));
+        let reduction = Reduction::new(&job.ranges, job.shape(0));
         let mut reduced = vec![0; reduction.shape.nsamples];
         data.read_reduced(&job, 0, reduction, &mut reduced).unwrap();
         let sum = |run: &[i32]| reduction.sample(run.iter().map(|&x| i64::from(x)).sum());

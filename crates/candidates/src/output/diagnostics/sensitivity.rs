@@ -84,7 +84,11 @@ pub fn zapped(job: &Job) -> impl Iterator<Item = Range<f64>> {
 fn score(plan: &RangePlan, period: f64, harmonics: &[f64]) -> f64 {
     let Shape { nsamples, tsamp } = plan.shape;
     let bins = (plan.search.bins_min + plan.search.bins_max) as f64 / 2.0;
-    let sample = tsamp / period;
+    // A stretch of high DMs may have fewer bins, and then fewer widths.
+    let coarse = (plan.transforms.first()).filter(|first| first.bins < plan.search.bins_min);
+    let most = coarse.map_or(bins, |_| period / plan.downsamplings[0].tau);
+    let (bins, sample) = (bins.min(most), tsamp / period);
+    let widest = (plan.search.ducy_max * bins).max(1.0);
     // The FFA shifts by whole bins. Each of its levels adds a variance of 1/48 of a bin squared.
     let levels = libm::log2(nsamples as f64 * sample).max(0.0);
     let variance = levels / (48.0 * bins * bins);
@@ -104,7 +108,11 @@ fn score(plan: &RangePlan, period: f64, harmonics: &[f64]) -> f64 {
         let variance = turns * (1.0 - turns) - sample.min(turns) / 3.0;
         2.0 * heights.sum::<f64>() * turns / variance.max(f64::MIN_POSITIVE).sqrt()
     };
-    plan.widths.iter().map(boxcar).fold(0.0, f64::max)
+    let widths = plan
+        .widths
+        .iter()
+        .filter(|&&width| f64::from(width) <= widest);
+    widths.map(boxcar).fold(0.0, f64::max)
 }
 
 fn sinc(x: f64) -> f64 {

@@ -47,7 +47,7 @@ pub struct Measured {
 
 /// Folds `peak` in `series`, which comes from the job's series `index`, and fits its rotation.
 pub fn fold(job: &Job, series: &Series, index: usize, peak: &Detection, bins: usize) -> Folded {
-    let spin = Spin::of(peak, job.shape(index).duration());
+    let spin = Spin::in_series(job, peak, index);
     refine::fit(
         series,
         peak,

@@ -234,12 +234,17 @@ impl Separation<'_> {
             let rest = Residual::capped(self.reader, raw, signals).series;
             let judge = |&(index, peak): &(usize, Detection)| {
                 samples.cancel.check()?;
-                let spin = Spin::of(&peak, job.shape(raw.index).duration());
+                let spin = Spin::in_series(job, &peak, raw.index);
                 let mut left = strongest_near(&rest, spin, &peak, radius);
                 let has_moved = (left.freq() - peak.freq()).abs() * spin.tobs > 2.0 * peak.ducy();
                 if has_moved && left.snr > noise_snr {
                     // Its rows were smeared in the first fold, and it may lie further out.
-                    left = strongest_near(&rest, Spin::of(&left, spin.tobs), &left, radius / 2.0);
+                    left = strongest_near(
+                        &rest,
+                        Spin::in_series(job, &left, raw.index),
+                        &left,
+                        radius / 2.0,
+                    );
                 }
                 let usual = noise_snr.min(NEARLY_ALL * peak.snr).max(SOME * peak.snr);
                 let suspect = &suspects[index];

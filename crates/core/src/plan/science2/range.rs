@@ -15,8 +15,9 @@ const BINS_FOR_A_BUNDLE: usize = 40;
 /// The most cells in a range. An engine hands over one score for each, so this bounds its work.
 const MOST_CELLS: usize = 1 << 15;
 
-/// The plan of a checked range, for a series that has already been reduced to `shape`.
-pub fn range_plan(range: &SearchRange, shape: Shape) -> RangePlan {
+/// The plan of a checked range, for a series that has already been reduced to `shape`. No bin
+/// is shorter than `coarseness` of its samples.
+pub fn range_plan(range: &SearchRange, shape: Shape, coarseness: usize) -> RangePlan {
     let ffa = &range.ffa;
     let widths = (0..).flat_map(|power| [2 << power, 3 << power]);
     let widths = [1].into_iter().chain(widths);
@@ -32,7 +33,7 @@ pub fn range_plan(range: &SearchRange, shape: Shape) -> RangePlan {
         cell: None,
         operations: 0.0,
     };
-    for (downsampling, bins) in downsamplings(ffa, shape) {
+    for (downsampling, bins) in downsamplings(ffa, shape, coarseness) {
         let longest = ffa.period_max / downsampling.tau;
         let most = (*bins.end()).min(downsampling.len / 2);
         // A downsampled series is quantised for its fewest bins, so it serves under twice as many.
@@ -76,21 +77,22 @@ pub fn range_plan(range: &SearchRange, shape: Shape) -> RangePlan {
 fn downsamplings(
     ffa: &FfaSearch,
     shape: Shape,
+    coarseness: usize,
 ) -> impl Iterator<Item = (Downsampling, RangeInclusive<usize>)> {
-    let held = (ffa.period_min / shape.tsamp * (1.0 + 1e-9)) as usize;
-    let unchanged = Downsampling {
-        factor: 1.0,
-        step: 1 << 32,
-        tau: shape.tsamp,
-        len: shape.nsamples,
+    let finest = Downsampling {
+        factor: coarseness as f64,
+        step: (coarseness as u64) << 32,
+        tau: shape.tsamp * coarseness as f64,
+        len: shape.nsamples / coarseness,
     };
+    let held = (ffa.period_min / finest.tau * (1.0 + 1e-9)) as usize;
     let resolved = FfaSearch {
-        period_min: ffa.period_min.max(ffa.bins_min as f64 * shape.tsamp),
+        period_min: ffa.period_min.max(ffa.bins_min as f64 * finest.tau),
         ..*ffa
     };
     let bins = ffa.bins_min..=ffa.bins_max;
     let usual = science1::downsamplings(&resolved, shape).map(move |one| (one, bins.clone()));
-    let coarse = (unchanged, held.max(2)..=ffa.bins_min - 1);
+    let coarse = (finest, held.max(2)..=ffa.bins_min - 1);
     [coarse].into_iter().chain(usual)
 }
 

@@ -1,6 +1,6 @@
 //! Reducing a series to the resolution that the search needs, and levelling its ends.
 
-use crate::job::{Input, Job, SearchRange, Shape};
+use crate::job::{SearchRange, Shape};
 
 /// A reduced series is surveyed in at least this many blocks, if it has that many samples.
 const BLOCKS: usize = 512;
@@ -46,26 +46,13 @@ impl Reduction {
     /// Fractional bits that a reduced sample has beyond those of a stored one.
     pub const EXTRA_BITS: u32 = 5;
 
-    /// The reduction of the series of `job` that have `shape`.
-    pub fn of(job: &Job, shape: Shape) -> Reduction {
-        let least = match &job.input {
-            Input::Filterbank(all) if all.tsamp == shape.tsamp => all.least_factor(shape.nsamples),
-            _ => 1,
-        };
-        Reduction::by(Reduction::new(&job.ranges, shape).factor.max(least), shape)
-    }
-
     /// The reduction that leaves at least two samples in the shortest bin of `ranges`.
     pub fn new(ranges: &[SearchRange], shape: Shape) -> Reduction {
         let bins = ranges
             .iter()
             .map(|r| r.ffa.period_min / r.ffa.bins_min as f64);
         let wanted = bins.fold(f64::INFINITY, f64::min) / (2.0 * shape.tsamp);
-        Reduction::by(wanted as usize, shape)
-    }
-
-    fn by(factor: usize, shape: Shape) -> Reduction {
-        let factor = factor.min(shape.nsamples / 2).max(1);
+        let factor = (wanted as usize).min(shape.nsamples / 2).max(1);
         let nsamples = shape.nsamples / factor;
         Reduction {
             factor,

@@ -23,7 +23,8 @@ pub struct Whitening {
 impl Whitening {
     /// The plan for the ranges and the zap list of `job`, in series that are stored with `shape`.
     pub fn new(job: &Job, shape: Shape) -> Whitening {
-        let (reduction, ranges, zap) = (Reduction::of(job, shape), &job.ranges, &job.zap);
+        let (ranges, zap) = (&job.ranges, &job.zap);
+        let reduction = Reduction::new(ranges, shape);
         let points = fourier::points_for(reduction.shape.nsamples);
         let padded_seconds = 2.0 * points as f64 * reduction.shape.tsamp;
         let bin = |hz: f64| libm::round(hz * padded_seconds).min(points as f64) as usize;
