@@ -1,6 +1,6 @@
 //! The sets of vector instructions that the engine is compiled for.
 
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd, dispatch};
 
 /// A set of vector instructions that this processor has.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,8 @@ impl Isa {
 
     /// All that this processor has, the best last.
     pub fn all() -> Vec<Isa> {
-        let best = Level::new();
+        // A build may leave out some sets that the processor has.
+        let best = dispatch!(Level::new(), simd => simd.level());
         let levels: &[(&'static str, Option<Level>)] = &[
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             ("SSE2", best.as_sse2().map(Level::Sse2)),
