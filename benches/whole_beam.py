@@ -52,15 +52,17 @@ def try_run(args: argparse.Namespace, case: tuple[str, bool]) -> Record:
         if warm_up:
             harness.run(args.program, line + "150", folder, args.limit)
             shutil.rmtree(Path(folder, "out"))
-        began = time.monotonic()
+        began = time.time()
         try:
             ran = harness.run(args.program, line + args.dm, folder, args.limit)
         except subprocess.TimeoutExpired:
             return {"error": f"{name}: not finished after {args.limit:g} s"}
-        seconds = time.monotonic() - began
+        to_exit = time.time() - began
+        seconds = Path(folder, "out/report.html").stat().st_mtime - began
         rows = harness.candidates(Path(folder, "out"))
     table = "\n".join(ran.stdout.splitlines()[:12])
-    print(f"== {name}: {seconds:.1f} s\n{table}\n{ran.stderr[-4000:]}", flush=True)
+    print(f"== {name}: {seconds:.2f} s to the report, {to_exit:.2f} s to the exit")
+    print(f"{table}\n{ran.stderr[-4000:]}", flush=True)
     log = ran.stdout + ran.stderr
     return {"run": name, "seconds": seconds, "candidates": rows, "log": log}
 
@@ -84,7 +86,7 @@ def report(records: list[Record]) -> bool:
     print("| Beam | Science | Rank | S/N | Others, unflagged | Flagged | Seconds |")
     print("|---|---|---|---|---|---|---|")
     for name, run in runs.items():
-        cells = "{rank} | {snr:.1f} | {others} | {flagged} | {seconds:.1f}"
+        cells = "{rank} | {snr:.1f} | {others} | {flagged} | {seconds:.2f}"
         print(f"| {name[:-1]} | {name[-1]} | {cells.format(**run)} |")
     print()
     targets = []

@@ -1,5 +1,6 @@
 //! The forecast against the peaks that `benches/memory.py` measured.
 
+use pulsefold_core::Science;
 use pulsefold_core::job::{Encoding, Filterbank, Input, Job, SearchRange, Series, Shape, ZapBand};
 use pulsefold_core::plan::RangePlan;
 
