@@ -199,14 +199,14 @@ impl<'a> Packer<'a> {
                     *out = transposed(std::array::from_fn(|i| u64::from_le_bytes(row(i))));
                 }
             }
-            let eights = columns
+            let mut eights = columns
                 .iter()
                 .map(|square| square[column % 8].to_le_bytes());
             let channel = &mut channel[start..];
             if nbits == 8 {
                 let (whole, rest) = channel[..count].as_chunks_mut();
                 (whole.iter_mut().zip(eights.clone())).for_each(|(out, eight)| *out = eight);
-                rest.copy_from_slice(&eights.last().unwrap_or_default()[..rest.len()]);
+                rest.copy_from_slice(&eights.next_back().unwrap_or_default()[..rest.len()]);
             } else {
                 eights
                     .flatten()

@@ -33,8 +33,8 @@ pub unsafe fn to_columns<S: Simd>(
         tile[INDEX] = S::i16s::from_slice(simd, &groups.as_flattened()[..lanes]);
     });
     let tile = transposed::<S>(tile);
-    // SAFETY: the caller vouches for the columns.
     unrolled!(BIN < TILE, {
+        // SAFETY: the caller vouches for the columns.
         unsafe { store::<S>(columns.add(BIN * lanes), tile[BIN]) }
     });
 }
@@ -48,8 +48,8 @@ pub unsafe fn to_columns<S: Simd>(
 #[inline(always)]
 pub unsafe fn to_rows<S: Simd>(simd: S, columns: *const i16, rows: *mut i16, stride: usize) {
     let mut tile = [S::i16s::splat(simd, 0); TILE];
-    // SAFETY: the caller vouches for the columns.
     unrolled!(BIN < TILE, {
+        // SAFETY: the caller vouches for the columns.
         tile[BIN] = unsafe { load(simd, columns.add(BIN * S::i16s::LEN)) }
     });
     let tile = transposed::<S>(tile);
