@@ -274,9 +274,13 @@ fn each_stretch_of_dms_keeps_its_pulsars_signal_however_the_job_is_split() {
         );
         row[5]
     };
-    for (dm, alone) in [(10.0, "--dm 10"), (200.0, "--dm 200 --science 1")] {
+    // `simulate` smears nothing within a channel, so the second pulse is made as wide as it would arrive.
+    for (dm, ducy, alone) in [
+        (10.0, 0.02, "--dm 10"),
+        (200.0, 0.1, "--dm 200 --science 1"),
+    ] {
         let scratch = Scratch::new();
-        let pulsar = format!("--period 3.21 --ducy 0.02 --snr 20 --dm {dm}");
+        let pulsar = format!("--period 3.21 --ducy {ducy} --snr 20 --dm {dm}");
         scratch
             .run(&format!("simulate obs.fil {band} {pulsar}"))
             .ok();

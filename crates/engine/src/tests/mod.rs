@@ -78,9 +78,12 @@ fn run_trial(job: &Job, data: &Data, trial: usize) -> Result<TrialResult> {
     .trial(trial)
 }
 
+/// The first GPU, or else the first device.
 fn open(settings: Settings, limit: impl FnOnce(&mut Info)) -> Option<Arc<Gpu>> {
     let inventory = pulsefold_opencl::discover_in_this_process();
-    let Some(device) = inventory.devices().first().copied() else {
+    let devices = inventory.devices();
+    let card = (devices.iter()).find(|device| !device.info.is_cpu && !device.info.is_accelerator);
+    let Some(device) = card.or(devices.first()) else {
         assert!(
             std::env::var_os("CI").is_none(),
             "CI lacks an OpenCL device"

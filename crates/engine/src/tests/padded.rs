@@ -143,10 +143,9 @@ fn a_pulsar_too_bright_for_16_bits_is_scored_again() {
     }
 }
 
-/// To run it on a card, let `OCL_ICD_VENDORS` name that card's driver alone.
 #[test]
 #[ignore = "slow"]
-fn slow_every_variant_of_the_first_device_gives_the_reference() {
+fn slow_every_variant_of_the_device_gives_the_reference() {
     let Some(gpu) = open(Settings::default(), |_| ()) else {
         return;
     };
