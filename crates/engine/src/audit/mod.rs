@@ -10,8 +10,9 @@
 //! or if its range is one that the first audit may miss and no chunk of that range has passed yet.
 //!
 //! **What is recomputed** (`auditor`, `recompute`). In each audited chunk, the strongest trial
-//! period and a random one, or in science 2 their whole transforms. If the trial is the first of its series, the CPU starts from the
-//! samples, and otherwise from the device's running sum. A short stretch of every DM group is
+//! period and a random one, or in science 2 their whole transforms. If the trial is the first of
+//! its series, the CPU starts from the samples, and otherwise from the device's running sum.
+//! A short stretch of every DM group is
 //! recomputed as well. A difference is a `Fault::WrongAnswer`, and ends the run.
 //!
 //! **What is held until an audit passes** (`held`). Each range has kernels of its own, so a state or

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use pulsefold_core::job::Job;
-use pulsefold_core::plan::{SeriesPlan, searched_shape};
+use pulsefold_core::plan::SeriesPlan;
 use pulsefold_opencl::Fault;
 
 use super::demands::Demands;
@@ -56,15 +56,8 @@ impl Rehearsal {
     /// it was in all that decides them.
     fn hand_over(&self, session: &mut Session, job: &Job) -> bool {
         let is_alike = |own: &Rehearsed| {
-            let plans =
-                |job: &Job| Vec::from_iter(job.shapes().map(|s| (s, searched_shape(job, s))));
-            let input = own.job.input.clone();
-            own.job
-                == Job {
-                    input,
-                    ..job.clone()
-                }
-                && plans(&own.job) == plans(job)
+            let (input, job_now) = (own.job.input.clone(), job.clone());
+            own.job == Job { input, ..job_now } && own.job.shapes().eq(job.shapes())
         };
         let Some(own) = lock(&self.0).take().filter(is_alike) else {
             return false;

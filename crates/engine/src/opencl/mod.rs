@@ -3,9 +3,11 @@
 //! `run` gets a device ready: it works out what the trials need (`demands`), and picks kernels that
 //! work (`choose`, `tune`, `session`). `engine` then implements the stages through `dedisperse`,
 //! `condition` and `scores`. A `variant` is fitted to a range by `layout`, and `passes` lists the
-//! launches of a chunk. `padded` does the work of those three for science 2. What the host and the kernels must agree on is in `kernels` and `records`.
+//! launches of a chunk. `padded` does the work of those three for science 2. What the host and the
+//! kernels must agree on is in `kernels` and `records`.
 
 mod choose;
+mod chunk_cache;
 mod condition;
 mod dedisperse;
 mod demands;

@@ -1,12 +1,12 @@
 //! Folding and scoring on the device, and bringing back what the peak finder needs.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use pulsefold_core::plan::{Factor, SeriesPlan};
 use pulsefold_opencl::{Buffer, Fault, Work};
 
+use super::chunk_cache::ChunkCache;
 use super::kernels::{self, Program};
 use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
 use super::program::Built;
@@ -35,10 +35,7 @@ pub struct Scorer {
     first_factors: Vec<usize>,
     /// The boxcar widths of each range.
     widths: Vec<Room>,
-    /// Trials mostly repeat the same chunks, so their tables are kept on the device.
-    chunks: HashMap<ChunkKey, Arc<Chunk>>,
-    /// Words in all those tables.
-    table_words: usize,
+    chunks: ChunkCache<ChunkKey, Chunk>,
     scores: Room,
     /// The columns whose quartiles are wanted.
     chosen_columns: Room,
@@ -69,7 +66,7 @@ impl Scorer {
                 ..Scorer::default()
             };
         }
-        self.forget_chunks();
+        self.chunks.clear();
         let mut factors: Vec<Factor> = Vec::new();
         self.first_factors.clear();
         self.widths.resize_with(plan.ranges.len(), Room::default);
@@ -81,11 +78,6 @@ impl Scorer {
         queue.upload(&mut self.factors, bytemuck::cast_slice(&factors))
     }
 
-    fn forget_chunks(&mut self) {
-        self.chunks.clear();
-        self.table_words = 0;
-    }
-
     /// Plans a chunk, uploads its table and builds its programs, unless that was done before.
     fn prepare(
         &mut self,
@@ -94,7 +86,7 @@ impl Scorer {
         key: &ChunkKey,
     ) -> Result<Arc<Chunk>, Fault> {
         if let Some(chunk) = self.chunks.get(key) {
-            return Ok(chunk.clone());
+            return Ok(chunk);
         }
         let (device, plan) = (queue.device, &plan.ranges[key.range]);
         let layout = device.layouts[key.range].of_science_1();
@@ -111,10 +103,8 @@ impl Scorer {
             factors: self.first_factors[key.range],
         };
         let passes = Passes::new(&request, &limits);
-        if self.table_words + passes.table.len() > device.work_words / 2 {
-            self.forget_chunks();
-        }
-        self.table_words += passes.table.len();
+        self.chunks
+            .make_room(passes.table.len(), device.work_words / 2);
         let mut chunk = Chunk {
             launches: Vec::new(),
             table: Room::default(),
@@ -141,9 +131,7 @@ impl Scorer {
                 program,
             });
         }
-        let chunk = Arc::new(chunk);
-        self.chunks.insert(key.clone(), chunk.clone());
-        Ok(chunk)
+        Ok(self.chunks.insert(key, chunk))
     }
 
     /// Queues the launches that score a chunk from the running sums in `sum`.

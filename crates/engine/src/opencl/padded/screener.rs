@@ -9,6 +9,7 @@ use pulsefold_opencl::{Buffer, Fault, Work};
 
 use super::passes::{OVERRUN, Pass, Passes, Request, target_after};
 use super::report::Outbox;
+use crate::opencl::chunk_cache::ChunkCache;
 use crate::opencl::kernels;
 use crate::opencl::padded_layout::Kernel;
 use crate::opencl::program::Built;
@@ -38,10 +39,7 @@ pub struct Screener {
     limits: Room,
     sums: Room,
     keys: Room,
-    /// Trials mostly repeat the same chunks, so their tables are kept on the device.
-    chunks: HashMap<ChunkKey, Arc<Chunk>>,
-    /// Words in all those tables.
-    table_words: usize,
+    chunks: ChunkCache<ChunkKey, Chunk>,
 }
 
 /// The launches of a chunk, ready to queue.
@@ -68,7 +66,7 @@ impl Screener {
         if zeros != self.zeros {
             (self.zeros, self.rows) = (zeros, Default::default());
         }
-        self.forget_chunks();
+        self.chunks.clear();
         let mut boxcars: Vec<[i32; 4]> = Vec::new();
         self.first_boxcars.clear();
         for range in &plan.ranges {
@@ -82,11 +80,6 @@ impl Screener {
         queue.upload(&mut self.boxcars, bytemuck::cast_slice(&boxcars))
     }
 
-    fn forget_chunks(&mut self) {
-        self.chunks.clear();
-        self.table_words = 0;
-    }
-
     /// Plans a chunk, uploads its table and builds its programs, unless that was done before.
     fn prepare(
         &mut self,
@@ -95,7 +88,7 @@ impl Screener {
         key: &ChunkKey,
     ) -> Result<Arc<Chunk>, Fault> {
         if let Some(chunk) = self.chunks.get(key) {
-            return Ok(chunk.clone());
+            return Ok(chunk);
         }
         let device = queue.device;
         let layout = device.layouts[key.range].of_science_2();
@@ -110,10 +103,8 @@ impl Screener {
             group: device.group,
         });
         let (words, mut table) = (std::mem::take(&mut passes.table), Room::default());
-        if self.table_words + words.len() > (device.work_words / 2).min(1 << 24) {
-            self.forget_chunks();
-        }
-        self.table_words += words.len();
+        let most = (device.work_words / 2).min(1 << 24);
+        self.chunks.make_room(words.len(), most);
         queue.upload(&mut table, &words)?;
         let mut programs = HashMap::new();
         for (pass, _) in &passes.launches {
@@ -124,13 +115,12 @@ impl Screener {
                 programs.insert(kernel, (built, layout.rows_in_group(kernel)));
             }
         }
-        let chunk = Arc::new(Chunk {
+        let chunk = Chunk {
             passes,
             table,
             programs,
-        });
-        self.chunks.insert(key.clone(), chunk.clone());
-        Ok(chunk)
+        };
+        Ok(self.chunks.insert(key, chunk))
     }
 
     /// What the transforms of a chunk of `plan` find in each of the running sums in `sum`.
