@@ -20,6 +20,8 @@ Case = TypeVar("Case")
 Record = dict[str, Any]
 
 SURVEY = Path(__file__).with_name("survey.yml").resolve()
+# The options with which each science version searches the survey beam.
+SCIENCES = {"1": "--science 1", "2": "--science 2 --false-alarms 0.1"}
 ONE_CORE = "--backend cpu --threads 1"
 SCIENCE_2 = "--science 2 --fold 0"
 DISPERSION = 1 / 2.41e-4

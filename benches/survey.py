@@ -22,9 +22,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-CONFIG = Path(__file__).with_name("survey.yml")
+from harness import SCIENCES, SURVEY
+
 SAMPLES = 1 << 23
-SCIENCES = {"1": "--science 1", "2": "--science 2 --false-alarms 0.1"}
 
 
 def riptide_trial(path: Path) -> float:
@@ -32,7 +32,7 @@ def riptide_trial(path: Path) -> float:
     import riptide  # type: ignore
     import yaml  # type: ignore
 
-    config = yaml.safe_load(CONFIG.read_text())
+    config = yaml.safe_load(SURVEY.read_text())
     series = riptide.TimeSeries.from_presto_inf(str(path))
     began = time.perf_counter()
     dereddening = config["dereddening"]
@@ -49,7 +49,7 @@ def riptide_trial(path: Path) -> float:
 class Bench:
     def __init__(self, program: Path, folder: Path, repeats: int, science: str) -> None:
         self.program = program
-        self.common = ["--config", str(CONFIG), *SCIENCES[science].split()]
+        self.common = ["--config", str(SURVEY), *SCIENCES[science].split()]
         self.folder = folder
         self.repeats = repeats
         # riptide's seconds for a trial, by the number of cores.

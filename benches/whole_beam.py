@@ -19,14 +19,13 @@ from functools import partial
 from pathlib import Path
 
 import harness
-from harness import Pulsar, Record, ratio, verdict
+from harness import SCIENCES, Pulsar, Record, ratio, verdict
 
 PULSAR = Pulsar(period=1.2345, ducy=0.02, dm=150.0, snr=30.0)
 DURATION = 2**23 * 64e-6
 SWEEP = harness.DISPERSION * (1182.0**-2 - 1582.0**-2)
 BEAMS = {"clean": "whole", "dirty": "dirty-whole"}
 FAST = "--Pmin 0.002 --Pmax 0.2 --bmin 30 --bmax 34"
-SCIENCES = {"1": "--science 1", "2": "--science 2 --false-alarms 0.1"}
 
 
 def make_beam(args: argparse.Namespace, sky: str) -> Path:
