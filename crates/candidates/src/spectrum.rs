@@ -1,7 +1,6 @@
 //! The power spectrum at DM 0, where RFI is strongest, and the birdies that science 2 notches in it.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::Science;
@@ -43,15 +42,15 @@ impl Spectrum {
             return Ok(None);
         }
         let (mut job, shape) = (job.clone(), job.shape(0));
-        let raw = match &mut job.input {
+        let power = match &mut job.input {
             Input::Filterbank(filterbank) => {
                 filterbank.series_len = shape.nsamples;
                 (filterbank.dms, filterbank.stretches) = (vec![0.0], Vec::new());
-                Arc::new(Raw::read(&job, data, &[0])?.remove(0))
+                let raw = Raw::read(&job, data, &[0])?.remove(0);
+                reader.whiten(raw.shape, &raw.samples, Lines::Kept).spectrum
             }
-            Input::Series(_) => reader.one(0)?,
+            Input::Series(_) => reader.uncapped(&*reader.one(0)?).spectrum.clone(),
         };
-        let power = reader.whiten(raw.shape, &raw.samples, Lines::Kept).spectrum;
         let mut birdies = birdies(&power);
         let is_zapped = |notch: &Range<f64>| {
             (job.zap.iter()).any(|band| band.low < notch.end && notch.start < band.high)

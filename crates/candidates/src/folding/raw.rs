@@ -71,6 +71,8 @@ pub struct RawReader<'a> {
     pub samples: &'a Samples<'a>,
     cache: Mutex<BTreeMap<usize, Arc<Raw>>>,
     whiteners: Whiteners<'a>,
+    /// The index of the series that was last whitened with its lines kept, and the outcome.
+    uncapped: Mutex<Option<(usize, Arc<Whitened>)>>,
 }
 
 impl<'a> RawReader<'a> {
@@ -79,6 +81,7 @@ impl<'a> RawReader<'a> {
             samples,
             cache: Mutex::default(),
             whiteners: Whiteners::new(samples.job),
+            uncapped: Mutex::default(),
         }
     }
 
@@ -129,6 +132,19 @@ impl<'a> RawReader<'a> {
             all.insert(raw.index, raw);
         }
         Ok(indices.iter().map(|i| Arc::clone(&all[i])).collect())
+    }
+
+    /// Whitens one of the job's series and keeps its lines. A signal's study and its subtraction ask
+    /// for the same series one after the other, so the last answer is remembered.
+    pub fn uncapped(&self, raw: &Raw) -> Arc<Whitened> {
+        let last = || self.uncapped.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = last().take().filter(|(index, _)| *index == raw.index);
+        let whitened = known.map_or_else(
+            || Arc::new(self.whiten(raw.shape, &raw.samples, Lines::Kept)),
+            |(_, whitened)| whitened,
+        );
+        *last() = Some((raw.index, Arc::clone(&whitened)));
+        whitened
     }
 
     /// Whitens `samples`, which have any scale and the resolution of the search.

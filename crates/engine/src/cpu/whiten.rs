@@ -129,14 +129,15 @@ fn measure(context: Context, bins: &[Complex], levels: &mut Vec<Level>) {
     levels.clear();
     levels.extend(bins[..Spectrum::FINE].chunks(1).map(Level::of));
     levels.resize(Spectrum::slots(bins.len()), Level::default());
-    let (groups, _) = bins.as_chunks::<{ Spectrum::GROUP }>();
-    let pieces = levels[Spectrum::FINE..].par_chunks_mut(PIECE);
+    // A transform has a power of two of points, and at least 32 groups.
+    let (levels, _) = levels[Spectrum::FINE..].as_chunks_mut();
+    let pieces = levels.par_chunks_mut(PIECE / 32);
     pieces
-        .zip(groups.par_chunks(PIECE))
+        .zip(bins.as_chunks().0.par_chunks(PIECE / 32))
         .for_each(|(levels, groups)| {
             vectorised!(context, {
-                for (level, group) in levels.iter_mut().zip(groups) {
-                    *level = Level::of(group);
+                for (levels, groups) in levels.iter_mut().zip(groups) {
+                    *levels = Level::of_groups(groups);
                 }
             });
         });
@@ -155,10 +156,11 @@ fn weigh(context: Context, gains: &[Gain], bins: &mut [Complex]) {
         .zip(gains)
         .for_each(|(groups, gains)| {
             vectorised!(context, {
-                for (group, gain) in groups.iter_mut().zip(gains) {
-                    for (bin, value) in group.iter_mut().enumerate() {
-                        *value = gain.apply(*value, bin);
-                    }
+                // Most groups have the same gain as their neighbours.
+                let mut done = 0;
+                for run in gains.chunk_by(PartialEq::eq) {
+                    run[0].apply_to_groups(&mut groups[done..][..run.len()]);
+                    done += run.len();
                 }
             });
         });

@@ -354,7 +354,7 @@ fn whitening(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
         .clamp(1, in_a_pass);
     // The spectrum is measured meanwhile, and a signal is studied in several forms of its series.
     let whiteners = (at_once + 1) * (sizes.working + 2 * sizes.searched) + sizes.table;
-    let folded = (4 * at_once + 6) * sizes.searched;
+    let folded = (4 * at_once + 7) * sizes.searched;
     let kept = (count * sizes.searched).min(128 * MIB);
     in_a_pass * (sizes.series + sizes.searched) + whiteners + folded + kept
 }

@@ -2,7 +2,7 @@
 
 use pulsefold_core::job::Job;
 use pulsefold_core::plan::Lines;
-use pulsefold_engine::PowerSpectrum;
+use pulsefold_engine::{PowerSpectrum, Whitened};
 
 use super::signal::Signal;
 use crate::folding::fold::{Series, Spin};
@@ -27,11 +27,20 @@ pub struct Residual {
 impl Residual {
     /// With its lines at their full height, so that a bright pulsar can be measured.
     pub fn uncapped(reader: &RawReader, raw: &Raw, signals: &[Signal]) -> Residual {
+        Residual::of(reader, raw.index, &reader.uncapped(raw), signals)
+    }
+
+    /// The same for a series that differs from the job's own, because its bursts were put back.
+    pub fn restored(reader: &RawReader, raw: &Raw, signals: &[Signal]) -> Residual {
         let whitened = reader.whiten(raw.shape, &raw.samples, Lines::Kept);
+        Residual::of(reader, raw.index, &whitened, signals)
+    }
+
+    fn of(reader: &RawReader, index: usize, whitened: &Whitened, signals: &[Signal]) -> Residual {
         let all = against_white_noise(&whitened.samples, whitened.shape.tsamp);
         Residual {
-            series: without(reader.samples.job, raw.index, all, signals.iter()),
-            spectrum: whitened.spectrum,
+            series: without(reader.samples.job, index, all, signals.iter()),
+            spectrum: whitened.spectrum.clone(),
         }
     }
 

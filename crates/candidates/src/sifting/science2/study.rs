@@ -84,7 +84,7 @@ impl Known<'_> {
             let restored = filterbank.filter(|_| !pulses.is_empty());
             let mut restored = restored.map(|filterbank| pulses.restore(filterbank, &raw));
             if let Some(whole) = &restored {
-                let with = Residual::uncapped(self.reader, whole, self.signals);
+                let with = Residual::restored(self.reader, whole, self.signals);
                 let steady_snr = |series: &Series| {
                     let folded =
                         measure::fold(job, series, index, &peak, fine_bins(job, series, &peak));

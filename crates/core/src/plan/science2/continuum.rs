@@ -75,17 +75,31 @@ impl Continuum {
 
     /// The power at each slot of a spectrum of `bins`. It is worked out once for each run of groups
     /// that spans under 1% in frequency.
-    pub(super) fn by_slot(&self, bins: usize) -> Vec<f32> {
-        let fine = (0..Spectrum::FINE).map(|bin| self.at(bin as f64) as f32);
-        let mut powers: Vec<f32> = fine.collect();
+    pub(super) fn by_slot(&self, bins: usize) -> Noise {
+        let fine = (0..Spectrum::FINE).map(|bin| (bin..bin + 1, self.at(bin as f64) as f32));
+        let mut runs: Vec<(Range<usize>, f32)> = fine.collect();
         let (mut group, groups) = (0, bins / GROUP);
         while group < groups {
             let run = (group / 128).clamp(1, groups - group);
             let centre = ((2 * group + run) * GROUP - 1) as f64 / 2.0;
-            powers.extend(std::iter::repeat_n(self.at(centre) as f32, run));
+            let slot = Spectrum::FINE + group;
+            runs.push((slot..slot + run, self.at(centre) as f32));
             group += run;
         }
-        powers
+        Noise { runs }
+    }
+}
+
+/// The continuum at the slots of a spectrum.
+pub(super) struct Noise {
+    /// Runs of slots from the first to the last, each with its power.
+    pub runs: Vec<(Range<usize>, f32)>,
+}
+
+impl Noise {
+    /// The power at `slot`.
+    pub fn at(&self, slot: usize) -> f32 {
+        self.runs[self.runs.partition_point(|(slots, _)| slots.end <= slot)].1
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::birdies;
-use super::continuum::Continuum;
+use super::birdies::{self, Line};
+use super::continuum::{Continuum, Noise};
 use super::fourier::Complex;
 use super::spectrum::Spectrum;
 use super::whitening::Whitening;
@@ -42,13 +42,28 @@ impl Gain {
     /// The conjugate of `value`, which is bin number `bin`, times this gain.
     #[inline(always)]
     pub fn apply(self, value: Complex, bin: usize) -> Complex {
-        let (mantissa, shift) = (
-            i64::from(self.0 << 8 | 1 << 31) & !0xFFFF,
-            158 - (self.0 >> 23),
-        );
-        let kept = i64::from(!self.0 >> (bin % GROUP) & 1);
+        match self.0 >> (bin % GROUP) & 1 {
+            0 => self.scale(value),
+            _ => [0, 0],
+        }
+    }
+
+    /// Applies this gain to every bin of whole `groups`.
+    #[inline(always)]
+    pub fn apply_to_groups(self, groups: &mut [[Complex; GROUP]]) {
+        let bins = groups.as_flattened_mut().iter_mut();
+        match self.0 & Self::ALL_REMOVED {
+            0 => bins.for_each(|value| *value = self.scale(*value)),
+            _ => (bins.enumerate()).for_each(|(bin, value)| *value = self.apply(*value, bin)),
+        }
+    }
+
+    #[inline(always)]
+    fn scale(self, value: Complex) -> Complex {
+        let mantissa = i64::from((self.0 >> 8 | 1 << 15) as u16);
+        let shift = 158 - (self.0 >> 23);
         let scale = |part: i32| {
-            let product = i64::from(part).wrapping_mul(mantissa * kept);
+            let product = i64::from(part).wrapping_mul(mantissa) << 16;
             (product.wrapping_add(1 << (shift - 1)) >> shift) as i32
         };
         [scale(value[0]), scale(value[1]).wrapping_neg()]
@@ -71,16 +86,11 @@ impl Filter {
     pub fn new(plan: &Whitening, spectrum: Spectrum, lines: Lines) -> Filter {
         let continuum = Continuum::new(spectrum, plan.filled());
         let noise = continuum.by_slot(plan.points);
-        let heights = heights(spectrum, &noise);
-        let is_notched = birdies::find(spectrum, &noise[FINE..], &heights, plan.fastest);
-        let excess = excess(heights, &is_notched, lines);
-
-        let group_of = |slot: usize| slot.checked_sub(FINE).unwrap_or(slot / GROUP);
-        let gain = |(slot, noise): (usize, &f32)| {
-            Gain::new(NOISE / (noise * excess[group_of(slot)]).sqrt())
-        };
+        let mut high = birdies::lines(spectrum, &noise);
+        let is_notched = birdies::find(spectrum, &noise, &high, plan.fastest);
+        high.retain(|line| line.height > CAP && !is_notched[line.group]);
         let mut filter = Filter {
-            gains: noise.iter().enumerate().map(gain).collect(),
+            gains: gains(&noise, &high, lines),
             continuum,
             notched: runs(&is_notched),
         };
@@ -92,43 +102,33 @@ impl Filter {
     }
 }
 
-/// For each group, the most by which a bin's power exceeds the `noise` of its slot, as a ratio.
-fn heights(spectrum: Spectrum, noise: &[f32]) -> Vec<f32> {
-    let slots = spectrum.0.iter().zip(noise);
-    let mut ratios: Vec<f32> = slots
-        .map(|(level, noise)| level.highest() / noise)
-        .collect();
-    // Bin 0 is removed anyway.
-    ratios[0] = 0.0;
-    let (fine, groups) = ratios.split_at_mut(FINE);
-    for (group, bins) in groups.iter_mut().zip(fine.chunks(GROUP)) {
-        *group = bins.iter().copied().fold(0.0, f32::max);
-    }
-    ratios.split_off(FINE)
-}
-
-/// The factor by which each group's power is lowered beyond whitening.
-fn excess(mut heights: Vec<f32>, is_notched: &[bool], lines: Lines) -> Vec<f32> {
-    for (height, &is_notched) in heights.iter_mut().zip(is_notched) {
-        *height = if is_notched {
-            1.0
-        } else {
-            (*height / CAP).max(1.0)
-        };
-    }
-    if lines == Lines::Kept {
+/// The gain of each slot that makes `noise` white, given the lines that are above the cap.
+fn gains(noise: &Noise, high: &[Line], lines: Lines) -> Vec<Gain> {
+    // `excess` is the factor by which the power is lowered beyond whitening.
+    let gain = |power: f32, excess: f32| Gain::new(NOISE / (power * excess).sqrt());
+    let (capped, everywhere) = match lines {
+        Lines::Capped => (high, 1.0),
         // Everything is lowered alike, to make room for the highest line.
-        return vec![heights.iter().copied().fold(1.0, f32::max); heights.len()];
+        Lines::Kept => {
+            let excesses = high.iter().map(|line| line.height / CAP);
+            (&[][..], excesses.fold(1.0, f32::max))
+        }
+    };
+    let slots = noise.runs.last().map_or(0, |(slots, _)| slots.end);
+    let mut gains = Vec::with_capacity(slots);
+    for (slots, power) in &noise.runs {
+        gains.resize(slots.end, gain(*power, everywhere));
     }
-    // A line's neighbours are lowered with it. Otherwise its skirts would outweigh it.
-    let mut excess = heights.clone();
-    for shift in [0, 1] {
-        let neighbours = &heights[1 - shift..];
-        for (own, other) in excess[shift..].iter_mut().zip(neighbours) {
-            *own = own.max(*other);
+    for line in capped {
+        // A line's neighbours are lowered with it. Otherwise its skirts would outweigh it.
+        for group in line.group.saturating_sub(1)..(line.group + 2).min(slots - FINE) {
+            for slot in (group * GROUP..FINE).take(GROUP).chain([FINE + group]) {
+                let lowered = gain(noise.at(slot), line.height / CAP);
+                gains[slot].0 = gains[slot].0.min(lowered.0);
+            }
         }
     }
-    excess
+    gains
 }
 
 /// The bins of each run of notched groups.

@@ -14,14 +14,44 @@ impl Level {
     /// The level of one bin or of one group.
     #[inline(always)]
     pub fn of(bins: &[Complex]) -> Level {
-        let square = |part: i32| i64::from(part).wrapping_mul(i64::from(part)) as u64;
-        let (mut highest, mut mean) = (0, 0_u64);
-        for bin in bins {
-            let power = square(bin[0]).wrapping_add(square(bin[1]));
-            highest = power.max(highest);
-            mean = mean.wrapping_add(power);
+        let (mut highest, mut sum) = (0, 0_u64);
+        for &bin in bins {
+            highest = squared(bin).max(highest);
+            sum = sum.wrapping_add(squared(bin));
         }
-        Level(code(highest) << 16 | code(mean / bins.len() as u64))
+        Level::new(highest, sum / bins.len() as u64)
+    }
+
+    /// The level of each of 32 groups. It pairs neighbours three times over, which vectorises, as a
+    /// loop over each group's bins does not.
+    #[inline(always)]
+    pub fn of_groups(bins: &[Complex; 32 * Spectrum::GROUP]) -> [Level; 32] {
+        #[inline(always)]
+        fn pair<const N: usize>(highest: &[u64], sums: &[u64]) -> [[u64; N]; 2] {
+            let mut paired = [[0; N]; 2];
+            for i in 0..N {
+                paired[0][i] = highest[2 * i].max(highest[2 * i + 1]);
+                paired[1][i] = sums[2 * i].wrapping_add(sums[2 * i + 1]);
+            }
+            paired
+        }
+        let mut powers = [0; 32 * Spectrum::GROUP];
+        for (power, &bin) in powers.iter_mut().zip(bins) {
+            *power = squared(bin);
+        }
+        let [highest, sums] = pair::<128>(&powers, &powers);
+        let [highest, sums] = pair::<64>(&highest, &sums);
+        let [highest, sums] = pair::<32>(&highest, &sums);
+        let mut levels = [Level(0); 32];
+        for i in 0..32 {
+            levels[i] = Level::new(highest[i], sums[i] / Spectrum::GROUP as u64);
+        }
+        levels
+    }
+
+    #[inline(always)]
+    fn new(highest: u64, mean: u64) -> Level {
+        Level(code(highest) << 16 | code(mean))
     }
 
     /// The highest power.
@@ -33,6 +63,12 @@ impl Level {
     pub fn mean(self) -> f32 {
         power(self.0)
     }
+}
+
+#[inline(always)]
+fn squared(bin: Complex) -> u64 {
+    let square = |part: i32| i64::from(part).wrapping_mul(i64::from(part)) as u64;
+    square(bin[0]).wrapping_add(square(bin[1]))
 }
 
 #[inline(always)]
