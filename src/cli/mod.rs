@@ -2,6 +2,8 @@
 //! or `deploy`, and prints.
 
 mod bench;
+#[cfg(unix)]
+mod campaign;
 mod demo;
 mod devices;
 mod install;
@@ -15,6 +17,7 @@ mod search;
 mod search_options;
 mod selftest;
 mod simulate;
+mod sizing;
 mod split;
 mod task;
 mod terminal;
@@ -57,6 +60,8 @@ enum Command {
     Task(task::Args),
     Validate(validate::Args),
     Merge(merge::Args),
+    #[cfg(unix)]
+    Campaign(campaign::Args),
     Install(install::Args),
     Uninstall(uninstall::Args),
     Devices(devices::Args),
@@ -138,6 +143,8 @@ fn parse_and_run(line: Vec<OsString>) -> Result<()> {
         Command::Task(args) => task::run(args),
         Command::Validate(args) => validate::run(args),
         Command::Merge(args) => merge::run(args),
+        #[cfg(unix)]
+        Command::Campaign(args) => campaign::run(args),
         Command::Install(args) => install::run(args),
         Command::Uninstall(args) => uninstall::run(args),
         Command::Devices(args) => devices::run(args),

@@ -3,15 +3,16 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 use pulsefold_support::cancel::CancelFlag;
 
-use super::output::print;
+use super::output::{duration, print};
 use super::search_options::SearchOptions;
+use super::sizing::{Reference, Sizing};
 use crate::deploy::kit::{self, Slot};
 use crate::deploy::partition::Trials;
-use crate::deploy::split::{self, MAX_TASKS, Split, Staging};
+use crate::deploy::split::{self, Split, Staging};
 use crate::pipeline::suggest_science_2;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
@@ -29,18 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 
-    /// The number of tasks; at most one for each trial
-    #[arg(long, value_name = "N", conflicts_with = "task_seconds")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_TASKS as i64))]
-    tasks: Option<u32>,
-
-    /// How long a task should take on the reference device
-    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = positive)]
-    task_seconds: f64,
-
-    /// The reference device: `core` (one CPU core), `h100`, or operations a second, such as 2e11
-    #[arg(long, value_name = "DEVICE", default_value = "core", value_parser = reference)]
-    reference: Reference,
+    #[command(flatten)]
+    sizing: Sizing,
 
     /// What the tasks' names start with [default: the source's name]
     #[arg(long, value_name = "TEXT")]
@@ -54,44 +45,21 @@ pub struct Args {
     search: SearchOptions,
 }
 
-#[derive(Clone, Debug)]
-struct Reference {
-    name: &'static str,
-    /// Operations a second.
-    speed: f64,
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    let number = text
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number > 0.0);
-    number.ok_or("expected a number above 0")
-}
-
-fn reference(text: &str) -> Result<Reference, &'static str> {
-    let (name, speed) = match text.to_ascii_lowercase().as_str() {
-        "core" | "cpu" => ("one CPU core", CORE_SPEED),
-        "h100" => ("an H100", H100_SPEED),
-        number => (
-            "the reference device",
-            positive(number).map_err(|_| "expected `core`, `h100` or operations a second")?,
-        ),
-    };
-    Ok(Reference { name, speed })
-}
-
 pub fn run(args: Args) -> Result<()> {
     // What the headers can refuse is refused before a folder is made or a sample is read.
     let outline = args.search.plan()?.outline;
-    task_count(&args, &split::trials_of(&outline.job))?;
+    args.sizing.task_count(&split::trials_of(&outline.job))?;
     let staging = Staging::new(&args.out)?;
     let (job, data) = outline.load(&staging.spool(), &CancelFlag::default())?;
     suggest_science_2(&job, &data);
     let whole = WorkUnit::whole(job);
     let trials = split::trials_of(&whole.job);
-    let count = task_count(&args, &trials)?;
-    if args.tasks.is_some_and(|asked| asked as usize > count) {
+    let count = args.sizing.task_count(&trials)?;
+    if args
+        .sizing
+        .tasks
+        .is_some_and(|asked| asked as usize > count)
+    {
         log::info!("the job has {count} trials, so it makes no more than {count} tasks");
     }
     let write = || -> Result<Split> {
@@ -116,28 +84,13 @@ pub fn run(args: Args) -> Result<()> {
     print(&summary(&args, &split, &trials)?)
 }
 
-fn task_count(args: &Args, trials: &Trials) -> Result<usize> {
-    let seconds = trials.operations(&(0..trials.count())) / args.reference.speed;
-    let by_time = (seconds / args.task_seconds).ceil() as usize;
-    let count = args
-        .tasks
-        .map_or(by_time, |asked| asked as usize)
-        .min(trials.count())
-        .max(1);
-    ensure!(
-        count <= MAX_TASKS,
-        "that makes {count} tasks, and a split holds {MAX_TASKS} at most; raise --task-seconds"
-    );
-    Ok(count)
-}
-
 /// Sets the time that a task computes against the size of its download.
 fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
     let count = split.demands.len();
     let operations = || split.demands.iter().map(|demand| demand.operations);
     let (total, largest) = (operations().sum::<f64>(), operations().fold(0.0, f64::max));
     let mean = total / count as f64;
-    let Reference { name, speed } = args.reference;
+    let Reference { name, speed } = args.sizing.reference;
     let stored: u64 = split.data_files.iter().map(|file| file.bytes).sum();
     let files = split.data_files.len();
     let download = stored / files as u64;
@@ -176,13 +129,4 @@ fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
         per_megabyte(H100_SPEED)
     )?;
     Ok(text)
-}
-
-fn duration(seconds: f64) -> String {
-    match seconds {
-        ..1.0 => format!("{:.2} ms", seconds * 1e3),
-        ..120.0 => format!("{seconds:.1} s"),
-        ..7200.0 => format!("{:.1} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
 }

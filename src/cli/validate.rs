@@ -36,17 +36,8 @@ pub struct Args {
     data: Option<PathBuf>,
 
     /// How many trials, chosen at random, to recompute on the CPU: 0, a number, or `all`
-    #[arg(long, value_name = "N", default_value = "1", value_parser = trial_count, requires = "workunit")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = validate::recompute_count, requires = "workunit")]
     recompute: usize,
-}
-
-fn trial_count(text: &str) -> Result<usize, &'static str> {
-    match text {
-        "all" => Ok(usize::MAX),
-        number => number
-            .parse()
-            .map_err(|_| "expected a whole number or `all`"),
-    }
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -1,14 +1,11 @@
 //! What `split` writes for a scheduler: the kit for a BOINC server, and HTCondor's submit file.
 
-use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use pulsefold_core::result::MAX_RESULT_BYTES;
 
-use super::split::{Demand, Split};
-use super::validate::largest_result;
+use super::split::Split;
 
 macro_rules! server_files {
     ($($name:literal),* $(,)?) => {
@@ -16,12 +13,14 @@ macro_rules! server_files {
     };
 }
 
-const SERVER_FILES: [(&str, &str); 10] = server_files![
+/// The name and text of each file of the kit that is the same for every split.
+pub const SERVER_FILES: [(&str, &str); 11] = server_files![
     "add_version.sh",
     "bin/pulsefold_assimilate",
     "bin/pulsefold_common.sh",
     "bin/pulsefold_compare",
     "bin/pulsefold_validate",
+    "create_work.sh",
     "daemons.xml",
     "plan_class_spec.xml",
     "templates/pulsefold_in",
@@ -29,77 +28,30 @@ const SERVER_FILES: [(&str, &str); 10] = server_files![
     "version.xml",
 ];
 const OUTPUT_TEMPLATE: &str = include_str!("../../app_info/server/templates/pulsefold_out");
-const CREATE_WORK: &str = include_str!("../../app_info/server/create_work.sh.in");
 const SUBMIT_FILE: &str = include_str!("../../app_info/htcondor/pulsefold.sub.in");
 
-/// The client aborts a task that takes this many times its estimate. The margin is wide because a
-/// host's speed is only a guess until it has returned work, and an abort wastes all that was done.
-const OPERATIONS_MARGIN: f64 = 100.0;
-/// Bytes beyond the forecast, which assumes noise: room for the high scores of RFI and bright
-/// pulsars, and for a larger driver.
-const MEMORY_MARGIN: u64 = 128 << 20;
-/// Bytes for the program, the log, and the checkpointed state of the running trials.
-const DISK_MARGIN: u64 = 100 << 20;
-
-impl Split {
-    /// BOINC's `rsc_memory_bound` and HTCondor's `request_memory`, in bytes.
-    fn memory_bound(&self) -> u64 {
-        self.memory + MEMORY_MARGIN
-    }
-
-    /// The size of the largest task's result if every trial keeps as many peaks as it may.
-    fn result_bound(&self) -> u64 {
-        let trials = self
-            .manifest
-            .tasks
-            .iter()
-            .map(|task| task.trials.len())
-            .max();
-        largest_result(trials.unwrap_or(0), self.max_peaks).min(MAX_RESULT_BYTES)
-    }
-
-    /// Bytes of disk for a task: its inputs, its result, and its checkpoint. That can grow to twice
-    /// the result's size, and stays until the one that replaces it is complete.
-    fn disk_bound(&self, demand: &Demand, result_bound: u64) -> u64 {
-        let inputs = self.data_files[demand.data_file].bytes + demand.work_unit_bytes;
-        inputs + 5 * result_bound + DISK_MARGIN
-    }
+/// The text of one of the [`SERVER_FILES`].
+#[cfg(unix)]
+pub fn server_file(name: &str) -> &'static str {
+    let file = SERVER_FILES.iter().find(|file| file.0 == name);
+    file.map_or("", |file| file.1)
 }
 
-/// Writes the kit for a BOINC server into `folder/boinc`: its scripts, its templates, and
-/// `create_work.sh` with a line for each task.
+/// BOINC's template for the results of a split.
+pub fn output_template(split: &Split) -> String {
+    OUTPUT_TEMPLATE.replace(">100000000<", &format!(">{}<", split.result_bound()))
+}
+
+/// Writes the kit for a BOINC server into `folder/boinc`: its scripts and its templates.
 pub fn write_boinc(folder: &Path, split: &Split) -> Result<()> {
     let kit = folder.join("boinc");
     for (name, text) in SERVER_FILES {
         write(&kit.join(name), text)?;
     }
-    let result_bound = split.result_bound();
-    let output = OUTPUT_TEMPLATE.replace(">100000000<", &format!(">{result_bound}<"));
-    write(&kit.join("templates/pulsefold_out"), &output)?;
-
-    let mut calls = String::new();
-    for (task, demand) in split.manifest.tasks.iter().zip(&split.demands) {
-        let data = &split.data_files[demand.data_file];
-        writeln!(
-            calls,
-            "submit {} {} {} {:.3e} {:.3e} {} {}",
-            task.name,
-            data.name,
-            if data.tasks > 1 {
-                "pulsefold_sticky_in"
-            } else {
-                "pulsefold_in"
-            },
-            demand.operations,
-            demand.operations * OPERATIONS_MARGIN,
-            split.memory_bound(),
-            split.disk_bound(demand, result_bound),
-        )?;
-    }
-    let script = CREATE_WORK
-        .replace("@SPLIT@", &split.manifest.name)
-        .replace("@TASKS@", &calls);
-    write(&kit.join("create_work.sh"), &script)
+    write(
+        &kit.join("templates/pulsefold_out"),
+        &output_template(split),
+    )
 }
 
 /// What an HTCondor job asks for.
@@ -117,11 +69,7 @@ pub fn write_htcondor(folder: &Path, split: &Split, slot: Slot) -> Result<()> {
         Slot::Gpu => ("--backend opencl --threads 1", "1", "request_gpus = 1\n"),
         Slot::Cpu => ("--backend cpu --threads 4", "4", ""),
     };
-    let result_bound = split.result_bound();
-    let disks = split
-        .demands
-        .iter()
-        .map(|demand| split.disk_bound(demand, result_bound));
+    let disks = split.demands.iter().map(|demand| split.disk_bound(demand));
     let mebibytes = |bytes: u64| bytes.div_ceil(1 << 20).to_string();
     let text = SUBMIT_FILE
         .replace("@SPLIT@", &split.manifest.name)

@@ -113,6 +113,11 @@ impl Manifest {
         serde_json::from_str(&json).with_context(damaged)
     }
 
+    /// The tasks, in runs that have the same data file.
+    pub fn sharing_data(&self) -> impl Iterator<Item = &[Task]> {
+        self.tasks.chunk_by(|one, next| one.series == next.series)
+    }
+
     /// Reads the whole job from the folder `split`, and checks every field of the manifest against
     /// it.
     pub fn read_job(&self, split: &Path) -> Result<WorkUnit> {

@@ -1,11 +1,13 @@
 //! Joining the results of a split.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use pulsefold_core::job::Job;
+use pulsefold_core::result::Heading;
 use pulsefold_input::Data;
 
 use super::manifest::{CLEANING, DATA, Manifest, RESULT, TASKS, hex};
@@ -65,11 +67,25 @@ impl<'a> Collector<'a> {
                 path
             };
             let named = file.ends_with(RESULT) || file.extension() == Some(RESULT.as_ref());
-            if named && file.is_file() {
+            if !named || !file.is_file() {
+                continue;
+            }
+            if self.is_foreign(&file) {
+                self.foreign += 1;
+            } else {
                 self.add_file(&file, true)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether a file's first lines say that it answers another split's task, and its name does
+    /// not say otherwise. Such a file need not be read to its end.
+    fn is_foreign(&self, path: &Path) -> bool {
+        let own_name = |part: &OsStr| part.to_string_lossy().starts_with(&self.manifest.name);
+        let is_other = |heading: Heading| !self.task_of.contains_key(&*hex(&heading.work_unit));
+        !path.iter().rev().take(2).any(own_name)
+            && ResultFile::heading_of(path).is_some_and(is_other)
     }
 
     /// Logs an invalid result and carries on, so that one run names all the invalid ones.
@@ -154,10 +170,7 @@ impl<'a> Collector<'a> {
 ///
 /// `job` is what [`Manifest::read_job`] returned for `manifest`.
 pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
-    let sharing = manifest
-        .tasks
-        .chunk_by(|one, next| one.series == next.series);
-    let files: Vec<_> = sharing
+    let files: Vec<_> = (manifest.sharing_data())
         .map(|tasks| {
             let mut paths = tasks.iter().map(|task| task.folder(split).join(DATA));
             let first = tasks[0].folder(split).join(DATA);

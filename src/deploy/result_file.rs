@@ -55,6 +55,12 @@ impl ResultFile {
         })
     }
 
+    /// Reads only the first lines of a result.
+    pub fn heading_of(path: &Path) -> Option<Heading> {
+        let reader = Reader::new(BufReader::new(File::open(path).ok()?));
+        reader.ok().map(|reader| reader.heading())
+    }
+
     /// Closes the file, since a process may have only so many open. It is opened again by name.
     pub fn closed(self) -> ResultFile {
         ResultFile { file: None, ..self }

@@ -1,19 +1,21 @@
-//! Writing the folder of a split.
+//! Writing the folder of a split, and working out what its tasks need.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pulsefold_core::job::{Input, Job};
-use pulsefold_core::{WorkUnit, plan};
+use pulsefold_core::result::MAX_RESULT_BYTES;
+use pulsefold_core::{Science, WorkUnit, plan};
 use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_input::Data;
 
-use super::manifest::{CLEANING, DATA, JOB, Manifest, WORK_UNIT};
+use super::manifest::{CLEANING, DATA, JOB, Manifest, Task, WORK_UNIT};
 use super::partition::Trials;
 pub use super::staging::Staging;
+use super::validate::largest_result;
 
 /// The most tasks in one split.
 pub const MAX_TASKS: usize = 1_000_000;
@@ -21,18 +23,27 @@ pub const MAX_TASKS: usize = 1_000_000;
 /// The threads that a task's memory bound allows for. The `mt` plan class gives no more.
 const MAX_THREADS: usize = 4;
 
+/// Bytes beyond the forecast, which assumes noise: room for the high scores of RFI and bright
+/// pulsars, and for a larger driver.
+const MEMORY_MARGIN: u64 = 128 << 20;
+/// Bytes for the program, the log, and the checkpointed state of the running trials.
+const DISK_MARGIN: u64 = 100 << 20;
+
 /// A split that has been written, with what a scheduler needs to know about it.
 pub struct Split {
     /// The list of tasks.
     pub manifest: Manifest,
+    /// The version that its tasks need.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only a server needs it"))]
+    pub science: Science,
     /// One for each task, in the manifest's order.
     pub demands: Vec<Demand>,
     /// The distinct data files. Several tasks may share one.
     pub data_files: Vec<DataFile>,
     /// Bytes of host memory that the largest task needs, on whichever engine needs more.
-    pub memory: u64,
-    /// The most peaks that a trial keeps.
-    pub max_peaks: usize,
+    memory: u64,
+    /// The size of the largest task's result if every trial keeps as many peaks as it may.
+    result_bound: u64,
 }
 
 /// What one task needs.
@@ -47,9 +58,9 @@ pub struct Demand {
 
 /// The samples that one or more tasks download.
 pub struct DataFile {
-    /// Its name on a BOINC server. It is made from the contents, because there a name must stand
-    /// for the same bytes throughout the project, for ever.
-    pub name: String,
+    /// The number of the first task that reads it.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only a server needs it"))]
+    pub first_task: usize,
     /// Its size.
     pub bytes: u64,
     /// How many tasks read it.
@@ -84,50 +95,93 @@ pub fn write(
     if let Some(cleaning) = data.cleaning() {
         fs::write(staging.path().join(CLEANING), cleaning.to_bytes())?;
     }
-    let mut demands = Vec::with_capacity(count);
-    let mut data_files: Vec<DataFile> = Vec::new();
-    let (mut links, mut memory) = (HardLinks::default(), LargestMemory::default());
-    let mut last_series = None;
-    for task in &manifest.tasks {
-        let unit = WorkUnit::part(job, task.trials.clone());
-        memory.include(&unit.job);
-        let folder = task.folder(staging.path());
-        let xml = unit.to_xml();
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join(WORK_UNIT), &xml)?;
-        let path = folder.join(DATA);
-        let same_data = last_series.replace(&task.series) == Some(&task.series);
-        match data_files.last_mut() {
-            Some(file) if same_data => {
+    let mut links = HardLinks::default();
+    for sharing in manifest.sharing_data() {
+        for (place, task) in sharing.iter().enumerate() {
+            let folder = task.folder(staging.path());
+            let unit = WorkUnit::part(job, task.trials.clone());
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join(WORK_UNIT), unit.to_xml())?;
+            let path = folder.join(DATA);
+            if place > 0 {
                 links.add(&path)?;
-                file.tasks += 1;
+                continue;
             }
-            _ => {
-                if trials.stored_apart {
-                    data.write_task(job, task.series.clone(), &path)?;
-                } else {
-                    fs::rename(staging.spool(), &path)?;
-                }
-                data_files.push(DataFile::describe(&path)?);
-                links.original = path;
+            if trials.stored_apart {
+                data.write_task(job, task.series.clone(), &path)?;
+            } else {
+                fs::rename(staging.spool(), &path)?;
             }
+            links.original = path;
         }
-        demands.push(Demand {
-            operations: trials.operations(&task.trials),
-            work_unit_bytes: xml.len() as u64,
-            data_file: data_files.len() - 1,
-        });
     }
     if links.copies > count / 100 {
         log::warn!("this file system has no hard links, so each task holds a copy of its data");
     }
-    Ok(Split {
-        memory: memory.bytes,
-        max_peaks: job.max_peaks,
-        manifest,
-        demands,
-        data_files,
-    })
+    Split::measure(staging.path(), manifest, whole)
+}
+
+impl Split {
+    /// Reads and checks the split in `folder`.
+    #[cfg(unix)]
+    pub fn read(folder: &Path) -> Result<Split> {
+        let manifest = Manifest::read(folder)?;
+        let whole = manifest.read_job(folder)?;
+        Split::measure(folder, manifest, &whole)
+    }
+
+    fn measure(folder: &Path, manifest: Manifest, whole: &WorkUnit) -> Result<Split> {
+        let (job, trials) = (&whole.job, trials_of(&whole.job));
+        let size = |task: &Task, name: &str| {
+            let path = task.folder(folder).join(name);
+            let file = path.metadata();
+            (file.map(|file| file.len())).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let (mut demands, mut data_files) = (Vec::new(), Vec::new());
+        let mut memory = LargestMemory::default();
+        for sharing in manifest.sharing_data() {
+            data_files.push(DataFile {
+                first_task: demands.len(),
+                bytes: size(&sharing[0], DATA)?,
+                tasks: sharing.len(),
+            });
+            for task in sharing {
+                memory.include(&WorkUnit::part(job, task.trials.clone()).job);
+                demands.push(Demand {
+                    operations: trials.operations(&task.trials),
+                    work_unit_bytes: size(task, WORK_UNIT)?,
+                    data_file: data_files.len() - 1,
+                });
+            }
+        }
+        let most_trials = manifest.tasks.iter().map(|task| task.trials.len()).max();
+        let largest = largest_result(most_trials.unwrap_or(0), job.max_peaks);
+        Ok(Split {
+            result_bound: largest.min(MAX_RESULT_BYTES),
+            memory: memory.bytes,
+            science: job.science,
+            manifest,
+            demands,
+            data_files,
+        })
+    }
+
+    /// BOINC's `rsc_memory_bound` and HTCondor's `request_memory`, in bytes.
+    pub fn memory_bound(&self) -> u64 {
+        self.memory + MEMORY_MARGIN
+    }
+
+    /// The most bytes in a task's result.
+    pub fn result_bound(&self) -> u64 {
+        self.result_bound
+    }
+
+    /// Bytes of disk for a task: its inputs, its result, and its checkpoint. That can grow to twice
+    /// the result's size, and stays until the one that replaces it is complete.
+    pub fn disk_bound(&self, demand: &Demand) -> u64 {
+        let inputs = self.data_files[demand.data_file].bytes + demand.work_unit_bytes;
+        inputs + 5 * self.result_bound + DISK_MARGIN
+    }
 }
 
 /// The most host memory that any of the tasks needs, on the CPU or on a GPU.
@@ -155,18 +209,6 @@ impl LargestMemory {
             };
             self.bytes = self.bytes.max(host_memory(task, usage));
         }
-    }
-}
-
-impl DataFile {
-    fn describe(path: &Path) -> io::Result<DataFile> {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(File::open(path)?)?;
-        Ok(DataFile {
-            name: format!("pulsefold_{}.data", &hasher.finalize().to_hex()[..24]),
-            bytes: hasher.count(),
-            tasks: 1,
-        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::Science;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
@@ -142,6 +142,14 @@ impl<'a> Checker<'a> {
             );
         }
         Ok(())
+    }
+}
+
+/// Reads how many trials to recompute: a whole number, or `all`, which gives `usize::MAX`.
+pub fn recompute_count(text: &str) -> Result<usize> {
+    match text {
+        "all" => Ok(usize::MAX),
+        number => (number.parse().ok()).context("expected a whole number or `all`"),
     }
 }
 

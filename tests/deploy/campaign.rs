@@ -1,291 +1,384 @@
-//! `install`, the operator's kit and `merge` with real BOINC clients, which run as user `boinc`.
+//! A campaign on a stand-in server, with this process as the volunteers.
 
-use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
-use super::harness::{self, Client, Project, Work};
-use super::opencl_double::{Card, Vendors};
-use super::server::{Job, Server, all};
+use serde_json::{Value, json};
+
+use super::server::{Job, Server};
+use super::setup::{set_up, with_releases};
 use super::*;
 
-/// Runs `install` or `uninstall` for the client's project, named by its URL.
-fn set_up(
-    scratch: &Scratch,
-    line: &str,
-    project: &Project,
-    client: &Client,
-) -> std::process::Command {
-    let mut command = scratch.command(&format!("{line} {} --data-dir", project.url()));
-    command.arg(client.dir());
-    command
+const SEARCH: &str = "--dm 40:60:10 --Pmin 1 --Pmax 1.5 --fold 1";
+/// BOINC's `error_mask` after too many errors, and after an operator has cancelled a work unit.
+const TOO_MANY_ERRORS: u32 = 2;
+const CANCELLED: u32 = 16;
+
+struct Campaign {
+    scratch: Scratch,
+    server: Server,
 }
 
-/// The work unit that the server makes of a call of `create_work` and its templates.
-fn work_of(server: &Server, job: &Job) -> Work {
-    let inputs = server.text(&job.options["wu_template"]);
-    let outputs = server.text(&job.options["result_template"]);
-    let bounds = ["fpops_est", "fpops_bound", "memory_bound", "disk_bound"];
-    let [estimate, operations, memory, disk] =
-        bounds.map(|name| job.number(&format!("rsc_{name}")));
-    let mut work = Work::new(&job.options["wu_name"], &job.options["appname"])
-        .bounds(estimate, operations, memory, disk)
-        .output(all(&outputs, "open_name")[0]);
-    for ((file, open_name), info) in job
-        .files
-        .iter()
-        .zip(all(&inputs, "open_name"))
-        .zip(all(&inputs, "file_info"))
-    {
-        let (_, passed_on) = info.split_once("</number>").unwrap();
-        work = work.named_input(
-            open_name,
-            file,
-            server.root.join("download").join(file),
-            passed_on,
-        );
-    }
-    work
-}
-
-#[test]
-fn a_campaign_on_a_cpu_and_a_gpu_gives_what_one_search_gives() {
-    let Some(project) = Project::start().filter(|_| harness::is_root()) else {
-        return;
-    };
-    let Some(vendors) = Vendors::new() else {
-        return;
-    };
-    let driver = vendors.add("amd", Card::radeon_rv770());
-    let scratch = observed();
-    scratch
-        .run(&format!("split {JOB} --tasks 3 --out work"))
-        .ok();
-    let server = Server::new(scratch.path("project"), &scratch.path("work"));
-    server.shell("RECOMPUTE=1 \"$KIT\"/create_work.sh").ok();
-    let jobs = server.jobs();
-
-    let (mut cpu, mut gpu) = (project.client(), project.client());
-    cpu.run_as_boinc();
-    gpu.run_as_boinc().detect_gpus(vendors.env());
-    Ran::from(&mut set_up(
-        &scratch,
-        "install --no-gpu --threads 2",
-        &project,
-        &cpu,
-    ))
-    .ok();
-    let said = Ran::from(
-        set_up(
-            &scratch,
-            "install --no-cpu --tasks-per-gpu 2",
-            &project,
-            &gpu,
-        )
-        .envs(vendors.env()),
-    )
-    .ok();
-    assert!(said.stdout.contains("opencl_ati"), "{}", said.stdout);
-    for job in &jobs {
-        cpu.send(work_of(&server, job));
-        gpu.send(work_of(&server, job).on_gpu());
-    }
-    cpu.start();
-    gpu.start();
-
-    for job in &jobs {
-        let name = &job.options["wu_name"];
-        let on_cpu = cpu.report(name).ok().says("2 threads").output("result");
-        let on_gpu = gpu.report(name).ok().says("RV770").output("result");
-        let (first, second) = (
-            server.upload(job, 0, &on_cpu),
-            server.upload(job, 1, &on_gpu),
-        );
-        server.init(&first).ok();
-        server.init(&second).ok();
-        server.compare(&first, &second).ok();
-        server.assimilate(&second).ok();
-    }
-    assert!(driver.count("launch") > 0);
-    fs::remove_dir_all(server.root.join("upload")).unwrap();
-    server
-        .shell("bin/pulsefold merge ../work pulsefold/*/results --out ../merged")
-        .ok();
-    scratch
-        .run(&format!("search {JOB} --backend cpu --out searched"))
-        .ok();
-    assert!(scratch.text("merged/candidates.csv").contains("\n1.23"));
-    for name in [
-        "result",
-        "peaks.csv",
-        "clusters.csv",
-        "candidates.csv",
-        "report.html",
-    ] {
-        let [merged, searched] =
-            ["merged", "searched"].map(|out| scratch.read(&format!("{out}/{name}")));
-        assert!(merged == searched, "{name}");
+impl Campaign {
+    /// A project that is set up with `options`, and `count` observations in `beams/` beside it.
+    fn new(count: usize, options: &str) -> Campaign {
+        let scratch = Scratch::new();
+        fs::create_dir(scratch.path("beams")).unwrap();
+        for seed in 1..=count {
+            let band = "--nsamples 8192 --tsamp 0.004 --nchans 16";
+            let pulsar = format!("--period 1.{seed}5 --dm 50 --snr 25 --seed {seed}");
+            scratch
+                .run(&format!("simulate beams/b{seed}.fil {band} {pulsar}"))
+                .ok();
+        }
+        let server = with_releases(&scratch);
+        set_up(&server, options).ok();
+        Campaign { scratch, server }
     }
 
-    for client in [&cpu, &gpu] {
-        let (log, data) = (client.log(), &jobs[0].files[1]);
-        assert!(
-            log.contains("Found app_config.xml")
-                && !log.contains("[error]")
-                && !log.contains("in app_config.xml"),
-            "{log}"
-        );
-        assert_eq!(
-            log.matches(&format!("Finished download of {data}")).count(),
-            1,
-            "{log}"
-        );
-        assert!(
-            client.project_dir().join(data).exists(),
-            "the data file is sticky"
-        );
+    fn run(&self, words: &str) -> Ran {
+        self.server.shell(&format!("pulsefold campaign {words}"))
     }
-    let again = Ran::from(&mut set_up(&scratch, "install --no-gpu", &project, &cpu)).ok();
-    assert!(
-        again.stdout.contains("Nothing to change"),
-        "{}",
-        again.stdout
-    );
-}
 
-/// Puts a program into the project's folder that ends at once, with success.
-fn add_other_program(client: &Client) {
-    let program = client.project_dir().join("other_7");
-    fs::write(
-        &program,
-        "#!/bin/sh\necho the other app ran >&2\necho 0 > boinc_finish_called\n",
-    )
-    .unwrap();
-    fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
-}
+    fn add(&self, more: &str) -> Ran {
+        self.run(&format!("add ../beams {SEARCH} --tasks 2 {more}"))
+    }
 
-const OTHER_APP: &str = "<app>\n<name>other</name>\n</app>\n\
-    <file_info>\n<name>other_7</name>\n<executable/>\n<status>1</status>\n</file_info>\n\
-    <app_version>\n<app_name>other</app_name>\n<version_num>7</version_num>\n\
-    <file_ref>\n<file_name>other_7</file_name>\n<main_program/>\n</file_ref>\n</app_version>\n";
+    fn pass(&self) {
+        self.run("run --once").ok();
+    }
 
-#[test]
-fn another_app_in_an_ill_formed_app_info_still_runs() {
-    let Some(project) = Project::start() else {
-        return;
-    };
-    let (scratch, mut client) = (observed(), project.client());
-    add_other_program(&client);
-    let original = [
-        b"\xef\xbb\xbf<app_info>\r\n<!-- R&D caf\xe9 -->\r\n",
-        OTHER_APP.as_bytes(),
-    ]
-    .concat();
-    let app_info = client.project_dir().join("app_info.xml");
-    fs::write(&app_info, &original).unwrap();
-    scratch
-        .run_on("install --no-gpu --project-dir", client.project_dir())
-        .ok();
+    fn status(&self) -> Value {
+        serde_json::from_str(&self.run("status --json").ok().stdout).unwrap()
+    }
 
-    scratch
-        .run(&format!("split {JOB} --tasks 1 --out work"))
-        .ok();
-    let task = listing(&scratch.path("work/tasks")).remove(0);
-    client
-        .send(Work::new("theirs", "other"))
-        .send(Work::pulsefold("ours", &task))
-        .start();
-    client.report("theirs").ok().says("the other app ran");
-    client.report("ours").ok().output("result");
-    let state = || fs::read_to_string(client.dir().join("client_state.xml")).ok();
-    client.wait_for("an empty queue", || {
-        state().filter(|text| !text.contains("<result>"))
-    });
-    client.quit();
-    scratch
-        .run_on("uninstall --project-dir", client.project_dir())
-        .ok();
-    assert_eq!(fs::read(app_info).unwrap(), original);
+    /// How many beams, or tasks, are waiting, running, failed and done.
+    fn counts(&self, kind: &str) -> [u64; 4] {
+        let status = self.status();
+        ["waiting", "running", "failed", "done"].map(|state| status[kind][state].as_u64().unwrap())
+    }
+
+    /// Computes a work unit from its downloads, and has the daemons validate and assimilate it.
+    fn compute(&self, job: &Job) {
+        let slot = Scratch::new();
+        for (file, name) in job.files.iter().zip(["workunit.xml", "data"]) {
+            fs::copy(self.server.root.join(file), slot.path(name)).unwrap();
+        }
+        slot.run("task --backend cpu --threads 1").ok();
+        let upload = self.server.upload(job, 0, &slot.read("result"));
+        self.server.init(&upload).ok();
+        self.server.assimilate(&upload).ok();
+        self.server.close(job, 0);
+    }
+
+    fn compute_all(&self) {
+        self.server
+            .open_jobs()
+            .iter()
+            .for_each(|job| self.compute(job));
+    }
+
+    fn table(&self) -> Vec<BTreeMap<String, String>> {
+        let path = self.server.root.join("pulsefold/campaign/candidates.csv");
+        let rows = csv::Reader::from_path(path).unwrap().into_deserialize();
+        rows.map(Result::unwrap).collect()
+    }
+
+    /// Checks that each of `count` beams has what `search` gives, once, and that no data is left.
+    fn assert_finished(&self, count: usize, options: &str) {
+        assert_eq!(self.counts("beams"), [0, 0, 0, count as u64]);
+        let table = self.table();
+        for number in 1..=count {
+            let (file, out) = (format!("b{number}.fil"), format!("searched{number}"));
+            let search =
+                format!("search beams/{file} {SEARCH} {options} --backend cpu --out {out}");
+            self.scratch.run(&search).ok();
+            let rows: Vec<_> = table
+                .iter()
+                .filter(|row| row["file"].ends_with(&file))
+                .collect();
+            let folder = self
+                .server
+                .root
+                .join("pulsefold/campaign")
+                .join(&rows[0]["folder"]);
+            assert_eq!(snapshot(&folder), snapshot(&self.scratch.path(&out)));
+            let own = self.scratch.text(&format!("{out}/candidates.csv"));
+            let periods = own
+                .lines()
+                .skip(1)
+                .map(|line| line.split(',').next().unwrap());
+            assert!(rows.iter().map(|row| &row["period"]).eq(periods));
+            assert!(rows[0]["period"].starts_with(&format!("1.{number}")));
+        }
+        for pattern in ["*.data*", "data", "*.result"] {
+            assert_eq!(self.server.find(pattern), [""; 0]);
+        }
+    }
 }
 
 #[test]
-fn the_sample_files_work_by_hand() {
-    let Some(project) = Project::start() else {
-        return;
-    };
-    let (scratch, mut client) = (observed(), project.client());
-    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("app_info");
-    for file in [
-        samples.join("app_info.xml"),
-        samples.join("app_config.xml"),
-        common::PROGRAM.into(),
-    ] {
-        fs::copy(&file, client.project_dir().join(name_of(&file))).unwrap();
-    }
-    scratch
-        .run(&format!("split {JOB} --tasks 9 --out work"))
-        .ok();
-    client
-        .send(Work::pulsefold(
-            "ours",
-            &listing(&scratch.path("work/tasks"))[0],
-        ))
-        .start();
-    client.report("ours").ok().output("result");
-    assert!(
-        client.log().contains("Found app_config.xml")
-            && !client.log().contains("in app_config.xml")
-    );
-}
-
-#[test]
-fn a_task_that_was_queued_for_the_projects_own_app_survives() {
-    let Some(project) = Project::start() else {
-        return;
-    };
-    let (scratch, mut client) = (Scratch::new(), project.client());
-    add_other_program(&client);
-    let queue = format!(
-        "</project>\n{}<workunit>\n<name>queued</name>\n<app_name>other</app_name>\n\
-         <version_num>7</version_num>\n<rsc_fpops_est>1e9</rsc_fpops_est>\n\
-         <rsc_fpops_bound>1e18</rsc_fpops_bound>\n<rsc_disk_bound>1e9</rsc_disk_bound>\n</workunit>\n\
-         <result>\n<name>{}</name>\n<wu_name>queued</wu_name>\n<state>2</state>\n\
-         <platform>{}</platform>\n<version_num>7</version_num>\n\
-         <report_deadline>4e9</report_deadline>\n<suspended_via_gui/>\n</result>\n",
-        OTHER_APP.replace("<status>", "<url>http://127.0.0.1/other_7</url>\n<status>"),
-        client.result_name("queued"),
-        if cfg!(target_arch = "x86_64") {
-            "x86_64-pc-linux-gnu"
-        } else {
-            "aarch64-unknown-linux-gnu"
-        },
-    );
-    let path = client.dir().join("client_state.xml");
-    fs::write(
-        &path,
-        fs::read_to_string(&path)
-            .unwrap()
-            .replace("</project>\n", &queue),
-    )
-    .unwrap();
-
-    // `install` meets a running client, and a state file that this client wrote.
-    client.start();
-    let rewritten = || {
-        fs::read_to_string(&path)
-            .ok()
-            .filter(|text| text.contains("<host_info>"))
-    };
-    client.wait_for("the state file", rewritten);
-    let said = Ran::from(&mut set_up(&scratch, "install --no-gpu", &project, &client))
+fn beams_go_from_add_to_the_joint_table_as_the_queue_allows() {
+    let campaign = Campaign::new(3, "--queue 3");
+    let server = &campaign.server;
+    campaign.scratch.write("my.zaplist", "0.3 0.01\n");
+    let said = campaign
+        .add("--zap ../my.zaplist --mask-channels 0,5:6")
         .ok()
         .stdout;
-    assert!(
-        said.contains("other 0.07 is carried over") && said.contains("restart BOINC"),
-        "{said}"
+    assert!(said.starts_with("added 3 beams: about 6 tasks"), "{said}");
+    campaign
+        .add("--zap ../my.zaplist --mask-channels 0,5:6")
+        .ok()
+        .says("already");
+    // The campaign has its own copy.
+    fs::rename(
+        campaign.scratch.path("my.zaplist"),
+        campaign.scratch.path("kept.zaplist"),
+    )
+    .unwrap();
+    assert_eq!(campaign.status()["seconds_left"], Value::Null);
+
+    campaign.pass();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [1, 2, 0, 0]);
+    let jobs = server.jobs();
+    assert_eq!(
+        jobs.iter()
+            .map(|job| &job.options["batch"])
+            .collect::<Vec<_>>(),
+        ["1", "1", "2", "2"]
     );
-    client.quit();
-    client.start().wait_for_log("using anonymous platform");
-    client.quit();
-    Ran::from(&mut set_up(&scratch, "uninstall", &project, &client)).fails(1, "1 of other");
-    client.start().task("queued", "resume");
-    client.report("queued").ok().says("the other app ran");
+    let data = server.root.join(&jobs[0].files[1]).metadata().unwrap();
+    assert_eq!(data.nlink(), 3, "the download and both tasks are one file");
+    assert!(!server.releases(&jobs[0].files[1]));
+
+    // Volunteers take every replica of the first beam.
+    server.sql(
+        "INSERT INTO result (workunitid, server_state) SELECT id, 4 FROM workunit WHERE batch = 1",
+    );
+    assert_eq!(campaign.counts("tasks"), [4, 2, 0, 0]);
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [0, 3, 0, 0]);
+    assert!(server.releases(&jobs[0].files[1]) && !server.releases(&jobs[2].files[1]));
+
+    campaign.compute(&jobs[0]);
+    campaign.compute(&jobs[1]);
+    campaign.pass();
+    assert_eq!(campaign.counts("tasks"), [4, 0, 0, 2]);
+    assert_eq!(server.find("*.data").len(), 2);
+    let status = campaign.status();
+    let [rate, left] = ["tasks_per_day", "seconds_left"].map(|key| status[key].as_f64().unwrap());
+    assert!((rate * left / 86_400.0 - 4.0).abs() < 1e-9, "{status}");
+
+    campaign.compute_all();
+    campaign.pass();
+    campaign.assert_finished(3, "--zap kept.zaplist --mask-channels 0,5:6");
+    assert_eq!(server.sql("SELECT DISTINCT state FROM batch"), "4\n");
+    assert!(
+        server
+            .jobs()
+            .iter()
+            .all(|job| server.releases(&job.files[1]))
+    );
+    let text = campaign.run("status").ok().stdout;
+    assert!(
+        text.contains("\ntasks               0         0         0         6\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn only_what_has_failed_for_good_is_sent_again() {
+    let campaign = Campaign::new(1, "");
+    let server = &campaign.server;
+    campaign.add("").ok();
+    campaign.pass();
+    let first = server.jobs();
+    for attempt in 1..=2 {
+        server.close(&server.open_jobs()[0], TOO_MANY_ERRORS);
+        campaign.pass();
+        let again = format!("{}_again{attempt}", first[0].name());
+        assert!(
+            server
+                .open_jobs()
+                .iter()
+                .map(Job::name)
+                .eq([&again, first[1].name()])
+        );
+    }
+    server.close(&server.open_jobs()[0], TOO_MANY_ERRORS);
+    campaign.pass();
+    assert_eq!(campaign.counts("tasks"), [1, 0, 1, 0]);
+    campaign.compute_all();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [0, 0, 1, 0]);
+    assert_eq!(server.find("*.data"), [""; 0]);
+    assert_eq!(
+        campaign.status()["failures"][0]["why"],
+        json!("1 task was cancelled, or failed 3 times")
+    );
+
+    // A cancelled task is not sent again by itself, and a retry keeps the results so far.
+    campaign
+        .run("retry 2")
+        .fails(1, "no failed beam has the number 2");
+    campaign.run("retry").ok();
+    campaign.pass();
+    assert_eq!(server.open_jobs().len(), 1);
+    server.close(&server.open_jobs()[0], CANCELLED);
+    campaign.pass();
+    assert_eq!(campaign.counts("tasks"), [0, 0, 1, 1]);
+    campaign.run("retry 1").ok();
+    campaign.pass();
+    campaign.compute_all();
+
+    // A result that rots on the server's disk is computed again.
+    fs::write(server.root.join(&server.find("*0001.result")[0]), "rot").unwrap();
+    campaign.pass();
+    campaign.pass();
+    assert_eq!(
+        server.open_jobs()[0].name(),
+        format!("{}_again1", first[1].name())
+    );
+    campaign.compute_all();
+    campaign.pass();
+    campaign.assert_finished(1, "");
+}
+
+#[test]
+fn a_bad_file_or_a_server_in_trouble_loses_no_beam() {
+    let campaign = Campaign::new(2, "--max-disk 0.00001");
+    let (scratch, server) = (&campaign.scratch, &campaign.server);
+    campaign
+        .add("--Pmin 2")
+        .fails(2, "no observation can be searched");
+    scratch.write("beams/empty.fil", "");
+    campaign.add("").fails(1, "empty.fil: the file is empty");
+    assert_eq!(campaign.counts("beams"), [2, 0, 0, 0]);
+
+    campaign.run("run --once").fails(1, "--max-disk");
+    assert!(campaign.run("status").ok().stdout.contains("cannot start"));
+    campaign.run("setup --app other").fails(1, "cannot change");
+    let one_beam = campaign
+        .run(&format!("add ../beams/b1.fil {SEARCH} --tasks 2"))
+        .ok();
+    assert!(one_beam.stdout.starts_with("added 0 beams"));
+    campaign.run("setup --max-disk 0.0002").ok();
+    server.shell("touch database_down").ok();
+    campaign.run("run --once").fails(1, "Can't connect");
+    server.shell("rm database_down; mv ../beams/b2.fil ..").ok();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [1, 1, 0, 0]);
+
+    campaign.compute_all();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [0, 0, 1, 1]);
+    assert!(
+        campaign
+            .run("status")
+            .ok()
+            .stdout
+            .contains("b2.fil: cannot read")
+    );
+    server
+        .shell("mv ../b2.fil ../beams; pulsefold campaign retry")
+        .ok();
+    campaign.pass();
+    campaign.compute_all();
+    campaign.pass();
+    campaign.assert_finished(2, "");
+}
+
+#[test]
+fn a_daemon_that_is_killed_anywhere_sends_and_lists_nothing_twice() {
+    let campaign = Campaign::new(2, "--queue 1");
+    campaign.add("").ok();
+    let (mut random, mut kills) = (fastrand::Rng::with_seed(15), 0);
+    while campaign.counts("beams")[3] < 2 {
+        // One kill comes at a call of a tool, and one at a random time.
+        let when = ["before", "after"][random.usize(..2)];
+        let call = format!("kill_{when}_{}", random.usize(1..14));
+        let line = format!(
+            "touch {call}; pulsefold campaign run --once; code=$?; rm -f kill_*; exit $code"
+        );
+        kills += usize::from(campaign.server.shell(&line).code != Some(0));
+        let mut command = campaign
+            .server
+            .command("exec pulsefold campaign run --once");
+        let mut daemon = command.stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..400)));
+        daemon.kill().unwrap();
+        daemon.wait().unwrap();
+        if let Some(job) = campaign.server.open_jobs().first() {
+            campaign.compute(job);
+        }
+    }
+    campaign.pass();
+    assert!(kills > 0);
+    assert_eq!(campaign.server.jobs().len(), 4);
+    campaign.assert_finished(2, "");
+}
+
+#[test]
+fn the_steps_of_a_merge_can_each_be_the_last() {
+    let campaign = Campaign::new(1, "");
+    let server = &campaign.server;
+    campaign.add("").ok();
+    campaign.pass();
+    campaign.compute_all();
+    server.shell("cp -a pulsefold before").ok();
+    campaign.pass();
+    let journal = server.text("pulsefold/campaign/journal");
+    let table = server.text("pulsefold/campaign/candidates.csv");
+
+    // The table has half of its row, or all of it, and the journal lacks the line that says so.
+    let merged = journal.find("{\"merged\"").unwrap();
+    for (journal_len, table_len) in [(merged, table.len() - 20), (merged + 9, table.len())] {
+        server.shell("rm -r pulsefold; cp -a before pulsefold").ok();
+        let folder = server.root.join("pulsefold/campaign");
+        fs::write(folder.join("journal"), &journal[..journal_len]).unwrap();
+        fs::write(folder.join("candidates.csv"), &table[..table_len]).unwrap();
+        campaign.pass();
+        assert_eq!(server.text("pulsefold/campaign/candidates.csv"), table);
+        assert_eq!(campaign.counts("beams"), [0, 0, 0, 1]);
+    }
+}
+
+#[test]
+fn there_is_one_daemon_and_it_obeys_stop() {
+    let campaign = Campaign::new(0, "");
+    let mut daemon = campaign
+        .server
+        .command("exec pulsefold campaign run")
+        .spawn()
+        .unwrap();
+    while campaign.status()["daemon_running"] != json!(true) {
+        assert!(daemon.try_wait().unwrap().is_none());
+    }
+    campaign.run("run --once").fails(1, "running already");
+    campaign.server.shell("touch stop_daemons").ok();
+    assert!(daemon.wait().unwrap().success());
+    assert_eq!(campaign.status()["daemon_running"], json!(false));
+}
+
+#[test]
+fn the_series_in_a_folder_can_be_one_beam() {
+    let campaign = Campaign::new(0, "");
+    fs::create_dir(campaign.scratch.path("beams/=a b")).unwrap();
+    for dm in [10, 20] {
+        let line =
+            format!("simulate {dm}.inf --nsamples 8192 --tsamp 0.004 --dm {dm} --period 1.25");
+        let mut command = campaign.scratch.command(&line);
+        Ran::from(command.current_dir(campaign.scratch.path("beams/=a b"))).ok();
+    }
+    campaign
+        .run("add --as-one ../beams/* --Pmin 1 --Pmax 1.5 --tasks 2")
+        .ok();
+    campaign.pass();
+    assert_eq!(campaign.server.find("*.data").len(), 2);
+    campaign.compute_all();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [0, 0, 0, 1]);
+    assert!(campaign.table()[0]["file"].ends_with("/beams/=a b/10.inf"));
+    assert_eq!(campaign.server.find("*.data"), [""; 0]);
 }

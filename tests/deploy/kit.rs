@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::server::{Server, all};
+use super::server::{Job, Server, all};
 use super::*;
 
 fn serve(scratch: &Scratch, options: &str) -> Server {
@@ -18,21 +18,36 @@ fn create_work_states_every_bound_and_carries_on_after_a_failure() {
     let server = serve(&scratch, "--tasks 3 --name $(x)'B0329+54;");
     server
         .shell("QUORUM=two \"$KIT\"/create_work.sh")
-        .fails(1, "QUORUM");
+        .fails(1, "--quorum");
     server
         .shell("cd bin; \"$KIT\"/create_work.sh")
         .fails(1, "root of the BOINC project");
     server
         .shell("touch database_down; \"$KIT\"/create_work.sh")
-        .fails(1, "");
-    assert_eq!(server.jobs().len(), 1);
+        .fails(1, "Can't connect");
     server
-        .shell("rm database_down; \"$KIT\"/create_work.sh && \"$KIT\"/create_work.sh")
+        .shell("rm database_down; echo 0 > calls_left; \"$KIT\"/create_work.sh")
+        .fails(1, "error opening database");
+    // A full disk leaves files that are cut short.
+    for file in server
+        .find("*.data")
+        .iter()
+        .chain(&server.find("*_0000.xml"))
+    {
+        let cut = format!("rm {file}; printf p > {file}; printf 1 > {file}.md5");
+        server.shell(&cut).ok();
+    }
+    server
+        .shell("rm calls_left; \"$KIT\"/create_work.sh && \"$KIT\"/create_work.sh")
         .ok();
 
     let (jobs, tasks) = (server.jobs(), run_tasks(&scratch));
     assert_eq!(jobs.len(), 3);
-    assert_eq!(listing(&server.root.join("download")).len(), 4);
+    assert_eq!(server.find("*.data").len(), 1);
+    assert_eq!(
+        server.sql("SELECT id, njobs, state FROM batch"),
+        "1\t3\t1\n"
+    );
     for (job, task) in jobs.iter().zip(&tasks) {
         assert_eq!(job.options["wu_name"], name_of(task));
         assert!(name_of(task).starts_with("x--B0329p54_"), "{task:?}");
@@ -41,8 +56,8 @@ fn create_work_states_every_bound_and_carries_on_after_a_failure() {
         assert!(all(&template, "file_info")[1].contains("<sticky/>"));
         let mut disk = 0;
         for (file, open_name) in job.files.iter().zip(all(&template, "open_name")) {
-            let staged = fs::read(server.root.join("download").join(file)).unwrap();
-            assert_eq!(staged, fs::read(task.join(open_name)).unwrap());
+            let staged = server.root.join(file).metadata().unwrap();
+            assert_eq!(staged.ino(), task.join(open_name).metadata().unwrap().ino());
             disk += staged.len();
         }
         let output = server.text(&job.options["result_template"]);
@@ -55,12 +70,111 @@ fn create_work_states_every_bound_and_carries_on_after_a_failure() {
                 < limit
         );
         assert!(job.number("rsc_disk_bound") > disk as f64 + limit as f64);
+        let days_at_a_gigaflop = job.number("rsc_fpops_est") / 86_400e9;
+        assert!((job.number("credit") / days_at_a_gigaflop - 200.0).abs() < 0.2);
+        assert_eq!(job.number("batch"), 1.0);
         assert!(job.number("rsc_fpops_bound") > 10.0 * job.number("rsc_fpops_est"));
         assert_eq!(
             (job.number("min_quorum"), job.number("target_nresults")),
             (2.0, 2.0)
         );
     }
+}
+
+#[test]
+fn create_work_carries_on_wherever_it_is_killed() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 2");
+    let mut kills = 0;
+    for call in 1.. {
+        let line = format!("touch kill_after_{call}; \"$KIT\"/create_work.sh");
+        if server.shell(&line).code == Some(0) {
+            break;
+        }
+        kills += 1;
+    }
+    server.shell("rm kill_*; \"$KIT\"/create_work.sh").ok();
+    let (jobs, tasks) = (server.jobs(), listing(&scratch.path("work/tasks")));
+    assert!(kills >= 5, "{kills}");
+    assert!(
+        jobs.iter()
+            .map(Job::name)
+            .eq(tasks.iter().map(|task| name_of(task)))
+    );
+}
+
+#[test]
+fn a_forgery_cannot_confirm_itself() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1");
+    server.edit("config.xml", "per_wu>1<", "per_wu>0<");
+    let submit = || server.shell("\"$KIT\"/create_work.sh");
+    submit().fails(1, "one_result_per_user_per_wu");
+    assert!(server.jobs().is_empty());
+
+    server.edit("config.xml", "per_wu>0<", "per_wu>1<");
+    submit().ok();
+    let forged = with_invented_digests(&run_tasks(&scratch)[0].join("result"));
+    let upload = server.upload(&server.jobs()[0], 0, forged.as_bytes());
+    server.init(&upload).fails(1, "another digest");
+}
+
+#[test]
+fn no_result_is_lost_when_the_server_is_at_fault() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1");
+    server.shell("\"$KIT\"/create_work.sh").ok();
+    let result = fs::read(run_tasks(&scratch)[0].join("result")).unwrap();
+    let good = server.upload(&server.jobs()[0], 0, &result);
+
+    server.shell("mv upload/1f .").ok();
+    server.init(&good).fails(3, "upload folder");
+    server.assimilate(&good).fails(3, "upload folder");
+    server.shell("mv 1f upload").ok();
+
+    // These are the daemons of release 0.1.0.
+    for (script, tokens) in [
+        ("validate", "files"),
+        ("compare", "files files2"),
+        ("assimilate", "wu_id files"),
+    ] {
+        let old = format!("script \"pulsefold_{script} {tokens}\"");
+        server.edit("config.xml", &format!("script pulsefold_{script}"), &old);
+    }
+    server.init(&good).fails(3, "no arguments");
+    server.compare(&good, &good).fails(3, "no arguments");
+    server.assimilate(&good).fails(3, "no arguments");
+    let submit = || server.shell("\"$KIT\"/create_work.sh");
+    submit().ok().says("name the scripts alone");
+    server.edit("bin/pulsefold_assimilate", "need_arguments", ":");
+    submit().fails(1, "would lose results");
+}
+
+#[test]
+fn freeing_a_split_spares_another_search_of_the_same_data() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 2");
+    scratch
+        .run(&format!("split {JOB} --tasks 3 --out other"))
+        .ok();
+    server.shell("\"$KIT\"/create_work.sh").ok();
+    let (ours, tasks) = (server.jobs(), run_tasks(&scratch));
+    server
+        .shell("echo '^theirs' > file_delete_regex; ../other/boinc/create_work.sh")
+        .ok();
+    let free = || server.shell("pulsefold campaign free ../work");
+    free().fails(1, "still working on 2 tasks");
+
+    ours.iter().for_each(|job| server.close(job, 0));
+    free().ok();
+    let other = &server.open_jobs()[0].files[1];
+    assert_eq!(server.find("*.data"), [format!("./{other}")]);
+    assert!(server.releases(&ours[0].files[1]) && server.releases("theirs"));
+    assert!(!server.releases(other));
+    // A late result no longer needs the split's folder.
+    let late = server.upload(&ours[0], 5, &fs::read(tasks[0].join("result")).unwrap());
+    fs::rename(scratch.path("work/tasks"), scratch.path("moved")).unwrap();
+    server.init(&late).ok();
 }
 
 #[test]
@@ -85,7 +199,7 @@ fn with_a_quorum_of_one_the_scripts_catch_a_forgery_and_gather_the_rest() {
         server.compare(&good, &bad).fails(1, "error");
     }
     server
-        .init("../upload/absent_0_r1_0")
+        .init("../upload/2e/absent_0_r1_0")
         .fails(1, "no output file");
 
     // The first task is assimilated twice, and the second fails on every host.
@@ -100,7 +214,11 @@ fn with_a_quorum_of_one_the_scripts_catch_a_forgery_and_gather_the_rest() {
     assert_eq!(server.text("pulsefold/failed.log").lines().count(), 2);
     let merge = "bin/pulsefold merge ../work pulsefold/*/results --out ../merged > missing";
     server.shell(merge).fails(6, "missing for 1 of 2");
-    server.shell("AGAIN=missing \"$KIT\"/create_work.sh").ok();
+    let again = || server.shell("AGAIN=missing \"$KIT\"/create_work.sh").ok();
+    again().says("has not given up");
+    server.close(&jobs[1], 2);
+    again();
+    again();
     let jobs = server.jobs();
     assert_eq!(jobs.len(), 3);
     assert_eq!(jobs[2].number("min_quorum"), 1.0);
@@ -240,16 +358,53 @@ fn the_memory_bound_covers_a_gpu_where_that_needs_more_than_the_cpu() {
 }
 
 #[test]
-fn science_2_is_not_sent_to_a_project_that_has_only_the_first_release() {
-    let old_program =
-        "rm bin/pulsefold; echo 'echo pulsefold 0.1.0' > bin/pulsefold; chmod +x bin/*";
-    let old_app = "mkdir -p apps/pulsefold/1.00";
-    let submit = |options: &str, setup: &str| {
-        let scratch = observed();
-        serve(&scratch, options).shell(&format!("{setup}; \"$KIT\"/create_work.sh"))
+fn science_2_is_sent_to_no_program_of_the_first_release() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1");
+    let min_version = || server.sql("SELECT min_version FROM app");
+    let add_version = |number: u32| {
+        server.sql(&format!(
+            "INSERT INTO app_version VALUES ({number}, 1, {number}, 1, 'mt', 0)"
+        ))
     };
-    submit("", old_program).fails(1, "bin/pulsefold cannot run science 2");
-    submit("", old_app).fails(1, "apps/pulsefold cannot run science 2");
-    submit("", &format!("{old_app} apps/pulsefold/2.00")).ok();
-    submit("--science 1", &format!("{old_program}; {old_app}")).ok();
+    server.sql("INSERT INTO platform VALUES (1, 'windows_x86_64')");
+    add_version(100);
+    let submit = || server.shell("\"$KIT\"/create_work.sh");
+    submit().fails(1, "app versions of `pulsefold` cannot run science 2");
+
+    add_version(200);
+    let old = "mv bin/pulsefold new; echo '#!/bin/sh\necho pulsefold 0.1.0; [ $1 = --version ]' > bin/pulsefold";
+    server.shell(&format!("{old}; chmod +x bin/pulsefold")).ok();
+    submit().fails(1, "older than this kit");
+    server
+        .shell("./new campaign submit ../work")
+        .fails(1, "bin/pulsefold cannot run science 2");
+    assert!(server.jobs().is_empty());
+
+    // The scheduler holds the anonymous platform to `min_version` too.
+    server.shell("mv new bin/pulsefold").ok();
+    submit().ok();
+    assert!(server.root.join("reread_db").exists());
+    assert_eq!(min_version(), "200\n");
+    server.shell("xadd").ok();
+    assert_eq!(min_version(), "200\n");
+}
+
+#[test]
+fn a_split_of_the_first_release_can_be_submitted() {
+    let scratch = observed();
+    let server = serve(&scratch, "--tasks 1");
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/fixtures");
+    let copy = format!(
+        "cp -R \"$(dirname \"$(find '{}' -name split.json | sort | head -1)\")\" old",
+        fixtures.display()
+    );
+    server
+        .shell(&format!("{copy} && pulsefold campaign submit old"))
+        .ok();
+    assert_eq!(
+        server.jobs().len(),
+        listing(&server.root.join("old/tasks")).len()
+    );
+    assert_eq!(server.sql("SELECT min_version FROM app"), "100\n");
 }

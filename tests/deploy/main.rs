@@ -1,4 +1,4 @@
-//! Splitting, validating and merging; the operator's kit; `install` and `uninstall`; and all of
+//! Splitting, validating and merging; the operator's kit and campaigns; `install` and `uninstall`; and all of
 //! them together under real BOINC clients.
 #![cfg(unix)]
 
@@ -12,12 +12,14 @@ mod harness;
 #[path = "../opencl_double/mod.rs"]
 mod opencl_double;
 
-#[cfg(target_os = "linux")]
 mod campaign;
+#[cfg(target_os = "linux")]
+mod clients;
 mod install;
 mod kit;
 mod merge;
 mod server;
+mod setup;
 mod validate;
 
 use std::collections::BTreeMap;

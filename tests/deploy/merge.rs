@@ -71,6 +71,15 @@ fn the_tasks_of_a_filterbank_share_one_file_and_merge_in_any_order() {
         .run("merge work work/tasks junk --out partial")
         .fails(5, "junk is not valid");
     assert!(!scratch.path("partial").exists());
+
+    // Another split's result is read only as far as its heading, so damage further on goes unseen.
+    let hash = "0".repeat(64);
+    let foreign = format!("pulsefold-result 1\nscience 2\nworkunit {hash}\ntrials 0 1\njunk");
+    scratch.write("work/tasks/other_0000.result", &foreign);
+    let merge = || scratch.run("merge work --out merged");
+    merge().ok().says("other splits ignored: 1");
+    fs::write(tasks[0].with_extension("result"), foreign).unwrap();
+    merge().fails(5, "is not valid");
 }
 
 #[test]
@@ -149,12 +158,9 @@ fn task_seconds_sizes_tasks_for_the_reference_device() {
         listing(&scratch.path(out).join("tasks")).len()
     };
     assert_eq!(tasks("hour", ""), 1);
-    let script = scratch.text("hour/boinc/create_work.sh");
-    let call = script
-        .lines()
-        .find(|line| line.starts_with("submit "))
-        .unwrap();
-    let operations: f64 = call.split(' ').nth(4).unwrap().parse().unwrap();
+    let said = scratch.run(&format!("split {JOB} --out hour")).ok().stdout;
+    let (before, _) = said.split_once(" operations").unwrap();
+    let operations: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
     let seconds = operations / 1e6 / 2.9;
     assert_eq!(
         tasks(

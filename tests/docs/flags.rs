@@ -6,34 +6,42 @@ use crate::assert_none;
 use crate::common::Scratch;
 use crate::markdown::manual;
 
-/// The flags in each command's help. The empty name stands for the program's own help.
+/// The flags in each command's help, by its words, such as `campaign add`. The empty name stands for
+/// the program's own help.
 struct Help(BTreeMap<String, BTreeSet<String>>);
 
 impl Help {
     fn read() -> Help {
         let scratch = Scratch::new();
-        let help_of = |command: &str| scratch.run(&format!("{command} --help")).ok().stdout;
-        let overview = help_of("");
-        let listing = overview.lines().skip_while(|line| *line != "Commands:");
-        let commands = (listing.skip(1).take_while(|line| !line.is_empty()))
-            // A description that is wrapped continues with a deeper indent.
-            .filter(|line| !line.starts_with("   "))
-            .filter_map(|line| line.split_whitespace().next())
-            .filter(|command| *command != "help");
-        let flags_of = |command: &str| {
-            let help = help_of(command);
+        let (mut all, mut unread) = (BTreeMap::new(), vec![String::new()]);
+        while let Some(name) = unread.pop() {
+            let help = scratch.run(&format!("{name} --help")).ok().stdout;
+            let listing = help.lines().skip_while(|line| *line != "Commands:");
+            let commands = (listing.skip(1).take_while(|line| !line.is_empty()))
+                // A description that is wrapped continues with a deeper indent.
+                .filter(|line| !line.starts_with("   "))
+                .filter_map(|line| line.split_whitespace().next())
+                .filter(|command| *command != "help");
+            unread.extend(commands.map(|command| format!("{name} {command}").trim().to_owned()));
             let words = help.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-            words.filter_map(flag).map(str::to_owned).collect()
-        };
-        let commands = commands.chain([""]);
-        Help(commands.map(|name| (name.into(), flags_of(name))).collect())
+            all.insert(name, words.filter_map(flag).map(str::to_owned).collect());
+        }
+        Help(all)
     }
 
     /// What is wrong with the words that follow the program's name.
     fn check(&self, arguments: &[&str]) -> Vec<String> {
-        let command = arguments.iter().find(|word| !word.starts_with('-'));
-        let command = command.filter(|word| **word != "COMMAND").unwrap_or(&"");
-        let Some(known) = self.0.get(*command) else {
+        let mut words = arguments.iter().filter(|word| !word.starts_with('-'));
+        let first = words.next().filter(|word| **word != "COMMAND");
+        let mut command = first.unwrap_or(&"").to_string();
+        if self
+            .0
+            .keys()
+            .any(|name| name.starts_with(&format!("{command} ")))
+        {
+            command.extend(words.next().map(|second| format!(" {second}")));
+        }
+        let Some(known) = self.0.get(&command) else {
             return vec![format!("there is no command {command}")];
         };
         let flags = arguments.iter().copied().filter_map(flag);
@@ -102,6 +110,8 @@ fn a_wrong_command_or_flag_is_noticed() {
     for wrong in [
         "pulsefold serch a.fil",
         "pulsefold merge --dm 5",
+        "pulsefold campaign stats",
+        "campaign status --dm 5",
         "sudo ./pulsefold install --dry",
         r".\pulsefold.exe install -x",
         "for t in *; do (cd $t && A=1 pulsefold -q task --out=a); done",

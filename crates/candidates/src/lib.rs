@@ -29,5 +29,5 @@ mod testing;
 mod tests;
 
 pub use folding::{Estimate, Folded};
-pub use output::{table, write_files};
+pub use output::{table, without_formulas, write_files};
 pub use sifting::{Candidate, Flag, Note, Sifted, sift};

@@ -1,9 +1,9 @@
 //! `app_config.xml`: tasks to a GPU, and threads to a task. What the volunteer set there stays
 //! unless an option says otherwise.
 
-use super::markup::{Document, Element};
 use super::request::Request;
 use super::versions::{CPU_CLASS, CPU_PER_GPU_TASK};
+use crate::deploy::markup::{Document, Element};
 
 /// The settings of our app that hold once the file is updated.
 pub struct Tuning {

@@ -8,10 +8,11 @@ use std::path::Path;
 
 use super::client::{Client, Queued, StateFile};
 use super::entries::{app_of, files_of, runnable};
-use super::markup::{Document, Element, readable};
 use super::record::Record;
-use super::versions::{CPU_PER_GPU_TASK, Processor, VersionKey, coprocessor_of, version_number};
+use super::versions::{CPU_PER_GPU_TASK, Processor, VersionKey, coprocessor_of};
 use crate::deploy::manifest::read_work_unit;
+use crate::deploy::markup::{Document, Element, readable};
+use crate::deploy::release::Release;
 
 /// All that goes into the new file.
 pub struct Composer<'a> {
@@ -188,7 +189,7 @@ impl Composer<'_> {
     fn key_for(&self, processor: &Processor) -> VersionKey {
         VersionKey {
             app: self.app.to_owned(),
-            version: version_number(),
+            version: Release::this().number(),
             plan_class: processor.plan_class.clone(),
             platform: String::new(),
         }
@@ -217,7 +218,8 @@ impl Composer<'_> {
         let mut needed = BTreeMap::new();
         let is_installed = |version: &Element| {
             let key = self.client.key(version);
-            key.version == version_number() && self.record.plan_classes.contains(&key.plan_class)
+            key.version == Release::this().number()
+                && self.record.plan_classes.contains(&key.plan_class)
         };
         for version in listed {
             let unsure = match self.client.state_file {

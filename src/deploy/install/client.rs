@@ -11,8 +11,8 @@ use sysinfo::{Process, ProcessRefreshKind, RefreshKind, System, UpdateKind};
 
 use super::entries::runnable;
 use super::locate::{Project, folder_name};
-use super::markup::{self, Element};
 use super::versions::{PLATFORM, VersionKey};
+use crate::deploy::markup::{self, Element};
 
 /// A task whose result the project has not acknowledged, whether it is finished or not.
 pub struct Queued {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::markup::{Element, readable};
+use crate::deploy::markup::{Element, readable};
 
 /// The app that an entry is about, if it is about one.
 pub fn app_of<'a>(entry: &Element<'a>) -> Option<&'a str> {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 
 use super::client::Client;
-use super::markup::{Element, readable};
 use super::versions::VersionKey;
+use crate::deploy::markup::{Element, readable};
 
 /// Counts the queued tasks whose version is not among `versions`, in words such as "2 of
 /// pulsefold". Tasks of a `spared` version are not counted. `None` means that nothing is lost.

@@ -12,7 +12,6 @@ mod client;
 mod entries;
 mod locate;
 mod losses;
-mod markup;
 mod names;
 mod plan;
 mod record;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use super::entries::files_of;
-use super::markup::Document;
 use super::names::{APP_CONFIG, APP_INFO, RECORD};
+use crate::deploy::markup::Document;
 
 const VERSION: u32 = 1;
 

@@ -11,13 +11,13 @@ use super::client::{Client, StateFile};
 use super::entries::{app_of, files_of, runnable};
 use super::locate::Project;
 use super::losses::{losses, refuse_loss};
-use super::markup::{Document, readable};
 use super::names::{APP_CONFIG, APP_INFO, OPTION_FILE, RECORD};
 use super::plan::Plan;
 use super::record::{Record, fingerprint};
 use super::request::Request;
 use super::versions::{PLATFORM, Processor};
 use super::{account, app_config};
+use crate::deploy::markup::{Document, readable};
 
 /// Plans to copy this program into the project's folder and to list it in `app_info.xml` and
 /// `app_config.xml`. Fails if that would lose queued tasks, unless the request forces it.

@@ -10,10 +10,10 @@ use super::client::{Client, StateFile};
 use super::entries::{app_of, files_of, runnable};
 use super::locate::Project;
 use super::losses::{losses, refuse_loss};
-use super::markup::Document;
 use super::names::{APP_CONFIG, APP_INFO, OPTION_FILE, RECORD};
 use super::plan::Plan;
 use super::record::{Record, fingerprint};
+use crate::deploy::markup::Document;
 
 /// Plans to put the project's folder back as it was before `install`. Fails if that would lose
 /// queued tasks, unless `force` is set.

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use boinc_api::API_VERSION;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
 
-use super::markup::escape;
 use super::request::Card;
+use crate::deploy::markup::escape;
 
 /// BOINC's name for the platform that this program was built for.
 pub const PLATFORM: &str = match (
@@ -35,18 +35,6 @@ const H100_PEAK: f64 = 132.0 * 1.98e9 * 128.0;
 /// from it, so a guess that is too high aborts tasks. One that is too low only makes the first
 /// requests for work small.
 const CAUTION: f64 = 0.5;
-
-/// This release as a BOINC version number. Release 1.2.3 is 10203, which BOINC shows as 102.03.
-pub fn version_number() -> u32 {
-    let parts = [
-        env!("CARGO_PKG_VERSION_MAJOR"),
-        env!("CARGO_PKG_VERSION_MINOR"),
-        env!("CARGO_PKG_VERSION_PATCH"),
-    ];
-    parts
-        .iter()
-        .fold(0, |number, part| number * 100 + part.parse().unwrap_or(0))
-}
 
 /// Identifies an app version. Each task is sent for one, and a client that starts discards the
 /// tasks whose version it cannot find.

@@ -128,7 +128,7 @@ fn optional(value: Option<f64>) -> String {
 /// Makes `text` safe as a cell, by putting an apostrophe before anything that a spreadsheet would
 /// run as a formula. That includes text after a comma or semicolon, where some spreadsheets start a
 /// new cell.
-fn without_formulas(text: &str) -> String {
+pub fn without_formulas(text: &str) -> String {
     let mut cell = String::new();
     let mut at_start = true;
     for c in describe::printable(text).chars() {

@@ -20,6 +20,7 @@ use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::update;
 
+pub use self::csv_files::without_formulas;
 pub use self::table::table;
 use crate::folding::Folded;
 use crate::folding::samples::Samples;

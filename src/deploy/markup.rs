@@ -124,6 +124,28 @@ pub fn value<'a>(text: &'a str, name: &str) -> &'a str {
     value_span(text, name).map_or("", |span| text[span].trim_ascii())
 }
 
+/// Gives the element at `span` of `text` the child `name`, or a new value for it.
+#[cfg(unix)]
+pub fn set(text: &mut String, span: Range<usize>, name: &str, value: &str) {
+    let mut document = Document::of_text(std::mem::take(text));
+    document.set(span, None, name, value);
+    *text = document.text;
+}
+
+/// Adds `entry` to `text` as the last child of the element `parent`.
+#[cfg(unix)]
+pub fn append(text: &mut String, parent: &str, entry: &str) -> anyhow::Result<()> {
+    let end = tags(text).find(|tag| tag.name.strip_prefix('/') == Some(parent));
+    let Some(end) = end.map(|tag| tag.span.start) else {
+        anyhow::bail!("it has no </{parent}>");
+    };
+    let at = text[..end].trim_ascii_end().len();
+    let mut document = Document::of_text(std::mem::take(text));
+    document.insert(at, &format!("\n    {entry}"));
+    *text = document.text;
+    Ok(())
+}
+
 impl<'a> Element<'a> {
     /// The value of the child `name`. Empty if there is none.
     pub fn value(&self, name: &str) -> &'a str {
@@ -156,6 +178,17 @@ impl Document {
     /// The file called `name`, whose root element has the same name. `None` is a missing file.
     pub fn open(name: &'static str, bytes: Option<&[u8]>) -> Document {
         Document::parse(bytes.unwrap_or_default(), name.trim_end_matches(".xml"))
+    }
+
+    /// Text that needs no repairs, for edits that do not look for its root.
+    #[cfg(unix)]
+    fn of_text(text: String) -> Document {
+        Document {
+            newline: if text.contains("\r\n") { "\r\n" } else { "\n" },
+            text,
+            root: "",
+            repairs: Vec::new(),
+        }
     }
 
     /// Takes any bytes, and repairs what would keep the client from reading them. Only UTF-16 is

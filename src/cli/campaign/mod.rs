@@ -1,0 +1,75 @@
+//! `pulsefold campaign`.
+
+mod add;
+mod policy;
+mod setup;
+mod status;
+mod submit;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pulsefold_support::text::counted;
+
+use super::output::print;
+use crate::deploy::campaign::folder::Campaign;
+use crate::deploy::campaign::{self, daemon};
+
+/// Search many beams on a BOINC server
+///
+/// Run these in the root of the BOINC project: `setup` once, then `add`. A daemon splits the beams,
+/// sends their tasks, merges the results into pulsefold/campaign/, and frees the disk.
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The root of the BOINC project
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = ".",
+        global = true,
+        display_order = 899
+    )]
+    project: PathBuf,
+}
+
+#[derive(clap::Subcommand, Debug)]
+enum Command {
+    Setup(setup::Args),
+    Add(add::Args),
+    Status(status::Args),
+    /// Try failed beams again; only their tasks without a result are sent
+    Retry {
+        /// Their numbers, as `status` gives them [default: all]
+        #[arg(value_name = "BEAM")]
+        beams: Vec<usize>,
+    },
+    /// Be the campaign's daemon; `setup` has the project start this
+    Run {
+        /// Make one pass and end, with exit code 1 if it met a problem
+        #[arg(long)]
+        once: bool,
+    },
+    Submit(submit::SubmitArgs),
+    Free(submit::FreeArgs),
+}
+
+pub fn run(Args { command, project }: Args) -> Result<()> {
+    match command {
+        Command::Setup(args) => setup::run(args, &project),
+        Command::Add(args) => add::run(args, &Campaign::open(&project)?),
+        Command::Status(args) => status::run(args, &Campaign::open(&project)?),
+        Command::Retry { beams } => {
+            let count = campaign::add::retry(&Campaign::open(&project)?, &beams)?;
+            print(&format!(
+                "{} waiting again\n",
+                counted(count, "beam is", "beams are")
+            ))
+        }
+        Command::Run { once } => daemon::run(&project, once),
+        Command::Submit(args) => submit::submit(args, &project),
+        Command::Free(args) => submit::free(args, &project),
+    }
+}
