@@ -1,5 +1,6 @@
 <app_config>
-    <!-- Two tasks to a GPU, and four threads to a CPU task. -->
+    <!-- Two tasks to a GPU, and one thread to a CPU task. A task with more threads does not start
+         while you allow BOINC fewer CPUs than that. -->
     <app>
         <name>pulsefold</name>
         <fraction_done_exact/>
@@ -11,6 +12,6 @@
     <app_version>
         <app_name>pulsefold</app_name>
         <plan_class>mt</plan_class>
-        <avg_ncpus>4</avg_ncpus>
+        <avg_ncpus>1</avg_ncpus>
     </app_version>
 </app_config>

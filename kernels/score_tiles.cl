@@ -1,7 +1,7 @@
 // The last levels of the FFA and the boxcars, so that finished rows never reach device memory.
 //
 // Rows are summed into local memory. Each work-item then keeps the running sum of RUN neighbouring
-// bins in registers, and loads each later value of it once for all the boxcars that end there.
+// bins in registers, and takes the boxcars that start there.
 //
 // The host defines:
 //   LEVELS         levels added on the way in
@@ -93,18 +93,16 @@ KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global
     if (member == 0) totals[row] = total;
     SYNC();
 
+    // Each width has a short loop of its own. AMD's and Intel's compilers would not unroll one long
+    // loop over all the ends, and would then keep `running` in scratch memory.
     int best[WIDTH_COUNT];
-#define START(index, width) best[index] = INT_MIN;
-    WIDTHS(START)
-#pragma unroll
-    for (int end = 1; end < RUN + WIDEST; end++) {
-        uint value = end < RUN ? running[end % RUN] : mine[end];
 #define BOXCAR(index, width) \
-        if (end >= width && end - width < RUN) { \
-            best[index] = max(best[index], (int)(value - running[(end + (RUN - 1) * width) % RUN])); \
-        }
-        WIDTHS(BOXCAR)
+    best[index] = INT_MIN; \
+    _Pragma("unroll") for (int i = 0; i < RUN; i++) { \
+        uint end = i + width < RUN ? running[(i + width) % RUN] : mine[i + width]; \
+        best[index] = max(best[index], (int)(end - running[i])); \
     }
+    WIDTHS(BOXCAR)
     SYNC();
 
 #define HAND_IN(index, width) tile[(index * ROWS + row) * (TEAM + 1) + member] = (uint)best[index];

@@ -36,6 +36,16 @@ impl ErrorKind {
         anyhow::Error::new(Error {
             kind: self,
             message: format!("{message:#}"),
+            may_pass: false,
+        })
+    }
+
+    /// The same for a process or thread that the system would not start. That may well work later.
+    pub(crate) fn not_started(self, message: impl fmt::Display) -> anyhow::Error {
+        anyhow::Error::new(Error {
+            kind: self,
+            message: format!("{message:#}"),
+            may_pass: true,
         })
     }
 
@@ -58,6 +68,7 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    may_pass: bool,
 }
 
 impl Error {
@@ -70,6 +81,14 @@ impl Error {
         Error {
             kind: ErrorKind::of(&error),
             message: format!("{error:#}"),
+            may_pass: Error::may_pass(&error),
         }
+    }
+
+    /// Whether `error` came from [`ErrorKind::not_started`].
+    pub(crate) fn may_pass(error: &anyhow::Error) -> bool {
+        error
+            .downcast_ref()
+            .is_some_and(|error: &Error| error.may_pass)
     }
 }

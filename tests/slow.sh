@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Runs the slow tier: the tests that wait for a real BOINC client's own clock, long searches, the
-# compilers for other GPUs, and the checks of aarch64 and macOS.
+# Runs the slow tier: the tests that wait for a real BOINC client's own clock, long searches, other
+# vendors' compilers and runtimes, and the checks of the platforms that CI leaves out.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 source tests/setup.sh
-apt_install clang-15 rocm-device-libs intel-opencl-icd
+apt_install intel-opencl-icd
+tests/runtimes.sh intel rusticl25 rusticl22
 tests/run.sh --tests -- --ignored slow_
-tests/cross.sh aarch64 macos
+tests/cross.sh aarch64 linux32 windows32 arm macos android

@@ -2,7 +2,7 @@
     <plan_class>
         <name>mt</name>
         <min_ncpus>1</min_ncpus>
-        <max_threads>4</max_threads>
+        <max_threads>1</max_threads>
         <nthreads_cmdline/>
     </plan_class>
     <plan_class>

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Evidence;
+use crate::{Evidence, Turn};
 
 /// Why the process should end before its work is done.
 ///
@@ -60,12 +60,14 @@ pub enum Event {
     Resume,
     /// End the process.
     Stop(Stop),
-    /// The volunteer changed their preferences; [`Task::init_data`](crate::Task::init_data) has them.
+    /// The computing or project preferences have changed; [`Task::init_data`](crate::Task::init_data) has them.
     InitDataChanged,
     /// [`Task::trickle_down`](crate::Task::trickle_down) has a message.
     TrickleDown,
     /// The status of an [`Upload`](crate::Upload) has changed.
     UploadStatus,
+    /// Whether a sporadic application may compute has changed.
+    Turn(Turn),
 }
 
 /// The state that the client has asked for, and the state that is in effect. They differ while a

@@ -26,7 +26,7 @@ pub enum Error {
     /// `init_data.xml` is something else, or is cut short.
     #[error("init_data.xml has no whole <app_init_data> element")]
     InitData,
-    /// A name that BOINC does not allow for a file or a trickle's variety.
+    /// A name that BOINC does not allow for a file, a trickle's variety or graphics' memory.
     #[error("{0:?} is not a name that BOINC allows")]
     Name(String),
     /// The client has not yet collected the previous trickle message. Try again in a second.

@@ -15,6 +15,22 @@ pub struct GpuAssignment {
     pub usage: f64,
 }
 
+/// The driver through which the client saw a GPU. See [`InitData::only_gpu`](crate::InitData::only_gpu).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuDriver {
+    pub(crate) device_version: String,
+    pub(crate) driver_version: String,
+}
+
+impl GpuDriver {
+    /// Whether a device with this `CL_DEVICE_VERSION` and `CL_DRIVER_VERSION` has that driver. The
+    /// client keeps only the start of each.
+    pub fn is(&self, device_version: &str, driver_version: &str) -> bool {
+        device_version.trim().starts_with(&self.device_version)
+            && driver_version.trim().starts_with(&self.driver_version)
+    }
+}
+
 /// A GPU's maker, as the client groups them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum GpuVendor {
@@ -101,6 +117,17 @@ impl GpuAssignment {
     /// assert_eq!(assigned.pick(&devices), Some(2));
     /// ```
     pub fn pick(&self, devices: &[OpenClDevice<'_>]) -> Option<usize> {
+        self.pick_preferring(devices, |_| false)
+    }
+
+    /// The same, but where two platforms have a device of that vendor and index, as ROCm and Mesa
+    /// may, one at a position for which `is_meant` holds is taken first. That does not depend on the
+    /// order of the platforms. [`InitData::only_gpu`](crate::InitData::only_gpu) helps to tell.
+    pub fn pick_preferring(
+        &self,
+        devices: &[OpenClDevice<'_>],
+        is_meant: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
         let counted = || (0..devices.len()).filter(|&at| devices[at].kind != DeviceKind::Other);
         let number = self.device_num as usize;
         if self.vendor.gpu_type().is_empty() {
@@ -125,9 +152,9 @@ impl GpuAssignment {
         };
         // A client that does not know Apple numbers its devices as it does any other vendor's.
         let old_apple = (self.vendor == GpuVendor::Apple).then(|| of_vendor.get(index).copied());
-        by_number
-            .filter(has_index)
-            .or_else(|| of_vendor.iter().copied().find(has_index))
+        let fitting = || (by_number.into_iter().chain(of_vendor.iter().copied())).filter(has_index);
+        (fitting().find(|&at| is_meant(at)))
+            .or_else(|| fitting().next())
             .or(old_apple.flatten())
     }
 }

@@ -69,6 +69,9 @@ pub struct Message {
 }
 
 impl Message {
+    /// How much of the text the client is given.
+    pub const MOST_BYTES: usize = 250;
+
     /// A message that BOINC Manager shows among its notices, for something that only the volunteer
     /// can put right.
     pub fn notice(text: impl Into<String>) -> Message {
@@ -91,7 +94,7 @@ impl Message {
     /// The second and third lines of a finish or temporary-exit file.
     pub(crate) fn lines(&self) -> String {
         let text = self.text.replace(char::is_control, " ");
-        let text = text[..text.floor_char_boundary(250)].trim();
+        let text = text[..text.floor_char_boundary(Message::MOST_BYTES)].trim();
         // The client ignores a temporary exit that gives no reason.
         let text = if text.is_empty() {
             "no reason given"

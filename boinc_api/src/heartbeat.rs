@@ -1,6 +1,6 @@
 //! The message that a live client sends each second.
 
-use crate::Section;
+use crate::{Section, Turn};
 
 /// What the client says with each heartbeat.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -12,6 +12,8 @@ pub struct Heartbeat {
     pub memory_allowed: f64,
     /// Whether the volunteer has forbidden use of the network for now.
     pub network_suspended: bool,
+    /// Whether a sporadic application may compute.
+    pub turn: Turn,
 }
 
 impl Heartbeat {
@@ -20,6 +22,7 @@ impl Heartbeat {
             memory_used: message.number("wss").unwrap_or(0.0),
             memory_allowed: message.number("max_wss").unwrap_or(0.0),
             network_suspended: message.flag("network_suspended").unwrap_or(false),
+            turn: Turn::from_number(message.number("sporadic_ca")),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::sys::SegmentName;
-use crate::{Error, GpuAssignment, GpuVendor, Priority, Section, fs, names};
+use crate::{Error, GpuAssignment, GpuDriver, GpuVendor, Priority, Section, fs, names};
 
 /// The contents of `init_data.xml`. The default is what a standalone run sees.
 ///
@@ -163,6 +163,24 @@ impl InitData {
     /// How many threads to compute with: [`ncpus`](InitData::ncpus) rounded, and at least one.
     pub fn threads(&self) -> usize {
         (self.ncpus.round() as usize).max(1)
+    }
+
+    /// The driver of the assigned GPU, if the client uses only that one of its vendor's. With several,
+    /// the client does not say which has which driver.
+    pub fn only_gpu(&self) -> Option<GpuDriver> {
+        let element = match self.gpu.as_ref()?.vendor {
+            GpuVendor::Nvidia => "coproc_cuda",
+            GpuVendor::Amd => "coproc_ati",
+            GpuVendor::Intel => "coproc_intel_gpu",
+            GpuVendor::Apple | GpuVendor::Other(_) => return None,
+        };
+        let vendor = self.host_info.child("coprocs")?.child(element)?;
+        let opencl =
+            (vendor.child("coproc_opencl")).filter(|_| vendor.number("count") == Some(1.0))?;
+        Some(GpuDriver {
+            device_version: opencl.text("opencl_device_version")?,
+            driver_version: opencl.text("opencl_driver_version")?,
+        })
     }
 
     fn from_root(root: &Section) -> InitData {

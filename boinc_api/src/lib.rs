@@ -62,6 +62,9 @@
 //! | Read the work unit's and the volunteer's settings | [`Task::init_data`], [`InitData`], [`Section`] |
 //! | Find the assigned GPU | [`GpuAssignment::pick`] |
 //! | Report progress and CPU time | [`Task::set_progress`], [`Task::add_worker_cpu_time`] |
+//! | Report a child process and its memory | [`Task::set_other_pid`], [`Task::set_memory_used`] |
+//! | Feed a graphics application | [`Task::graphics_memory`], [`GraphicsMemory`] |
+//! | Compute only now and then | [`Task::want_to_compute`], [`Turn`] |
 //! | Save state | [`Task::checkpoint_due`], [`Task::checkpoint`] |
 //! | Put off a suspension or stop | [`Task::critical_section`] |
 //! | Fail, or try again later | [`Halt`], [`Message`] |
@@ -73,12 +76,14 @@
 
 mod channel;
 mod control;
+mod crash;
 mod critical_section;
 mod ending;
 mod error;
 mod exit;
 pub mod fs;
 mod gpu;
+mod graphics;
 mod halt;
 mod heartbeat;
 mod init_data;
@@ -89,6 +94,7 @@ mod priority;
 mod report;
 mod retry;
 mod shared;
+mod sporadic;
 #[cfg(feature = "stand-in")]
 pub mod stand_in;
 mod sys;
@@ -101,12 +107,14 @@ pub use control::{Event, State, Stop};
 pub use critical_section::CriticalSection;
 pub use error::Error;
 pub use exit::Exit;
-pub use gpu::{DeviceKind, GpuAssignment, GpuVendor, OpenClDevice};
+pub use gpu::{DeviceKind, GpuAssignment, GpuDriver, GpuVendor, OpenClDevice};
+pub use graphics::GraphicsMemory;
 pub use halt::{Halt, Message};
 pub use heartbeat::Heartbeat;
 pub use init_data::{Bounds, InitData, Secret, User};
 pub use options::{Options, redirect_stderr, run};
 pub use priority::Priority;
+pub use sporadic::Turn;
 pub use task::Task;
 pub use transfer::{Upload, UploadStatus};
 pub use watchdog::Evidence;

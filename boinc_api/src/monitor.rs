@@ -1,16 +1,18 @@
 //! The monitor: the thread that exchanges messages with the client.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::channel::{Channel, TICK};
 use crate::shared::Shared;
 use crate::sys::Segment;
 use crate::watchdog::{Host, Watchdog};
-use crate::{Event, Exit, Heartbeat, InitData, Section, State, Stop};
+use crate::{Event, Exit, Heartbeat, InitData, Section, State, Stop, names};
 
 /// How often a running task sends its status.
 const STATUS_PERIOD: Duration = Duration::from_secs(1);
+/// How often `init_data.xml` is looked at for a change that was not announced.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
 /// How many ticks to go on trying to read an `init_data.xml` that the client is still writing.
 const REREAD_ATTEMPTS: u32 = 200;
 
@@ -29,7 +31,13 @@ pub(crate) struct Monitor {
     since_status: Duration,
     /// How many more times to try reading a changed `init_data.xml`.
     reread_attempts: u32,
+    since_look: Duration,
+    /// The date and size of `init_data.xml` when it was last read, and at the last look.
+    read_stamp: Option<Stamp>,
+    seen_stamp: Option<Stamp>,
 }
+
+type Stamp = (SystemTime, u64);
 
 impl Monitor {
     pub fn new(
@@ -52,6 +60,9 @@ impl Monitor {
             stopping_for: Duration::ZERO,
             since_status: STATUS_PERIOD,
             reread_attempts: 0,
+            since_look: Duration::ZERO,
+            read_stamp: None,
+            seen_stamp: None,
         }
     }
 
@@ -102,14 +113,22 @@ impl Monitor {
             self.reread_attempts -= 1;
             if let Ok(init) = InitData::read(&self.shared.slot) {
                 self.reread_attempts = 0;
-                self.shared.lock().init = Arc::new(init);
-                (self.listener)(Event::InitDataChanged);
+                self.take_init_data(init);
             }
+        }
+        self.since_look += elapsed;
+        if self.since_look >= LOOK_PERIOD {
+            self.since_look = Duration::ZERO;
+            self.look_at_init_data();
         }
 
         let heartbeat = segment.receive(Channel::Heartbeat).map(Section::new);
         if let Some(message) = &heartbeat {
-            self.shared.lock().heartbeat = Some(Heartbeat::parse(message));
+            let new = Heartbeat::parse(message);
+            let old = self.shared.lock().heartbeat.replace(new);
+            if new.turn != old.unwrap_or_default().turn {
+                (self.listener)(Event::Turn(new.turn));
+            }
         }
         if let Some(evidence) = self.watchdog.step(elapsed, heartbeat.is_some()) {
             self.want(State::Stopping(Stop::ClientGone(evidence)));
@@ -123,6 +142,30 @@ impl Monitor {
                 (self.listener)(Event::UploadStatus);
             }
         }
+    }
+
+    /// Takes up an `init_data.xml` that has changed and then stayed the same for one look. When the
+    /// project's preferences change, the client rewrites that file and sends no message.
+    fn look_at_init_data(&mut self) {
+        let file = self.shared.slot.join(names::INIT_DATA).metadata().ok();
+        let stamp = file.and_then(|file| Some((file.modified().ok()?, file.len())));
+        if std::mem::replace(&mut self.seen_stamp, stamp) != stamp || self.read_stamp == stamp {
+            return;
+        }
+        let Ok(init) = InitData::read(&self.shared.slot) else {
+            return;
+        };
+        self.read_stamp = stamp;
+        let old = Arc::clone(&self.shared.lock().init);
+        // A file that names another client is for the task's next run.
+        if init != *old && init.client_pid == old.client_pid {
+            self.take_init_data(init);
+        }
+    }
+
+    fn take_init_data(&mut self, init: InitData) {
+        self.shared.lock().init = Arc::new(init);
+        (self.listener)(Event::InitDataChanged);
     }
 
     /// Tells the listener if the state in effect has changed.

@@ -11,7 +11,7 @@ use crate::error::describe;
 use crate::monitor::{Listener, Monitor};
 use crate::shared::{Log, Shared};
 use crate::sys::{self, Lock, Segment};
-use crate::{Error, Event, Exit, Halt, InitData, Task, fs, names};
+use crate::{Error, Event, Exit, Halt, InitData, Task, crash, fs, names};
 
 /// Starts a task in the current directory, runs `work`, and tells the client how that ended.
 ///
@@ -46,6 +46,7 @@ pub struct Options {
     lock_wait: Option<Duration>,
     stop_deadline: Option<Duration>,
     redirect_stderr: bool,
+    report_crashes: bool,
 }
 
 impl Default for Options {
@@ -57,6 +58,7 @@ impl Default for Options {
             lock_wait: None,
             stop_deadline: Some(Duration::from_secs(30)),
             redirect_stderr: true,
+            report_crashes: true,
         }
     }
 }
@@ -122,6 +124,15 @@ impl Options {
         }
     }
 
+    /// Leaves the handling of crashes as it is. Otherwise a crash under a client is reported in
+    /// `stderr.txt`, with its cause and the addresses on the stack, and then takes its usual course.
+    pub fn keep_crash_handlers(self) -> Options {
+        Options {
+            report_crashes: false,
+            ..self
+        }
+    }
+
     /// As [`run`], with these options.
     pub fn run(self, work: impl FnOnce(&Task) -> Result<(), Halt>) -> Exit {
         let log = Arc::clone(&self.log);
@@ -152,6 +163,9 @@ impl Options {
             let _ = redirect_into(&slot);
         }
         let launched = InitData::exists_in(&slot);
+        if launched && self.report_crashes {
+            crash::report_crashes();
+        }
         let default_wait = Duration::from_secs(if launched { 35 } else { 1 });
         let lock = take_lock(&slot, self.lock_wait.unwrap_or(default_wait))?;
 

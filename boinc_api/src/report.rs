@@ -22,6 +22,12 @@ pub(crate) struct Report {
     pub operations: Option<(f64, f64)>,
     /// Cumulative bytes sent and received.
     pub traffic: Option<(u64, u64)>,
+    /// A process that the client should count as the task's.
+    pub other_pid: Option<u32>,
+    /// The bytes of memory in use, or 0 to leave the measuring to the client.
+    pub memory_used: u64,
+    /// Whether a sporadic application wants to compute, once it has said.
+    pub wants_turn: Option<bool>,
     /// Whether to send a status at once, without waiting for the next regular one.
     pub urgent: bool,
     /// Whether the client has yet to be told of a trickle message.
@@ -43,6 +49,9 @@ impl Report {
             want_network: false,
             operations: None,
             traffic: None,
+            other_pid: None,
+            memory_used: 0,
+            wants_turn: None,
             urgent: false,
             new_trickle: false,
             new_upload: false,
@@ -90,6 +99,15 @@ impl Report {
         if let Some((sent, received)) = self.traffic {
             line("bytes_sent", sent.to_string());
             line("bytes_received", received.to_string());
+        }
+        if let Some(pid) = self.other_pid {
+            line("other_pid", pid.to_string());
+        }
+        if self.memory_used > 0 {
+            line("wss", self.memory_used.to_string());
+        }
+        if let Some(is_wanted) = self.wants_turn {
+            line("sporadic_ac", if is_wanted { "2" } else { "1" }.into());
         }
         let sent = segment.send(Channel::Status, &status);
         if sent {

@@ -28,7 +28,7 @@ impl Task {
         self.shared.segment.is_none()
     }
 
-    /// The client's description of the task. It is read again when the client says that it changed.
+    /// The client's description of the task. It is read again whenever the client changes it.
     pub fn init_data(&self) -> Arc<InitData> {
         Arc::clone(&self.shared.lock().init)
     }
@@ -126,6 +126,23 @@ impl Task {
     pub fn add_worker_cpu_time(&self, time: Duration) {
         let report = &mut self.shared.lock().report;
         report.other_cpu_time = report.other_cpu_time.saturating_add(time);
+    }
+
+    /// Names a process that works for the task but is not its descendant, such as a virtual machine.
+    /// The client counts its memory, and kills it with the task. It keeps only the last one named.
+    ///
+    /// Do not name a child process: the client finds that by itself, and would count it twice.
+    pub fn set_other_pid(&self, pid: u32) {
+        // To the client's `kill`, 0 and negative numbers would mean whole groups of processes.
+        if i32::try_from(pid).is_ok_and(|pid| pid > 0) {
+            self.shared.lock().report.other_pid = Some(pid);
+        }
+    }
+
+    /// Reports the bytes of memory that all the task's processes hold. A client from 8.2 on schedules
+    /// by this figure. Older ones ignore it, and take that of the largest process.
+    pub fn set_memory_used(&self, bytes: u64) {
+        self.shared.lock().report.memory_used = bytes;
     }
 
     /// The task's CPU time as the client is told it: earlier runs, this process and its workers.

@@ -157,6 +157,7 @@ pub fn run(args: Args) -> Result<()> {
              name,
              backend,
              threads,
+             ..
          }| {
             let available = Memory::of_this_computer().free;
             let (job, data) = args.shape.job(&args, available)?;

@@ -28,6 +28,6 @@ pub fn run(args: Args) -> Result<()> {
     print(&match args.format {
         Format::Text => report::text(&inventory),
         Format::Json => format!("{:#}\n", report::json(&inventory)),
-        Format::Htcondor => report::class_ad(&inventory),
+        Format::Htcondor => pulsefold_opencl::htcondor::class_ad(&inventory),
     })
 }

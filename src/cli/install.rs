@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, alias = "app", value_name = "NAME", value_parser = app_name)]
     app_name: Option<String>,
 
-    /// Threads in a CPU task [default: as app_config.xml has it, else up to 4]
+    /// Threads in a CPU task [default: as app_config.xml has it, else 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     threads: Option<u32>,
 
@@ -105,6 +105,7 @@ fn usable_cards() -> Vec<Card> {
             .unwrap_or(&device.info.name)
             .clone(),
         coprocessor: coprocessor(&device.info),
+        device_name: device.info.name.clone(),
         peak_operations: device.info.peak_operations(),
     };
     let cards: Vec<_> = inventory.gpus().into_iter().map(card).collect();
@@ -133,7 +134,6 @@ pub fn run(args: Args) -> Result<()> {
             } else {
                 usable_cards()
             },
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
             vectors: Isa::best().name.to_owned(),
             threads: args.threads,
             tasks_per_gpu: args.tasks_per_gpu,

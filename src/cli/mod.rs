@@ -78,6 +78,10 @@ enum Command {
 /// takes over the process: its logger, its signals and its standard streams.
 pub fn main() -> ExitCode {
     share_heap_if_limited();
+    for variable in pulsefold_opencl::htcondor::variables_in_the_way() {
+        // SAFETY: this function is a program's `main`, so no other thread has been started.
+        unsafe { std::env::remove_var(variable) };
+    }
     let line: Vec<OsString> = std::env::args_os().collect();
     let outcome = match options_from_client(line.get(1..).unwrap_or_default()) {
         Some(options) => {

@@ -1,9 +1,9 @@
 //! `pulsefold selftest`.
 
 use anyhow::Result;
-use pulsefold_engine::self_test;
+use pulsefold_engine::{code_paths, self_test};
 
-use super::isolated::{Opened, on_each_target};
+use super::isolated::on_each_target;
 use super::output::print;
 use crate::exit::Exit;
 use crate::run_options::RunOptions;
@@ -23,26 +23,25 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    on_each_target(
-        &args.run,
-        |Opened {
-             name,
-             backend,
-             threads,
-         }| {
+    on_each_target(&args.run, |opened| {
+        let (name, backend) = (opened.name, opened.backend);
+        if opened.resume_at.is_none() {
             print(&format!("{name}\n"))?;
-            let mut failed = 0;
-            self_test(backend, threads, args.rounds, |path, outcome| {
-                failed += usize::from(outcome.is_err());
-                let verdict =
-                    outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".to_owned());
-                // The exit code tells the outcome even if nobody reads this.
-                let _ = print(&format!("  {path}: {verdict}\n"));
-            });
-            match failed {
-                0 => Ok(()),
-                _ => Err(Exit::Device.error(format!("{name} failed the self-test"))),
-            }
-        },
-    )
+        }
+        let mut has_failed = false;
+        let paths = code_paths(backend).into_iter().enumerate();
+        for (number, path) in paths.skip(opened.resume_at.unwrap_or(0)) {
+            opened.begin(number, &path);
+            let outcome = self_test(backend, opened.threads, args.rounds, &path);
+            has_failed |= outcome.is_err();
+            let verdict =
+                outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
+            // The exit code tells the outcome even if nobody reads this.
+            let _ = print(&format!("  {path}: {verdict}\n"));
+        }
+        match has_failed {
+            false => Ok(()),
+            true => Err(Exit::Device.error(format!("{name} failed the self-test"))),
+        }
+    })
 }

@@ -7,11 +7,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder, Writer};
 use pulsefold_candidates::without_formulas;
-use pulsefold_core::job::Observation;
 use pulsefold_support::files::{CannotWrite, write_atomic_with};
+use serde::{Deserialize, Serialize};
 
 /// The columns that say where a candidate is from. Those of `candidates.csv` follow.
 const ORIGIN: [&str; 6] = ["file", "folder", "rank", "mjd", "ra", "dec"];
+
+/// When and where an observation was made, as far as its header says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pointing {
+    pub mjd: Option<f64>,
+    /// J2000 right ascension and declination in degrees.
+    pub position: Option<(f64, f64)>,
+}
 
 /// The candidates of one observation, as rows of the joint table.
 pub struct Rows {
@@ -22,14 +30,14 @@ pub struct Rows {
 impl Rows {
     /// Reads the `candidates.csv` of a search of `file`. `folder` is its output folder, relative to
     /// `base`, where the joint table lies.
-    pub fn read(base: &Path, folder: &str, file: &str, observation: &Observation) -> Result<Rows> {
+    pub fn read(base: &Path, folder: &str, file: &str, pointing: Pointing) -> Result<Rows> {
         let path = base.join(folder).join("candidates.csv");
         let attempt = || -> Result<Rows> {
             let mut reader = Reader::from_path(&path)?;
             let mut header = ByteRecord::from(&ORIGIN[..]);
             header.extend(reader.byte_headers()?);
-            let (ra, dec) = observation.position.unzip();
-            let [mjd, ra, dec] = [observation.mjd, ra, dec]
+            let (ra, dec) = pointing.position.unzip();
+            let [mjd, ra, dec] = [pointing.mjd, ra, dec]
                 .map(|value| value.map_or_else(String::new, |value| format!("{value:.9}")));
             let [file, folder] = [file, folder].map(without_formulas);
             let mut rows = Vec::new();
@@ -112,12 +120,21 @@ pub fn cut_back(table: &Path, size: u64) -> Result<()> {
     Ok(())
 }
 
+/// Fails if there is a table that rows cannot be added to.
+pub fn check(table: &Path) -> Result<()> {
+    table
+        .exists()
+        .then(|| header_of(table))
+        .transpose()
+        .map(drop)
+}
+
 fn header_of(table: &Path) -> Result<ByteRecord> {
     let attempt = || {
         let header = Reader::from_path(table)?.byte_headers()?.clone();
         ensure!(
             header.iter().any(|name| name == b"folder"),
-            "it has no column `folder`; save it as UTF-8 with commas, or move it away"
+            "it has no column `folder`; save it as UTF-8 with commas, or remove it to have it made again"
         );
         Ok(header)
     };
@@ -140,11 +157,11 @@ mod tests {
             "snr,flag\n9,\n8,rfi\n",
         )
         .unwrap();
-        let seen = Observation {
+        let seen = Pointing {
             mjd: Some(6e4),
-            ..Observation::default()
+            position: None,
         };
-        let rows = Rows::read(base.path(), "b", "=a,b.fil", &seen).unwrap();
+        let rows = Rows::read(base.path(), "b", "=a,b.fil", seen).unwrap();
         let add = |old: &str| {
             fs::write(&table, old).unwrap();
             let size = rows.make_room(&table)?;

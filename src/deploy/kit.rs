@@ -66,7 +66,7 @@ pub enum Slot {
 /// Writes `pulsefold.sub`, its list of tasks, and the program that it sends, in `folder`.
 pub fn write_htcondor(folder: &Path, split: &Split, slot: Slot) -> Result<()> {
     let (arguments, cpus, gpus) = match slot {
-        Slot::Gpu => ("--backend opencl --threads 1", "1", "request_gpus = 1\n"),
+        Slot::Gpu => ("--backend gpu --threads 1", "1", "request_gpus = 1\n"),
         Slot::Cpu => ("--backend cpu --threads 4", "4", ""),
     };
     let disks = split.demands.iter().map(|demand| split.disk_bound(demand));

@@ -61,6 +61,12 @@ impl Task {
     }
 }
 
+/// The name of task `number` of the `count` tasks of `split`.
+pub fn task_name(split: &str, number: usize, count: usize) -> String {
+    let digits = (count - 1).to_string().len().max(4);
+    format!("{split}_{number:0digits$}")
+}
+
 /// A hash as the manifest spells it.
 pub fn hex(hash: &Hash) -> String {
     blake3::Hash::from(*hash).to_string()
@@ -72,9 +78,8 @@ impl Manifest {
     pub fn new(whole: &WorkUnit, runs: &[Range<usize>], label: Option<&str>) -> Manifest {
         let job = &whole.job;
         let name = split_name(whole, runs.len(), label);
-        let digits = (runs.len() - 1).to_string().len().max(4);
         let task = |(number, trials): (usize, &Range<usize>)| Task {
-            name: format!("{name}_{number:0digits$}"),
+            name: task_name(&name, number, runs.len()),
             trials: trials.clone(),
             series: match job.input {
                 Input::Series(_) => job.series_of(trials.start)..job.series_of(trials.end - 1) + 1,

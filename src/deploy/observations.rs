@@ -67,6 +67,11 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
             continue;
         } else if entry.file_type()?.is_dir() {
             list(&path, files)?;
+        } else if path.is_dir() {
+            log::warn!(
+                "{} is a link to a folder, and is left out unless you name it",
+                path.display()
+            );
         } else if EXTENSIONS
             .iter()
             .any(|known| extension.eq_ignore_ascii_case(known))

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use pulsefold_core::job::{Input, Job};
 use pulsefold_core::result::MAX_RESULT_BYTES;
 use pulsefold_core::{Science, WorkUnit, plan};
-use pulsefold_engine::memory::{Usage, host_memory};
+use pulsefold_engine::memory::{MEMORY_MARGIN, Usage, host_memory};
 use pulsefold_input::Data;
 
 use super::manifest::{CLEANING, DATA, JOB, Manifest, Task, WORK_UNIT};
@@ -20,12 +20,9 @@ use super::validate::largest_result;
 /// The most tasks in one split.
 pub const MAX_TASKS: usize = 1_000_000;
 
-/// The threads that a task's memory bound allows for. The `mt` plan class gives no more.
+/// The threads that a task's memory bound allows for. A volunteer may choose that many.
 const MAX_THREADS: usize = 4;
 
-/// Bytes beyond the forecast, which assumes noise: room for the high scores of RFI and bright
-/// pulsars, and for a larger driver.
-const MEMORY_MARGIN: u64 = 128 << 20;
 /// Bytes for the program, the log, and the checkpointed state of the running trials.
 const DISK_MARGIN: u64 = 100 << 20;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pulsefold_opencl::{Device, Inventory, Settings, Sleep};
+use pulsefold_opencl::{Device, Inventory, Settings, Sleep, htcondor};
 
 use super::files::OptionFiles;
 use super::options::{Devices, Engine, RunOptions, Tuning};
@@ -30,6 +30,8 @@ pub struct Allotment {
     pub threads: usize,
     /// `None` for a CPU task.
     pub gpu: Option<boinc_api::GpuAssignment>,
+    /// That GPU's driver, if the client uses no other GPU of its vendor.
+    pub only_gpu: Option<boinc_api::GpuDriver>,
 }
 
 /// Where a run computes.
@@ -159,8 +161,9 @@ impl RunOptions {
 
         let inventory = discover();
         files.warn_of_idle_headings(&inventory.devices());
+        let only = place.allotment.as_ref().and_then(|a| a.only_gpu.as_ref());
         let picked = match assigned.flatten() {
-            Some(gpu) => inventory.assigned(gpu).map(|device| vec![device]),
+            Some(gpu) => inventory.assigned(gpu, only).map(|device| vec![device]),
             None => self.pick(&inventory, engine),
         };
         let unbound = assigned.is_none() && self.device.is_none();
@@ -170,7 +173,8 @@ impl RunOptions {
             Ok(picked) => picked,
             Err(why) if may_fall_back(&files.tuning_of_any_gpu(&self.tuning)) => {
                 // A computer that simply has no GPU is nothing to warn of.
-                let level = match unbound && !hides_a_gpu(&inventory) {
+                let is_promised = htcondor::assigned_ids().is_some_and(|ids| !ids.is_empty());
+                let level = match unbound && !is_promised && !hides_a_gpu(&inventory) {
                     true => log::Level::Debug,
                     false => log::Level::Warn,
                 };
@@ -201,19 +205,22 @@ impl RunOptions {
         })
     }
 
-    /// The devices of a run that was assigned none, or why there are none.
+    /// The devices of a run that BOINC has assigned none, or why there are none.
     fn pick<'a>(
         &self,
         inventory: &'a Inventory,
         engine: Engine,
     ) -> Result<Vec<&'a Device>, String> {
-        let mut picked = match &self.device {
-            Some(Devices::Numbered(numbers)) => {
+        let mut picked = match (&self.device, htcondor::assigned_ids()) {
+            (Some(Devices::Numbered(numbers)), _) => {
                 return numbers.iter().map(|&n| inventory.numbered(n)).collect();
             }
-            Some(Devices::All) => inventory.gpus(),
-            None => inventory.gpus().into_iter().take(1).collect(),
+            (_, Some(ids)) => htcondor::assigned(inventory, &ids)?,
+            (_, None) => inventory.gpus(),
         };
+        if self.device.is_none() {
+            picked.truncate(1);
+        }
         if picked.is_empty() && engine == Engine::Opencl {
             match self.device {
                 Some(_) => {

@@ -3,13 +3,21 @@
 use anyhow::Result;
 use indicatif::HumanBytes;
 use pulsefold_core::job::Job;
-use pulsefold_engine::memory::{Usage, host_memory};
+use pulsefold_engine::memory::{MEMORY_MARGIN, Usage, host_memory};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::choice::{Choice, Place};
 use super::options::RunOptions;
 use crate::error::ErrorKind;
 use crate::runner::Target;
+
+/// What a 32-bit program can use. BOINC's scheduler sends it no task whose `rsc_memory_bound` is
+/// above 2 GiB on Windows or 3 GiB on Linux, and that bound is the forecast plus the margin.
+const ADDRESS_SPACE: Option<u64> = match (usize::BITS, cfg!(windows)) {
+    (32, true) => Some((2 << 30) - MEMORY_MARGIN),
+    (32, false) => Some((3 << 30) - MEMORY_MARGIN),
+    _ => None,
+};
 
 /// What a run does besides its trials, as far as that takes memory.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +57,12 @@ impl Memory {
         // Zero stands for unknown.
         let ask = |question: fn(&System) -> u64| system.as_ref().map(question).filter(|&n| n > 0);
         let container = ask(|system| system.cgroup_limits().map_or(0, |l| l.total_memory));
-        let limits = [ask(System::total_memory), container, process_limit()];
+        let limits = [
+            ask(System::total_memory),
+            container,
+            process_limit(),
+            ADDRESS_SPACE,
+        ];
         let total = limits.into_iter().flatten().min().unwrap_or(u64::MAX);
         Memory {
             total,
@@ -149,8 +162,12 @@ impl Memory {
         } else {
             "raise the shortest period or --smin, use fewer bins, or search fewer samples"
         };
+        let (holder, or) = match Some(self.total) == ADDRESS_SPACE {
+            true => ("a 32-bit program can use", "run the 64-bit one, or "),
+            false => ("there is", ""),
+        };
         Err(ErrorKind::Resources.error(format!(
-            "this search needs {} of memory, and there is only {}; {cure}",
+            "this search needs {} of memory, and {holder} only {}; {or}{cure}",
             HumanBytes(host_memory(job, usage)),
             HumanBytes(self.total)
         )))
@@ -161,7 +178,7 @@ impl Memory {
 /// MiB of addresses for each, and the limit counts those although they take no memory.
 pub fn share_heap_if_limited() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if process_limit().is_some_and(|limit| limit != libc::RLIM_INFINITY) {
+    if process_limit().is_some() {
         // SAFETY: the call takes no pointer, and may be made at any time.
         unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     }
@@ -169,6 +186,10 @@ pub fn share_heap_if_limited() {
 
 /// The limit that `ulimit -v` or `-d` set.
 #[cfg(unix)]
+#[allow(
+    clippy::useless_conversion,
+    reason = "a limit has 32 bits on some systems"
+)]
 fn process_limit() -> Option<u64> {
     let limits = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
         let mut limit = libc::rlimit {
@@ -176,7 +197,8 @@ fn process_limit() -> Option<u64> {
             rlim_max: 0,
         };
         // SAFETY: the pointer is valid for writing.
-        (unsafe { libc::getrlimit(resource, &mut limit) } == 0).then_some(limit.rlim_cur)
+        let is_known = unsafe { libc::getrlimit(resource, &mut limit) } == 0;
+        (is_known && limit.rlim_cur != libc::RLIM_INFINITY).then(|| u64::from(limit.rlim_cur))
     });
     limits.into_iter().flatten().min()
 }

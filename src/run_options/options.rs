@@ -41,6 +41,8 @@ pub enum Engine {
     Cpu,
     /// An OpenCL device, preferably the fastest GPU; an error if there is none
     Opencl,
+    /// A GPU; an error if there is none, even if OpenCL can use the CPU
+    Gpu,
 }
 
 /// The devices that `--device` names.

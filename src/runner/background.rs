@@ -10,6 +10,7 @@ use pulsefold_support::cancel::CancelFlag;
 use rayon::ThreadPool;
 
 use super::host::{Halt, Host, TICK};
+use crate::error::ErrorKind;
 
 /// How long cancelled work is given to remove what it has half written. Work that is stuck in a read
 /// must not hold up a Ctrl-C for longer.
@@ -46,9 +47,15 @@ impl<T: Send + 'static> Background<T> {
         let (sender, done) = mpsc::channel();
         let cancel = CancelFlag::default();
         let flag = cancel.clone();
+        let own = sender.clone();
+        let thread = thread::Builder::new().spawn(move || drop(own.send(work(&flag))));
+        if let Err(error) = &thread {
+            let why = format!("cannot start a thread: {error}");
+            let _ = sender.send(Err(ErrorKind::Resources.not_started(why)));
+        }
         Background {
             done,
-            thread: Some(thread::spawn(move || drop(sender.send(work(&flag))))),
+            thread: thread.ok(),
             cancel,
             patience,
         }

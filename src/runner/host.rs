@@ -38,6 +38,9 @@ pub trait Host {
     /// workers, past and present.
     fn progress(&mut self, fraction_done: f64, worker_seconds: f64);
 
+    /// Tells the process ids of the workers that are running.
+    fn workers(&mut self, _pids: &[u32]) {}
+
     /// Seconds between checkpoints.
     fn checkpoint_period(&self) -> f64;
 

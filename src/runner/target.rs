@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_engine::{Backend, Isa, Overrides};
-use pulsefold_opencl::{DeviceId, Gpu, Settings};
+use pulsefold_opencl::{Compilation, DeviceId, Gpu, Settings};
 use pulsefold_support::text::counted;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,13 @@ impl Target {
         }
     }
 
+    /// Keeps `program` from the device's compiler, which it has crashed.
+    pub fn avoid(&mut self, program: &Compilation) {
+        if let Some((_, settings)) = &mut self.device {
+            settings.uncompilable.push(program.key.clone());
+        }
+    }
+
     /// Keeps other vendors' drivers out of the process that `command` will start.
     pub fn confine(&self, command: &mut Command) {
         if let Some((id, _)) = &self.device {
@@ -73,7 +80,7 @@ impl Target {
 pub fn thread_pool(threads: usize) -> Result<Arc<ThreadPool>> {
     let pool = ThreadPoolBuilder::new().num_threads(threads).build();
     pool.map(Arc::new).map_err(|error| {
-        ErrorKind::Resources.error(format!("cannot start {threads} threads: {error}"))
+        ErrorKind::Resources.not_started(format!("cannot start {threads} threads: {error}"))
     })
 }
 

@@ -36,8 +36,9 @@ impl Worker {
         serial: u64,
         events: SyncSender<Event>,
     ) -> Result<Worker> {
-        let failed =
-            |error| ErrorKind::Worker.error(format!("cannot start a worker process: {error}"));
+        let failed = |error| {
+            ErrorKind::Worker.not_started(format!("cannot start a worker process: {error}"))
+        };
         let mut command = launcher.command().map_err(failed)?;
         command.arg("worker");
         command.stdin(Stdio::piped());
@@ -54,9 +55,11 @@ impl Worker {
             child,
             orders: Some(orders),
         };
-        thread::Builder::new().spawn(move || queue.iter().try_for_each(|l| input.write_all(&l)))?;
-        thread::Builder::new().spawn(move || listen(output, serial, &events))?;
-        thread::Builder::new().spawn(move || relay(stray))?;
+        let feed = move || drop(queue.iter().try_for_each(|line| input.write_all(&line)));
+        (thread::Builder::new().spawn(feed))
+            .and_then(|_| thread::Builder::new().spawn(move || listen(output, serial, &events)))
+            .and_then(|_| thread::Builder::new().spawn(move || relay(stray)))
+            .map_err(failed)?;
         let level = log::max_level().to_string();
         worker.send(&Order::Open(Box::new(target.clone()), level))?;
         Ok(worker)
@@ -69,6 +72,10 @@ impl Worker {
             let _ = orders.send(line);
         }
         Ok(())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     /// Asks the worker to leave, by closing its input.

@@ -12,6 +12,8 @@ use super::policy::Caution;
 use crate::runner::Target;
 
 const CAUTION: &str = "caution";
+const UNCOMPILABLE: &str = "uncompilable";
+const UNCOMPILABLE_KEPT: usize = 256;
 const FAILURES_FILE: &str = "failures-1";
 const FAILURES_KEPT: usize = 8;
 
@@ -86,5 +88,22 @@ pub fn change_caution(target: &Target, change: impl FnOnce(Caution) -> Caution) 
         && new != old
     {
         profile.remember(CAUTION, &text);
+    }
+}
+
+/// The keys of the programs that have crashed the compiler of the target's driver.
+pub fn uncompilable(target: &Target) -> Vec<String> {
+    let stored = profile(target).and_then(|profile| profile.recall(UNCOMPILABLE));
+    let keys = stored.iter().flat_map(|text| text.lines());
+    keys.map(str::to_owned).collect()
+}
+
+/// Remembers that the program with this key crashes the compiler.
+pub fn add_uncompilable(target: &Target, key: &str) {
+    let mut keys = uncompilable(target);
+    keys.insert(0, key.to_owned());
+    keys.truncate(UNCOMPILABLE_KEPT);
+    if let Some(profile) = profile(target) {
+        profile.remember(UNCOMPILABLE, &keys.join("\n"));
     }
 }

@@ -8,7 +8,7 @@ use pulsefold_core::CheckedJob;
 use pulsefold_engine::memory::REPORTS_IN_TRANSIT;
 use pulsefold_opencl::process::Launcher;
 
-use super::child::Event;
+use super::child::{Event, Worker};
 use super::history::{self, Failures};
 use super::policy::{Caution, MAX_FAILURES, Policy, Response};
 use super::protocol::{Assignment, Blame, Order, Report};
@@ -180,6 +180,8 @@ impl WorkerPool {
                 }
             }
             host.progress(progress.fraction_done(), self.worker_seconds());
+            let workers = self.targets.iter().filter_map(|one| one.worker.as_ref());
+            host.workers(&workers.map(Worker::pid).collect::<Vec<_>>());
             since_save += running;
             if since_save >= host.checkpoint_period() && progress.has_unsaved() && !self.is_done() {
                 progress.save_and_tell(host);
@@ -258,12 +260,14 @@ impl WorkerPool {
             };
             let supervised = &mut self.targets[index];
             supervised.silence = 0.0;
+            supervised.has_spoken |= report.is_some();
             match report {
                 Some(Report::Ready(seconds)) => supervised.outcome.start_seconds = seconds,
                 Some(Report::Beat { cpu_seconds }) => supervised.cpu_seconds.0 = cpu_seconds,
                 Some(Report::Log(level, text)) => {
                     log::log!(level.parse().unwrap_or(log::Level::Warn), "{text}");
                 }
+                Some(Report::Compiling(program)) => supervised.compiling = program,
                 Some(Report::Advanced(trial, state)) => {
                     if let Some(before) = progress.advance(trial, state) {
                         supervised.progressed(trial, before, progress);
@@ -291,8 +295,8 @@ impl WorkerPool {
                     return self.fail(index, blame, &cause, progress);
                 }
                 None => {
-                    let cause = supervised.cause_of_death();
-                    return self.fail(index, Blame::Device, &cause, progress);
+                    let (blame, cause) = supervised.cause_of_death();
+                    return self.fail(index, blame, &cause, progress);
                 }
             }
         }
@@ -320,8 +324,18 @@ impl WorkerPool {
             other @ Some(_) => self.periodogram = other,
             None => {}
         }
-        if blame == Blame::Size {
-            return Ok(self.outgrow(index, cause)?);
+        match blame {
+            Blame::Size => return Ok(self.outgrow(index, cause)?),
+            Blame::Driver => return Ok(self.doubt_driver(index, cause)?),
+            Blame::Compiler => {
+                log::warn!("{}: {cause}; trying other kernels", supervised.target.name);
+                return Ok(());
+            }
+            Blame::System if self.policy.can_postpone => {
+                let why = format!("cannot start a worker process: {cause}");
+                return Err(ErrorKind::Worker.not_started(why).into());
+            }
+            _ => {}
         }
         supervised.failures += 1;
         if supervised.on_device() && matches!(blame, Blame::Device | Blame::WrongAnswer) {
@@ -378,15 +392,41 @@ impl WorkerPool {
         if self.go_on_without(index, &what, cause) {
             return Ok(());
         }
-        let way_out = match self.policy.can_postpone {
-            true => "or put -cpu_fallback in pulsefold_cmdline.txt",
-            false => "use --backend cpu meanwhile",
-        };
+        let way_out = self.way_out();
         // The advice comes first, since a BOINC notice is cut short.
         Err(ErrorKind::Device.error(format!(
             "{what}. Update the driver, undo any overclocking, check the cooling, and run \
              `pulsefold selftest`; {way_out}. Last failure: {cause}"
         )))
+    }
+
+    /// Gives a driver on which no kernels work one more try, with nothing taken from the cache, and
+    /// then leaves it. Waiting would not help, since nothing was reset.
+    fn doubt_driver(&mut self, index: usize, cause: &str) -> Result<()> {
+        let supervised = &mut self.targets[index];
+        supervised.without_kernels += 1;
+        let Target { name, device, .. } = &supervised.target;
+        if supervised.without_kernels == 1 {
+            log::warn!("{name}: {cause}; trying once more");
+            return Ok(());
+        }
+        let driver = device.as_ref().map_or("", |(id, _)| id.driver());
+        let what = format!("the OpenCL driver {driver:.60} does not work on {name:.60}");
+        if self.go_on_without(index, &what, cause) {
+            return Ok(());
+        }
+        let way_out = self.way_out();
+        Err(ErrorKind::Device.error(format!(
+            "{what}. Update or replace it; {way_out}. The cause: {cause}"
+        )))
+    }
+
+    /// How to get the work done without the device.
+    fn way_out(&self) -> &'static str {
+        match self.policy.can_postpone {
+            true => "or put -cpu_fallback in pulsefold_cmdline.txt",
+            false => "use --backend cpu meanwhile",
+        }
     }
 
     /// Leaves a device that the job does not fit.

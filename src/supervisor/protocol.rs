@@ -7,6 +7,7 @@ use pulsefold_core::CheckedJob;
 use pulsefold_core::result::TrialResult;
 use pulsefold_engine::{Timings, TrialState};
 use pulsefold_input::Data;
+use pulsefold_opencl::Compilation;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,8 @@ pub enum Report {
     Beat {
         cpu_seconds: f64,
     },
+    /// The driver's compiler is starting on this program, or has returned.
+    Compiling(Option<Compilation>),
     Advanced(usize, TrialState),
     Finished(usize, TrialResult),
     /// A trial has passed its audit.
@@ -74,6 +77,12 @@ pub enum Blame {
     WrongAnswer,
     /// Another worker may do better, and nothing was reset: the device would not even start.
     Setup,
+    /// The driver's compiler crashed, which resets nothing. Simpler kernels may compile.
+    Compiler,
+    /// Even the simplest kernels are wrong from the start, or crash the compiler.
+    Driver,
+    /// The system would not give the worker a process or its threads.
+    System,
     /// The device is sound, but too small for the job.
     Size,
     /// No worker will do better.

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Unconfirmed;
-use pulsefold_opencl::process::Launcher;
+use pulsefold_opencl::Compilation;
+use pulsefold_opencl::process::{self, Launcher};
 use pulsefold_support::text::counted;
 
 use super::child::{Event, Worker};
 use super::history;
-use super::protocol::{Assignment, Order};
+use super::protocol::{Assignment, Blame, Order};
 use crate::runner::{Outcome, Progress, Target};
 
 /// A target, with its present worker and the record of those before it.
@@ -34,6 +35,12 @@ pub struct Supervised {
     /// What the present worker has finished that no audit has confirmed yet. If it gives a wrong
     /// answer, this work is computed again.
     pub unconfirmed: Unconfirmed,
+    /// Whether the present worker has sent any report.
+    pub has_spoken: bool,
+    /// What the present worker's driver is compiling.
+    pub compiling: Option<Compilation>,
+    /// Workers in a row that found no kernels that work.
+    pub without_kernels: u32,
     pub given_up: bool,
     /// Processor time of the present worker, and of those before it.
     pub cpu_seconds: (f64, f64),
@@ -57,6 +64,9 @@ impl Supervised {
             worked: 0.0,
             failures: 0,
             unconfirmed: Unconfirmed::default(),
+            has_spoken: false,
+            compiling: None,
+            without_kernels: 0,
             given_up: false,
             cpu_seconds: (0.0, 0.0),
         }
@@ -77,12 +87,15 @@ impl Supervised {
         // If the cache cannot be written, this run's own count of failures still raises the caution.
         let caution = history::caution(&target).level.max(self.failures);
         if let Some((_, settings)) = &mut target.device {
+            settings
+                .uncompilable
+                .extend(history::uncompilable(&self.target));
             settings.caution = caution;
-            settings.rebuild = self.failures > 0;
+            settings.rebuild = self.failures + self.without_kernels > 0;
         }
         log::debug!("starting a worker on {}, caution {caution}", target.name);
         self.worker = Some(Worker::start(launcher, &target, serial, events)?);
-        self.serial = serial;
+        (self.serial, self.has_spoken, self.compiling) = (serial, false, None);
         self.unconfirmed = Unconfirmed::after(self.failures);
         (self.loaded, self.silence, self.worked) = (false, 0.0, 0.0);
         self.cpu_seconds = (0.0, self.cpu_seconds.0 + self.cpu_seconds.1);
@@ -95,7 +108,7 @@ impl Supervised {
 
     /// Notes that the worker has moved `trial` on from the state `before`.
     pub fn progressed(&mut self, trial: usize, before: TrialState, progress: &mut Progress) {
-        self.failures = 0;
+        (self.failures, self.without_kernels) = (0, 0);
         if self.on_device() {
             self.unconfirmed.note(trial, before);
             progress.set_failures(0);
@@ -119,12 +132,24 @@ impl Supervised {
         trials
     }
 
-    /// Why the worker's reports ended.
-    pub fn cause_of_death(&mut self) -> String {
+    /// Why the worker's reports ended, and what is to blame. A program that has crashed the compiler
+    /// is kept from later workers.
+    pub fn cause_of_death(&mut self) -> (Blame, String) {
         let worker = self.worker.as_mut();
-        match worker.and_then(|worker| worker.wait(Duration::from_millis(100))) {
-            Some(status) => format!("the worker ended unexpectedly ({status})"),
-            None => "the worker ended unexpectedly".to_owned(),
+        let status = worker.and_then(|worker| worker.wait(Duration::from_millis(100)));
+        let how = status.map_or(String::new(), |status| format!(" ({status})"));
+        let program = self.compiling.take();
+        if let Some(program) = program.filter(|_| !status.is_some_and(process::was_killed)) {
+            history::add_uncompilable(&self.target, &program.key);
+            self.target.avoid(&program);
+            let cause = format!("the driver's compiler crashed on {}{how}", program.name);
+            return (Blame::Compiler, cause);
         }
+        let blame = if self.has_spoken {
+            Blame::Device
+        } else {
+            Blame::System
+        };
+        (blame, format!("the worker ended unexpectedly{how}"))
     }
 }

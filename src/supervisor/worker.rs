@@ -165,6 +165,10 @@ pub fn serve() -> Result<()> {
     std::panic::set_hook(Box::new(|panic| {
         // With a driver loaded, a panic may be the driver's doing, so a new worker is worth a try.
         // On the CPU it would only happen again.
+        let message = panic.payload_as_str().unwrap_or_default();
+        if message.starts_with("failed to spawn thread") {
+            REPORTER.fail(Blame::System, message.to_owned());
+        }
         let blame = match REPORTER.on_device.load(Ordering::Relaxed) {
             true => Blame::Device,
             false => Blame::Job,
@@ -173,6 +177,7 @@ pub fn serve() -> Result<()> {
         REPORTER.fail(blame, cause.replace('\n', " "))
     }));
 
+    REPORTER.beat();
     let (queue, orders) = mpsc::channel();
     thread::spawn(move || take_orders(&queue));
     thread::spawn(|| {
@@ -189,11 +194,13 @@ pub fn serve() -> Result<()> {
     if target.device.is_some() {
         REPORTER.on_device.store(true, Ordering::Relaxed);
         pulsefold_opencl::watch(|fault: Fault| REPORTER.fail(Blame::Device, fault.to_string()));
+        pulsefold_opencl::on_compiling(|program| REPORTER.send(&Report::Compiling(program)));
     }
     // The threads start second, so that they inherit the pinning and priority that `open` sets.
-    let open = || anyhow::Ok((target.open()?, thread_pool(target.threads)?));
-    let (backend, threads) =
-        open().unwrap_or_else(|error| REPORTER.fail(Blame::Setup, format!("{error:#}")));
+    let backend =
+        (target.open()).unwrap_or_else(|error| REPORTER.fail(Blame::Setup, format!("{error:#}")));
+    let threads = thread_pool(target.threads)
+        .unwrap_or_else(|error| REPORTER.fail(Blame::System, format!("{error:#}")));
     REPORTER.send(&Report::Ready(start.elapsed().as_secs_f64()));
 
     let mut order = orders.recv()?;
@@ -247,7 +254,8 @@ pub fn serve() -> Result<()> {
 
 fn blame_for(error: &anyhow::Error) -> Blame {
     match error.downcast_ref() {
-        Some(Fault::Unavailable(_) | Fault::Build { .. }) => Blame::Setup,
+        Some(Fault::Unavailable(_) | Fault::Build { .. } | Fault::Uncompilable(_)) => Blame::Setup,
+        Some(Fault::NoKernels(_)) => Blame::Driver,
         Some(Fault::WrongAnswer(_)) => Blame::WrongAnswer,
         Some(Fault::TooLarge(_)) => Blame::Size,
         // A reset can surface as any other error, lack of memory included.

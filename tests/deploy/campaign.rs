@@ -125,7 +125,10 @@ fn beams_go_from_add_to_the_joint_table_as_the_queue_allows() {
         .add("--zap ../my.zaplist --mask-channels 0,5:6")
         .ok()
         .stdout;
-    assert!(said.starts_with("added 3 beams: about 6 tasks"), "{said}");
+    assert!(
+        said.starts_with("added 3 beams (1:3): about 6 tasks"),
+        "{said}"
+    );
     campaign
         .add("--zap ../my.zaplist --mask-channels 0,5:6")
         .ok()
@@ -219,9 +222,7 @@ fn only_what_has_failed_for_good_is_sent_again() {
     );
 
     // A cancelled task is not sent again by itself, and a retry keeps the results so far.
-    campaign
-        .run("retry 2")
-        .fails(1, "no failed beam has the number 2");
+    campaign.run("retry 2").fails(1, "there is no beam 2");
     campaign.run("retry").ok();
     campaign.pass();
     assert_eq!(server.open_jobs().len(), 1);
@@ -381,4 +382,66 @@ fn the_series_in_a_folder_can_be_one_beam() {
     assert_eq!(campaign.counts("beams"), [0, 0, 0, 1]);
     assert!(campaign.table()[0]["file"].ends_with("/beams/=a b/10.inf"));
     assert_eq!(campaign.server.find("*.data"), [""; 0]);
+}
+
+#[test]
+fn a_beam_that_is_too_large_or_dropped_holds_up_no_other() {
+    let campaign = Campaign::new(2, "--max-disk 0.0003");
+    let server = &campaign.server;
+    let large = "simulate beams/a.fil --nsamples 32768 --tsamp 0.004 --nchans 16";
+    campaign.scratch.run(large).ok();
+    campaign.add("").ok();
+    campaign
+        .run("run --once")
+        .fails(1, "pf000001-a cannot start");
+    assert_eq!(campaign.counts("beams"), [1, 2, 0, 0]);
+
+    server.shell("touch database_down").ok();
+    assert!(
+        campaign.status()["problems"]
+            .to_string()
+            .contains("Can't connect")
+    );
+    server.shell("rm database_down").ok();
+    campaign.run("drop 1:2").ok();
+    campaign.run("retry").ok();
+    campaign.pass();
+    assert_eq!(campaign.counts("beams"), [0, 1, 0, 0]);
+    let masks = server.sql("SELECT error_mask FROM workunit ORDER BY name");
+    assert_eq!(
+        (&*masks, server.find("*.data").len()),
+        ("16\n16\n0\n0\n", 1)
+    );
+}
+
+#[test]
+fn moved_and_damaged_folders_cost_no_beam_and_repeat_none() {
+    let mut campaign = Campaign::new(2, "--queue 1");
+    campaign.scratch.write("kept", "0.3 0.01\n");
+    let add = format!(
+        "cat ../kept | pulsefold campaign add ../beams {SEARCH} --tasks 2 --zap /dev/stdin"
+    );
+    campaign.server.shell(&add).ok();
+    campaign.pass();
+    campaign
+        .server
+        .shell("mv ../beams ../disk; ln -s disk ../beams; mv \"$PWD\" ../moved")
+        .ok();
+    campaign.server.root = campaign.scratch.path("moved");
+    let server = &campaign.server;
+    server.shell(&add).ok().says("already");
+    campaign.compute(&server.jobs()[0]);
+
+    server.shell("rm -r pulsefold/campaign/splits").ok();
+    server.close(&server.jobs()[1], TOO_MANY_ERRORS);
+    for _ in 0..4 {
+        campaign.pass();
+        campaign.compute_all();
+    }
+    campaign.assert_finished(2, "--zap kept");
+
+    let table = server.text("pulsefold/campaign/candidates.csv");
+    server.shell("rm pulsefold/campaign/candidates.csv").ok();
+    campaign.pass();
+    assert_eq!(server.text("pulsefold/campaign/candidates.csv"), table);
 }

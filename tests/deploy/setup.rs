@@ -69,6 +69,12 @@ fn one_command_makes_the_app_its_versions_and_its_daemons() {
             .filter(|name| name.ends_with(".xml"))
             .all(|name| is_kept(&name))
     );
+    set_up(&server, "--app other").ok();
+    let config = server.text("config.xml");
+    let logs = std::collections::BTreeSet::from_iter(all(&config, "output"));
+    assert_eq!(logs.len(), 5, "{config}");
+    server.edit("pulsefold/campaign/settings.json", "\"1\"", "1");
+    server.shell("pulsefold campaign status").ok();
     let settings = server.text("pulsefold/campaign/settings.json");
     assert!(settings.contains("\"days\": 3") && settings.contains("\"queue\": 7"));
 }
@@ -79,7 +85,7 @@ fn a_project_of_the_first_release_is_mended_and_the_rest_of_it_kept() {
     let server = with_releases(&scratch);
     let old = "<!-- R&D <daemon><cmd>pulsefold campaign run</cmd></daemon> -->
         <daemon><host>far</host>
-        <cmd>script_assimilator --app pulsefold --script \"pulsefold_assimilate wu_id files\"</cmd>
+        <cmd>script_assimilator --app pulsefold --script \"pulsefold_assimilate wu_id files\" --mod 2 0</cmd>
         </daemon></daemons>";
     server.edit("config.xml", "</daemons>", old);
     server.edit("config.xml", "\n", "\r\n");
@@ -90,7 +96,7 @@ fn a_project_of_the_first_release_is_mended_and_the_rest_of_it_kept() {
     let config = server.text("config.xml");
     assert!(config.contains("R&D") && config.contains("<host>far</host>"));
     assert_eq!(
-        config.matches("pulsefold_assimilate<").count(),
+        config.matches("pulsefold_assimilate --mod 2 0<").count(),
         1,
         "{config}"
     );

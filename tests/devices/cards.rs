@@ -40,6 +40,27 @@ fn a_card_whose_profiling_clock_stands_still() {
     finishes_without_a_reset(2, Card::radeon_rv770().with("stopped_clock", 1));
 }
 
+/// Apple silicon gives profiling times in the ticks of `mach_absolute_time`, which last 125/3 ns,
+/// where the OpenCL specification (`clGetEventProfilingInfo`) asks for nanoseconds.
+#[test]
+fn launches_keep_their_size_when_the_profiling_clock_is_slow() {
+    let most_groups = |tick_ns: u32| {
+        let card = Card::radeon_rv770()
+            .with("slowdown", 200)
+            .with("tick_ns", tick_ns);
+        let (computer, driver) = Computer::with(card)?;
+        computer.right_at_once("-tt 10");
+        let launches = driver
+            .launches()
+            .into_iter()
+            .filter(|launch| launch.kernel == "score_tiles");
+        launches.map(|launch| launch.groups).max()
+    };
+    if let Some((usual, slow)) = most_groups(1).zip(most_groups(42)) {
+        assert!(slow <= 4 * usual, "{slow} groups, against {usual}");
+    }
+}
+
 #[test]
 fn kernels_that_do_not_build_or_launch_give_way_to_simpler_ones() {
     for (limit, value, cause) in [

@@ -9,7 +9,16 @@ use super::harness::{App, Project, Work};
 use super::*;
 
 /// The task under a stand-in client that has assigned AMD's GPU `index`.
-fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
+pub fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
+    assigned_with(computer, (index, index), "")
+}
+
+/// The same with the client's own number for it, its OpenCL index, and the client's `host_info`.
+pub fn assigned_with(
+    computer: &Computer,
+    (device_num, index): (u32, u32),
+    host_info: &str,
+) -> (Verdict, Option<Vec<u8>>) {
     let folder = tempfile::tempdir().unwrap();
     let mut client = StandIn::new(folder.path()).unwrap();
     client
@@ -20,10 +29,11 @@ fn assigned(computer: &Computer, index: u32) -> (Verdict, Option<Vec<u8>>) {
     let (vendor, opencl_index) = (GpuVendor::Amd, Some(index));
     client.assign_gpu(&GpuAssignment {
         vendor,
-        device_num: index,
+        device_num,
         opencl_index,
         usage: 1.0,
     });
+    client.set("host_info", host_info);
     client.set_patience(Duration::from_secs(300));
     let verdict = client
         .launch(&mut computer.command(""))
@@ -116,5 +126,24 @@ fn the_real_client_gets_the_right_bytes_after_a_reset() {
             .project_dir()
             .join("pulsefold_cache/kernels")
             .is_dir()
+    );
+}
+
+/// The client reads a notice into 256 bytes (client/app_control.cpp, `temporary_exit_file_present`).
+#[test]
+fn the_notice_of_a_missing_gpu_keeps_its_cure() {
+    let Some(computer) = Computer::new() else {
+        return;
+    };
+    let library = format!("/opt/{}/libamdocl64.so", "rocm-6.2.0/".repeat(20));
+    computer.vendors.list("amd", &library);
+    let (Verdict::TemporaryExit { message, .. }, None) = assigned(&computer, 0) else {
+        panic!("no temporary exit");
+    };
+    let text = message.text();
+    assert!(message.is_notice() && text.starts_with("ATI GPU 0, which BOINC assigned, is missing"));
+    assert!(
+        text.ends_with("if its card is gone, uninstall it."),
+        "{text}"
     );
 }

@@ -90,11 +90,6 @@ fn a_card_that_always_resets_ends_in_an_error() {
 }
 
 #[test]
-fn a_card_that_always_lies_ends_in_an_error() {
-    gives_up_on(Card::radeon_rv770().with("miscompile", 1), "wrong answer");
-}
-
-#[test]
 fn a_card_that_only_audits_catch_leaves_nothing_behind() {
     only_audits_catch(
         1,

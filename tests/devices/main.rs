@@ -10,10 +10,13 @@ mod opencl_double;
 
 mod cache;
 mod cards;
+mod choice;
 mod client;
+mod compilers;
 mod discovery;
 mod faults;
 mod listing;
+mod runtimes;
 
 use std::ffi::OsString;
 use std::process::Command;

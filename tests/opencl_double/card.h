@@ -48,14 +48,22 @@ static cl_int my_clGetPlatformInfo(object *asked, cl_platform_info name, QUERY) 
     }
 }
 
+static cl_device_type type_of(object *device) {
+    if (device - devices >= number("devices") - number("cpus")) return CL_DEVICE_TYPE_CPU;
+    return number("accelerator") ? CL_DEVICE_TYPE_ACCELERATOR : CL_DEVICE_TYPE_GPU;
+}
+
 static cl_int my_clGetDeviceIDs(object *asked, cl_device_type type, cl_uint room, object **out,
                                 cl_uint *count) {
     int garbage = is("broken", "garbage_count");
     cl_uint have = is("broken", "no_devices") ? 0 : number("devices");
-    if (!(type & (garbage ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU))) have = 0;
-    for (cl_uint at = 0; out && at < have && at < room; at++) {
+    cl_uint all = have;
+    have = 0;
+    for (cl_uint at = 0; at < all; at++) {
+        if (!(type & (garbage ? CL_DEVICE_TYPE_CPU : type_of(&devices[at])))) continue;
         devices[at].dispatch = &table;
-        out[at] = &devices[at];
+        if (out && have < room) out[have] = &devices[at];
+        have++;
     }
     if (count) *count = garbage ? 2047483647 : have;
     return have ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
@@ -85,7 +93,8 @@ static cl_int my_clGetDeviceInfo(object *device, cl_device_info name, QUERY) {
     case CL_DEVICE_EXTENSIONS: return TEXT(setting("extensions"));
     case CL_DEVICE_PROFILE: return TEXT("FULL_PROFILE");
     case CL_DEVICE_PLATFORM: return VALUE(object *, &platform);
-    case CL_DEVICE_TYPE: return VALUE(cl_device_type, CL_DEVICE_TYPE_GPU);
+    case CL_DEVICE_TYPE: return VALUE(cl_device_type, type_of(device));
+    case 0x106A: return answer((unsigned char[16]){number("uuid"), device - devices}, 16, room, out, got);
     case CL_DEVICE_VENDOR_ID: return VALUE(cl_uint, 0);
     case CL_DEVICE_AVAILABLE: return VALUE(cl_bool, !is("broken", "says_unavailable"));
     case CL_DEVICE_COMPILER_AVAILABLE: return VALUE(cl_bool, !is("broken", "no_compiler"));

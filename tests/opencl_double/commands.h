@@ -234,7 +234,7 @@ static cl_int my_clGetEventInfo(object *event, cl_event_info name, QUERY) {
 static cl_int my_clGetEventProfilingInfo(object *event, cl_profiling_info name, QUERY) {
     if (seconds(CLOCK_MONOTONIC) < event->end) return CL_PROFILING_INFO_NOT_AVAILABLE;
     double time = name == CL_PROFILING_COMMAND_END ? event->end : event->start;
-    return VALUE(cl_ulong, number("stopped_clock") ? 0 : time * 1e9);
+    return VALUE(cl_ulong, number("stopped_clock") ? 0 : time * 1e9 / (number("tick_ns") ?: 1));
 }
 
 static cl_int my_clReleaseEvent(object *event) { return release(event); }

@@ -112,6 +112,10 @@ static cl_int my_clBuildProgram(object *program, cl_uint count, object *const *c
     size_t length;
     if (!options) options = "";
     if (is_1_0() && strstr(options, "-cl-std")) return CL_INVALID_BUILD_OPTIONS;
+    if (*setting("compiler_crashes_on") && strstr(program->text, setting("compiler_crashes_on"))) {
+        note("compiler crash");
+        crash();
+    }
     FILE *text = open_memstream(&source, &length);
     if (!strstr(setting("extensions"), "atomics")) forbid(text, ATOMICS);
     if (!strstr(setting("extensions"), "fp64")) forbid(text, DOUBLES);

@@ -36,6 +36,10 @@ use crate::common;
 /// | `wrong_above` | every score is 1 too high in a series of more samples than this |
 /// | `wrong_at` | science 2 doubles the samples of a series of this length |
 /// | `stopped_clock` | profiling times are all 0 |
+/// | `tick_ns` | the profiling clock counts ticks of this length, not nanoseconds |
+/// | `compiler_crashes_on` | text in the programs that crash the compiler |
+/// | `cpus`, `accelerator` | how many of the last devices are CPUs; the rest are accelerators |
+/// | `uuid` | the first byte of each device's UUID, whose second is its number |
 /// | `chatty` | the driver prints on the standard output |
 /// | `seed` | picks the bit that a fault flips |
 #[derive(Clone, Debug)]

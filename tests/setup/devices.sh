@@ -13,3 +13,7 @@ if [ ! -x "$condor/bin/condor_submit" ]; then
         echo "HTCondor is not installed: it comes from conda-forge, by micromamba or conda." >&2
     fi
 fi
+
+# The quick part of the tests with other vendors' compilers.
+apt_install clang-15 rocm-device-libs
+[ -z "$(command -v micromamba || command -v mamba || command -v conda)" ] || tests/runtimes.sh pocl7

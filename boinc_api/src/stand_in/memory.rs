@@ -48,7 +48,7 @@ impl Created {
                 .open(&path)?;
             file.write_all(&[0; SEGMENT_BYTES])?;
             return Ok(Created {
-                segment: Segment::map(&path)?,
+                segment: Segment::open_named(slot, crate::names::MMAP, SEGMENT_BYTES)?,
                 element: ("shm_key", "-1".into()),
                 system_v_id: None,
             });
@@ -109,7 +109,7 @@ impl Created {
             ))
         }?;
         Ok(Created {
-            segment: Segment::map(mapping)?,
+            segment: Segment::map(mapping, SEGMENT_BYTES)?,
             element: ("comm_obj_name", object),
         })
     }

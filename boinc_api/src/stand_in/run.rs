@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::files::{read_text, write_init_data};
 use super::memory::Created;
 use crate::channel::Channel;
-use crate::{Message, Section, names};
+use crate::{GraphicsMemory, Message, Section, names};
 
 const TICK: Duration = Duration::from_millis(10);
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
@@ -34,6 +34,12 @@ pub struct Seen {
     pub uploads: Vec<String>,
     /// Its messages about graphics.
     pub graphics: Vec<String>,
+    /// The other process that it has named as its own.
+    pub other_pid: Option<u32>,
+    /// The bytes of memory that it last said it holds.
+    pub memory_used: Option<u64>,
+    /// Whether it is a sporadic application that wants to compute.
+    pub wants_turn: bool,
 }
 
 /// What the real client would make of the way the process ended.
@@ -82,6 +88,8 @@ struct Client {
     outbox: VecDeque<(Channel, &'static str)>,
     last_heartbeat: Option<Instant>,
     trickles_down: u64,
+    /// For a sporadic application, whether the client would let it compute.
+    has_room: Option<bool>,
     silent: bool,
     closed: bool,
 }
@@ -102,10 +110,14 @@ impl Client {
             .last_heartbeat
             .is_none_or(|last| last.elapsed() >= HEARTBEAT_PERIOD)
         {
-            segment.send(
-                Channel::Heartbeat,
-                "<heartbeat/><wss>1.0e+07</wss><max_wss>4.0e+09</max_wss>",
-            );
+            let turn = match (self.has_room, self.seen.wants_turn) {
+                (None, _) => "",
+                (Some(false), _) => "<sporadic_ca>1</sporadic_ca>",
+                (Some(true), false) => "<sporadic_ca>2</sporadic_ca>",
+                (Some(true), true) => "<sporadic_ca>3</sporadic_ca>",
+            };
+            let memory = "<wss>1.0e+07</wss><max_wss>4.0e+09</max_wss>";
+            segment.send(Channel::Heartbeat, &format!("<heartbeat/>{memory}{turn}"));
             self.last_heartbeat = Some(Instant::now());
         }
         if self
@@ -136,6 +148,10 @@ impl Client {
         let number = |name| status.number(name).unwrap_or(0.0);
         self.seen.cpu_time = number("current_cpu_time");
         self.seen.fraction_done = number("fraction_done");
+        let seen = &mut self.seen;
+        seen.other_pid = (status.number("other_pid").map(|pid| pid as u32)).or(seen.other_pid);
+        seen.memory_used = (status.number("wss").map(|bytes| bytes as u64)).or(seen.memory_used);
+        seen.wants_turn = number("sporadic_ac") == 2.0;
         let checkpoint = number("checkpoint_cpu_time");
         if std::mem::replace(&mut *lock(&self.saved_cpu_time), checkpoint) != checkpoint {
             self.seen.checkpoints += 1;
@@ -182,6 +198,7 @@ impl Run {
             outbox: VecDeque::new(),
             last_heartbeat: None,
             trickles_down: 0,
+            has_room: None,
             silent: false,
             closed: false,
         }));
@@ -261,6 +278,24 @@ impl Run {
         write_init_data(&self.slot(), &self.elements)?;
         self.post(Channel::Control, "<reread_app_info/>");
         Ok(())
+    }
+
+    /// Changes the project's preferences in `init_data.xml`. Like the real client, it does not tell
+    /// the application.
+    pub fn change_project_preferences(&mut self, xml: &str) -> io::Result<()> {
+        self.elements
+            .insert("project_preferences".into(), xml.into());
+        write_init_data(&self.slot(), &self.elements)
+    }
+
+    /// Treats the application as a sporadic one. While `has_room`, it gets a turn whenever it asks.
+    pub fn offer_turns(&self, has_room: bool) {
+        lock(&self.client).has_room = Some(has_room);
+    }
+
+    /// Opens the task's memory for graphics, as its graphics application would.
+    pub fn graphics_memory(&self, name: &str, len: usize) -> io::Result<GraphicsMemory> {
+        GraphicsMemory::attach(self.slot(), name, len).map_err(io::Error::other)
     }
 
     /// Delivers a trickle message from the project.

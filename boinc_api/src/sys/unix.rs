@@ -1,11 +1,11 @@
 //! Linux, macOS and other Unix systems.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io;
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU8;
 use std::time::Duration;
@@ -22,9 +22,10 @@ pub(crate) fn check(status: libc::c_int) -> io::Result<libc::c_int> {
     }
 }
 
-/// The memory shared with the client.
+/// Memory that is shared with the client, or with a graphics application.
 pub(crate) struct Segment {
     address: *mut libc::c_void,
+    len: usize,
     system_v: bool,
 }
 
@@ -39,29 +40,43 @@ impl Segment {
         match name.shm_key {
             // Key 0 is IPC_PRIVATE, which would create a segment.
             Some(key) if key != 0 => Segment::by_key(key, 0).map(|(segment, _)| segment),
-            _ => Segment::map(&slot.join(names::MMAP)),
+            _ => Segment::open_named(slot, names::MMAP, SEGMENT_BYTES),
         }
     }
 
-    /// Maps the file that the client made.
-    pub fn map(path: &Path) -> io::Result<Segment> {
-        let file = File::options().read(true).write(true).open(path)?;
-        if file.metadata()?.len() < SEGMENT_BYTES as u64 {
-            return Err(io::Error::other("boinc_mmap_file is too short"));
+    /// Maps a new file of `len` bytes in the slot, or the one that an earlier run made.
+    pub fn create_named(slot: &Path, name: &str, len: usize) -> io::Result<Segment> {
+        let mut file = (File::options().append(true).create(true)).open(slot.join(name))?;
+        // Under BOINC's sandbox, the graphics application shares only its group with the task.
+        let _ = file.set_permissions(Permissions::from_mode(0o660));
+        // The zeros are written, because a hole would crash the process if the disk were full later.
+        let missing = (len as u64).saturating_sub(file.metadata()?.len());
+        io::copy(&mut io::repeat(0).take(missing), &mut file)?;
+        Segment::open_named(slot, name, len)
+    }
+
+    /// Maps the first `len` bytes of a file in the slot.
+    pub fn open_named(slot: &Path, name: &str, len: usize) -> io::Result<Segment> {
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(slot.join(name))?;
+        if file.metadata()?.len() < len as u64 {
+            return Err(io::Error::other(format!("{name} is too short")));
         }
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping, at an address of the system's choice, of a file that is long enough.
         let address = unsafe {
             libc::mmap(
                 std::ptr::null_mut(),
-                SEGMENT_BYTES,
+                len,
                 access,
                 libc::MAP_SHARED,
                 file.as_raw_fd(),
                 0,
             )
         };
-        Segment::checked(address, false)
+        Segment::checked(address, len, false)
     }
 
     /// Attaches to a System V segment, and also returns its identifier. `flags` are those of
@@ -71,19 +86,23 @@ impl Segment {
         let id = check(unsafe { libc::shmget(key as libc::key_t, SEGMENT_BYTES, flags) })?;
         // SAFETY: a new mapping, at an address of the system's choice.
         let address = unsafe { libc::shmat(id, std::ptr::null(), 0) };
-        Ok((Segment::checked(address, true)?, id))
+        Ok((Segment::checked(address, SEGMENT_BYTES, true)?, id))
     }
 
-    fn checked(address: *mut libc::c_void, system_v: bool) -> io::Result<Segment> {
+    fn checked(address: *mut libc::c_void, len: usize, system_v: bool) -> io::Result<Segment> {
         match address == libc::MAP_FAILED {
             true => Err(io::Error::last_os_error()),
-            false => Ok(Segment { address, system_v }),
+            false => Ok(Segment {
+                address,
+                len,
+                system_v,
+            }),
         }
     }
 
     pub fn bytes(&self) -> &[AtomicU8] {
         // SAFETY: the mapping has this length and lasts as long as `self`.
-        unsafe { std::slice::from_raw_parts(self.address.cast(), SEGMENT_BYTES) }
+        unsafe { std::slice::from_raw_parts(self.address.cast(), self.len) }
     }
 }
 
@@ -93,7 +112,7 @@ impl Drop for Segment {
         unsafe {
             match self.system_v {
                 true => libc::shmdt(self.address),
-                false => libc::munmap(self.address, SEGMENT_BYTES),
+                false => libc::munmap(self.address, self.len),
             }
         };
     }

@@ -11,9 +11,11 @@ use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{
-    ERROR_INVALID_PARAMETER, ERROR_SHARING_VIOLATION, FILETIME, HANDLE, STILL_ACTIVE,
+    ERROR_INVALID_PARAMETER, ERROR_SHARING_VIOLATION, FILETIME, HANDLE, INVALID_HANDLE_VALUE,
+    STILL_ACTIVE,
 };
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
+use windows_sys::Win32::Security;
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
 use windows_sys::Win32::System::{Memory, Threading};
 
@@ -45,9 +47,10 @@ pub(crate) fn wide(text: &str) -> Vec<u16> {
     text.encode_utf16().chain([0]).collect()
 }
 
-/// The memory shared with the client.
+/// Memory that is shared with the client, or with a graphics application.
 pub(crate) struct Segment {
     view: Memory::MEMORY_MAPPED_VIEW_ADDRESS,
+    len: usize,
     _mapping: OwnedHandle,
 }
 
@@ -57,10 +60,50 @@ unsafe impl Send for Segment {}
 unsafe impl Sync for Segment {}
 
 impl Segment {
-    /// Attaches to the mapping that the client made, which a service makes in the global name space.
-    pub fn attach(_: &Path, name: &SegmentName) -> io::Result<Segment> {
+    /// Attaches to the mapping that the client made.
+    pub fn attach(slot: &Path, name: &SegmentName) -> io::Result<Segment> {
+        Segment::open_named(slot, &format!("shm_{}", name.comm_obj_name), SEGMENT_BYTES)
+    }
+
+    /// Makes a mapping of `len` bytes that any account may open, since a graphics application runs as
+    /// the volunteer. It is in the global name space if this account may put it there.
+    pub fn create_named(_: &Path, name: &str, len: usize) -> io::Result<Segment> {
+        let mut descriptor = Security::SECURITY_DESCRIPTOR::default();
+        let open_to_all = Security::SECURITY_ATTRIBUTES {
+            nLength: size_of::<Security::SECURITY_ATTRIBUTES>() as u32,
+            lpSecurityDescriptor: (&raw mut descriptor).cast(),
+            bInheritHandle: 0,
+        };
+        let create = |space: &str| {
+            let (name, len) = (wide(&format!("{space}{name}")), len as u64);
+            let descriptor = open_to_all.lpSecurityDescriptor;
+            // SAFETY: the descriptor outlives the calls, the name ends with a NUL, and the handle is
+            // new.
+            unsafe {
+                check(Security::InitializeSecurityDescriptor(descriptor, 1))?;
+                check(Security::SetSecurityDescriptorDacl(
+                    descriptor,
+                    1,
+                    std::ptr::null(),
+                    0,
+                ))?;
+                own(Memory::CreateFileMappingW(
+                    INVALID_HANDLE_VALUE,
+                    &open_to_all,
+                    Memory::PAGE_READWRITE,
+                    (len >> 32) as u32,
+                    len as u32,
+                    name.as_ptr(),
+                ))
+            }
+        };
+        Segment::map(create("Global\\").or_else(|_| create(""))?, len)
+    }
+
+    /// Maps the first `len` bytes of a mapping. A service makes its own in the global name space.
+    pub fn open_named(_: &Path, name: &str, len: usize) -> io::Result<Segment> {
         let open = |space: &str| {
-            let name = wide(&format!("{space}shm_{}", name.comm_obj_name));
+            let name = wide(&format!("{space}{name}"));
             // SAFETY: the name ends with a NUL, and the handle is new.
             unsafe {
                 own(Memory::OpenFileMappingW(
@@ -70,10 +113,10 @@ impl Segment {
                 ))
             }
         };
-        Segment::map(open("Global\\").or_else(|_| open(""))?)
+        Segment::map(open("Global\\").or_else(|_| open(""))?, len)
     }
 
-    pub fn map(mapping: OwnedHandle) -> io::Result<Segment> {
+    pub fn map(mapping: OwnedHandle, len: usize) -> io::Result<Segment> {
         // SAFETY: the handle is open. The call fails if the mapping is smaller than the size given.
         let view = unsafe {
             Memory::MapViewOfFile(
@@ -81,19 +124,20 @@ impl Segment {
                 Memory::FILE_MAP_ALL_ACCESS,
                 0,
                 0,
-                SEGMENT_BYTES,
+                len,
             )
         };
         check((!view.Value.is_null()).into())?;
         Ok(Segment {
             view,
+            len,
             _mapping: mapping,
         })
     }
 
     pub fn bytes(&self) -> &[AtomicU8] {
         // SAFETY: the view has this length and lasts as long as `self`.
-        unsafe { std::slice::from_raw_parts(self.view.Value.cast(), SEGMENT_BYTES) }
+        unsafe { std::slice::from_raw_parts(self.view.Value.cast(), self.len) }
     }
 }
 

@@ -122,3 +122,19 @@ fn changed_preferences_are_read_and_a_half_written_file_is_not() {
         (Event::InitDataChanged, Some(8.0))
     );
 }
+
+/// The client rewrites `init_data.xml` for these, and sends nothing (client/app_control.cpp,
+/// `request_reread_prefs`).
+#[test]
+fn changed_project_preferences_are_noticed_without_a_message() {
+    let (_folder, client) = client();
+    let mut served = Served::by(&client);
+    served
+        .run
+        .change_project_preferences("<colour>red</colour>")
+        .unwrap();
+    assert_eq!(served.event(), Event::InitDataChanged);
+    let colour = served.task.init_data().project_preferences.text("colour");
+    assert_eq!(colour.as_deref(), Some("red"));
+    served.expect_no_event();
+}

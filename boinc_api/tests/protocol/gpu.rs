@@ -104,3 +104,17 @@ fn every_device_of_a_random_computer_is_found_from_the_clients_numbers() {
         }
     }
 }
+
+#[test]
+fn of_two_platforms_the_one_that_is_meant_is_taken() {
+    let devices = [gpu(0, "AMD"), gpu(0, "AMD"), gpu(1, AMD)];
+    let assigned = GpuAssignment {
+        vendor: GpuVendor::Amd,
+        device_num: 0,
+        opencl_index: Some(0),
+        usage: 1.0,
+    };
+    // The second device has another index, so it cannot be the one.
+    let picked = [0, 1, 2].map(|meant| assigned.pick_preferring(&devices, |at| at == meant));
+    assert_eq!(picked, [Some(0), Some(0), Some(2)]);
+}

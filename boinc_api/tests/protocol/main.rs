@@ -5,9 +5,11 @@ mod control;
 mod ending;
 mod files;
 mod gpu;
+mod graphics;
 mod init_data;
 mod processes;
 mod reporting;
+mod sporadic;
 
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};

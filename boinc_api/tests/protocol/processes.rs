@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use boinc_api::stand_in::{Run, StandIn, Verdict};
-use boinc_api::{Error, Exit, Message, Options, Priority};
+use boinc_api::{Error, Exit, Halt, Message, Options, Priority};
 
 use crate::{PATIENCE, client};
 
@@ -62,6 +62,14 @@ fn actor() {
             std::thread::sleep(2 * PATIENCE);
         }
         Ok("panicking") => boinc_api::run(|_| panic!("a bug")).now(),
+        Ok("crashing") => boinc_api::run(|_| {
+            // SAFETY: it is not, and this process is there to crash.
+            unsafe { std::ptr::without_provenance_mut::<u8>(16).write_volatile(1) };
+            Ok(())
+        })
+        .now(),
+        Ok("aborting") => boinc_api::run(|_| std::process::abort()).now(),
+        Ok("overflowing") => boinc_api::run(|_| Err(Halt::fail(depth(0), ""))).now(),
         Ok("lowered") => boinc_api::run(|_| {
             Priority::Idle.apply_to_process()?;
             #[cfg(target_os = "linux")]
@@ -76,6 +84,13 @@ fn actor() {
         })
         .now(),
         _ => {}
+    }
+}
+
+fn depth(so_far: u8) -> u8 {
+    match std::hint::black_box([so_far; 999]) {
+        [0, ..] => depth(so_far) + 1,
+        [other, ..] => other,
     }
 }
 
@@ -221,6 +236,36 @@ fn a_panic_fails_the_task_and_reaches_the_log() {
         Verdict::Failed(101)
     );
     assert!(client.stderr().contains("a bug"), "{}", client.stderr());
+}
+
+/// The C++ library writes the cause and the stack (lib/diagnostics.cpp, `boinc_catch_signal`).
+#[test]
+fn a_crash_is_reported_in_the_log_and_still_fails_the_task() {
+    let cases = [
+        (
+            "crashing",
+            "an invalid address",
+            if cfg!(unix) {
+                -11
+            } else {
+                0xc000_0005_u32 as i32
+            },
+        ),
+        ("aborting", "SIGABRT", -6),
+        ("overflowing", "overflowed its stack", -6),
+    ];
+    // Windows ends an aborting process without asking any handler.
+    for (role, cause, code) in &cases[..if cfg!(unix) { 3 } else { 1 }] {
+        let (_folder, client) = client();
+        let verdict = client.launch(&mut cast(role)).unwrap().wait().unwrap();
+        let log = client.stderr();
+        assert_eq!(verdict, Verdict::Failed(*code), "{log}");
+        assert!(
+            log.contains("the program crashed: ") && log.contains(cause),
+            "{log}"
+        );
+        assert!(log.contains("protocol-") && log.contains("(+0x"), "{log}");
+    }
 }
 
 #[test]

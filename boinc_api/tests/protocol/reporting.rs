@@ -205,3 +205,21 @@ fn an_output_that_exists_is_uploaded_early() {
     .unwrap();
     assert_eq!(upload.status(), UploadStatus::Failed(-131));
 }
+
+/// The elements are those that the client reads in client/app_control.cpp, `get_app_status_msg`.
+#[test]
+fn another_process_and_the_memory_in_use_are_reported() {
+    let (_folder, client) = client();
+    let Served { task, run, .. } = &mut Served::by(&client);
+    let seen = run.wait_until(|seen| !seen.statuses.is_empty()).unwrap();
+    assert_eq!((seen.other_pid, seen.memory_used), (None, None));
+    for pid in [4321, 0, u32::MAX] {
+        task.set_other_pid(pid);
+    }
+    task.set_memory_used(5 << 30);
+    let seen = run.wait_until(|seen| seen.memory_used.is_some()).unwrap();
+    assert_eq!(
+        (seen.other_pid, seen.memory_used),
+        (Some(4321), Some(5 << 30))
+    );
+}

@@ -37,7 +37,7 @@ pub use cpu::Isa;
 pub use observer::Observer;
 pub use opencl::{Overrides, Variant};
 pub use search::{Backend, Periodogram, Search, conditioned_series};
-pub use self_test::self_test;
+pub use self_test::{code_paths, self_test};
 pub use timings::Timings;
 pub use trial::TrialState;
 pub use whitened::{PowerSpectrum, Whitened, Whiteners, raw_series, raw_series_group, whiten};

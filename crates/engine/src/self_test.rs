@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use pulsefold_core::Science;
 use pulsefold_core::job::{Dereddening, FfaSearch};
 use pulsefold_opencl::Fault;
@@ -18,14 +18,27 @@ use crate::stages::{Condition, Dedisperse};
 /// The fewest and the most bins of the cases. Each pair needs kernels of other sizes.
 const BINS: [(usize, usize); 4] = [(5, 7), (32, 36), (240, 260), (960, 1040)];
 
-/// Runs `rounds` seeded cases for each range of bins on each code path of `backend`, and tells
-/// `report` the name and the outcome of each path.
+/// The names of the code paths of `backend`: its kernel variants, or its sets of vector instructions.
+pub fn code_paths(backend: &Backend) -> Vec<String> {
+    match backend {
+        Backend::OpenCl(gpu, _) => {
+            let variants = Variant::tiers(gpu.info()).into_iter().flatten();
+            variants.map(|variant| variant.name).collect()
+        }
+        Backend::Cpu(_) => Isa::all()
+            .into_iter()
+            .map(|isa| isa.name.to_owned())
+            .collect(),
+    }
+}
+
+/// Runs `rounds` seeded cases for each range of bins on the code path of `backend` called `path`.
 pub fn self_test(
     backend: &Backend,
     threads: &Arc<ThreadPool>,
     rounds: u64,
-    mut report: impl FnMut(&str, Result<()>),
-) {
+    path: &str,
+) -> Result<()> {
     let cases: Vec<Case> = threads.install(|| {
         // Each range of bins meets both science versions in any two rounds.
         let round = |round: u64| {
@@ -35,29 +48,30 @@ pub fn self_test(
         };
         (0..rounds).flat_map(round).collect()
     });
+    let unknown = || format!("no code path is called {path}");
     match backend {
         Backend::OpenCl(gpu, _) => {
-            for variant in Variant::tiers(gpu.info()).iter().flatten() {
-                let session = Session::new(gpu, threads, &|| ()).with(variant);
-                let outcome = cases.iter().enumerate().try_for_each(|(index, case)| {
-                    let device = session.device_for(&case.plan);
-                    let mut engine = session.engine(&device, false)?;
-                    agrees(&mut engine, case)?;
-                    if index == 0 {
-                        dedisperses(&mut engine)
-                    } else {
-                        Ok(())
-                    }
-                });
-                report(&variant.name, outcome);
-            }
+            let mut variants = Variant::tiers(gpu.info()).into_iter().flatten();
+            let variant = (variants.find(|variant| variant.name == path)).with_context(unknown)?;
+            let session = Session::new(gpu, threads, &|| ()).with(&variant);
+            cases.iter().enumerate().try_for_each(|(index, case)| {
+                let device = session.device_for(&case.plan);
+                let mut engine = session.engine(&device, false)?;
+                agrees(&mut engine, case)?;
+                if index == 0 {
+                    dedisperses(&mut engine)
+                } else {
+                    Ok(())
+                }
+            })
         }
         Backend::Cpu(_) => {
-            for isa in Isa::all() {
-                let mut engine = Cpu::new(isa, Some(threads.clone()), &|| ());
-                let outcome = cases.iter().try_for_each(|case| agrees(&mut engine, case));
-                report(isa.name, outcome.and_then(|()| dedisperses(&mut engine)));
-            }
+            let isa = Isa::all().into_iter().find(|isa| isa.name == path);
+            let mut engine = Cpu::new(isa.with_context(unknown)?, Some(threads.clone()), &|| ());
+            cases
+                .iter()
+                .try_for_each(|case| agrees(&mut engine, case))?;
+            dedisperses(&mut engine)
         }
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::api::{Api, Failed, Handle, Platform};
 use crate::cache::Store;
+use crate::clock::Clock;
 use crate::fault::Fault;
 use crate::host;
 use crate::info::Info;
@@ -39,6 +40,7 @@ pub(crate) struct Context {
     /// How many queues are open.
     pub queues: AtomicU32,
     pub profile: Profile,
+    pub clock: Mutex<Clock>,
     paces: Mutex<Paces>,
     /// The bytes that all buffers together should stay within.
     pub memory_budget: AtomicU64,
@@ -105,6 +107,7 @@ impl Context {
             queues: AtomicU32::new(0),
             passed: AtomicU32::new(0),
             profile,
+            clock: Mutex::default(),
             paces: Mutex::new(Paces {
                 stored,
                 live: BTreeMap::new(),

@@ -1,6 +1,7 @@
 //! Finding the computer's OpenCL devices, with one probe for each vendor or in this process.
 
 use std::panic::resume_unwind;
+use std::thread::{Builder, ScopedJoinHandle};
 
 use crate::host;
 use crate::inventory::Inventory;
@@ -39,12 +40,15 @@ pub fn discover(depth: Depth, launcher: &Launcher) -> Inventory {
         false => Ok(Outcome::default()),
     };
     let outcomes: Vec<_> = std::thread::scope(|scope| {
-        let start = |listing| scope.spawn(move || run(listing));
+        let start = |listing| Builder::new().spawn_scoped(scope, move || run(listing));
         let threads: Vec<_> = listings.iter().map(start).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-            .collect()
+        let finish = |thread| match thread {
+            Ok(thread) => {
+                ScopedJoinHandle::join(thread).unwrap_or_else(|panic| resume_unwind(panic))
+            }
+            Err(error) => Err(Problem::probe_not_started(launcher, &format!("{error}"))),
+        };
+        threads.into_iter().map(finish).collect()
     });
     let mut inventory = Inventory::default();
     let mut probed = true;

@@ -21,6 +21,9 @@ pub enum Fault {
         /// The compiler's whole output.
         log: String,
     },
+    /// The program with this name is known to crash the compiler, and was not given to it.
+    #[error("the driver's compiler crashes on {0}")]
+    Uncompilable(String),
     /// The driver would not launch a kernel. The device still works, and a simpler kernel may
     /// launch.
     #[error("the driver refused a launch: {0}")]
@@ -43,6 +46,9 @@ pub enum Fault {
     /// The device returned something that the caller's checks reject.
     #[error("the device gave a wrong answer: {0}")]
     WrongAnswer(String),
+    /// Even the simplest kernels give wrong answers or crash the compiler.
+    #[error("none of the kernels works: {0}")]
+    NoKernels(String),
 }
 
 impl Fault {

@@ -101,9 +101,9 @@ impl Gpu {
         self.0.budget.watched
     }
 
-    /// Builds `source`, or loads it from the cache.
-    pub fn program(&self, source: &str, options: &str) -> Result<Program, Fault> {
-        Program::new(&self.0, source, options)
+    /// Builds `source`, or loads it from the cache. `name` is what messages call it.
+    pub fn program(&self, name: &str, source: &str, options: &str) -> Result<Program, Fault> {
+        Program::new(&self.0, name, source, options)
     }
 
     /// Fails if the device could never hold buffers with these lengths, in words, at the same time.

@@ -38,6 +38,8 @@ pub struct Info {
     pub max_allocation: u64,
     /// Whether the memory is the host's, as on an integrated GPU.
     pub unified_memory: bool,
+    /// The card's unique identifier in its usual spelling, where the driver gives one.
+    pub uuid: Option<String>,
     /// Whether the memory corrects errors.
     pub ecc: bool,
     /// NVIDIA's major and minor number for the chip's generation.
@@ -116,6 +118,10 @@ impl Info {
         let optional = |name| ask.number::<u32>(name).ok();
         info.unified_memory = info.is_cpu
             || info.opencl >= (1, 1) && optional(CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
+        if info.has_extension("cl_khr_device_uuid") {
+            let bytes = ask.number::<[u8; 16]>(CL_DEVICE_UUID_KHR).ok();
+            info.uuid = bytes.filter(|bytes| *bytes != [0; 16]).map(uuid_text);
+        }
         if info.has_extension("cl_nv_device_attribute_query") {
             let major = optional(CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV);
             info.compute_capability = major.zip(optional(CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
@@ -135,6 +141,16 @@ impl Info {
         self.extensions.iter().any(|extension| extension == name)
     }
 
+    /// Whether the device is a GPU, and neither a CPU nor an accelerator.
+    pub fn is_gpu(&self) -> bool {
+        !self.is_cpu && !self.is_accelerator
+    }
+
+    /// Whether it only imitates an accelerator on the CPU, as Intel's FPGA emulator does.
+    pub fn is_emulator(&self) -> bool {
+        self.is_accelerator && self.name.to_lowercase().contains("emulat")
+    }
+
     /// A rough count of 32-bit operations a second, to rank devices that have not been measured.
     pub fn peak_operations(&self) -> f64 {
         // The typical number of SIMD lanes in a compute unit, by vendor and generation.
@@ -149,6 +165,18 @@ impl Info {
         };
         f64::from(self.compute_units) * f64::from(self.clock_mhz.max(300)) * 1e6 * f64::from(lanes)
     }
+}
+
+fn uuid_text(bytes: [u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    [
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..],
+    ]
+    .join("-")
 }
 
 /// The number in "OpenCL 1.2 anything"; 1.0 if there is none.

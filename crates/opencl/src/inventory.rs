@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::process::Command;
 
-use boinc_api::{DeviceKind, GpuAssignment, GpuVendor, OpenClDevice};
+use boinc_api::{DeviceKind, GpuAssignment, GpuDriver, GpuVendor, Message, OpenClDevice};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::name_for;
@@ -21,6 +21,7 @@ pub struct DeviceId {
     pub(crate) device_index: usize,
     pub(crate) name: String,
     fingerprint: String,
+    driver: String,
 }
 
 impl DeviceId {
@@ -47,12 +48,18 @@ impl DeviceId {
             device_index: place.1,
             name: info.name.clone(),
             fingerprint: name_for(&parts),
+            driver: format!("{platform} {}", info.driver),
         }
     }
 
     /// Sets up a worker's command so that it loads this device's vendor and no other.
     pub fn confine(&self, command: &mut Command) {
         self.route.confine(command);
+    }
+
+    /// The name and version of the device's driver, such as `rusticl 22.3.6`.
+    pub fn driver(&self) -> &str {
+        &self.driver
     }
 
     /// A name for the device in the cache. Cards of one model under one driver share it.
@@ -152,10 +159,10 @@ impl Inventory {
         platforms.flat_map(|platform| &mut platform.devices)
     }
 
-    /// The usable GPUs and accelerators, the best first.
+    /// The usable GPUs and accelerators, the best first. An emulator is neither.
     pub fn gpus(&self) -> Vec<&Device> {
         let mut usable = self.ranked();
-        usable.retain(|device| !device.info.is_cpu);
+        usable.retain(|device| !device.info.is_cpu && !device.info.is_emulator());
         usable
     }
 
@@ -164,13 +171,14 @@ impl Inventory {
         self.ranked().first().copied()
     }
 
-    /// The usable devices: GPUs, then accelerators, then CPUs, and the fastest first within each
-    /// kind.
+    /// The usable devices: GPUs, then accelerators, then CPUs, then emulators, and the fastest first
+    /// within each kind.
     fn ranked(&self) -> Vec<&Device> {
         let mut usable = self.devices();
         usable.retain(|device| device.problem.is_none());
         usable.sort_by_key(|Device { info, .. }| {
             (
+                info.is_emulator(),
                 info.is_cpu,
                 info.is_accelerator,
                 Reverse(info.peak_operations() as u64),
@@ -195,7 +203,7 @@ impl Inventory {
     }
 
     /// The platforms in the order in which the loader gives them to BOINC and HTCondor. ocl-icd
-    /// puts those with the most GPUs first.
+    /// sorts them by their GPUs, then their CPUs, then all their devices, with the most first.
     pub(crate) fn in_loader_order(&self) -> Vec<&Platform> {
         let mut drivers: Vec<_> = self.drivers.iter().collect();
         drivers.sort_by_key(|driver| driver.turn);
@@ -205,15 +213,26 @@ impl Inventory {
             .collect();
         if cfg!(unix) && std::env::var_os("OCL_ICD_PLATFORM_SORT").is_none_or(|sort| sort != "none")
         {
-            let is_gpu = |device: &&Device| !device.info.is_cpu && !device.info.is_accelerator;
-            platforms
-                .sort_by_key(|platform| Reverse(platform.devices.iter().filter(is_gpu).count()));
+            platforms.sort_by_key(|platform| {
+                let infos = || platform.devices.iter().map(|device| &device.info);
+                let gpus = infos().filter(|info| info.is_gpu()).count();
+                Reverse((
+                    gpus,
+                    infos().filter(|info| info.is_cpu).count(),
+                    infos().count(),
+                ))
+            });
         }
         platforms
     }
 
-    /// Exactly the device that BOINC assigned, or why not.
-    pub fn assigned(&self, assignment: &GpuAssignment) -> Result<&Device, String> {
+    /// Exactly the device that BOINC assigned, or why not, in few enough words for a notice. `only`
+    /// is the driver of the one GPU of its vendor that the client uses, if it uses just one.
+    pub fn assigned(
+        &self,
+        assignment: &GpuAssignment,
+        only: Option<&GpuDriver>,
+    ) -> Result<&Device, String> {
         let (mut devices, mut described) = (Vec::new(), Vec::new());
         for (platform, listed) in self.in_loader_order().into_iter().enumerate() {
             for device in &listed.devices {
@@ -233,13 +252,21 @@ impl Inventory {
                 devices.push(device);
             }
         }
-        match assignment.pick(&described) {
-            Some(at) => devices[at].usable(),
-            None => Err(format!(
-                "{assignment}, which BOINC assigned, is missing. {}",
-                self.explain()
-            )),
-        }
+        let has_driver = |at: usize| {
+            let info = &devices[at].info;
+            only.is_some_and(|only| only.is(&info.version, &info.driver))
+        };
+        let (start, problem) = match assignment.pick_preferring(&described, has_driver) {
+            Some(at) if devices[at].problem.is_none() => return Ok(devices[at]),
+            Some(at) => (String::new(), devices[at].problem.as_ref()),
+            None => (
+                format!("{assignment}, which BOINC assigned, is missing. "),
+                self.all_problems().next(),
+            ),
+        };
+        log::info!("{}", self.explain());
+        let room = Message::MOST_BYTES.saturating_sub(start.len());
+        Err(start + &problem.map_or_else(|| self.explain(), |problem| problem.within(room)))
     }
 
     /// Every problem, starting with those that are likeliest to explain a missing GPU.

@@ -20,11 +20,14 @@
 mod api;
 mod buffer;
 mod cache;
+mod clock;
+mod compiling;
 mod context;
 mod discovery;
 mod fault;
 mod gpu;
 mod host;
+pub mod htcondor;
 mod info;
 mod inventory;
 mod lock;
@@ -47,6 +50,7 @@ mod watch;
 
 pub use buffer::Buffer;
 pub use cache::cache_dir;
+pub use compiling::{Compilation, on_compiling};
 pub use discovery::{Depth, discover, discover_in_this_process};
 pub use fault::Fault;
 pub use gpu::Gpu;

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
 use std::sync::mpsc;
+use std::thread::Builder;
 use std::time::Duration;
 
 use crate::inventory::{Device, DeviceId, Driver, Inventory, Platform};
@@ -44,9 +45,9 @@ impl Outcome {
         thorough: bool,
         patience: Duration,
     ) -> Result<Outcome, Problem> {
-        let child = start(launcher, listing, thorough)
+        let outcome = start(launcher, listing, thorough)
+            .and_then(|child| Outcome::follow(child, patience))
             .map_err(|error| Problem::probe_not_started(launcher, &error.to_string()))?;
-        let outcome = Outcome::follow(child, patience);
         if !outcome.reports.is_empty() {
             return Ok(outcome);
         }
@@ -59,17 +60,17 @@ impl Outcome {
     }
 
     /// Collects a probe's reports until it is done, dies or uses up `patience`, and then kills it.
-    fn follow(mut child: Child, patience: Duration) -> Outcome {
+    fn follow(mut child: Child, patience: Duration) -> std::io::Result<Outcome> {
         const TICK: Duration = Duration::from_millis(50);
         let (sender, lines) = mpsc::channel();
         if let Some(output) = child.stdout.take() {
-            std::thread::spawn(move || {
+            Builder::new().spawn(move || {
                 let lines = BufReader::new(output.take(1 << 24))
                     .split(b'\n')
                     .map_while(Result::ok);
                 let mut reports = lines.filter_map(|line| serde_json::from_slice(&line).ok());
                 reports.try_for_each(|report: Report| sender.send(report))
-            });
+            })?;
         }
         // Time is counted in ticks and not by the clock, so that time in which this process is
         // stopped or the computer sleeps does not count against the probe.
@@ -99,8 +100,8 @@ impl Outcome {
         // A process that is stuck in the kernel's half of a driver may never die, so another thread
         // waits for it.
         let _ = child.kill();
-        std::thread::spawn(move || child.wait());
-        Outcome { reports, end }
+        let _ = Builder::new().spawn(move || child.wait());
+        Ok(Outcome { reports, end })
     }
 
     /// Adds the driver and its problems to `inventory`. A crash or hang is blamed on whatever the

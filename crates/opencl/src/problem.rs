@@ -35,6 +35,19 @@ fn problem(kind: &str, cause: impl Into<String>, cure: impl Into<String>) -> Pro
 }
 
 impl Problem {
+    /// The problem in `bytes` at most, unless the cure alone is longer. The middle of the cause is
+    /// left out, since that is where long paths are.
+    pub(crate) fn within(&self, bytes: usize) -> String {
+        let Problem { cause, cure, .. } = self;
+        if self.to_string().len() <= bytes {
+            return self.to_string();
+        }
+        let half = bytes.saturating_sub(cure.len() + "... . ".len()) / 2;
+        let start = &cause[..cause.floor_char_boundary(half)];
+        let end = &cause[cause.ceil_char_boundary(cause.len() - half)..];
+        format!("{start}...{end}. {cure}.")
+    }
+
     pub(crate) fn no_opencl() -> Problem {
         let cure = if cfg!(windows) {
             "Install the graphics driver from the card's maker; Windows Update's may lack OpenCL"

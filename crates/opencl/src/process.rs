@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 
 /// The variable that names a wrapper, with its arguments, through which every child is started.
 /// It is meant for an emulator or a debugger.
@@ -52,6 +52,18 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let child = command.spawn()?;
     os::adopt(&child);
     Ok(child)
+}
+
+/// Whether a child was ended from outside, as by its user or for want of memory, and did not crash.
+pub fn was_killed(status: ExitStatus) -> bool {
+    #[cfg(unix)]
+    return matches!(
+        std::os::unix::process::ExitStatusExt::signal(&status),
+        Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP)
+    );
+    // This is the code that Task Manager and `taskkill` give.
+    #[cfg(windows)]
+    return status.code() == Some(1);
 }
 
 /// Takes the standard output for the caller alone. Whatever else is printed there from now on, as

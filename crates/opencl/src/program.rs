@@ -10,6 +10,7 @@ use opencl3::program::{CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_
 
 use crate::api::{self, Failed, Handle};
 use crate::cache::{Entry, name_for};
+use crate::compiling;
 use crate::context::Context;
 use crate::fault::Fault;
 use crate::pace::Pace;
@@ -24,9 +25,9 @@ pub struct Program {
     handle: Handle,
     /// Its name in the cache, and the stem of its kernels' names in the profile.
     key: String,
-    /// The source and options of a program that came from a cached binary, which may yet turn out
-    /// to lack a kernel.
-    fallback: Option<(String, String)>,
+    /// The name, source and options of a program that came from a cached binary, which may yet turn
+    /// out to lack a kernel.
+    fallback: Option<[String; 3]>,
     /// The program that was built from `fallback` when a kernel was missing.
     rebuilt: OnceLock<Box<Result<Program, Fault>>>,
 }
@@ -36,12 +37,16 @@ impl Program {
     /// used.
     pub(crate) fn new(
         context: &Arc<Context>,
+        name: &str,
         source: &str,
         options: &str,
     ) -> Result<Program, Fault> {
         let _inside = InDriver::slow();
         let version = env!("CARGO_PKG_VERSION");
         let key = name_for(&[source, options, &context.id.fingerprint(), version]);
+        if context.settings.uncompilable.contains(&key) {
+            return Err(Fault::Uncompilable(name.to_owned()));
+        }
         let why = match context.binaries.get(&key) {
             Entry::Missing => "not in the cache",
             Entry::Damaged => "the cached copy is damaged",
@@ -49,13 +54,13 @@ impl Program {
             Entry::Whole(binary) => match Program::from_binary(context, &key, &binary, options) {
                 Ok(mut program) => {
                     log::debug!("loaded kernels from the cache");
-                    program.fallback = Some((source.to_owned(), options.to_owned()));
+                    program.fallback = Some([name, source, options].map(str::to_owned));
                     return Ok(program);
                 }
                 Err(_) => "the driver refused the cached copy",
             },
         };
-        Program::from_source(context, &key, source, options, why)
+        Program::from_source(context, &key, name, source, options, why)
     }
 
     fn from_binary(
@@ -87,6 +92,7 @@ impl Program {
     fn from_source(
         context: &Arc<Context>,
         key: &str,
+        name: &str,
         source: &str,
         options: &str,
         why: &str,
@@ -101,12 +107,16 @@ impl Program {
             (context.api.clCreateProgramWithSource)(context.handle, 1, &bytes, &length, code)
         });
         let handle = made.map_err(|failed| context.note(failed.into()))?;
-        let program = Program::holding(context, handle, key).build(options)?;
-        if context.binaries.is_enabled()
-            && let Some(binary) = program.binary()
-        {
-            context.binaries.put(key, &binary);
-        }
+        // Some drivers finish compiling only when the binary is asked for.
+        let program = compiling::announced(key, name, || {
+            let program = Program::holding(context, handle, key).build(options)?;
+            if context.binaries.is_enabled()
+                && let Some(binary) = program.binary()
+            {
+                context.binaries.put(key, &binary);
+            }
+            Ok::<_, Fault>(program)
+        })?;
         log::debug!(
             "built kernels in {:.2} s: {why}",
             started.elapsed().as_secs_f64()
@@ -185,14 +195,19 @@ impl Program {
     /// every launch.
     pub fn kernel(&self, name: &str) -> Result<Kernel, Fault> {
         let _inside = InDriver::slow();
-        match (self.find(name), &self.fallback) {
+        let found = match self.fallback {
+            None => compiling::announced(&self.key, name, || self.find(name)),
+            Some(_) => self.find(name),
+        };
+        match (found, &self.fallback) {
             (Ok(kernel), _) => Ok(kernel),
-            (Err(_), Some((source, options))) => {
+            (Err(_), Some([program, source, options])) => {
                 let why = "the cached copy lacks a kernel";
                 let rebuild = || {
                     Box::new(Program::from_source(
                         &self.context,
                         &self.key,
+                        program,
                         source,
                         options,
                         why,

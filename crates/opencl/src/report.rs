@@ -1,4 +1,4 @@
-//! The inventory as people, scripts and HTCondor read it.
+//! The inventory as people and scripts read it.
 
 use serde_json::{Value, json};
 
@@ -187,58 +187,4 @@ pub fn json(inventory: &Inventory) -> Value {
         "problems": inventory.problems,
         "drivers": Vec::from_iter(inventory.drivers.iter().map(driver)),
     })
-}
-
-/// The ClassAd that `condor_gpu_discovery -opencl -extra` prints.
-///
-/// GPUs are numbered as the loader lists them. One that cannot be used is left out, and its number
-/// is skipped. Attributes that all GPUs share are given once, under `Common`.
-pub fn class_ad(inventory: &Inventory) -> String {
-    let devices = inventory
-        .in_loader_order()
-        .into_iter()
-        .flat_map(|platform| &platform.devices);
-    let gpus = devices
-        .filter(|device| kind(&device.info) == "GPU")
-        .enumerate();
-    let gpus: Vec<_> = gpus
-        .filter(|(_, device)| device.problem.is_none())
-        .map(|(index, device)| (format!("OCL{index}"), attributes(&device.info)))
-        .collect();
-    let Some((_, first)) = gpus.first() else {
-        return "DetectedGPUs=0\n".into();
-    };
-    let is_common = |attribute: &&String| gpus.iter().all(|(_, all)| all.contains(attribute));
-    let ids: Vec<_> = gpus.iter().map(|(id, _)| id.as_str()).collect();
-    let mut ad = format!("DetectedGPUs=\"{}\"\n", ids.join(", "));
-    let common: String = first.iter().filter(is_common).cloned().collect();
-    if !common.is_empty() {
-        ad += &format!("Common=[ {common}]\n");
-    }
-    for (id, all) in &gpus {
-        let own: String = all
-            .iter()
-            .filter(|attribute| !is_common(attribute))
-            .cloned()
-            .collect();
-        ad += &format!("{id}=[ id=\"{id}\"; {own}]\n");
-    }
-    ad
-}
-
-fn attributes(info: &Info) -> [String; 6] {
-    // Old and new ClassAds disagree on what a backslash means, so characters that would need one
-    // are replaced.
-    let name = info.name.replace('"', "'").replace('\\', "/");
-    [
-        format!("ClockMhz={}; ", info.clock_mhz),
-        format!("ComputeUnits={}; ", info.compute_units),
-        format!("DeviceName=\"{name}\"; "),
-        format!("ECCEnabled={}; ", info.ecc),
-        format!(
-            "GlobalMemoryMb={}; ",
-            info.global_memory.saturating_add(1 << 19) >> 20
-        ),
-        format!("OpenCLVersion={}.{}; ", info.opencl.0, info.opencl.1),
-    ]
 }

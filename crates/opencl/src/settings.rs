@@ -31,6 +31,9 @@ pub struct Settings {
     pub caution: u32,
     /// Whether to ignore cached kernels and remembered speeds, which are suspect after a failure.
     pub rebuild: bool,
+    /// The [keys](crate::Compilation::key) of programs that crash the driver's compiler. They fail
+    /// to build, without being given to it.
+    pub uncompilable: Vec<String>,
 }
 
 impl Default for Settings {
@@ -47,6 +50,7 @@ impl Default for Settings {
             no_scaling: false,
             caution: 0,
             rebuild: false,
+            uncompilable: Vec::new(),
         }
     }
 }

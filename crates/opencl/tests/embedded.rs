@@ -82,7 +82,11 @@ fn a_device_found_in_this_process_runs_a_kernel_here() {
     let device = inventory.best().unwrap();
     let gpu = Gpu::open(&device.id, Settings::default()).unwrap();
     assert_eq!(gpu.info().name, device.info.name);
-    let kernel = gpu.program(SOURCE, "").unwrap().kernel("square").unwrap();
+    let kernel = gpu
+        .program("test", SOURCE, "")
+        .unwrap()
+        .kernel("square")
+        .unwrap();
     let (buffer, mut queue) = (gpu.buffer(4).unwrap(), gpu.queue().unwrap());
     let work = Work {
         groups: 0..4,

@@ -1,7 +1,7 @@
 //! `pulsefold campaign add`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::parser::ValueSource;
@@ -94,16 +94,22 @@ fn split_command() -> Command {
 }
 
 impl Typed {
-    /// The options as words. `place` gives the path to use for a file that an option names.
-    fn words(&self, place: impl Fn(&Path) -> Result<String>) -> Result<Vec<String>> {
+    /// Has the campaign keep each file that an option names. Returns the options as words, once with
+    /// the copies' paths from the project's root, and once with their whole paths.
+    fn words(&self, campaign: &Campaign) -> Result<(Vec<String>, Vec<String>)> {
         let word = |(name, value): &(String, Option<OsString>)| {
-            Ok(match value {
-                None => format!("--{name}"),
+            let (short, whole) = match value {
+                None => return Ok((format!("--{name}"), format!("--{name}"))),
                 Some(file) if FILE_OPTIONS.contains(&name.as_str()) => {
-                    format!("--{name}={}", place(file.as_ref())?)
+                    let copy = add::keep_option_file(campaign, file.as_ref())?;
+                    (
+                        copy.clone(),
+                        campaign.project.path(copy).display().to_string(),
+                    )
                 }
-                Some(value) => format!("--{name}={}", value.display()),
-            })
+                Some(value) => (value.display().to_string(), value.display().to_string()),
+            };
+            Ok((format!("--{name}={short}"), format!("--{name}={whole}")))
         };
         self.options.iter().map(word).collect()
     }
@@ -111,10 +117,10 @@ impl Typed {
 
 pub fn run(args: Args, campaign: &Campaign) -> Result<()> {
     let found = observations::find(&args.typed.paths, args.as_one)?;
-    let as_typed = args.typed.words(|file| Ok(file.display().to_string()))?;
+    let (options, from_here) = args.typed.words(campaign)?;
     let forecast = |files: &Vec<PathBuf>| {
         let (files, first) = (add::texts_of(files)?, files[0].display().to_string());
-        let size = forecast(&as_typed, &files).map_err(|error| {
+        let size = forecast(&from_here, &files).map_err(|error| {
             let is_named = format!("{error:#}").contains(&first);
             if is_named {
                 error
@@ -143,15 +149,18 @@ pub fn run(args: Args, campaign: &Campaign) -> Result<()> {
             .swap_remove(0)
             .context("no observation can be searched"));
     }
-    let options = (args.typed).words(|file| add::keep_option_file(campaign, file))?;
     let offered = sound.len();
-    let sizes = add::add(campaign, &options, sound)?;
+    let (first, sizes) = add::add(campaign, &options, sound)?;
     if let known @ 1.. = offered - sizes.len() {
         let known = counted(known, "observation", "observations");
         log::info!("already in the campaign with these options: {known}");
     }
+    let numbers = match sizes.len() {
+        0 => String::new(),
+        count => format!(" ({first}:{})", first + count - 1),
+    };
     print(&format!(
-        "added {}: about {} and {} of data\n",
+        "added {}{numbers}: about {} and {} of data\n",
         counted(sizes.len(), "beam", "beams"),
         counted(sizes.iter().map(|size| size.tasks).sum(), "task", "tasks"),
         DecimalBytes(sizes.iter().map(|size| size.bytes).sum())

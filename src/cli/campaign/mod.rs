@@ -6,10 +6,11 @@ mod setup;
 mod status;
 mod submit;
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use pulsefold_support::text::counted;
+use anyhow::{Result, ensure};
+use pulsefold_support::text::{count, counted};
 
 use super::output::print;
 use crate::deploy::campaign::folder::Campaign;
@@ -42,9 +43,15 @@ enum Command {
     Status(status::Args),
     /// Try failed beams again; only their tasks without a result are sent
     Retry {
-        /// Their numbers, as `status` gives them [default: all]
-        #[arg(value_name = "BEAM")]
-        beams: Vec<usize>,
+        /// Their numbers, such as 7 or 10:20 [default: all]
+        #[arg(value_name = "BEAMS", value_parser = numbers)]
+        beams: Vec<RangeInclusive<usize>>,
+    },
+    /// Give beams up; the daemon cancels their tasks and removes their data
+    Drop {
+        /// Their numbers, such as 7 or 10:20
+        #[arg(value_name = "BEAMS", value_parser = numbers, required = true)]
+        beams: Vec<RangeInclusive<usize>>,
     },
     /// Be the campaign's daemon; `setup` has the project start this
     Run {
@@ -54,6 +61,16 @@ enum Command {
     },
     Submit(submit::SubmitArgs),
     Free(submit::FreeArgs),
+}
+
+fn numbers(text: &str) -> Result<RangeInclusive<usize>> {
+    let (first, last) = text.split_once(':').unwrap_or((text, text));
+    let (first, last) = (count(first)?, count(last)?);
+    ensure!(
+        0 < first && first <= last,
+        "beams are numbered from 1, and a range goes up"
+    );
+    Ok(first..=last)
 }
 
 pub fn run(Args { command, project }: Args) -> Result<()> {
@@ -67,6 +84,10 @@ pub fn run(Args { command, project }: Args) -> Result<()> {
                 "{} waiting again\n",
                 counted(count, "beam is", "beams are")
             ))
+        }
+        Command::Drop { beams } => {
+            let count = campaign::add::drop_beams(&Campaign::open(&project)?, &beams)?;
+            print(&format!("dropped {}\n", counted(count, "beam", "beams")))
         }
         Command::Run { once } => daemon::run(&project, once),
         Command::Submit(args) => submit::submit(args, &project),

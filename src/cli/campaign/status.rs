@@ -42,7 +42,7 @@ fn describe(status: &Status) -> Result<String> {
             "{name:11}{waiting:10}{running:10}{failed:10}{done:10}"
         )?;
     }
-    let unknown = || "not known until a task is done".to_owned();
+    let unknown = || "not known".to_owned();
     let rate = (status.tasks_per_day).map_or_else(unknown, |rate| format!("{rate:.1} tasks a day"));
     let left = match status.seconds_left {
         Some(0.0) => "none".into(),

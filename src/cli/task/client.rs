@@ -1,13 +1,17 @@
 //! The host of a task under BOINC.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use boinc_api::{State, Task};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::run_options::SaveOptions;
 use crate::runner::{Host, Request};
 use crate::supervisor::signals;
+
+/// How often the memory in use is measured.
+const MEMORY_PERIOD: Duration = Duration::from_secs(2);
 
 /// Passes the BOINC client's wishes to the run, and the run's progress to the client.
 pub struct Client<'a> {
@@ -15,6 +19,8 @@ pub struct Client<'a> {
     checkpoint_period: Option<f64>,
     /// What the client has been told of the workers' processor time.
     worker_seconds: f64,
+    /// When the client was last told of the memory in use.
+    measured: Option<Instant>,
 }
 
 impl Client<'_> {
@@ -24,6 +30,7 @@ impl Client<'_> {
             task,
             checkpoint_period: options.checkpoint_period,
             worker_seconds: 0.0,
+            measured: None,
         }
     }
 }
@@ -47,6 +54,18 @@ impl Host for Client<'_> {
         }
     }
 
+    /// The client gets the workers' memory, but not their pids. It finds our children by itself, and
+    /// would count one that it was told of twice.
+    fn workers(&mut self, pids: &[u32]) {
+        if self
+            .measured
+            .is_none_or(|then| then.elapsed() >= MEMORY_PERIOD)
+        {
+            self.measured = Some(Instant::now());
+            self.task.set_memory_used(resident_bytes(pids));
+        }
+    }
+
     fn checkpoint_period(&self) -> f64 {
         let preferred = || self.task.init_data().checkpoint_period.as_secs_f64();
         self.checkpoint_period.unwrap_or_else(preferred)
@@ -57,4 +76,15 @@ impl Host for Client<'_> {
         // this thread both writes the file and obeys a quit, so the call only tells the client.
         let Ok(()) = self.task.checkpoint(|| Ok::<(), Infallible>(()));
     }
+}
+
+/// The memory that this process and its `workers` hold, or 0 if the system does not say.
+fn resident_bytes(workers: &[u32]) -> u64 {
+    let pids = workers.iter().copied().chain([std::process::id()]);
+    let pids: Vec<Pid> = pids.map(Pid::from_u32).collect();
+    System::new().map_or(0, |mut system| {
+        let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, memory);
+        system.processes().values().map(Process::memory).sum()
+    })
 }

@@ -16,6 +16,7 @@ use self::client::Client;
 use super::logger;
 use super::terminal::{RESUMABLE, Terminal};
 use crate::deploy::manifest::{DATA, RESULT, WORK_UNIT, read_work_unit};
+use crate::error::Error;
 use crate::exit::Exit;
 use crate::pipeline::{EarlierResult, Input, Pipeline, Processes};
 use crate::run_options::{Allotment, Place, RunOptions, SaveOptions, words};
@@ -23,6 +24,8 @@ use crate::runner::{Halt, Host, Watcher};
 use crate::supervisor::signals;
 
 const CHECKPOINT: &str = "checkpoint";
+/// The wait after a process or thread could not be started. The client allows 100 such waits.
+const START_AGAIN_AFTER: Duration = Duration::from_secs(300);
 
 /// Run the work unit in this folder: read workunit.xml and data, write result
 ///
@@ -80,6 +83,9 @@ pub fn run(args: Args) -> Result<()> {
     };
     let ending = match halt {
         Halt::Failed(error) if !launched => return Err(error),
+        Halt::Failed(error) if Error::may_pass(&error) => {
+            boinc_api::Halt::retry(START_AGAIN_AFTER, format!("{error:#}"))
+        }
         Halt::Failed(error) => {
             let text = format!("error: {error:#}");
             match Exit::of(&error) {
@@ -204,6 +210,7 @@ fn place_of(task: &Task, launched: bool) -> Place {
             slot: init.slot as usize,
             threads: init.threads(),
             gpu: init.gpu.clone(),
+            only_gpu: init.only_gpu(),
         }),
     }
 }

@@ -1,6 +1,7 @@
-//! Giving a campaign more to do: new beams, and failed ones again.
+//! Changing what a campaign has to do: adding beams, retrying them and dropping them.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,8 +9,8 @@ use pulsefold_support::files::{CannotWrite, make_folder, update};
 use pulsefold_support::text::read_bounded;
 
 pub use super::beam::Size;
-use super::beam::State;
-use super::folder::Campaign;
+use super::beam::{Beam, State};
+use super::folder::{Campaign, folder};
 use super::journal::Event;
 use crate::deploy::server::sticky::MAX_BEAMS;
 
@@ -17,32 +18,36 @@ use crate::deploy::server::sticky::MAX_BEAMS;
 const MAX_OPTION_FILE_BYTES: u64 = 1 << 30;
 
 /// Copies a file that an option names into the campaign, so that later changes to it reach no
-/// beam. Returns the copy's path, which is the same for the same name and contents.
+/// beam. Returns the copy's path from the project's root, which is the same for the same name and
+/// contents.
 pub fn keep_option_file(campaign: &Campaign, file: &Path) -> Result<String> {
     let bytes = read_bounded(file, MAX_OPTION_FILE_BYTES).context(file.display().to_string())?;
-    let folder = campaign
-        .path("options")
+    let folder = folder()
+        .join("options")
         .join(&blake3::hash(&bytes).to_hex()[..16]);
-    make_folder(&folder).with_context(|| CannotWrite(folder.clone()))?;
     let copy = folder.join(file.file_name().unwrap_or_default());
-    update(&copy, &bytes)?;
+    make_folder(&campaign.project.path(&folder)).context(CannotWrite(folder))?;
+    update(&campaign.project.path(&copy), &bytes)?;
     text_of(&copy)
 }
 
 /// Adds the observations that the campaign does not have with these `options` yet, and returns
-/// their sizes. `options` are words of `split`'s command line.
+/// the first one's number and their sizes. `options` are words of `split`'s command line.
 pub fn add(
     campaign: &Campaign,
     options: &[String],
     observations: Vec<(Vec<String>, Size)>,
-) -> Result<Vec<Size>> {
-    let mut sizes = Vec::new();
+) -> Result<(usize, Vec<Size>)> {
+    let (mut first, mut sizes) = (0, Vec::new());
     campaign.journal()?.write_with(|record| {
-        let alike = record.beams.iter().filter(|beam| *beam.options == *options);
-        let mut known: HashSet<_> = alike.map(|beam| beam.files.clone()).collect();
+        first = record.beams.len() + 1;
+        let is_alike = |beam: &&Beam| *beam.options == *options && beam.state != State::Dropped;
+        let mut known: HashSet<_> = (record.beams.iter().filter(is_alike))
+            .map(|beam| whereabouts(&beam.files))
+            .collect();
         let mut events = vec![Event::Options(options.to_vec())];
         for (files, size) in observations {
-            if known.insert(files.clone()) {
+            if known.insert(whereabouts(&files)) {
                 sizes.push(size);
                 events.push(Event::Added { files, size });
             }
@@ -53,27 +58,59 @@ pub fn add(
         );
         Ok(if sizes.is_empty() { Vec::new() } else { events })
     })?;
-    Ok(sizes)
+    Ok((first, sizes))
 }
 
-/// Lets the failed beams with these numbers wait again, or all if none is given. Returns how many.
-pub fn retry(campaign: &Campaign, numbers: &[usize]) -> Result<usize> {
-    // The daemon must not be clearing a beam away meanwhile.
+/// Where the files are now, if their folder has moved and left a link.
+fn whereabouts(files: &[String]) -> Vec<PathBuf> {
+    let real = |file: &String| {
+        Path::new(file)
+            .canonicalize()
+            .unwrap_or_else(|_| file.into())
+    };
+    files.iter().map(real).collect()
+}
+
+/// Lets the failed beams among `numbers` wait again. Returns how many there were.
+pub fn retry(campaign: &Campaign, numbers: &[RangeInclusive<usize>]) -> Result<usize> {
+    change(campaign, numbers, |beam| {
+        matches!(beam.state, State::Failed { .. }).then_some(Event::Retried { beam: beam.number })
+    })
+}
+
+/// Drops the beams among `numbers` that are not done. Returns how many there were.
+pub fn drop_beams(campaign: &Campaign, numbers: &[RangeInclusive<usize>]) -> Result<usize> {
+    change(campaign, numbers, |beam| {
+        let is_left = matches!(beam.state, State::Done { .. } | State::Dropped);
+        (!is_left).then_some(Event::Dropped { beam: beam.number })
+    })
+}
+
+/// Records the event, if any, of each beam among `numbers`, or of all if there are none.
+fn change(
+    campaign: &Campaign,
+    numbers: &[RangeInclusive<usize>],
+    event: impl Fn(&Beam) -> Option<Event>,
+) -> Result<usize> {
+    // The daemon must not be in the middle of a step with one of them.
     let _lock = campaign.project.lock()?;
     let mut count = 0;
     campaign.journal()?.write_with(|record| {
-        let failed =
-            (record.beams.iter()).filter(|beam| matches!(beam.state, State::Failed { .. }));
-        let mut chosen: Vec<usize> = failed.map(|beam| beam.number).collect();
-        if let Some(number) = numbers.iter().find(|number| !chosen.contains(number)) {
-            bail!("no failed beam has the number {number}; `campaign status` lists them");
+        let last = record.beams.len();
+        if let Some(beyond) = numbers.iter().find(|range| *range.end() > last) {
+            bail!("there is no beam {}; the campaign has {last}", beyond.end());
         }
-        chosen.retain(|number| numbers.is_empty() || numbers.contains(number));
-        count = chosen.len();
-        Ok(chosen
-            .into_iter()
-            .map(|beam| Event::Retried { beam })
-            .collect())
+        let is_named = |beam: &&Beam| {
+            numbers.is_empty() || numbers.iter().any(|range| range.contains(&beam.number))
+        };
+        let events: Vec<Event> = record
+            .beams
+            .iter()
+            .filter(is_named)
+            .filter_map(event)
+            .collect();
+        count = events.len();
+        Ok(events)
     })?;
     Ok(count)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::deploy::joint_table::Pointing;
 use crate::deploy::server::sticky::beam_label;
 
 /// The most characters of a file's name that go into a beam's name.
@@ -56,11 +57,22 @@ pub enum State {
     Running,
     /// It cannot be finished, for this reason. `results` of its tasks are kept for a retry.
     Failed { why: String, results: usize },
+    /// The operator no longer wants it.
+    Dropped,
     /// It was merged at this time, in seconds since 1970.
-    Done { time: u64, candidates: usize },
+    Done {
+        time: u64,
+        candidates: usize,
+        pointing: Pointing,
+    },
 }
 
 impl Beam {
+    /// Whether it is waiting or running.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Running)
+    }
+
     /// Its first file, by which people know it.
     pub fn file(&self) -> &str {
         self.files.first().map_or("", String::as_str)

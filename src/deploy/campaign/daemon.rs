@@ -155,7 +155,7 @@ impl<'a> Pass<'a> {
     fn free_ended(&mut self) {
         for index in 0..self.beams().len() {
             let beam = &self.beams()[index];
-            if beam.holds_data && matches!(beam.state, State::Done { .. } | State::Failed { .. }) {
+            if beam.holds_data && !beam.is_unfinished() {
                 self.take(index, Steps::free);
             }
         }
@@ -176,12 +176,14 @@ impl<'a> Pass<'a> {
                 continue;
             } else if queued >= campaign.settings.queue || self.must_end(began) {
                 return;
-            } else if let Err(why) = disk::check_room(campaign, beam, held) {
-                // While other beams run, their ending will make room.
-                if held == 0 {
+            } else if let Err(why) = disk::check_room(campaign, beam, 0, held) {
+                // It would not fit even after the running beams have ended, so others go first.
+                if self.problems.len() < MOST_PROBLEMS {
                     let problem = format!("{} cannot start: {why:#}", beam.name());
                     self.problems.push(problem);
                 }
+                continue;
+            } else if disk::check_room(campaign, beam, held, 0).is_err() {
                 return;
             } else if !self.take(index, Steps::split) {
                 return;

@@ -14,26 +14,28 @@ use super::folder::Campaign;
 /// What stays free for uploads, merges and the database: this, or a tenth of a smaller disk.
 const RESERVE: u64 = 10_000_000_000;
 
-/// Fails with the reason if `beam` must wait, while other beams hold `held` bytes.
-pub fn check_room(campaign: &Campaign, beam: &Beam, held: u64) -> Result<()> {
+/// Fails with the reason if `beam` does not fit while other beams hold `held` bytes, and once
+/// `freed` bytes more are free than now.
+pub fn check_room(campaign: &Campaign, beam: &Beam, held: u64, freed: u64) -> Result<()> {
     let (bytes, needs) = (beam.size.bytes, DecimalBytes(beam.size.bytes));
     if let Some(limit) = campaign.settings.max_disk {
+        let allowed = DecimalBytes(limit);
         ensure!(
             held + bytes <= limit,
-            "it needs {needs}, and the running beams hold {} of the {} that --max-disk allows",
-            DecimalBytes(held),
-            DecimalBytes(limit)
+            "it needs {needs}, and --max-disk allows {allowed}"
         );
     }
-    let (free, total) = space(&campaign.path("")).context("cannot measure the free disk")?;
-    let reserve = RESERVE.min(total / 10);
     ensure!(
-        bytes + reserve <= free,
-        "it needs {needs}, and the disk has {} free, of which {} stay in reserve",
-        DecimalBytes(free),
-        DecimalBytes(reserve)
+        bytes <= spare(campaign)? + freed,
+        "it needs {needs}, and the disk has too little free beyond its reserve"
     );
     Ok(())
+}
+
+/// The free bytes beyond the reserve.
+pub fn spare(campaign: &Campaign) -> Result<u64> {
+    let (free, total) = space(&campaign.path("")).context("cannot measure the free disk")?;
+    Ok(free.saturating_sub(RESERVE.min(total / 10)))
 }
 
 /// The bytes that an ordinary user can still write on the disk of `path`, and its size.

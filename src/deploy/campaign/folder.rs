@@ -84,7 +84,7 @@ impl Campaign {
 
     /// The absolute path of something in the campaign's folder.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        folder_of(&self.project).join(name)
+        self.project.path(folder()).join(name)
     }
 
     /// The joint table of candidates.
@@ -137,20 +137,22 @@ pub(super) fn out_of(beam: &Beam) -> String {
     format!("beams/{}", beam.name())
 }
 
-fn folder_of(project: &Project) -> PathBuf {
-    project.path(OUR_FOLDER).join("campaign")
+/// The campaign's folder, relative to the project's root.
+pub(super) fn folder() -> PathBuf {
+    Path::new(OUR_FOLDER).join("campaign")
 }
 
 fn read_settings(project: &Project) -> Result<Option<Settings>> {
-    let path = folder_of(project).join(SETTINGS);
+    let path = project.path(folder()).join(SETTINGS);
     let attempt = || {
-        let json: serde_json::Value = serde_json::from_str(&text::read(&path)?)?;
+        let text = text::read(&path)?;
+        let json: serde_json::Value = serde_json::from_str(&text)?;
         let version = &json["version"];
         ensure!(
             *version == VERSION,
             "it has format {version}, and this pulsefold reads format {VERSION}"
         );
-        let settings: Settings = serde_json::from_value(json)?;
+        let settings: Settings = serde_json::from_str(&text)?;
         settings.policy.check()?;
         ensure!(settings.queue > 0, "`queue` must be 1 or more");
         Ok(settings)

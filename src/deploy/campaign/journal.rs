@@ -8,11 +8,12 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pulsefold_support::files::CannotWrite;
 use serde::{Deserialize, Serialize};
 
 use super::beam::{Batch, Beam, Size, State};
+use crate::deploy::joint_table::Pointing;
 
 const VERSION: u32 = 1;
 
@@ -41,6 +42,7 @@ pub enum Event {
         beam: usize,
         time: u64,
         candidates: usize,
+        pointing: Pointing,
     },
     Failed {
         beam: usize,
@@ -50,6 +52,10 @@ pub enum Event {
     Freed {
         beam: usize,
     },
+    Dropped {
+        beam: usize,
+    },
+    /// The beam waits again, after it failed or its split was damaged.
     Retried {
         beam: usize,
     },
@@ -106,22 +112,30 @@ impl Record {
                 beam,
                 time,
                 candidates,
+                pointing,
             } => {
                 self.table_bytes = None;
-                self.end(beam, State::Done { time, candidates })?;
+                self.end(
+                    beam,
+                    State::Done {
+                        time,
+                        candidates,
+                        pointing,
+                    },
+                )?;
             }
+            Event::Dropped { beam } => self.end(beam, State::Dropped)?,
             Event::Failed { beam, why, results } => {
                 self.end(beam, State::Failed { why, results })?
             }
             Event::Freed { beam } => self.beam(beam)?.holds_data = false,
             Event::Retried { beam } => {
                 let beam = self.beam(beam)?;
-                ensure!(
-                    matches!(beam.state, State::Failed { .. }),
-                    "the beam had not failed"
-                );
+                let had_ended = !beam.is_unfinished();
                 beam.state = State::Waiting;
-                self.take_on();
+                if had_ended {
+                    self.take_on();
+                }
             }
         }
         Ok(())
@@ -141,11 +155,9 @@ impl Record {
 
     fn end(&mut self, number: usize, state: State) -> Result<()> {
         let beam = self.beam(number)?;
-        if !matches!(beam.state, State::Waiting | State::Running) {
-            bail!("the beam had ended already");
-        }
+        let was_unfinished = beam.is_unfinished();
         (beam.state, beam.holds_data) = (state, true);
-        self.unfinished -= 1;
+        self.unfinished -= usize::from(was_unfinished);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::beam::State;
 use super::folder::Campaign;
-use super::tally;
+use super::{disk, tally};
 use crate::deploy::server::database::now;
 
 const DAY: f64 = 86_400.0;
@@ -71,7 +71,21 @@ impl Status {
             failures: Vec::new(),
         };
         let (beams, tasks) = (&mut status.beams, &mut status.tasks);
-        for (_, tally) in tally::of_running(campaign, &record.beams)? {
+        // On a full disk the daemon cannot write down its problems.
+        if disk::spare(campaign)? == 0 {
+            status
+                .problems
+                .push("the disk is full, or down to its reserve".into());
+        }
+        let tallies = tally::of_running(campaign, &record.beams).unwrap_or_else(|error| {
+            status.problems.push(format!(
+                "the running beams' tasks are not counted: {error:#}"
+            ));
+            Vec::new()
+        });
+        let is_counted =
+            (record.beams.iter()).all(|beam| beam.state != State::Running) || !tallies.is_empty();
+        for (_, tally) in tallies {
             tasks.waiting += tally.waiting();
             tasks.running += tally.running;
             tasks.failed += tally.failed;
@@ -99,7 +113,10 @@ impl Status {
                         why: why.clone(),
                     });
                 }
-                &State::Done { time, candidates } => {
+                State::Dropped => {}
+                &State::Done {
+                    time, candidates, ..
+                } => {
                     beams.done += 1;
                     tasks.done += beam.size.tasks;
                     status.candidates += candidates;
@@ -118,6 +135,7 @@ impl Status {
             .map(|time| recent as f64 / time);
         status.tasks_per_day = rate.map(|rate| rate * DAY);
         status.seconds_left = match tasks.waiting + tasks.running {
+            _ if !is_counted => None,
             0 => Some(0.0),
             left => rate.map(|rate| left as f64 / rate),
         };

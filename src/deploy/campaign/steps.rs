@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail};
+use pulsefold_core::job::Observation;
+use pulsefold_support::files::CannotWrite;
 use pulsefold_support::text::counted;
 
 use super::beam::{Batch, Beam, Size, State};
@@ -11,8 +13,8 @@ use super::child::{self, Ending};
 use super::folder::{Campaign, out_of};
 use super::journal::{Event, Journal};
 use super::tally::{ATTEMPTS, Tally, is_given_up};
-use crate::deploy::joint_table::{self, Rows};
-use crate::deploy::manifest::{MANIFEST, Manifest};
+use crate::deploy::joint_table::{self, Pointing, Rows};
+use crate::deploy::manifest::Manifest;
 use crate::deploy::server::database::{BatchState, Database, now};
 use crate::deploy::server::history::History;
 use crate::deploy::server::project::remove;
@@ -77,10 +79,14 @@ impl Steps<'_> {
             !done.contains(task) && !history.is_open(task) && !is_given_up(&history, batch, task)
         };
         let (policy, folder) = (&self.campaign.settings.policy, self.campaign.split_of(beam));
-        if !folder.join(MANIFEST).exists() {
-            return self.fail(beam, format!("{} has gone", folder.display()));
-        }
-        let count = submit::submit(project, policy, &folder, &history, is_wanted)?;
+        let split = match Split::read(&folder) {
+            Ok(split) => split,
+            Err(error) => {
+                say(beam, format!("will be split again: {error:#}"));
+                return self.journal.write(Event::Retried { beam: beam.number });
+            }
+        };
+        let count = submit::submit(project, policy, &split, &folder, &history, is_wanted)?;
         say(beam, format!("sent {}", counted(count, "task", "tasks")));
         Ok(())
     }
@@ -88,6 +94,7 @@ impl Steps<'_> {
     /// Merges a beam that has all its results, and adds its candidates to the joint table.
     pub fn merge(&mut self, beam: &Beam) -> Result<()> {
         let campaign = self.campaign;
+        joint_table::check(&campaign.table())?;
         let store = Store::of(&campaign.project, &batch_of(beam)?.name);
         let (folder, out) = (campaign.split_of(beam), out_of(beam));
         let words: [OsString; 5] = [
@@ -113,12 +120,9 @@ impl Steps<'_> {
         }
 
         let whole = Manifest::read(&folder)?.read_job(&folder)?;
-        let rows = Rows::read(
-            &campaign.path(""),
-            &out,
-            beam.file(),
-            &whole.job.observation,
-        )?;
+        let Observation { mjd, position, .. } = whole.job.observation;
+        let pointing = Pointing { mjd, position };
+        let rows = Rows::read(&campaign.path(""), &out, beam.file(), pointing)?;
         self.repair_table()?;
         let size = rows.make_room(&campaign.table())?;
         self.journal.write(Event::TableBytes(Some(size)))?;
@@ -127,6 +131,7 @@ impl Steps<'_> {
             beam: beam.number,
             time: now(),
             candidates: rows.len(),
+            pointing,
         })?;
         let candidates = counted(rows.len(), "candidate", "candidates");
         say(beam, format!("is merged, with {candidates}"));
@@ -134,10 +139,29 @@ impl Steps<'_> {
     }
 
     /// Takes back the rows of a beam whose merge was interrupted, since they will be added again.
+    /// Makes the table anew from the finished beams if it is missing.
     pub fn repair_table(&mut self) -> Result<()> {
+        let (base, table) = (self.campaign.path(""), self.campaign.table());
         if let Some(size) = self.journal.record.table_bytes {
-            joint_table::cut_back(&self.campaign.table(), size)?;
+            joint_table::cut_back(&table, size)?;
             self.journal.write(Event::TableBytes(None))?;
+        }
+        if table.exists() {
+            return Ok(());
+        }
+        let draft = table.with_added_extension("part");
+        remove(&draft)?;
+        for beam in &self.journal.record.beams {
+            if let State::Done { pointing, .. } = beam.state
+                && base.join(out_of(beam)).exists()
+            {
+                let rows = Rows::read(&base, &out_of(beam), beam.file(), pointing)?;
+                rows.make_room(&draft)?;
+                rows.append_to(&draft)?;
+            }
+        }
+        if draft.exists() {
+            std::fs::rename(&draft, &table).context(CannotWrite(table))?;
         }
         Ok(())
     }
@@ -153,16 +177,18 @@ impl Steps<'_> {
 
     /// Removes the data of a beam that has ended. A failed beam keeps its results for a retry.
     pub fn free(&mut self, beam: &Beam) -> Result<()> {
-        let project = &self.campaign.project;
+        let (project, database) = (&self.campaign.project, Database(&self.campaign.project));
         if let Some(batch) = &beam.batch {
+            if let State::Done { .. } = beam.state {
+                database.set_batch(&batch.name, BatchState::Retired)?;
+            } else {
+                // Without the split, a first result could no longer be recomputed.
+                database.cancel(batch.id)?;
+                database.set_batch(&batch.name, BatchState::Aborted)?;
+            }
             let store = Store::of(project, &batch.name);
             store.finish()?;
-            let state = match beam.state {
-                State::Done { .. } => BatchState::Retired,
-                _ => BatchState::Aborted,
-            };
-            Database(project).set_batch(&batch.name, state)?;
-            if let BatchState::Retired = state {
+            if !matches!(beam.state, State::Failed { .. }) {
                 remove(&store.results())?;
             }
         }
@@ -170,13 +196,11 @@ impl Steps<'_> {
         self.journal.write(Event::Freed { beam: beam.number })
     }
 
-    /// The downloads go first, because the split's manifest says what they are called.
     fn remove_split(&self, beam: &Beam) -> Result<()> {
-        let folder = self.campaign.split_of(beam);
-        if let Ok(manifest) = Manifest::read(&folder) {
-            submit::remove_data(&self.campaign.project, &manifest)?;
+        if let Some(batch) = &beam.batch {
+            submit::remove_data(&self.campaign.project, &batch.name, beam.size.tasks)?;
         }
-        remove(&folder)
+        remove(&self.campaign.split_of(beam))
     }
 
     fn count_kill(&mut self, beam: &Beam, why: String) -> Result<()> {

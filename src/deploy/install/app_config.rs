@@ -32,25 +32,18 @@ fn number(entry: Option<Element>, name: &str) -> Option<f64> {
     value.filter(|number: &f64| number.is_finite() && *number > 0.0)
 }
 
-/// The most threads, up to four, that divide the cores evenly, so that none is idle. More would
-/// gain nothing, because the client runs several tasks at once. Fewer would hold more tasks in
-/// memory.
-fn default_threads(cores: usize) -> u32 {
-    (1..=4)
-        .rfind(|threads| cores.is_multiple_of(*threads as usize))
-        .unwrap_or(1)
-}
+/// From client 8.2.14 on, a task that wants more CPUs than the volunteer's limit never starts. That
+/// limit can fall to one at any time.
+const DEFAULT_THREADS: u32 = 1;
 
 /// Brings the entries of our app up to date, and returns the settings that then hold.
 pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
     let Request {
         cpu,
-        cores,
         threads,
         tasks_per_gpu,
         ..
     } = request;
-    let cores = *cores;
     let mut missing = Vec::new();
     if app_entry(document, app).is_none() {
         missing.push(format!(
@@ -69,9 +62,8 @@ pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
             "<app_version>
         <app_name>{app}</app_name>
         <plan_class>{CPU_CLASS}</plan_class>
-        <avg_ncpus>{}</avg_ncpus>
-    </app_version>",
-            default_threads(cores)
+        <avg_ncpus>{DEFAULT_THREADS}</avg_ncpus>
+    </app_version>"
         ));
     }
     document.prepend(&missing);
@@ -101,8 +93,7 @@ pub fn update(document: &mut Document, app: &str, request: &Request) -> Tuning {
     }
     let share = number(app_entry(document, app), "gpu_usage").unwrap_or(1.0);
     Tuning {
-        threads: number(cpu_entry(document, app), "avg_ncpus")
-            .unwrap_or(default_threads(cores).into()),
+        threads: number(cpu_entry(document, app), "avg_ncpus").unwrap_or(DEFAULT_THREADS.into()),
         tasks_per_gpu: (1.0 / share).floor().max(1.0),
     }
 }

@@ -11,7 +11,8 @@ use sysinfo::{Process, ProcessRefreshKind, RefreshKind, System, UpdateKind};
 
 use super::entries::runnable;
 use super::locate::{Project, folder_name};
-use super::versions::{PLATFORM, VersionKey};
+use super::request::Card;
+use super::versions::{self, VersionKey};
 use crate::deploy::markup::{self, Element};
 
 /// A task whose result the project has not acknowledged, whether it is finished or not.
@@ -69,7 +70,7 @@ impl Client {
         });
         let platform = Some(markup::value(&text, "platform_name")).filter(|name| !name.is_empty());
         Ok(Client {
-            platform: platform.unwrap_or(PLATFORM).to_owned(),
+            platform: platform.unwrap_or(versions::platform()).to_owned(),
             running: project.data.as_deref().is_some_and(is_running),
             part,
             text,
@@ -124,6 +125,19 @@ impl Client {
             })
         };
         self.entries(&["result"]).iter().filter_map(task).collect()
+    }
+
+    /// `card`, with the kind that this client calls it. Only a newer client on macOS has the kind
+    /// `apple_gpu`; any other knows such a GPU by its name.
+    pub fn naming(&self, card: &Card) -> Card {
+        let by_name = format!("<type>{}</type>", markup::escape(&card.device_name));
+        let knows_apple = self.text.contains("<coproc_apple_gpu>")
+            || cfg!(target_os = "macos") && !self.text.contains(&by_name);
+        let mut card = card.clone();
+        if card.coprocessor == "apple_gpu" && !knows_apple {
+            card.coprocessor.clone_from(&card.device_name);
+        }
+        card
     }
 
     /// Whether the client found an OpenCL GPU of this type when it last started. `None` if its

@@ -8,8 +8,6 @@ pub struct Request {
     pub cpu: bool,
     /// The GPUs to take tasks for.
     pub cards: Vec<Card>,
-    /// The number of logical processors.
-    pub cores: usize,
     /// The name of the CPU's vector instructions.
     pub vectors: String,
     /// Threads in a CPU task. `None` keeps what `app_config.xml` says.
@@ -27,6 +25,8 @@ pub struct Card {
     pub name: String,
     /// What the client calls its kind in `<coproc><type>`.
     pub coprocessor: String,
+    /// The driver's name for it, which is its kind to a client that does not know its vendor.
+    pub device_name: String,
     /// Operations a second in theory, from its compute units and their clock.
     pub peak_operations: f64,
 }

@@ -14,8 +14,8 @@ use super::losses::{losses, refuse_loss};
 use super::names::{APP_CONFIG, APP_INFO, OPTION_FILE, RECORD};
 use super::plan::Plan;
 use super::record::{Record, fingerprint};
-use super::request::Request;
-use super::versions::{PLATFORM, Processor};
+use super::request::{Card, Request};
+use super::versions::{Processor, platform};
 use super::{account, app_config};
 use crate::deploy::markup::{Document, readable};
 
@@ -32,8 +32,9 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
     let executable = executable.context("cannot read this program's own file")?;
     // Each build gets a file name of its own, because a running task's program cannot be replaced.
     let program = format!(
-        "pulsefold_{}_{PLATFORM}_{}{}",
+        "pulsefold_{}_{}_{}{}",
         env!("CARGO_PKG_VERSION"),
+        platform(),
         &fingerprint(&executable)[..8],
         std::env::consts::EXE_SUFFIX
     );
@@ -42,7 +43,19 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
     let mut config = Document::open(APP_CONFIG, old_config.as_deref());
     let tuning = app_config::update(&mut config, app, request);
     let cpu = Processor::cpu(tuning.threads, &request.vectors);
-    let mut processors = Processor::gpus(&request.cards, tuning.tasks_per_gpu);
+    if request.cpu && tuning.threads > 1.0 {
+        log::info!(
+            "CPU tasks have {} threads. From BOINC 8.2.14 on, they do not start while you allow \
+             fewer CPUs than that; --threads 1 always runs",
+            tuning.threads
+        );
+    }
+    let cards: Vec<Card> = request
+        .cards
+        .iter()
+        .map(|card| client.naming(card))
+        .collect();
+    let mut processors = Processor::gpus(&cards, tuning.tasks_per_gpu);
     processors.extend(request.cpu.then(|| cpu.clone()));
     ensure!(
         !processors.is_empty(),
@@ -84,7 +97,7 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
     warn(
         project,
         &client,
-        request,
+        &cards,
         old_info.is_none(),
         [(APP_INFO, &info.document), (APP_CONFIG, &config)],
     );
@@ -150,7 +163,7 @@ pub fn install(project: &Project, request: &Request) -> Result<Plan> {
 fn warn(
     project: &Project,
     client: &Client,
-    request: &Request,
+    cards: &[Card],
     is_first: bool,
     files: [(&str, &Document); 2],
 ) {
@@ -176,14 +189,13 @@ fn warn(
             "while app_info.xml exists, the project sends work only for the apps that it lists"
         );
     }
-    if request.cards.is_empty() {
+    if cards.is_empty() {
         return;
     }
     for obstacle in account::obstacles(&project.folder) {
         log::warn!("{obstacle}");
     }
-    for card in request
-        .cards
+    for card in cards
         .iter()
         .filter(|card| client.sees(&card.coprocessor) == Some(false))
     {

@@ -9,18 +9,23 @@ use super::request::Card;
 use crate::deploy::markup::escape;
 
 /// BOINC's name for the platform that this program was built for.
-pub const PLATFORM: &str = match (
-    cfg!(windows),
-    cfg!(target_os = "macos"),
-    cfg!(target_arch = "aarch64"),
-) {
-    (true, _, false) => "windows_x86_64",
-    (true, _, true) => "windows_arm64",
-    (_, true, false) => "x86_64-apple-darwin",
-    (_, true, true) => "arm64-apple-darwin",
-    (_, _, false) => "x86_64-pc-linux-gnu",
-    (_, _, true) => "aarch64-unknown-linux-gnu",
-};
+pub fn platform() -> &'static str {
+    match (std::env::consts::OS, std::env::consts::ARCH) {
+        ("windows", "x86") => "windows_intelx86",
+        ("windows", "aarch64") => "windows_arm64",
+        ("windows", _) => "windows_x86_64",
+        ("macos", "aarch64") => "arm64-apple-darwin",
+        ("macos", _) => "x86_64-apple-darwin",
+        ("android", "arm") => "arm-android-linux-gnu",
+        ("android", "aarch64") => "aarch64-android-linux-gnu",
+        ("android", "x86") => "x86-android-linux-gnu",
+        ("android", _) => "x86_64-android-linux-gnu",
+        (_, "x86") => "i686-pc-linux-gnu",
+        (_, "arm") => "arm-unknown-linux-gnueabihf",
+        (_, "aarch64") => "aarch64-unknown-linux-gnu",
+        _ => "x86_64-pc-linux-gnu",
+    }
+}
 
 /// The plan class of CPU tasks, which BOINC knows as multi-threaded.
 pub const CPU_CLASS: &str = "mt";
@@ -171,6 +176,7 @@ mod tests {
     fn each_kind_of_card_gets_one_class_that_the_server_reads_rightly() {
         let card = |coprocessor: &str, peak_operations| Card {
             name: String::new(),
+            device_name: String::new(),
             coprocessor: coprocessor.into(),
             peak_operations,
         };

@@ -136,6 +136,15 @@ impl Database<'_> {
         ))
     }
 
+    /// Cancels the work units of a batch that have no canonical result. The transitioner does the rest.
+    pub fn cancel(&self, batch: u64) -> Result<()> {
+        self.execute(&format!(
+            "UPDATE workunit SET error_mask = error_mask | {CANCELLED}, transition_time = {} \
+             WHERE batch = {batch} AND canonical_resultid = 0 AND assimilate_state < {ASSIMILATED}",
+            now()
+        ))
+    }
+
     /// The open work units of an application, by batch.
     pub fn open_work(&self, app: &App) -> Result<HashMap<u64, OpenWork>> {
         // A new work unit has no replicas until the transitioner has seen it.

@@ -13,6 +13,7 @@ use super::store::Store;
 use super::submit::{self, Policy};
 use super::{checks, sticky};
 use crate::deploy::manifest::Manifest;
+use crate::deploy::split::Split;
 
 /// Room for the names of the most tasks that a split may have, in UTF-16.
 const MAX_LIST_BYTES: u64 = 128 << 20;
@@ -77,7 +78,15 @@ impl<'a> LoneSplit<'a> {
             Some(listed) => listed.contains(task) && !history.is_open(task),
             None => history.work_units(task).is_empty() && !done.contains(task),
         };
-        submit::submit(self.project, policy, self.folder, &history, is_wanted)
+        let split = Split::read(self.folder)?;
+        submit::submit(
+            self.project,
+            policy,
+            &split,
+            self.folder,
+            &history,
+            is_wanted,
+        )
     }
 
     /// Removes its data from the downloads and from volunteers' disks. Its results stay.
@@ -90,7 +99,7 @@ impl<'a> LoneSplit<'a> {
             counted(open, "task", "tasks")
         );
         self.store.finish()?;
-        submit::remove_data(self.project, &self.manifest)?;
+        submit::remove_data(self.project, &self.manifest.name, self.manifest.tasks.len())?;
         sticky::release_split(self.project, &self.manifest.name)?;
         Database(self.project).set_batch(&self.manifest.name, BatchState::Retired)
     }

@@ -179,25 +179,30 @@ fn with_app(project: &Project, app: &str, archives: &[Archive]) -> Result<String
 }
 
 /// `config.xml` with our daemons, and with the replicas of a task kept apart. A daemon that is
-/// there already keeps its other settings, such as its host.
+/// there already keeps its other options and settings, such as its host.
 fn with_daemons(project: &Project, policy: &Policy) -> Result<String> {
     let mut text = read_xml(&project.path(CONFIG))?;
-    let kit =
-        server_file("daemons.xml").replace("--app pulsefold", &format!("--app {}", policy.app));
+    // BOINC takes two daemons with one log or pid file for the same daemon.
+    let app = &policy.app;
+    let kit = (server_file("daemons.xml").replace("--app pulsefold", &format!("--app {app}")))
+        .replace(">pulsefold_", &format!(">{app}_"));
     let wanted = kit + CAMPAIGN_DAEMON;
-    let daemons = |text| markup::elements(text, "boinc", &["daemon"]);
     let marks = ["pulsefold_validate", "pulsefold_assimilate", "campaign run"];
     for (daemon, mark) in daemons(&wanted).iter().zip(marks) {
-        let line = daemon.value("cmd");
         let is_same = |other: &Element| {
             let theirs = other.value("cmd");
-            theirs.contains(mark) && checks::app_of(theirs) == checks::app_of(line)
+            theirs.contains(mark) && checks::app_of(theirs) == checks::app_of(daemon.value("cmd"))
         };
-        let found = markup::elements(&text, "boinc", &["daemon"]);
-        match found.into_iter().find(is_same).map(|old| old.span) {
-            Some(span) => markup::set(&mut text, span, "cmd", line),
-            None => markup::append(&mut text, "daemons", &daemon.text.replace('\n', "\n    "))
-                .context(CONFIG)?,
+        let present = daemons(&text).into_iter().filter(is_same);
+        let present: Vec<_> = present
+            .map(|old| (mended(old.value("cmd")), old.span))
+            .collect();
+        if present.is_empty() {
+            markup::append(&mut text, "daemons", &daemon.text.replace('\n', "\n    "))
+                .context(CONFIG)?;
+        }
+        for (line, span) in present.into_iter().rev() {
+            markup::set(&mut text, span, "cmd", &line);
         }
     }
     if checks::check_replicas(project, policy.quorum).is_err() {
@@ -209,6 +214,26 @@ fn with_daemons(project: &Project, policy: &Policy) -> Result<String> {
         log::info!("<{ONE_REPLICA_EACH}> will be 1, so that no volunteer checks their own result");
     }
     Ok(text)
+}
+
+fn daemons(text: &str) -> Vec<Element<'_>> {
+    markup::elements(text, "boinc", &["daemon"])
+}
+
+/// A daemon's command line without tokens after our scripts' names. A validator's also grants the
+/// work unit's credit.
+fn mended(line: &str) -> String {
+    let line = line.replace("&quot;", "\"");
+    let part = |(place, part): (usize, &str)| match part.split_whitespace().next() {
+        _ if place % 2 == 0 => part.to_owned(),
+        Some(script) if script.starts_with("pulsefold_") => script.to_owned(),
+        _ => format!("\"{part}\""),
+    };
+    let line: String = line.split('"').enumerate().map(part).collect();
+    match line.contains("pulsefold_validate") && !line.contains("credit") {
+        true => line + " --credit_from_wu",
+        false => line,
+    }
 }
 
 /// Runs the kit's `add_version.sh`, which fills `apps/`.

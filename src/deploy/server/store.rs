@@ -57,7 +57,12 @@ impl Store {
             make_folder(&self.results())?;
             let (link, draft) = (self.0.join(LINK), self.0.join("split.part"));
             remove(&draft)?;
-            std::os::unix::fs::symlink(split.canonicalize()?, &draft)?;
+            // A campaign's own splits are named so that the project can be moved.
+            let (split, ours) = (split.canonicalize()?, self.0.join("..").canonicalize()?);
+            let near = split
+                .strip_prefix(ours)
+                .map(|rest| Path::new("..").join(rest));
+            std::os::unix::fs::symlink(near.as_ref().unwrap_or(&split), &draft)?;
             fs::rename(draft, link)?;
             remove(&self.0.join(FINISHED))
         };

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use pulsefold_support::files::{make_folder, update};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::checks;
 use super::database::{App, Database, plain};
@@ -16,7 +16,7 @@ use super::history::History;
 use super::project::{Project, output_of};
 use super::store::Store;
 use crate::deploy::kit::{self, SERVER_FILES};
-use crate::deploy::manifest::{DATA, Manifest, Task, WORK_UNIT};
+use crate::deploy::manifest::{DATA, WORK_UNIT, task_name};
 use crate::deploy::split::{Demand, Split};
 use crate::deploy::validate::recompute_count;
 
@@ -40,9 +40,17 @@ pub struct Policy {
     /// The results that must agree.
     pub quorum: u32,
     /// The trials of each result that the validator recomputes: a number, or `all`.
+    #[serde(deserialize_with = "number_or_text")]
     pub recompute: String,
     /// The deadline.
     pub days: u32,
+}
+
+fn number_or_text<'a, D: Deserializer<'a>>(from: D) -> Result<String, D::Error> {
+    let value = serde_json::Value::deserialize(from)?;
+    Ok(value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned))
 }
 
 impl Default for Policy {
@@ -74,17 +82,17 @@ impl Policy {
     }
 }
 
-/// Makes a work unit for each task of the split in `folder` that `is_wanted` picks, and returns
+/// Makes a work unit for each task of `split`, which lies in `folder`, that `is_wanted` picks, and returns
 /// their number. The caller holds the project's lock, and has read `history` under it.
 pub fn submit(
     project: &Project,
     policy: &Policy,
+    split: &Split,
     folder: &Path,
     history: &History,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<usize> {
     policy.check()?;
-    let split = Split::read(folder)?;
     let (database, downloads) = (Database(project), Downloads::of(project)?);
     let app = database.app(&policy.app)?;
     checks::check_settings(project, policy.quorum)?;
@@ -97,24 +105,27 @@ pub fn submit(
     store.remember("days", policy.days)?;
     store.remember("recompute", &policy.recompute)?;
 
-    let tasks = split.manifest.tasks.iter().zip(&split.demands);
-    let wanted: Vec<_> = tasks.filter(|(task, _)| is_wanted(&task.name)).collect();
+    let (mut wanted, mut staged) = (Vec::new(), BTreeSet::new());
+    for (task, demand) in split.manifest.tasks.iter().zip(&split.demands) {
+        let first = &split.manifest.tasks[split.data_files[demand.data_file].first_task];
+        let (data, is_wanted) = (data_name(&first.name), is_wanted(&task.name));
+        // An open task's data is missing if its split has just been made again.
+        if (is_wanted || history.is_open(&task.name)) && staged.insert(demand.data_file) {
+            downloads.stage(&first.folder(folder).join(DATA), &data)?;
+        }
+        wanted.extend(is_wanted.then_some((task, demand, data)));
+    }
     if wanted.is_empty() {
         return Ok(0);
     }
     let batch = database.open_batch(&app, &split.manifest.name, split.demands.len())?;
-    let result_template = write_templates(project, &split)?;
+    let result_template = write_templates(project, split)?;
     // One call of `create_work` makes many work units, if they have the same bounds.
     let mut calls: BTreeMap<Vec<String>, String> = BTreeMap::new();
-    let mut staged = BTreeSet::new();
-    for (task, demand) in &wanted {
+    for (task, demand, data) in &wanted {
         let (name, own) = (history.next_name(&task.name), task.folder(folder));
-        let data = data_name(&split.manifest.tasks[split.data_files[demand.data_file].first_task]);
-        if staged.insert(demand.data_file) {
-            downloads.stage(&own.join(DATA), &data)?;
-        }
         downloads.stage(&own.join(WORK_UNIT), &format!("{name}.xml"))?;
-        let lines = calls.entry(bounds(&split, demand)).or_default();
+        let lines = calls.entry(bounds(split, demand)).or_default();
         writeln!(lines, "--wu_name {name} {name}.xml {data}")?;
     }
     for (bounds, lines) in calls {
@@ -133,16 +144,17 @@ pub fn submit(
     Ok(wanted.len())
 }
 
-/// Removes a split's data files from the downloads. No other split has files of their names.
-pub fn remove_data(project: &Project, manifest: &Manifest) -> Result<()> {
+/// Removes the data files of a split of `count` tasks from the downloads. No other split has files
+/// of their names.
+pub fn remove_data(project: &Project, split: &str, count: usize) -> Result<()> {
     let downloads = Downloads::of(project)?;
-    (manifest.sharing_data()).try_for_each(|tasks| downloads.remove(&data_name(&tasks[0])))
+    (0..count).try_for_each(|number| downloads.remove(&data_name(&task_name(split, number, count))))
 }
 
 /// The download name of the data file whose first task is `task`. A name must stand for the same
 /// bytes for ever, and does so because a task's name holds the hash of its job.
-fn data_name(task: &Task) -> String {
-    format!("{}.data", task.name)
+fn data_name(task: &str) -> String {
+    format!("{task}.data")
 }
 
 /// Writes the templates that `create_work` reads, and returns the path of the one for results.

@@ -20,7 +20,7 @@ CREATE TABLE app_version ({ID}, appid, version_num, platformid, plan_class, depr
 CREATE TABLE batch ({ID}, user_id, create_time, njobs, state DEFAULT 0, name, app_id, description,
     fraction_done, completion_time);
 CREATE TABLE workunit ({ID}, name TEXT UNIQUE COLLATE NOCASE, appid, batch, assimilate_state DEFAULT 0,
-    error_mask DEFAULT 0, call);
+    error_mask DEFAULT 0, canonical_resultid DEFAULT 0, transition_time, call);
 CREATE INDEX wu_assim ON workunit (appid, assimilate_state);
 CREATE TABLE result ({ID}, workunitid INTEGER, server_state);
 CREATE INDEX res_wuid ON result (workunitid);

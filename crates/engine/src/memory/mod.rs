@@ -27,6 +27,10 @@ pub const TRIALS_AT_ONCE: usize = 1 << 15;
 /// At most this many reports wait between the engines and whoever keeps the progress.
 pub const REPORTS_IN_TRANSIT: usize = 32;
 
+/// Bytes that a scheduler is asked for beyond the forecast, which assumes noise: room for the high
+/// scores of RFI and bright pulsars, and for a larger driver.
+pub const MEMORY_MARGIN: u64 = 128 * MIB;
+
 const MIB: u64 = 1 << 20;
 /// Bytes in a sample or a score.
 const WORD: u64 = 4;

@@ -102,8 +102,16 @@ pub fn choose_kernels(
         let fault = error
             .downcast_ref::<Fault>()
             .filter(|fault| blames_kernels(fault, gpu.has_passed(tier)));
-        let (Some(fault), Some(next)) = (fault, tiers.get(tier + 1)) else {
+        let Some(fault) = fault else {
             return Err(error);
+        };
+        let Some(next) = tiers.get(tier + 1) else {
+            return Err(match fault {
+                Fault::WrongAnswer(_) | Fault::Uncompilable(_) => {
+                    Fault::NoKernels(fault.to_string()).into()
+                }
+                _ => error,
+            });
         };
         log::info!(
             "stepping down from the kernels \"{}\" to \"{}\": {fault}",

@@ -92,7 +92,7 @@ macro_rules! programs {
         /// Each program with its kernels' signatures, as the host declares them.
         #[cfg(test)]
         #[allow(clippy::extra_unused_lifetimes, reason = "the parameters' types name it")]
-        fn declared<'a>() -> Vec<(Program, Vec<String>)> {
+        pub fn declared<'a>() -> Vec<(Program, Vec<String>)> {
             vec![$((Program::$program, vec![$({
                 let parameters = [
                     $(format!("{} {}", <$type as Parameter>::TYPE, stringify!($field))),*

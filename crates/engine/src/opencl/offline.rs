@@ -1,4 +1,4 @@
-//! Science 2's kernels through the compilers for AMD's and Intel's GPUs, which need no card.
+//! The kernels through the compilers for AMD's and Intel's GPUs, which need no card.
 //!
 //! A kernel that keeps private values in *scratch memory* is right, but several times slower.
 
@@ -11,7 +11,8 @@ use pulsefold_core::job::{Encoding, Input, Job, SearchRange, Series, Shape};
 use pulsefold_opencl::Info;
 use rayon::prelude::*;
 
-use super::kernels::Program;
+use super::kernels::{Program, declared};
+use super::layout::Layout;
 use super::program::Source;
 use super::{Demands, Variant, padded_layout};
 
@@ -20,8 +21,8 @@ const AMD_LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 const WITH_SCRATCH: &str = "__kernel void k(__global int* x) { int own[2000]; \
     for (int i = 0; i < 2000; i++) own[i] = x[i]; x[get_global_id(0)] = own[x[get_global_id(0)]]; }";
 
-/// What a card with waves of `wave` builds for the survey and for few bins: its first choice of
-/// kernels, and the plain ones.
+/// What a card with waves of `wave` builds for the survey and for few bins, in both science
+/// versions: its first choice of kernels, and those that it steps down to.
 fn sources(wave: u32) -> HashSet<Source> {
     let shape = Shape {
         nsamples: 1 << 23,
@@ -36,25 +37,46 @@ fn sources(wave: u32) -> HashSet<Source> {
     let ranges = ranges
         .map(|(shortest, longest, fewest, most)| SearchRange::new(shortest, longest, fewest, most));
     let input = Input::Series(vec![Series::unread(None, shape, Encoding::F32)]);
-    let job = Job {
-        science: Science::Two,
-        ..Job::new(input, ranges.into())
-    };
     let info = Info {
         local_memory: 64 << 10,
         max_work_group: 256,
         wave_width: wave,
         ..Info::default()
     };
-    let variant = Variant::tiers(&info).remove(0).remove(0);
-    let fixed = [Program::Science2, Program::PlainPairs, Program::Dedisperse];
-    let mut all = HashSet::from(fixed.map(|program| Source::new(program, variant.group, "", &[])));
-    for range in Demands::new(&job, [0]).ranges {
-        let layout = padded_layout::Layout::new(&variant, &range.busiest.unwrap());
+    let tiers = Variant::tiers(&info);
+    let best = &tiers[0][0];
+    let fixed = [
+        Program::Search,
+        Program::Notch,
+        Program::Science2,
+        Program::PlainPairs,
+        Program::Dedisperse,
+    ];
+    let mut all = HashSet::from(fixed.map(|program| Source::new(program, best.group, "", &[])));
+    let first = Job::new(input, ranges.into());
+    for range in Demands::new(&first, [0]).ranges {
+        for tier in &tiers[..3] {
+            let layout = Layout::new(&tier[0], range.busiest.as_ref().unwrap());
+            all.extend(layout.folders.into_iter().map(|folder| folder.source));
+            all.extend(layout.scorings.into_iter().map(|scoring| scoring.source));
+        }
+    }
+    let second = Job {
+        science: Science::Two,
+        ..first
+    };
+    for range in Demands::new(&second, [0]).ranges {
+        let layout = padded_layout::Layout::new(best, &range.busiest.unwrap());
         for example in range.examples.values() {
             let route = layout.route(&example.transform, example.depth);
             all.extend(route.into_iter().map(|(kernel, _)| layout.source(kernel)));
         }
+    }
+    for (program, _) in declared() {
+        assert!(
+            all.iter().any(|source| source.program == program),
+            "{program:?}"
+        );
     }
     all
 }
@@ -115,14 +137,18 @@ fn on_intel(folder: &Path, chip: &str) -> Vec<usize> {
     (0..word(16)).map(kernel).collect()
 }
 
-fn needs_no_scratch(wave: u32, chips: [&str; 3], measure: fn(&Path, &str) -> Vec<usize>) {
+fn needs_no_scratch(
+    sources: HashSet<Source>,
+    chips: &[&str],
+    measure: fn(&Path, &str) -> Vec<usize>,
+) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("k.cl"), WITH_SCRATCH).unwrap();
     assert!(measure(folder.path(), chips[0])[0] > 0);
 
-    let builds = sources(wave)
+    let builds = sources
         .into_iter()
-        .flat_map(|source| chips.map(|chip| (source.clone(), chip)));
+        .flat_map(|source| chips.iter().map(move |chip| (source.clone(), *chip)));
     let fault = |(source, chip): (Source, &str)| {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("k.cl"), source.text()).unwrap();
@@ -141,13 +167,28 @@ fn needs_no_scratch(wave: u32, chips: [&str; 3], measure: fn(&Path, &str) -> Vec
 }
 
 #[test]
-#[ignore = "slow"]
-fn slow_science_2_needs_no_scratch_memory_on_amd() {
-    needs_no_scratch(64, ["gfx803", "gfx906", "gfx1030"], on_amd);
+fn the_scoring_kernels_need_no_scratch_memory_on_one_amd_chip() {
+    if !Path::new(AMD_LIBRARIES).exists() {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "CI lacks rocm-device-libs"
+        );
+        return eprintln!("SKIPPED: needs clang-15 and rocm-device-libs");
+    }
+    let mut sources = sources(64);
+    sources.retain(|source| source.program == Program::ScoreTiles && source.group == 256);
+    assert!(!sources.is_empty());
+    needs_no_scratch(sources, &["gfx906"], on_amd);
 }
 
 #[test]
 #[ignore = "slow"]
-fn slow_science_2_needs_no_scratch_memory_on_intel() {
-    needs_no_scratch(32, ["skl", "tgllp", "acm-g10"], on_intel);
+fn slow_no_kernel_needs_scratch_memory_on_amd() {
+    needs_no_scratch(sources(64), &["gfx803", "gfx906", "gfx1030"], on_amd);
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_no_kernel_needs_scratch_memory_on_intel() {
+    needs_no_scratch(sources(32), &["skl", "tgllp", "acm-g10"], on_intel);
 }

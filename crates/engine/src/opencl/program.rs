@@ -35,6 +35,16 @@ impl Source {
         }
     }
 
+    /// The names of its kernels, for a message.
+    pub fn name(&self) -> String {
+        match self.program.kernels() {
+            [first, others @ ..] if others.len() > 1 => {
+                format!("{first} and {} other kernels", others.len())
+            }
+            few => few.join(" and "),
+        }
+    }
+
     /// All that the compiler is given.
     pub fn text(&self) -> String {
         records::definitions() + &self.defines + self.program.text()
@@ -76,7 +86,7 @@ impl Programs {
         if let Some(kernels) = built.get(source) {
             return Ok(kernels.clone());
         }
-        let program = self.gpu.program(&source.text(), &source.options)?;
+        let program = (self.gpu).program(&source.name(), &source.text(), &source.options)?;
         let kernels = source
             .program
             .kernels()

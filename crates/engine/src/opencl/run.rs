@@ -90,7 +90,7 @@ fn engine_threads(gpu: &Gpu, demands: &Demands) -> usize {
         false => ((1 << 26) / demands.longest).clamp(3, 6),
     };
     let words = demands.conditioner_words() + 5 * demands.largest_transform.max(1 << 23);
-    (gpu.memory_budget() as usize / 4 * 2 / 3 / words).clamp(1, wanted)
+    (super::session::words_in(gpu.memory_budget()) * 2 / 3 / words).clamp(1, wanted)
 }
 
 /// Passes every call on to `observer`, and keeps the unfinished trials' states for another attempt.

@@ -160,10 +160,7 @@ impl<'a> Session<'a> {
     /// The device with `layouts`, and with its memory shared out.
     pub(super) fn device(&self, layouts: Vec<RangeLayout>, sharing: Sharing) -> Device {
         let gpu = &self.programs.gpu;
-        let (memory, buffer) = (
-            gpu.memory_budget() as usize / 4,
-            gpu.max_buffer() as usize / 4,
-        );
+        let (memory, buffer) = (words_in(gpu.memory_budget()), words_in(gpu.max_buffer()));
         let dm_group_words = match sharing.dedisperses {
             true => (memory / 6).min(buffer).min(1 << 30),
             false => 0,
@@ -202,6 +199,12 @@ impl<'a> Session<'a> {
     pub fn engine<'b>(&'b self, device: &'b Device, audited: bool) -> Result<OpenCl<'b>> {
         OpenCl::new(device, audited, self.pause)
     }
+}
+
+/// The words in `bytes` of a device's memory, as far as this host can count them. A 32-bit host may
+/// have a card of more than 4 GiB.
+pub(super) fn words_in(bytes: u64) -> usize {
+    usize::try_from(bytes).unwrap_or(usize::MAX) / 4
 }
 
 /// Small cases, and a layout that sends them through every kernel of `variant` that range number

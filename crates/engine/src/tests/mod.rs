@@ -535,9 +535,10 @@ fn searches_on_one_thread_of_the_caller() {
                 .all(|pair| pair[0] == pair[1])
         );
     }
-    self_test(&Backend::Cpu(Isa::best()), threads, 1, |_, outcome| {
-        outcome.unwrap()
-    });
+    let backend = Backend::Cpu(Isa::best());
+    for path in crate::code_paths(&backend) {
+        self_test(&backend, threads, 1, &path).unwrap();
+    }
     rayon::ThreadPoolBuilder::new().build_global().unwrap();
 }
 

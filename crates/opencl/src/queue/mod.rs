@@ -99,6 +99,8 @@ pub struct Queue<'a> {
     unflushed: Option<f64>,
     /// The latest time at which the oldest pending command became free to start.
     front_since: Instant,
+    /// When a command was last seen not to have ended.
+    last_busy: Instant,
     staging: Staging,
     /// Words of `staging` that pending transfers may be using.
     staged: usize,
@@ -136,6 +138,7 @@ impl<'a> Queue<'a> {
             pending: VecDeque::new(),
             unflushed: None,
             front_since: Instant::now(),
+            last_busy: Instant::now(),
             staging: Staging::empty(),
             staged: 0,
             pause: None,

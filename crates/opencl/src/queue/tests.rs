@@ -49,7 +49,11 @@ fn capped_launches_cover_each_group_once_and_are_counted() {
         let Some(gpu) = open(settings, |info| info.is_cpu = is_cpu) else {
             return;
         };
-        let kernel = gpu.program(SOURCE, "").unwrap().kernel("add").unwrap();
+        let kernel = gpu
+            .program("test", SOURCE, "")
+            .unwrap()
+            .kernel("add")
+            .unwrap();
         let pauses = AtomicUsize::new(0);
         let pause = || _ = pauses.fetch_add(1, Relaxed);
         let (buffer, mut queue) = (gpu.buffer(200_000).unwrap(), gpu.queue().unwrap());
@@ -97,14 +101,18 @@ fn limits_give_typed_faults_and_leave_the_device_usable() {
         return;
     };
     let fault = gpu
-        .program("kernel void broken() { nonsense; }", "")
+        .program("test", "kernel void broken() { nonsense; }", "")
         .err()
         .unwrap();
     assert!(fault.to_string().contains("nonsense"), "{fault}");
     let budget = gpu.memory_budget();
     assert!(gpu.buffer(1025).err().unwrap().is_out_of_memory());
     assert!(gpu.memory_budget() <= budget / 2);
-    let kernel = gpu.program(SOURCE, "").unwrap().kernel("add").unwrap();
+    let kernel = gpu
+        .program("test", SOURCE, "")
+        .unwrap()
+        .kernel("add")
+        .unwrap();
     let (buffer, mut queue) = (gpu.buffer(1024).unwrap(), gpu.queue().unwrap());
     let args = [Arg::Buffer(&buffer), Arg::U64(0)];
     assert!(matches!(

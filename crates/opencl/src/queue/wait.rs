@@ -11,6 +11,7 @@ use opencl3::event::{
 
 use super::{Pending, Queue};
 use crate::api::{self, Failed};
+use crate::clock::Reading;
 use crate::fault::Fault;
 use crate::host;
 use crate::lock::lock;
@@ -102,14 +103,17 @@ impl Queue<'_> {
     /// If the oldest command has ended, records its time, removes it and returns true.
     fn retire_front(&mut self) -> Result<bool, Fault> {
         let (api, event) = (&self.context.api, self.pending[0].event);
-        let inside = InDriver::quick();
+        let (inside, asked) = (InDriver::quick(), Instant::now());
         // SAFETY: the event is alive, and the helper sizes the buffer.
         let status = api::number::<i32>("clGetEventInfo", |size, out, got| unsafe {
             (api.clGetEventInfo)(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, out, got)
         });
         match status {
             Ok(CL_COMPLETE) => {}
-            Ok(1..) => return Ok(false),
+            Ok(1..) => {
+                self.last_busy = asked;
+                return Ok(false);
+            }
             // A negative status means that the command failed. The results of everything queued
             // behind it are then undefined, so the device is lost whatever the code says.
             Ok(code) => {
@@ -120,15 +124,14 @@ impl Queue<'_> {
             }
             Err(failed) => return Err(self.lose(failed)),
         }
-        let nanoseconds = |name| {
+        let time = |name| {
             // SAFETY: the event is alive, and the helper sizes the buffer.
             api::number::<u64>("clGetEventProfilingInfo", |size, out, got| unsafe {
                 (api.clGetEventProfilingInfo)(event, name, size, out, got)
             })
         };
-        let span = nanoseconds(CL_PROFILING_COMMAND_END)
-            .ok()
-            .and_then(|end| end.checked_sub(nanoseconds(CL_PROFILING_COMMAND_START).ok()?));
+        let end = time(CL_PROFILING_COMMAND_END).ok();
+        let ticks = end.and_then(|end| end.checked_sub(time(CL_PROFILING_COMMAND_START).ok()?));
         drop(inside);
         self.context.release(api.clReleaseEvent, event);
         let Some(Pending {
@@ -141,11 +144,20 @@ impl Queue<'_> {
             return Ok(true);
         };
         let now = Instant::now();
+        let span = end.and_then(|end| {
+            let mut clock = lock(&self.context.clock);
+            clock.note(Reading {
+                ticks: end,
+                after: queued.max(self.last_busy),
+                before: now,
+            });
+            clock.seconds(ticks?)
+        });
         // Some drivers' profiling clocks stand still or jump. The host's clock is used when the
         // driver's time is not credible.
         let credible =
             |seconds: &f64| *seconds > 0.0 && *seconds <= 2.0 * (now - queued).as_secs_f64();
-        let measured = span.map(|span| span as f64 * 1e-9).filter(credible);
+        let measured = span.filter(credible);
         let seconds = measured.unwrap_or_else(|| (now - self.front_since).as_secs_f64());
         self.front_since = now;
         let timings = &mut self.timings;
