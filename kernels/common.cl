@@ -42,6 +42,12 @@ ulong digest(uint row, uint width, uint value) {
     return (ulong)(mixed ^ mixed >> 16) * (ulong)(key | 1);
 }
 
+// The word of `scratch` that this work-item's team has filled. Without `volatile`, PoCL 7.1 may read
+// it only after the next team function has overwritten it.
+ulong own_team(volatile __local ulong* scratch, uint team) {
+    return scratch[ITEM & ~(team - 1)];
+}
+
 // Sums `value` over each run of `team` work-items, a power of two. `scratch` holds GROUP.
 ulong team_sum(__local ulong* scratch, uint team, ulong value) {
     SYNC();
@@ -51,7 +57,7 @@ ulong team_sum(__local ulong* scratch, uint team, ulong value) {
         if ((ITEM & (team - 1)) < step) scratch[ITEM] += scratch[ITEM + step];
     }
     SYNC();
-    return scratch[ITEM & ~(team - 1)];
+    return own_team(scratch, team);
 }
 
 // The highest `value` of each run of `team` work-items, in the same way.
@@ -65,7 +71,7 @@ long team_max(__local ulong* scratch, uint team, long value) {
         }
     }
     SYNC();
-    return (long)scratch[ITEM & ~(team - 1)];
+    return (long)own_team(scratch, team);
 }
 
 // 64-bit numbers in a record are two words, the low one first.

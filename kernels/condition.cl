@@ -78,11 +78,12 @@ KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __g
         sum += sample;
         squares += (long)sample * sample;
     }
-    // Each sum is stored at once. PoCL 7.1 loses the first if it is held while the second is made.
     ulong all = team_sum(scratch, GROUP, (ulong)(long)sum);
-    if (ITEM == 0) store_long(out + MOMENTS_SIZE * group + MOMENTS_SUM, all);
-    all = team_sum(scratch, GROUP, (ulong)squares);
-    if (ITEM == 0) store_long(out + MOMENTS_SIZE * group + MOMENTS_SQUARES, all);
+    ulong all_squares = team_sum(scratch, GROUP, (ulong)squares);
+    if (ITEM == 0) {
+        store_long(out + MOMENTS_SIZE * group + MOMENTS_SUM, all);
+        store_long(out + MOMENTS_SIZE * group + MOMENTS_SQUARES, all_squares);
+    }
 }
 
 // The running sum of the resampled and normalised series, in `sum` from `target` on. `scales` has a

@@ -52,6 +52,21 @@ build() {
             unset CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER
             build_linux aarch64-unknown-linux-gnu
             ;;
+        i686-pc-linux-gnu)
+            use_target i686-unknown-linux-gnu
+            build_linux i686-unknown-linux-gnu
+            ;;
+        arm-unknown-linux-gnueabihf)
+            use_arm
+            unset CARGO_TARGET_ARM_UNKNOWN_LINUX_GNUEABIHF_LINKER
+            build_linux arm-unknown-linux-gnueabihf
+            ;;
+        windows_intelx86)
+            apt_install gcc-mingw-w64-i686-win32
+            use_target i686-pc-windows-gnu
+            cargo build --locked --release --bin pulsefold --target i686-pc-windows-gnu
+            program=$targets/i686-pc-windows-gnu/release/pulsefold.exe
+            ;;
         windows_x86_64)
             use_windows
             cargo build --locked --release --bin pulsefold --target x86_64-pc-windows-gnu
@@ -77,7 +92,8 @@ pack() {
     esac
 }
 
-[ $# -gt 0 ] || set -- "$NATIVE" windows_x86_64 aarch64-unknown-linux-gnu
+[ $# -gt 0 ] || set -- "$NATIVE" windows_x86_64 aarch64-unknown-linux-gnu \
+    i686-pc-linux-gnu windows_intelx86 arm-unknown-linux-gnueabihf
 apt_install binutils python3-venv zip
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -1,13 +1,16 @@
 #!/bin/bash
-# Unpacks the archives in dist/ elsewhere and runs each: Windows under Wine, aarch64 under qemu, and
-# x86-64 both here and on an emulated processor without AVX. Each must find the pulsar in `demo`,
+# Unpacks the archives in dist/ elsewhere and runs each: Windows under Wine, ARM under qemu, and
+# x86 both here and on an emulated processor without AVX. Each must find the pulsar in `demo`,
 # and all must give the same bytes for a work unit of each science version.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tests/cross/toolchains.sh
 . tests/cross/toolchains.sh
 use_wine
+use_windows32
+use_linux32
 use_aarch64
+use_arm
 apt_install unzip
 
 dist=$PWD/dist
@@ -60,5 +63,16 @@ check native "" "$linux/pulsefold"
 grep -q '^peak ' native/1/result
 grep -q '^peak ' native/2/result
 check nehalem "qemu-x86_64 -cpu Nehalem" "$linux/pulsefold"
-check windows "" "$WINE" "$work"/pulsefold_*_windows_x86_64/pulsefold.exe
-check aarch64 "$QEMU_AARCH64" "$work"/pulsefold_*_aarch64-unknown-linux-gnu/pulsefold
+for folder in pulsefold_*/; do
+    program=$work/${folder}pulsefold
+    case $folder in
+        *_windows_x86_64/) check windows "" "$WINE" "$program.exe" ;;
+        *_windows_intelx86/) check windows32 "" "$WINE32" "$program.exe" ;;
+        *_aarch64-*) check aarch64 "$QEMU_AARCH64" "$program" ;;
+        *_arm-*) check arm "$QEMU_ARM" "$program" ;;
+        *_i686-*)
+            check linux32 "" "$program"
+            check core-duo "qemu-i386 -cpu coreduo" "$program"
+            ;;
+    esac
+done

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Checks the other platforms from x86-64 Debian, installing what that needs.
-#     tests/cross.sh [windows] [aarch64] [macos]
+#     tests/cross.sh [windows] [windows32] [linux32] [aarch64] [arm] [macos] [android]
 # LINUX_PROGRAM, an absolute path, names a pulsefold to compare with, in place of building one.
 # docs/platforms.md says what each part shows, and what it cannot.
 set -euo pipefail
@@ -74,6 +74,7 @@ rehearse() {
     if grep -q 'running standalone' "$work/$name.log"; then
         fail "$name: the task did not attach to the client"
     fi
+    [ -z "${MUST_QUIT:-}" ] || grep -q '^Quit at' "$work/$name.log" || fail "$name: it ended before the quit"
     cmp "$work/$name.result" "$work/$task/result"
     say "$name: the result equals Linux's"
 }
@@ -135,35 +136,96 @@ windows() {
     worker_dies_with "$program"
 }
 
-aarch64() {
-    local target=aarch64-unknown-linux-gnu qemu
-    use_aarch64
-    read -ra qemu <<< "$QEMU_AARCH64"
+# emulated NAME TARGET EMULATOR WORDS: the checks of a Linux for another processor, whose tasks' logs
+# must hold WORDS.
+emulated() {
+    local qemu program=$targets/$2/debug/pulsefold
+    read -ra qemu <<< "$3"
     # The tests that start programs would need the kernel to know of the emulator.
-    cross test $target -p boinc_api --features stand-in -- --test-threads 8 --skip processes::
-    say "aarch64: boinc_api passes its tests"
-    cross test $target -p pulsefold_kernels
-    say "aarch64: the CPU kernels pass their tests"
-    cross build $target
+    cross test "$2" -p boinc_api --features stand-in -- --test-threads 8 --skip processes::
+    say "$1: boinc_api passes its tests"
+    cross test "$2" -p pulsefold_kernels
+    say "$1: the CPU kernels pass their tests"
+    cross build "$2"
     linux
-    local client=("${qemu[@]}" "$targets/$target/debug/examples/rehearse")
+    local client=("${qemu[@]}" "$targets/$2/debug/examples/rehearse")
     for science in 1 2; do
-        PULSEFOLD_LAUNCHER=$QEMU_AARCH64 rehearse aarch64-cpu $science 'aarch64 with [Nn][Ee][Oo][Nn]' \
-            "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$targets/$target/debug/pulsefold"
+        MUST_QUIT=1 PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" $science "$4" \
+            "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$program"
     done
-    makes_the_same_tasks aarch64 "${qemu[@]}" "$targets/$target/debug/pulsefold"
+    makes_the_same_tasks "$1" "${qemu[@]}" "$program"
 }
 
-macos() {
-    use_macos
-    cross check aarch64-apple-darwin --workspace --features boinc_api/stand-in
-    say "macos: passes cargo check"
+aarch64() {
+    use_aarch64
+    emulated aarch64 aarch64-unknown-linux-gnu "$QEMU_AARCH64" 'aarch64 with [Nn][Ee][Oo][Nn]'
 }
 
-[ $# -gt 0 ] || set -- windows aarch64 macos
+arm() {
+    use_arm
+    emulated arm arm-unknown-linux-gnueabihf "$QEMU_ARM" 'linux arm with'
+    # shellcheck disable=SC2086
+    knows_its_limits arm arm-unknown-linux-gnueabihf $QEMU_ARM "$targets/arm-unknown-linux-gnueabihf/debug/pulsefold"
+}
+
+# knows_its_limits NAME PLATFORM COMMAND...: a 32-bit program installs itself under BOINC's name for
+# its platform, and refuses a search that its addresses cannot hold.
+knows_its_limits() (
+    mkdir -p "$work/$1-limits/project"
+    cd "$work/$1-limits"
+    "${@:3}" -qq install --no-gpu --project-dir project > /dev/null
+    grep -q "_$2_" project/app_info.xml || fail "$1: install does not say $2"
+    "${@:3}" -q simulate long.tim --nsamples 65536 --tsamp 0.0001
+    truncate --size +1000M long.tim
+    ! "${@:3}" -q search long.tim --science 1 --Pmin 0.03 --Pmax 1 --backend cpu 2> said || fail "$1: no refusal"
+    grep -q 'a 32-bit program can use only' said || fail "$1: $(cat said)"
+    say "$1: installs as $2, and refuses a search that is too large"
+)
+
+# x86_32 NAME TARGET PLATFORM SUFFIX [WINE]: the checks of 32-bit x86, on the CPU and through OpenCL.
+x86_32() {
+    local program=$targets/$2/debug/pulsefold$4 science
+    tests/runtimes.sh pocl32
+    cross test "$2" -p boinc_api --features stand-in -- --test-threads 8
+    say "$1: boinc_api passes its tests"
+    cross build "$2" --config profile.dev.package.pulsefold_kernels.opt-level=1
+    linux
+    for science in 1 2; do
+        local client=("${@:5}" "$targets/$2/debug/examples/rehearse$4")
+        MUST_QUIT=1 rehearse "$1-cpu" $science ' x86 with' "$program"
+        client=("$PULSEFOLD_TEST_TOOLS/pocl32/run" "${client[@]}")
+        MUST_QUIT=1 rehearse "$1-opencl" $science 'on device' "$program" --backend opencl
+    done
+    makes_the_same_tasks "$1" "${@:5}" "$program"
+    knows_its_limits "$1" "$3" "${@:5}" "$program"
+}
+
+linux32() {
+    use_linux32
+    x86_32 linux32 i686-unknown-linux-gnu i686-pc-linux-gnu ""
+}
+
+windows32() {
+    use_windows32
+    x86_32 windows32 i686-pc-windows-gnu windows_intelx86 .exe "$WINE32"
+}
+
+# only_checked TARGET...
+only_checked() {
+    for target; do
+        use_target "$target" check
+        cross check "$target" --workspace --features boinc_api/stand-in
+        say "$target: passes cargo check"
+    done
+}
+
+macos() { only_checked aarch64-apple-darwin; }
+android() { only_checked aarch64-linux-android armv7-linux-androideabi; }
+
+[ $# -gt 0 ] || set -- windows windows32 linux32 aarch64 arm macos android
 for part; do
     case $part in
-        windows | aarch64 | macos) "$part" ;;
+        windows | windows32 | linux32 | aarch64 | arm | macos | android) "$part" ;;
         *) fail "no such part: $part" ;;
     esac
 done

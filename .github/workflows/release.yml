@@ -14,7 +14,7 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --init
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"

@@ -77,11 +77,14 @@ mod os {
             ),
             false => writeln!(Log, "\nthe program crashed: {}", SIGNALS[at].1),
         };
-        // SAFETY: these calls are async-signal-safe, and the action is one that the system gave.
+        // SAFETY: these calls are async-signal-safe, and each action is one that the system gave.
         unsafe {
-            match EARLIER[at].get().filter(|_| is_fault || !is_rusts) {
-                Some(earlier) => _ = libc::sigaction(signal, earlier, std::ptr::null_mut()),
-                None => _ = libc::signal(signal, libc::SIG_DFL),
+            // All are put back, since this small stack has no room for a second report.
+            for ((other, _), earlier) in SIGNALS.iter().zip(&EARLIER) {
+                match earlier.get().filter(|_| is_fault || !is_rusts) {
+                    Some(earlier) => _ = libc::sigaction(*other, earlier, std::ptr::null_mut()),
+                    None => _ = libc::signal(*other, libc::SIG_DFL),
+                }
             }
             walk_stack(true);
             if !is_fault {

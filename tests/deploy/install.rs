@@ -1,5 +1,5 @@
 //! `install` and `uninstall` on folders as volunteers have them. The real client reads what they
-//! write in the campaign test.
+//! write in `clients`.
 
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 
@@ -298,6 +298,42 @@ fn when_the_queue_cannot_be_read_nothing_is_dropped() {
     );
 }
 
+/// Whether a task that wants `wanted` CPUs starts on an idle computer of which the volunteer allows
+/// `percent`. This is the rule of client 8.2.14 (pull request 7033; client/cpu_sched.cpp,
+/// `enforce_run_list` and `set_n_usable_cpus`).
+fn starts(wanted: f64, cpus: u32, percent: u32) -> bool {
+    let usable = (cpus * percent / 100).max(1);
+    usable == cpus || wanted <= f64::from(usable)
+}
+
+#[test]
+fn the_default_tasks_start_at_any_limit_on_cpus() {
+    let volunteer = Volunteer::new();
+    volunteer.0.run(INSTALL).ok();
+    let samples = [
+        include_str!("../../app_info/app_info.xml"),
+        include_str!("../../app_info/app_config.xml"),
+        include_str!("../../app_info/server/plan_class_spec.xml"),
+    ];
+    let text =
+        volunteer.text("app_info.xml") + &volunteer.text("app_config.xml") + &samples.concat();
+    let wanted = ["avg_ncpus", "cpu_usage", "max_threads"]
+        .map(|name| all(&text, name))
+        .concat();
+    assert!(wanted.len() > 10 && !starts(2.0, 8, 20));
+    for wanted in wanted.iter().map(|cpus| cpus.parse().unwrap()) {
+        assert!(
+            (1..=256).all(|cpus| (1..=100).all(|percent| starts(wanted, cpus, percent))),
+            "{wanted}"
+        );
+    }
+    volunteer
+        .0
+        .run(&format!("{INSTALL} --threads 4"))
+        .ok()
+        .says("8.2.14");
+}
+
 #[test]
 fn installing_over_the_samples_keeps_their_versions_and_settings() {
     let volunteer = Volunteer::new();
@@ -310,7 +346,7 @@ fn installing_over_the_samples_keeps_their_versions_and_settings() {
         volunteer
             .install_twice()
             .stdout
-            .contains("threads in a task: 4")
+            .contains("threads in a task: 1")
     );
     let gpus =
         ["ati", "intel_gpu", "nvidia"].map(|kind| format!("pulsefold 200 opencl_{kind} ours"));

@@ -119,7 +119,8 @@ fn an_apple_gpu_is_installed_under_the_name_that_the_client_knows() {
 }
 
 fn with_uuids(card: Card, first_byte: u8) -> Card {
-    card.with("extensions", "cl_khr_device_uuid")
+    card.with("version", "OpenCL 3.0")
+        .with("extensions", "cl_khr_device_uuid")
         .with("uuid", first_byte)
 }
 

@@ -317,3 +317,36 @@ fn a_missing_gpu_is_a_temporary_exit_with_a_notice() {
     let notices = client.command(&["--get_notices"]);
     assert!(notices.contains("ATI GPU 0"), "{notices}\n{}", client.log());
 }
+
+#[test]
+fn the_clients_figure_for_memory_counts_the_worker_once() {
+    let Some(mut client) = client_with(&pulsefold()) else {
+        return;
+    };
+    let held = Held::midway(&mut client);
+    let resident = |pid: u32| {
+        let pages = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap();
+        4096.0 * pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap()
+    };
+    let (worker, supervisor) = (resident(held.worker), resident(held.supervisor));
+    assert!(supervisor < worker * 0.75, "{supervisor} {worker}");
+    // The client looks every ten seconds, and moves its figure half of the way each time.
+    let figure = || {
+        let tasks = client.command(&["--get_tasks"]);
+        let megabytes = tasks
+            .split("working set size: ")
+            .nth(1)?
+            .split(' ')
+            .next()?;
+        Some(megabytes.parse::<f64>().ok()? * f64::from(1 << 20))
+    };
+    let seen = client.wait_for("the worker's memory", || {
+        figure().filter(|bytes| *bytes > worker * 0.8)
+    });
+    assert!(
+        seen < (worker + supervisor) * 1.1,
+        "{seen} {worker} {supervisor}"
+    );
+    held.release();
+    assert!(client.report("wu").ok().output("result") == TASK[2]);
+}

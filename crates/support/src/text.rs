@@ -85,7 +85,10 @@ pub fn number(word: &str) -> Result<f64> {
 }
 
 /// The largest number that [`count`] accepts. Every whole number up to it is exact as an `f64`.
-pub const MAX_COUNT: usize = 8_999_999_999_999_999;
+pub const MAX_COUNT: usize = match usize::BITS {
+    32 => usize::MAX,
+    _ => 8_999_999_999_999_999_u64 as usize,
+};
 
 /// Parses a whole number from 0 up, which may also be written as `16.0` or `1e3`.
 pub fn count(word: &str) -> Result<usize> {
