@@ -48,6 +48,16 @@ linux() {
     done
 }
 
+# long_task SCIENCE: makes long-taskSCIENCE, which lasts long enough to be quit without an emulator.
+long_task() {
+    local folder=$work/long-task$1 program=${LINUX_PROGRAM:-$targets/debug/pulsefold} steps=(0 60 4)
+    [ ! -d "$folder" ] || return 0
+    "$program" -qq split "$work/linux/obs.fil" --science "$1" --dm 40:60:20 --acc="-900:900:${steps[$1]}" \
+        --Pmin 0.3 --Pmax 0.6 --bmin 64 --bmax 70 --tasks 1 --out "$folder.split" >/dev/null
+    cp -R "$folder.split"/tasks/* "$folder"
+    (cd "$folder" && "$program" task --backend cpu)
+}
+
 # makes_the_same_tasks NAME COMMAND...: preparing and cleaning a filterbank take floating point, which
 # must agree too.
 makes_the_same_tasks() {
@@ -64,9 +74,10 @@ cross() {
 }
 
 # rehearse NAME SCIENCE WORDS COMMAND...: runs that version's task under the stand-in client, which is
-# ${client[@]}. Its log must hold WORDS, and its result must be Linux's.
+# ${client[@]}. Its log must hold WORDS, and its result must be Linux's. With MIDWAY set it must have
+# been quit midway, and LONG chooses the long task.
 rehearse() {
-    local name=$1-science$2 task=task$2 words=$3
+    local name=$1-science$2 task=${LONG:+long-}task$2 words=$3
     shift 3
     (cd "$work" && "${client[@]}" "$name" --in "workunit.xml=$task/workunit.xml" --in "data=$task/data" \
         --out "result=$name.result" --set checkpoint_period=0.1 -- "$@") | tee "$work/$name.log"
@@ -74,7 +85,7 @@ rehearse() {
     if grep -q 'running standalone' "$work/$name.log"; then
         fail "$name: the task did not attach to the client"
     fi
-    [ -z "${MUST_QUIT:-}" ] || grep -q '^Quit at' "$work/$name.log" || fail "$name: it ended before the quit"
+    [ -z "${MIDWAY:-}" ] || grep -q 'note: resuming at' "$work/$name.log" || fail "$name: it ended before the quit"
     cmp "$work/$name.result" "$work/$task/result"
     say "$name: the result equals Linux's"
 }
@@ -150,7 +161,7 @@ emulated() {
     linux
     local client=("${qemu[@]}" "$targets/$2/debug/examples/rehearse")
     for science in 1 2; do
-        MUST_QUIT=1 PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" $science "$4" \
+        MIDWAY=1 PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" $science "$4" \
             "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$program"
     done
     makes_the_same_tasks "$1" "${qemu[@]}" "$program"
@@ -192,9 +203,10 @@ x86_32() {
     linux
     for science in 1 2; do
         local client=("${@:5}" "$targets/$2/debug/examples/rehearse$4")
-        MUST_QUIT=1 rehearse "$1-cpu" $science ' x86 with' "$program"
+        long_task $science
+        LONG=1 MIDWAY=1 rehearse "$1-cpu" $science ' x86 with' "$program"
         client=("$PULSEFOLD_TEST_TOOLS/pocl32/run" "${client[@]}")
-        MUST_QUIT=1 rehearse "$1-opencl" $science 'on device' "$program" --backend opencl
+        LONG=1 MIDWAY=1 rehearse "$1-opencl" $science 'on device' "$program" --backend opencl
     done
     makes_the_same_tasks "$1" "${@:5}" "$program"
     knows_its_limits "$1" "$3" "${@:5}" "$program"

@@ -157,7 +157,7 @@ pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: 
         },
         dereddening: Dereddening {
             rmed_width: 2.0 * libm::pow(nsamples as f64, random.uniform()),
-            rmed_minpts: 2 + random.bits() as usize % 30,
+            rmed_minpts: 2 + (random.bits() % 30) as usize,
         },
         zap: random.bits().is_multiple_of(3),
         bend: (random.bits() % 3) as f64 * 0.001 * nsamples as f64 * (random.uniform() - 0.5),
@@ -167,7 +167,7 @@ pub(super) fn random_case((fewest, most): (usize, usize), samples: usize, seed: 
     let span = plan.transforms[0].rows * 3 / 2;
     let starts = [
         0,
-        random.bits() as usize % plan.rows,
+        (random.bits() % plan.rows as u64) as usize,
         plan.rows.saturating_sub(span / 2),
     ];
     case.chunks = starts

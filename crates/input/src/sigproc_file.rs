@@ -43,7 +43,9 @@ impl SigprocFile<'_> {
     /// because a header's `nsamples` is often missing or stale.
     pub fn count(&self, bytes: usize, warnings: &mut Vec<String>) -> Result<usize> {
         let body = self.size.saturating_sub(self.header.length as u64);
-        let (count, spare) = ((body / bytes as u64) as usize, body % bytes as u64);
+        let count = usize::try_from(body / bytes as u64)
+            .context("the file holds more samples than a 32-bit program can count")?;
+        let spare = body % bytes as u64;
         ensure!(
             count > 0,
             "the file has a header but no samples: it is empty or cut short"

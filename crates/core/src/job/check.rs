@@ -77,6 +77,10 @@ impl Job {
             grid.count,
             1..=MAX_ACCELERATIONS,
         )?;
+        ensure!(
+            self.series_count().checked_mul(grid.count).is_some(),
+            "the search has more trials than a 32-bit program can count"
+        );
         within(
             "the acceleration step",
             grid.step,

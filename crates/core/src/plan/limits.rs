@@ -10,7 +10,7 @@ use crate::science::Science;
 /// The limits for one range. They keep every index within the 32 bits that the kernels use.
 const MAX_WIDTHS: usize = 256;
 const MAX_TRANSFORMS: usize = 1 << 20;
-const MAX_SCORES: usize = 1 << 31;
+const MAX_SCORES: u64 = 1 << 31;
 
 /// Refuses a job whose values make sense one by one, but which cannot be searched or is past a
 /// limit. It is quick and allocates little, whatever the numbers.
@@ -26,10 +26,10 @@ pub fn check(job: &Job) -> Result<()> {
     }
     for shape in job.shapes() {
         check_shape(job, shape)?;
-        let mut rows = 0;
+        let mut has_rows = false;
         for range in &job.ranges {
             check_sampling(range, shape).with_context(|| in_range(range))?;
-            rows += check_size(job, range, shape).with_context(|| in_range(range))?;
+            has_rows |= check_size(job, range, shape).with_context(|| in_range(range))? > 0;
         }
         let shortest = job
             .ranges
@@ -37,7 +37,7 @@ pub fn check(job: &Job) -> Result<()> {
             .map(|r| r.ffa.period_min)
             .fold(f64::INFINITY, f64::min);
         ensure!(
-            rows > 0,
+            has_rows,
             "the series is too short: it lasts {:.6} s, and the shortest period, {shortest} s \
              (Pmin), must fit into it twice",
             shape.duration()
@@ -102,7 +102,7 @@ fn check_size(job: &Job, range: &SearchRange, shape: Shape) -> Result<usize> {
          fewer bins or a narrower range of periods"
     );
     let plan = range_plan(job, range, shape);
-    let scores = plan.rows * plan.widths.len();
+    let scores = plan.rows as u64 * plan.widths.len() as u64;
     ensure!(
         scores <= MAX_SCORES,
         "the plan is too large for memory: {} trial periods at {} widths make {:.1} GiB of \

@@ -9,7 +9,7 @@ use pulsefold_opencl::{Buffer, Fault};
 use super::dedisperse::DmGroup;
 use super::device::Device;
 use super::kernels;
-use super::queue::{CheckedQueue, Launch, Room};
+use super::queue::{CheckedQueue, Launch, Room, cost};
 use super::records::{ITEM_SAMPLES, Moments, Record, Scale};
 use super::whiten::{Batch, Whitener};
 use crate::stages::Samples;
@@ -30,12 +30,12 @@ pub struct Conditioner {
     whitener: Whitener,
 }
 
-/// A launch with `groups` groups and `cost` operations for each of `members` series.
-fn for_each(members: usize, groups: usize, cost: usize) -> Launch {
+/// A launch with `groups` groups and `each` operations for each of `members` series.
+fn for_each(members: usize, groups: usize, each: f64) -> Launch {
     Launch {
         stage: "condition",
         groups: members * groups,
-        cost: members * cost,
+        cost: members as f64 * each,
     }
 }
 
@@ -186,7 +186,7 @@ impl Conditioner {
                 blocks,
                 team,
             },
-            for_each(members, blocks.div_ceil(group / team), 4 * len),
+            for_each(members, blocks.div_ceil(group / team), cost(&[4, len])),
         )?;
         let groups = blocks.div_ceil(group);
         queue.launch(
@@ -196,7 +196,7 @@ impl Conditioner {
                 blocks,
                 window,
             },
-            for_each(members, groups, groups * group * window * 100),
+            for_each(members, groups, cost(&[groups, group, window, 100])),
         )?;
         queue.launch(
             kernels::RemoveBaseline {
@@ -209,7 +209,11 @@ impl Conditioner {
                 blocks,
                 reciprocal,
             },
-            for_each(members, len.div_ceil(group * ITEM_SAMPLES), 40 * len),
+            for_each(
+                members,
+                len.div_ceil(group * ITEM_SAMPLES),
+                cost(&[40, len]),
+            ),
         )
     }
 
@@ -219,7 +223,7 @@ impl Conditioner {
         let over = |items: usize| Launch {
             stage: "zap",
             groups: items.div_ceil(group),
-            cost: 30 * items,
+            cost: cost(&[30, items]),
         };
         let (series, points) = (self.series(), self.points.buffer());
         let (twiddles, mask) = (self.twiddles.buffer(), self.mask.buffer());
@@ -286,7 +290,7 @@ impl Conditioner {
                     curvature,
                     out,
                 },
-                for_each(members, stretches, 20 * len),
+                for_each(members, stretches, cost(&[20, len])),
             )
         })?;
         let mut scales = Vec::new();
@@ -304,7 +308,7 @@ impl Conditioner {
                 sum,
                 target: first * len,
             },
-            for_each(members, stretches, 40 * len),
+            for_each(members, stretches, cost(&[40, len])),
         )
     }
 }

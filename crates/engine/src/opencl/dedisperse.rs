@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::device::Device;
 use super::kernels;
-use super::queue::{CheckedQueue, Launch, Room};
+use super::queue::{CheckedQueue, Launch, Room, cost};
 use super::records::{ITEM_DMS, ITEM_WORDS};
 use crate::lock::lock;
 use crate::timings::Stopwatch;
@@ -202,7 +202,7 @@ pub fn dm_group(
         let launch = |groups: usize, each: usize| Launch {
             stage: "dedisperse",
             groups,
-            cost: groups * device.group * each,
+            cost: cost(&[groups, device.group, each]),
         };
         let (quarter, words) = (cut.block / 4, words.buffer());
         let interleave = kernels::Interleave {

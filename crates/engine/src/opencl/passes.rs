@@ -6,6 +6,7 @@ use std::ops::Range;
 use pulsefold_core::plan::{RangePlan, Transform};
 
 use super::layout::Layout;
+use super::queue::cost;
 use super::records::{self, Long, PIECE, Record};
 use super::table::{Entry, Pieces};
 
@@ -150,7 +151,7 @@ impl Passes {
                 };
                 pieces.push(
                     downsampling.len.div_ceil(limits.group_samples),
-                    30 * downsampling.len,
+                    cost(&[30, downsampling.len]),
                     record.onto([0; PIECE]),
                 );
                 starts.push(end);
@@ -197,7 +198,7 @@ fn add(round: &mut Round, request: &Request, member: usize, index: usize, places
         true => (Place::Downsampled, places.downsampled, bins),
         false => (Place::Work(height % 2), places.work, pitch(transform)),
     };
-    let mut push = |height: usize, pass: Pass, groups: usize, cost: usize, piece: [u32; PIECE]| {
+    let mut push = |height: usize, pass: Pass, groups: usize, cost: f64, piece: [u32; PIECE]| {
         let (_, start, pitch) = source(height);
         let input = records::Pass {
             source: start as u32,
@@ -225,12 +226,12 @@ fn add(round: &mut Round, request: &Request, member: usize, index: usize, places
         end: Long::new(end),
         sum: (member * plan.shape.nsamples) as u32,
     };
-    let cost = wanted.len() * bins * (3 * widths + (4 << scoring.levels));
+    let scoring_cost = cost(&[wanted.len(), bins, 3 * widths + (4 << scoring.levels)]);
     push(
         0,
         Pass::Score(route.scoring, source(0).0),
         groups,
-        cost,
+        scoring_cost,
         record.onto([0; PIECE]),
     );
 
@@ -248,7 +249,7 @@ fn add(round: &mut Round, request: &Request, member: usize, index: usize, places
             tiles: tiles as u32,
             columns: columns as u32,
         };
-        let cost = transform.rows * bins * 8 * folder.levels() as usize;
+        let cost = cost(&[transform.rows, bins, 8 * folder.levels() as usize]);
         push(
             height,
             Pass::Fold(number, source(height).0, (height - 1) % 2),

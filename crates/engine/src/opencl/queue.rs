@@ -46,13 +46,18 @@ impl Room {
     }
 }
 
+/// A number of operations from its factors, whose product may not fit a 32-bit `usize`.
+pub fn cost(factors: &[usize]) -> f64 {
+    factors.iter().map(|&factor| factor as f64).product()
+}
+
 /// The size of a launch, and the stage that its time counts towards.
 #[derive(Clone, Copy)]
 pub struct Launch {
     pub stage: &'static str,
     pub groups: usize,
     /// Operations in all the groups.
-    pub cost: usize,
+    pub cost: f64,
 }
 
 pub struct CheckedQueue<'a> {
@@ -105,7 +110,7 @@ impl<'a> CheckedQueue<'a> {
         let work = Work {
             groups: 0..launch.groups as u32,
             group_size: built.group,
-            cost: launch.cost as f64,
+            cost: launch.cost,
             elements_per_group: 0,
             fetch: false,
             stage: launch.stage,
@@ -156,7 +161,7 @@ impl<'a> CheckedQueue<'a> {
         let launch = |groups, words: usize| Launch {
             stage: "checksums",
             groups,
-            cost: 4 * words,
+            cost: cost(&[4, words]),
         };
         let mut room = std::mem::take(&mut self.sums);
         let (mut words, mut len) = (buffer, len);
@@ -203,7 +208,7 @@ impl<'a> CheckedQueue<'a> {
         let launch = Launch {
             stage: "checksums",
             groups: parts,
-            cost: 16 * parts * CHECKSUMMED,
+            cost: cost(&[16, parts, CHECKSUMMED]),
         };
         self.launch(Checksum { outbox, len }, launch)?;
         let mut words = vec![0; len + parts + 1];
@@ -245,7 +250,7 @@ impl<'a> CheckedQueue<'a> {
             let launch = Launch {
                 stage: "peaks",
                 groups: some.len(),
-                cost: 4 * count,
+                cost: cost(&[4, count]),
             };
             let tiles = self.ask(count, |queue, out| {
                 queue.launch(

@@ -10,7 +10,7 @@ use super::chunk_cache::ChunkCache;
 use super::kernels::{self, Program};
 use super::passes::{Limits, Pass, Passes, Place, Request, Sizes};
 use super::program::Built;
-use super::queue::{CheckedQueue, Launch, Room};
+use super::queue::{CheckedQueue, Launch, Room, cost};
 use super::records::{Record, TILE, TileSummary};
 use super::table::Entry;
 use crate::stages::{Point, Quartiles, Summary};
@@ -252,7 +252,7 @@ impl Scorer {
                         Launch {
                             stage: "downsample",
                             groups,
-                            cost: cost as usize,
+                            cost,
                         },
                     )?;
                 }
@@ -297,7 +297,7 @@ impl Columns<'_> {
         let launch = Launch {
             stage: "peaks",
             groups: each * count,
-            cost: 20 * each * count * TILE,
+            cost: cost(&[20, each, count, TILE]),
         };
         let words = queue.ask(launch.groups * TileSummary::END, |queue, out| {
             queue.launch(
@@ -361,7 +361,7 @@ impl Columns<'_> {
         let launch = Launch {
             stage: "peaks",
             groups,
-            cost: 150 * groups * (len + 4 * queue.device.group),
+            cost: cost(&[150, groups, len + 4 * queue.device.group]),
         };
         let (scores, rows, columns) = (self.scores, self.rows, self.chosen.buffer());
         let words = queue.ask(groups * size_of::<Quartiles>() / 4, |queue, out| {

@@ -24,14 +24,14 @@ pub struct Entry {
 impl Pieces {
     /// Adds work for `groups` groups that costs `cost` operations. `piece` holds its records, all
     /// but the `Groups`.
-    pub fn push(&mut self, groups: usize, cost: usize, piece: [u32; PIECE]) {
+    pub fn push(&mut self, groups: usize, cost: f64, piece: [u32; PIECE]) {
         let start = self.words.len();
         let (first, end) = (self.groups as u32, (self.groups + groups) as u32);
         self.words.extend(Groups { first, end }.onto(piece));
         self.groups += groups;
         self.hints
             .resize(self.groups.div_ceil(HINTED), (start / PIECE) as u32);
-        self.cost += cost as f64;
+        self.cost += cost;
     }
 
     /// Appends the pieces and then their hints to `table`.

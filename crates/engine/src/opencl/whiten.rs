@@ -6,7 +6,7 @@ use pulsefold_opencl::{Buffer, Fault};
 use rayon::prelude::*;
 
 use super::kernels;
-use super::queue::{CheckedQueue, Launch, Room};
+use super::queue::{CheckedQueue, Launch, Room, cost};
 use super::records::{BlockExtent, Long, Record, SeriesRamp};
 
 /// The buffers of the Fourier filter.
@@ -32,7 +32,7 @@ pub struct Batch<'a> {
     pub series: &'a Buffer,
 }
 
-fn launch(groups: usize, cost: usize) -> Launch {
+fn launch(groups: usize, cost: f64) -> Launch {
     Launch {
         stage: "whiten",
         groups,
@@ -74,7 +74,7 @@ impl Whitener {
             points: steps.points(),
             count,
         };
-        queue.launch(load, launch(2 * total / group, 40 * total))?;
+        queue.launch(load, launch(2 * total / group, cost(&[40, total])))?;
         steps.transform(queue)?;
         steps.untangle(queue)?;
 
@@ -88,7 +88,7 @@ impl Whitener {
             };
             queue.launch(
                 measure,
-                launch((members * slots).div_ceil(group), 20 * total),
+                launch((members * slots).div_ceil(group), cost(&[20, total])),
             )
         })?;
         let spectra = bytemuck::cast_slice::<u32, Level>(&levels).par_chunks(slots);
@@ -102,7 +102,7 @@ impl Whitener {
         queue.upload(&mut self.gains, bytemuck::cast_slice(&gains))?;
         let gains = self.gains.buffer();
         let apply = kernels::ApplyGains { bins, count, gains };
-        queue.launch(apply, launch(total / group, 40 * total))?;
+        queue.launch(apply, launch(total / group, cost(&[40, total])))?;
 
         steps.untangle(queue)?;
         steps.transform(queue)?;
@@ -112,7 +112,10 @@ impl Whitener {
             series: batch.series,
             len,
         };
-        queue.launch(store, launch(members * len.div_ceil(group), 20 * total))
+        queue.launch(
+            store,
+            launch(members * len.div_ceil(group), cost(&[20, total])),
+        )
     }
 }
 
@@ -143,7 +146,7 @@ fn reduce(
     let groups = members * len.div_ceil(group / team);
     queue.launch(
         call,
-        launch(groups, members * (4 * batch.stored + 20 * len)),
+        launch(groups, cost(&[4, members, batch.stored + 5 * len])),
     )?;
 
     let team = team_for(block);
@@ -156,7 +159,7 @@ fn reduce(
             out,
         };
         let groups = members * blocks.div_ceil(group / team);
-        queue.launch(call, launch(groups, 8 * members * len))
+        queue.launch(call, launch(groups, cost(&[8, members, len])))
     })?;
     let extent = |found: &BlockExtent| Extent {
         sum: found.sum.get() as i64,
@@ -203,7 +206,7 @@ impl<'a> Steps<'a> {
             let radix = if 8 * done <= count { 8 } else { 2 };
             let size = launch(
                 (total / radix).div_ceil(queue.device.group),
-                8 * radix * total,
+                cost(&[8, radix, total]),
             );
             if radix == 8 {
                 let call = kernels::Fourier8 {
@@ -241,7 +244,7 @@ impl<'a> Steps<'a> {
         };
         queue.launch(
             call,
-            launch(self.total / queue.device.group, 40 * self.total),
+            launch(self.total / queue.device.group, cost(&[40, self.total])),
         )
     }
 }

@@ -107,8 +107,8 @@ impl Quantiles {
     /// Fills `out` with standard normal values, four from each draw of `random`.
     pub fn fill(&self, random: &mut Random, out: &mut [f32]) {
         let mut draw = || {
-            let bits = random.bits() as usize;
-            [0, 16, 32, 48].map(|shift| self.0[(bits >> shift) & 4095])
+            let bits = random.bits();
+            [0, 16, 32, 48].map(|shift| self.0[(bits >> shift) as usize & 4095])
         };
         let (fours, rest) = out.as_chunks_mut();
         fours.iter_mut().for_each(|four| *four = draw());

@@ -51,8 +51,8 @@ impl Transform {
     /// The additions and boxcars that it takes, with `widths` widths.
     fn operations(&self, widths: usize) -> f64 {
         let levels = self.rows.next_power_of_two().trailing_zeros();
-        let folding = self.rows * levels as usize;
-        (self.bins * (folding + self.scored * widths)) as f64
+        let folding = self.rows as u64 * u64::from(levels);
+        (self.bins as u64 * (folding + self.scored as u64 * widths as u64)) as f64
     }
 }
 
@@ -118,7 +118,7 @@ impl RangePlan {
                     operations_before: plan.operations,
                 };
                 if transform.scored > 0 {
-                    plan.rows += transform.scored;
+                    plan.rows = plan.rows.saturating_add(transform.scored);
                     plan.operations += transform.operations(plan.widths.len());
                     plan.transforms.push(transform);
                 }

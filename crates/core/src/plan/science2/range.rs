@@ -62,7 +62,7 @@ pub fn range_plan(range: &SearchRange, shape: Shape, coarseness: usize) -> Range
             };
             // A 16-bit addition counts as half an operation, and the screen as two more levels.
             plan.operations += (rows * bins) as f64 * f64::from(rows.ilog2() + 3) / 2.0;
-            plan.rows += transform.scored;
+            plan.rows = plan.rows.saturating_add(transform.scored);
             plan.transforms.push(transform);
         }
     }

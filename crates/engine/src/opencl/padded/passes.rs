@@ -7,6 +7,7 @@ use pulsefold_core::plan::{RangePlan, Requantiser, ScoredRange, Transform};
 
 use super::report::Outcome;
 use crate::opencl::padded_layout::{Kernel, Layout};
+use crate::opencl::queue::cost;
 use crate::opencl::records::{
     self, ITEM_EDGES, Long, PIECE, PLAIN_LANES, PLAIN_WORDS, Record, SPAN_SUMS,
 };
@@ -220,7 +221,7 @@ impl Builder<'_> {
                     if part < end {
                         pieces.push(
                             end - part,
-                            40 * (end - part) * each,
+                            cost(&[40, end - part, each]),
                             record.onto([0; PIECE]),
                         );
                     }
@@ -256,15 +257,15 @@ impl Builder<'_> {
             limits: limits as u32,
             sums: sums as u32,
         };
-        let cost = 400 * self.request.group + 8 * len / self.group_samples();
-        pieces.push(1, cost, record.onto([0; PIECE]));
+        let cost = 400 * self.request.group + 8 * len.div_ceil(self.group_samples());
+        pieces.push(1, cost as f64, record.onto([0; PIECE]));
         (limits, sums)
     }
 
     /// Has the `count` sums from `first` on added up, and returns where the outcome is reported.
     fn report(&mut self, first: usize, count: usize) -> Range<usize> {
         let (groups, (first, count)) = (count.div_ceil(SPAN_SUMS), (first as u32, count as u32));
-        let cost = 8 * count as usize + 40 * groups * self.request.group;
+        let cost = cost(&[8, count as usize]) + cost(&[40, groups, self.request.group]);
         self.spans.push(
             groups,
             cost,
@@ -396,7 +397,11 @@ impl Builder<'_> {
                 Kernel::ScorePassed => (transform.rows.div_ceil(group), screen.onto(piece)),
             };
             let pieces = self.round.entry((place, kernel, source)).or_default();
-            pieces.push(groups, rows * bins * (4 + radix.ilog2() as usize), piece);
+            pieces.push(
+                groups,
+                cost(&[rows, bins, 4 + radix.ilog2() as usize]),
+                piece,
+            );
             if let Some(pitch) = pitch {
                 source = target_after(source);
                 input = input.after(radix, target, pitch);
@@ -429,7 +434,7 @@ impl Builder<'_> {
         let groups = parts.div_ceil(self.request.group);
         self.cells.push(
             groups,
-            groups * self.request.group * (20 + 8 * each * cell),
+            cost(&[groups, self.request.group, 20 + 8 * each * cell]),
             record.onto([0; PIECE]),
         );
         record.keys

@@ -54,7 +54,7 @@ fn launch(stage: &'static str, entry: &Entry) -> Launch {
     Launch {
         stage,
         groups: entry.groups,
-        cost: entry.cost as usize,
+        cost: entry.cost,
     }
 }
 

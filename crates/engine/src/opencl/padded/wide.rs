@@ -6,7 +6,7 @@ use pulsefold_core::plan::ScoredRange;
 use pulsefold_opencl::{Buffer, Fault};
 
 use crate::opencl::kernels;
-use crate::opencl::queue::{CheckedQueue, Launch};
+use crate::opencl::queue::{CheckedQueue, Launch, cost};
 
 /// The device hands over about this many partial sums, which the host adds up.
 const PARTIAL_SUMS: usize = 1 << 17;
@@ -30,7 +30,7 @@ pub fn wide_profiles(
     let launch = Launch {
         stage: "peaks",
         groups: items.div_ceil(queue.device.group),
-        cost: 200 * items * slab,
+        cost: cost(&[200, items, slab]),
     };
     let partial = queue.ask(items, |queue, out| {
         let call = kernels::WideProfiles {
