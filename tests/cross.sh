@@ -188,7 +188,7 @@ knows_its_limits() (
     grep -q "_$2_" project/app_info.xml || fail "$1: install does not say $2"
     "${@:3}" -q simulate long.tim --nsamples 65536 --tsamp 0.0001
     truncate --size +1000M long.tim
-    ! "${@:3}" -q search long.tim --science 1 --Pmin 0.03 --Pmax 1 --backend cpu 2> said || fail "$1: no refusal"
+    ! "${@:3}" -q search long.tim --science 2 --Pmin 0.002 --Pmax 0.0021 --bmin 16 --bmax 17 --backend cpu 2> said || fail "$1: no refusal"
     grep -q 'a 32-bit program can use only' said || fail "$1: $(cat said)"
     say "$1: installs as $2, and refuses a search that is too large"
 )

@@ -183,6 +183,8 @@ mod os {
         for letter in char::decode_utf16(name.unwrap_or_default().iter().copied()).flatten() {
             let _ = Log.write_char(letter);
         }
-        let _ = writeln!(Log, "(+{:#x})", address.addr() - module.addr());
+        // An address that is in no file is printed whole.
+        let base = if length > 0 { module.addr() } else { 0 };
+        let _ = writeln!(Log, "(+{:#x})", address.addr().wrapping_sub(base));
     }
 }

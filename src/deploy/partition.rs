@@ -3,6 +3,8 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use pulsefold_support::share::share;
+
 /// What must be known of a job to cut it into tasks.
 pub struct Trials {
     /// Operations in one trial of each series.
@@ -100,8 +102,7 @@ impl Trials {
 
 /// Cuts `all` into `parts` runs whose lengths differ by one at most.
 fn evenly(all: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {
-    let edge =
-        move |part: usize| all.start + (all.len() as u128 * part as u128 / parts as u128) as usize;
+    let edge = move |part: usize| all.start + share(all.len(), part, parts);
     (0..parts).map(move |part| edge(part)..edge(part + 1))
 }
 

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::sys::{SEGMENT_BYTES, Segment};
 
@@ -22,12 +21,15 @@ pub(super) struct Created {
     pub segment: Segment,
     /// The element of `init_data.xml` that leads to it.
     pub element: (&'static str, String),
-    #[cfg(unix)]
+    #[cfg(all(unix, not(target_os = "android")))]
     system_v_id: Option<libc::c_int>,
 }
 
 /// A new number for each segment that this process makes.
+#[cfg(not(target_os = "android"))]
 fn serial() -> u32 {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -50,9 +52,20 @@ impl Created {
             return Ok(Created {
                 segment: Segment::open_named(slot, crate::names::MMAP, SEGMENT_BYTES)?,
                 element: ("shm_key", "-1".into()),
+                #[cfg(not(target_os = "android"))]
                 system_v_id: None,
             });
         }
+        Created::system_v()
+    }
+
+    #[cfg(target_os = "android")]
+    fn system_v() -> io::Result<Created> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    #[cfg(not(target_os = "android"))]
+    fn system_v() -> io::Result<Created> {
         loop {
             // The key is negative, as real keys can be, but never -1, which means that there is
             // none.
@@ -73,7 +86,7 @@ impl Created {
     }
 }
 
-#[cfg(unix)]
+#[cfg(all(unix, not(target_os = "android")))]
 impl Drop for Created {
     fn drop(&mut self) {
         if let Some(id) = self.system_v_id {

@@ -39,6 +39,7 @@ impl Segment {
     pub fn attach(slot: &Path, name: &SegmentName) -> io::Result<Segment> {
         match name.shm_key {
             // Key 0 is IPC_PRIVATE, which would create a segment.
+            #[cfg(not(target_os = "android"))]
             Some(key) if key != 0 => Segment::by_key(key, 0).map(|(segment, _)| segment),
             _ => Segment::open_named(slot, names::MMAP, SEGMENT_BYTES),
         }
@@ -80,7 +81,8 @@ impl Segment {
     }
 
     /// Attaches to a System V segment, and also returns its identifier. `flags` are those of
-    /// `shmget`.
+    /// `shmget`. Android has no such memory.
+    #[cfg(not(target_os = "android"))]
     pub fn by_key(key: i32, flags: libc::c_int) -> io::Result<(Segment, libc::c_int)> {
         // SAFETY: takes no pointers. It fails if the segment is smaller than the size given.
         let id = check(unsafe { libc::shmget(key as libc::key_t, SEGMENT_BYTES, flags) })?;
@@ -111,8 +113,9 @@ impl Drop for Segment {
         // SAFETY: the mapping is ours, and no borrow of it outlives `self`.
         unsafe {
             match self.system_v {
+                #[cfg(not(target_os = "android"))]
                 true => libc::shmdt(self.address),
-                false => libc::munmap(self.address, self.len),
+                _ => libc::munmap(self.address, self.len),
             }
         };
     }

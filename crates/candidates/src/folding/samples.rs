@@ -9,6 +9,7 @@ use pulsefold_core::job::{DISPERSION_CONSTANT, Filterbank, Job};
 use pulsefold_core::plan::searched_shape;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::share::share;
 use rayon::prelude::*;
 
 use super::fold::{Folder, Rows, Series, Spin, running_sum};
@@ -76,7 +77,7 @@ pub fn channel_groups(filterbank: &Filterbank) -> Vec<Range<usize>> {
     let count = filterbank.freqs.len();
     let parts = SUBBANDS.min(count);
     (0..parts)
-        .map(|i| i * count / parts..(i + 1) * count / parts)
+        .map(|i| share(count, i, parts)..share(count, i + 1, parts))
         .collect()
 }
 

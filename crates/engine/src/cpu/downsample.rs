@@ -5,6 +5,7 @@ use std::slice::Chunks;
 use pulsefold_core::plan::Downsampling;
 use pulsefold_kernels::{LINE, prefetch_far};
 use pulsefold_support::pages::room;
+use pulsefold_support::share::share;
 use rayon::prelude::*;
 
 use super::context::Context;
@@ -30,7 +31,7 @@ pub fn all<'a, T: Copy + Default + Send, F: Fn(i32) -> T>(
     let pieces = sum.len().div_ceil((1 << 16).max(64 * downsamplings.len()));
     let len: usize = downsamplings.iter().map(|one| one.len).sum();
     let buffer = room(buffer, len + margin);
-    let start = |downsampling: &Downsampling, piece: usize| downsampling.len * piece / pieces;
+    let start = |downsampling: &Downsampling, piece: usize| share(downsampling.len, piece, pieces);
 
     let mut parts: Vec<Vec<&mut [T]>> = (0..pieces).map(|_| Vec::new()).collect();
     let mut rest = &mut *buffer;

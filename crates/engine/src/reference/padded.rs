@@ -69,7 +69,7 @@ fn step(rows: &[Vec<i32>], held: usize, radix: usize) -> Vec<Vec<i32>> {
             let mut inputs = Vec::new();
             for j in 0..radix {
                 inputs.extend(&blocks[j * held + s]);
-                inputs[j * bins..].rotate_left(j * s % bins);
+                inputs[j * bins..].rotate_left(j * (s % bins) % bins);
             }
             out.extend(super::rows::fold(&inputs, bins));
         }

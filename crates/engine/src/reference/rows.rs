@@ -38,7 +38,10 @@ pub fn fold(samples: &[i32], bins: usize) -> Vec<Vec<i32>> {
     }
     let (head, tail) = samples.split_at(rows / 2 * bins);
     let (head, tail) = (fold(head, bins), fold(tail, bins));
-    let nearest = |s: usize, part: usize| (2 * s * (part - 1) + rows - 1) / (2 * (rows - 1));
+    let nearest = |s: usize, part: usize| {
+        let [s, part, rows] = [s, part, rows].map(|count| count as u64);
+        ((2 * s * (part - 1) + rows - 1) / (2 * (rows - 1))) as usize
+    };
     (0..rows)
         .map(|s| {
             let (h, t) = (nearest(s, head.len()), nearest(s, tail.len()));

@@ -49,7 +49,7 @@ impl<F: Read + Seek> Rows<'_, F> {
         warnings: &mut Vec<String>,
     ) -> Result<usize> {
         let table = self.table;
-        let room = (self.size.saturating_sub(table.start) / table.row_bytes) as usize;
+        let room = usize::try_from(self.size.saturating_sub(table.start) / table.row_bytes)?;
         let padded_end = |rows: usize| table.row_start(rows).next_multiple_of(BLOCK as u64);
         let mut rows = promised.min(room);
         if rows < room && !self.is_extension(padded_end(rows)) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::share::share;
 use rayon::prelude::*;
 
 use super::jumps::Jumps;
@@ -44,7 +45,10 @@ struct Moments {
 pub fn probes(nsamples: usize) -> Vec<Range<usize>> {
     let count = (nsamples / PROBE_LEN).clamp(1, MOST_PROBES);
     let stretch = |index: usize| {
-        let (start, end) = (nsamples * index / count, nsamples * (index + 1) / count);
+        let (start, end) = (
+            share(nsamples, index, count),
+            share(nsamples, index + 1, count),
+        );
         let margin = if count == MOST_PROBES {
             (end - start - PROBE_LEN) / 2
         } else {

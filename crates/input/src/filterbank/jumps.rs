@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::share::share;
 use rayon::prelude::*;
 
 use super::plan::FilterbankPlan;
@@ -191,7 +192,7 @@ impl Jumps {
         )?;
 
         let seam = |index: usize| {
-            let row = recording.row_of(recording.nspectra * index / MOST_ROWS)?;
+            let row = recording.row_of(share(recording.nspectra, index, MOST_ROWS))?;
             Some([row.clone(), recording.row_of(row.end)?])
         };
         let mut rows: Vec<_> = (0..MOST_ROWS).filter_map(seam).collect();

@@ -6,6 +6,7 @@ use anyhow::Result;
 use pulsefold_formats::psrfits::Calibration;
 use pulsefold_formats::rfifind::Mask;
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::share::share;
 
 use super::file::{Body, SpectraFile};
 use super::recording::{Recording, Run};
@@ -185,7 +186,7 @@ pub fn zeros_are_lost(recording: &Recording) -> Result<bool> {
     let bytes = recording.files[0].layout.bytes();
     let (mut zeros, mut seen, most) = (0, 0, (PIECE / bytes).max(1));
     for probe in 0..64 {
-        let start = recording.nspectra * probe / 64;
+        let start = share(recording.nspectra, probe, 64);
         let mut reader = Reader::new(
             recording,
             None,

@@ -32,7 +32,8 @@ fn transform(samples: &[i32], bins: usize) -> Vec<i32> {
     let (head, tail) = samples.split_at(rows / 2 * bins);
     let (head, tail) = (transform(head, bins), transform(tail, bins));
     let round = |row: usize, part: &[i32]| {
-        (2 * row * (part.len() / bins - 1) + rows - 1) / (2 * (rows - 1))
+        let [row, part, rows] = [row, part.len() / bins, rows].map(|count| count as u64);
+        ((2 * row * (part - 1) + rows - 1) / (2 * (rows - 1))) as usize
     };
     let mut out = Vec::with_capacity(samples.len());
     for row in 0..rows {

@@ -3,7 +3,10 @@ use pulsefold_kernels::tree::{Term, levels};
 #[test]
 fn halving_is_the_rounding_of_the_definition() {
     for m in (2..600).chain([4097, 65_536, 1_000_003]) {
-        let round = |s: usize, part: usize| (2 * s * (part - 1) + m - 1) / (2 * (m - 1));
+        let round = |s: usize, part: usize| {
+            let [s, part, m] = [s, part, m].map(|count| count as u64);
+            ((2 * s * (part - 1) + m - 1) / (2 * (m - 1))) as usize
+        };
         for s in 0..m {
             let [head, tail] = Term::root(m, s).split();
             let t = round(s, m - m / 2);

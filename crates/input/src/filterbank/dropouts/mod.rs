@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use pulsefold_formats::spectra::{Layout, Unpacker};
+use pulsefold_support::share::share;
 
 use self::fields::Width;
 use self::odds::{Column, PROBE_LEN};
@@ -65,7 +66,7 @@ impl Dropouts {
         let mut packed = vec![Column::default(); if is_packed { bytes } else { 0 }];
         let (wanted, mut probes) = (MOST_PROBES.min(nspectra / PROBE_LEN), 0);
         let mut values = vec![0.0; if is_packed { 0 } else { PROBE_LEN * count }];
-        for start in (0..wanted).map(|probe| nspectra * probe / wanted) {
+        for start in (0..wanted).map(|probe| share(nspectra, probe, wanted)) {
             let raw = read(start..start + PROBE_LEN)?;
             if raw.len() < PROBE_LEN * bytes {
                 continue;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use pulsefold_support::cancel::CancelFlag;
+use pulsefold_support::share::share;
 use rayon::prelude::*;
 
 use crate::filterbank::jumps::{Jumps, measure};
@@ -41,7 +42,7 @@ impl Parts {
             remembered: Mutex::default(),
         };
         let nspectra = plan.recording().nspectra;
-        let at = |time: usize| parts.around(plan, nspectra * (2 * time + 1) / (2 * TIMES));
+        let at = |time: usize| parts.around(plan, share(nspectra, 2 * time + 1, 2 * TIMES));
         let mut some: Vec<Range<usize>> = (0..TIMES).map(at).collect();
         some.dedup();
         let measured = some
@@ -101,7 +102,7 @@ impl Parts {
 
 /// The noise of each channel in the spectra `part`.
 fn noise_in(plan: &FilterbankPlan, part: Range<usize>, cancel: &CancelFlag) -> Result<Vec<Noise>> {
-    let edge = |index: usize| part.start + part.len() * index / STRETCHES;
+    let edge = |index: usize| part.start + share(part.len(), index, STRETCHES);
     let length = STRETCH * plan.factor;
     if part.len() <= STRETCHES * length {
         return measure(plan, [part], cancel);
