@@ -6,6 +6,7 @@ use std::fmt::Write;
 use std::sync::Once;
 
 /// The most stack frames in a report.
+#[allow(dead_code, reason = "some C libraries cannot walk the stack")]
 const FRAMES: usize = 48;
 
 /// From now on, a crash of this process is reported on the standard error.
@@ -118,8 +119,8 @@ mod os {
     use std::sync::OnceLock;
 
     use windows_sys::Win32::System::Diagnostics::Debug::{
-        EXCEPTION_EXECUTE_HANDLER, EXCEPTION_POINTERS, LPTOP_LEVEL_EXCEPTION_FILTER,
-        RtlCaptureStackBackTrace, SetUnhandledExceptionFilter,
+        EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_EXECUTE_HANDLER, EXCEPTION_POINTERS,
+        LPTOP_LEVEL_EXCEPTION_FILTER, RtlCaptureStackBackTrace, SetUnhandledExceptionFilter,
     };
     use windows_sys::Win32::System::LibraryLoader::{
         GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT,
@@ -159,7 +160,9 @@ mod os {
             .for_each(|frame| print_frame(*frame));
         if let Some(Some(earlier)) = EARLIER.get() {
             // SAFETY: it was this process's filter, and gets what the system would have given it.
-            unsafe { earlier(exception) };
+            if unsafe { earlier(exception) } == EXCEPTION_CONTINUE_EXECUTION {
+                return EXCEPTION_CONTINUE_EXECUTION;
+            }
         }
         // This ends the process with the exception's code, and shows the volunteer no dialog.
         EXCEPTION_EXECUTE_HANDLER

@@ -61,6 +61,7 @@ pub struct DataFile {
     /// Its size.
     pub bytes: u64,
     /// How many tasks read it.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only a server needs it"))]
     pub tasks: usize,
 }
 

@@ -213,7 +213,13 @@ impl RunOptions {
     ) -> Result<Vec<&'a Device>, String> {
         let mut picked = match (&self.device, htcondor::assigned_ids()) {
             (Some(Devices::Numbered(numbers)), _) => {
-                return numbers.iter().map(|&n| inventory.numbered(n)).collect();
+                let numbered = |&number: &usize| match inventory.numbered(number)? {
+                    device if device.info.is_cpu && engine == Engine::Gpu => Err(format!(
+                        "device {number} is a CPU, and --backend gpu asks for a GPU"
+                    )),
+                    device => Ok(device),
+                };
+                return numbers.iter().map(numbered).collect();
             }
             (_, Some(ids)) => htcondor::assigned(inventory, &ids)?,
             (_, None) => inventory.gpus(),

@@ -14,6 +14,9 @@ use crate::runner::Target;
 const CAUTION: &str = "caution";
 const UNCOMPILABLE: &str = "uncompilable";
 const UNCOMPILABLE_KEPT: usize = 256;
+/// How long a crash counts. Its cause may have passed, as a full disk does.
+const UNCOMPILABLE_MILLISECONDS: u64 = 24 * 3600 * 1000;
+const HAS_WORKED: &str = "has-worked";
 const FAILURES_FILE: &str = "failures-1";
 const FAILURES_KEPT: usize = 8;
 
@@ -91,19 +94,46 @@ pub fn change_caution(target: &Target, change: impl FnOnce(Caution) -> Caution) 
     }
 }
 
-/// The keys of the programs that have crashed the compiler of the target's driver.
-pub fn uncompilable(target: &Target) -> Vec<String> {
+/// The programs that have lately crashed the compiler of the target's driver: each one's key, and
+/// when it did.
+fn crashes(target: &Target) -> Vec<(String, u64)> {
     let stored = profile(target).and_then(|profile| profile.recall(UNCOMPILABLE));
-    let keys = stored.iter().flat_map(|text| text.lines());
-    keys.map(str::to_owned).collect()
+    let stored = stored.and_then(|text| serde_json::from_str(&text).ok());
+    let mut crashes: Vec<(String, u64)> = stored.unwrap_or_default();
+    crashes.retain(|(_, then)| now().abs_diff(*then) < UNCOMPILABLE_MILLISECONDS);
+    crashes
+}
+
+fn remember_crashes(target: &Target, crashes: &[(String, u64)]) {
+    if let (Some(profile), Ok(text)) = (profile(target), serde_json::to_string(crashes)) {
+        profile.remember(UNCOMPILABLE, &text);
+    }
+}
+
+/// The keys of the programs that are kept from the compiler of the target's driver.
+pub fn uncompilable(target: &Target) -> Vec<String> {
+    crashes(target).into_iter().map(|(key, _)| key).collect()
 }
 
 /// Remembers that the program with this key crashes the compiler.
 pub fn add_uncompilable(target: &Target, key: &str) {
-    let mut keys = uncompilable(target);
-    keys.insert(0, key.to_owned());
-    keys.truncate(UNCOMPILABLE_KEPT);
-    if let Some(profile) = profile(target) {
-        profile.remember(UNCOMPILABLE, &keys.join("\n"));
+    let mut crashes = crashes(target);
+    crashes.insert(0, (key.to_owned(), now()));
+    crashes.truncate(UNCOMPILABLE_KEPT);
+    remember_crashes(target, &crashes);
+}
+
+pub fn forget_uncompilable(target: &Target) {
+    remember_crashes(target, &[]);
+}
+
+/// Whether the target's model and driver have ever delivered work.
+pub fn has_worked(target: &Target) -> bool {
+    profile(target).is_some_and(|profile| profile.recall(HAS_WORKED).is_some())
+}
+
+pub fn note_worked(target: &Target) {
+    if let Some(profile) = profile(target).filter(|_| !has_worked(target)) {
+        profile.remember(HAS_WORKED, "yes");
     }
 }

@@ -313,6 +313,10 @@ impl WorkerPool {
     ) -> Result<(), Halt> {
         let supervised = &mut self.targets[index];
         supervised.worker = None;
+        let blame = match blame {
+            Blame::Driver => supervised.without_kernels_blames(),
+            other => other,
+        };
         if blame == Blame::WrongAnswer {
             let trials = supervised.withdraw(progress).into_iter();
             self.queue.extend(trials.map(|t| t..t + 1), progress);

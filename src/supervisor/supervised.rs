@@ -41,6 +41,8 @@ pub struct Supervised {
     pub compiling: Option<Compilation>,
     /// Workers in a row that found no kernels that work.
     pub without_kernels: u32,
+    /// Whether any worker of this run has made progress.
+    has_worked: bool,
     pub given_up: bool,
     /// Processor time of the present worker, and of those before it.
     pub cpu_seconds: (f64, f64),
@@ -67,6 +69,7 @@ impl Supervised {
             has_spoken: false,
             compiling: None,
             without_kernels: 0,
+            has_worked: false,
             given_up: false,
             cpu_seconds: (0.0, 0.0),
         }
@@ -109,6 +112,9 @@ impl Supervised {
     /// Notes that the worker has moved `trial` on from the state `before`.
     pub fn progressed(&mut self, trial: usize, before: TrialState, progress: &mut Progress) {
         (self.failures, self.without_kernels) = (0, 0);
+        if !std::mem::replace(&mut self.has_worked, true) {
+            history::note_worked(&self.target);
+        }
         if self.on_device() {
             self.unconfirmed.note(trial, before);
             progress.set_failures(0);
@@ -130,6 +136,19 @@ impl Supervised {
             progress.withdraw(earlier);
         }
         trials
+    }
+
+    /// What to blame when a worker has found no kernels that work. A driver that has worked before is
+    /// not always wrong, so that is an ordinary failure. Either way every program gets a new chance.
+    pub fn without_kernels_blames(&mut self) -> Blame {
+        history::forget_uncompilable(&self.target);
+        if let Some((_, settings)) = &mut self.target.device {
+            settings.uncompilable.clear();
+        }
+        match self.has_worked || history::has_worked(&self.target) {
+            true => Blame::WrongAnswer,
+            false => Blame::Driver,
+        }
     }
 
     /// Why the worker's reports ended, and what is to blame. A program that has crashed the compiler

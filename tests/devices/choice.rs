@@ -169,12 +169,26 @@ fn an_htcondor_job_takes_the_gpu_that_it_was_assigned() {
     }
 }
 
+#[test]
+fn another_vendors_card_is_not_taken_for_the_assigned_one() {
+    let Some((mut computer, _)) = Computer::with(Card::radeon_rv770()) else {
+        return;
+    };
+    computer.set("_CONDOR_AssignedGPUs", "GPU-c4a646d7");
+    computer.task("--backend gpu").fails(4, "is missing");
+    computer.set("ROCR_VISIBLE_DEVICES", "GPU-c4a646d7");
+    computer.right_at_once("");
+}
+
 /// A submit file's `request_gpus` is for a GPU, and so is the time that the job is given.
 #[test]
 fn a_gpu_job_does_not_run_on_an_opencl_cpu() {
     let Some((computer, driver)) = Computer::with(Card::radeon_rv770().with("cpus", 1)) else {
         return;
     };
+    computer
+        .task("--backend gpu --device 0")
+        .fails(4, "device 0 is a CPU");
     computer.scratch.run(SIMULATE).ok();
     computer
         .run(&format!("split psr.tim {SEARCH} --htcondor --out pool"))

@@ -77,3 +77,28 @@ fn a_driver_that_never_works_is_given_up_at_once_and_named() {
         assert!(computer.scratch.read("result") == computer.task.result);
     }
 }
+
+#[test]
+fn a_compiler_that_has_stopped_crashing_is_used_again() {
+    let Some((computer, driver)) = crashing_on("KERNEL") else {
+        return;
+    };
+    computer.task("--backend opencl").fails(4, "does not work");
+    driver.change(Card::radeon_rv770());
+    assert!(!computer.right_at_once("").stderr.contains("stepping down"));
+}
+
+#[test]
+fn wrong_answers_from_a_driver_that_has_worked_are_a_failure_to_recover_from() {
+    let Some((computer, driver)) = Computer::with(Card::radeon_rv770()) else {
+        return;
+    };
+    computer.right_at_once("");
+    std::fs::remove_file(computer.scratch.path("result")).unwrap();
+    driver.change(Card::radeon_rv770().with("miscompile", "1"));
+    let (verdict, _) = assigned(&computer, 0);
+    assert!(
+        matches!(verdict, Verdict::TemporaryExit { .. }),
+        "{verdict:?}"
+    );
+}

@@ -41,7 +41,12 @@ impl Clock {
         }
         let ticks = reading.ticks.saturating_sub(first.ticks) as f64;
         let (least, most) = (least.as_secs_f64(), most.as_secs_f64());
-        let is_true = (least / TOLERANCE..=most * TOLERANCE).contains(&(ticks * 1e-9));
+        // A clock that seems fast may have jumped. To correct it would make launches seem short.
+        if ticks * 1e-9 > most * TOLERANCE {
+            *first = reading;
+            return;
+        }
+        let is_true = ticks * 1e-9 >= least / TOLERANCE;
         self.seconds_per_tick = (ticks > 0.0).then(|| if is_true { 1e-9 } else { most / ticks });
         if least > LONGEST.as_secs_f64() {
             *first = reading;
@@ -49,7 +54,7 @@ impl Clock {
     }
 
     /// The seconds in `ticks`. `None` until the clocks have been compared, or if the device's
-    /// stands still.
+    /// stands still or always runs fast.
     pub fn seconds(&self, ticks: u64) -> Option<f64> {
         self.seconds_per_tick.map(|tick| tick * ticks as f64)
     }
@@ -80,12 +85,27 @@ mod tests {
     }
 
     #[test]
-    fn a_true_clock_is_believed_and_any_other_is_corrected() {
+    fn a_true_clock_is_believed_and_a_slow_one_is_corrected() {
         assert_eq!(millisecond(1.0), Some(1e-9 * 1e6));
-        for tick in [125.0 / 3.0, 1000.0, 0.1] {
+        for tick in [125.0 / 3.0, 1000.0] {
             let seconds = millisecond(tick).unwrap();
             assert!((1e-3..1.1e-3).contains(&seconds), "{tick}: {seconds}");
         }
         assert_eq!(millisecond(f64::INFINITY), None);
+        assert_eq!(millisecond(0.1), None);
+    }
+
+    #[test]
+    fn a_jump_forward_changes_nothing() {
+        let (start, mut clock) = (Instant::now(), Clock::default());
+        for millis in 0..40 {
+            let at = start + Duration::from_millis(millis);
+            clock.note(Reading {
+                ticks: (millis + if millis < 20 { 0 } else { 3_600_000 }) * 1_000_000,
+                after: at,
+                before: at,
+            });
+            assert_eq!(clock.seconds(1), (millis >= 2).then_some(1e-9));
+        }
     }
 }

@@ -42,16 +42,12 @@ pub fn assigned<'a>(inventory: &'a Inventory, ids: &[String]) -> Result<Vec<&'a 
     let mut ours: Vec<&Device> = named.map(|(_, device)| *device).collect();
     if ours.is_empty() && !ids[0].starts_with("OCL") {
         // Such ids are CUDA's or HIP's, and the starter has had their drivers hide all other cards.
-        let vendors: &[&str] = if ids[0].starts_with("CUDA") {
-            &["NVIDIA"]
-        } else {
-            &["NVIDIA", "ATI"]
-        };
-        let is_theirs = |device: &&Device| {
-            let vendor = device.gpu_type().unwrap_or_default();
+        let is_hips = std::env::var_os("ROCR_VISIBLE_DEVICES").is_some();
+        let is_theirs = |device: &&Device| match device.gpu_type().as_deref() {
             // An NVIDIA card with a UUID would have been found by it.
-            vendors.contains(&&*vendor)
-                && (vendors.len() == 1 || vendor == "ATI" || device.info.uuid.is_none())
+            Some("NVIDIA") => ids[0].starts_with("CUDA") || device.info.uuid.is_none(),
+            Some("ATI") => is_hips,
+            _ => false,
         };
         ours = all.into_iter().filter(is_theirs).collect();
         if ours.len() > ids.len() {

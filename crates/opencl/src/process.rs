@@ -55,15 +55,16 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
 }
 
 /// Whether a child was ended from outside, as by its user or for want of memory, and did not crash.
+/// Windows does not tell.
+#[cfg_attr(windows, allow(unused_variables))]
 pub fn was_killed(status: ExitStatus) -> bool {
     #[cfg(unix)]
     return matches!(
         std::os::unix::process::ExitStatusExt::signal(&status),
         Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP)
     );
-    // This is the code that Task Manager and `taskkill` give.
     #[cfg(windows)]
-    return status.code() == Some(1);
+    return false;
 }
 
 /// Takes the standard output for the caller alone. Whatever else is printed there from now on, as

@@ -183,9 +183,9 @@ impl<'a> Pass<'a> {
                     self.problems.push(problem);
                 }
                 continue;
-            } else if disk::check_room(campaign, beam, held, 0).is_err() {
-                return;
-            } else if !self.take(index, Steps::split) {
+            } else if disk::check_room(campaign, beam, held, 0).is_err()
+                || !self.take(index, Steps::split)
+            {
                 return;
             }
             let Beam { size, state, .. } = &self.beams()[index];

@@ -22,6 +22,10 @@ impl Isa {
     /// All that this processor has, the best last.
     pub fn all() -> Vec<Isa> {
         // A build may leave out some sets that the processor has.
+        #[cfg_attr(
+            target_arch = "arm",
+            allow(unused_variables, reason = "it has no sets")
+        )]
         let best = dispatch!(Level::new(), simd => simd.level());
         let levels: &[(&'static str, Option<Level>)] = &[
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
