@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::shared::{Inner, Shared};
+use crate::sporadic::Turn;
 use crate::sys::Lock;
 use crate::{CriticalSection, Error, Heartbeat, InitData, State, Stop, fs};
 
@@ -193,6 +194,20 @@ impl Task {
     /// The client's latest heartbeat, if one has come.
     pub fn heartbeat(&self) -> Option<Heartbeat> {
         self.shared.lock().heartbeat
+    }
+
+    /// Asks for a turn to compute, or gives it back. [`Event::Turn`](crate::Event::Turn) answers.
+    pub fn want_to_compute(&self, is_wanted: bool) {
+        let report = &mut self.shared.lock().report;
+        report.urgent |= report.wants_turn.replace(is_wanted) != Some(is_wanted);
+    }
+
+    /// Whether a sporadic application may compute now. Standalone, it always may.
+    pub fn turn(&self) -> Turn {
+        match self.is_standalone() {
+            true => Turn::Granted,
+            false => self.heartbeat().unwrap_or_default().turn,
+        }
     }
 
     /// Reports the floating-point and integer operations of the whole task so far, for projects that
