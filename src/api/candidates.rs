@@ -3,10 +3,11 @@
 use std::fmt;
 use std::ops::Deref;
 
-use pulsefold_candidates::Sifted;
 use pulsefold_core::job::{self, Job};
 
+use super::pulses::Pulses;
 use crate::error::ErrorKind;
+use crate::pipeline::Found;
 
 /// Which clusters of peaks become candidates. [`Findings::sifting`](crate::Findings::sifting) gives
 /// the search's own settings to start from.
@@ -152,16 +153,23 @@ pub struct Estimate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidates {
     all: Vec<Candidate>,
+    pulses: Option<Pulses>,
     table: String,
 }
 
 impl Candidates {
-    pub(super) fn new(job: &Job, sifted: &Sifted) -> Candidates {
+    /// The single pulses, if they were searched for.
+    pub fn pulses(&self) -> Option<&Pulses> {
+        self.pulses.as_ref()
+    }
+
+    pub(super) fn new(job: &Job, found: &Found) -> Candidates {
         let estimate = |fit: pulsefold_candidates::Estimate| Estimate {
             value: fit.value,
             error: fit.error,
         };
-        let all = sifted.candidates.iter().map(|candidate| Candidate {
+        let all = found.periods.iter().flat_map(|sifted| &sifted.candidates);
+        let all = all.map(|candidate| Candidate {
             period: candidate.period,
             dm: candidate.dm,
             acceleration: candidate.acceleration,
@@ -186,9 +194,12 @@ impl Candidates {
                 profile: folded.profile(),
             }),
         });
+        let periods = (found.periods.iter()).map(|sifted| pulsefold_candidates::table(job, sifted));
+        let tables = periods.chain(found.pulses.iter().map(pulsefold_candidates::pulse_table));
         Candidates {
             all: all.collect(),
-            table: pulsefold_candidates::table(job, sifted),
+            pulses: found.pulses.as_ref().map(|own| Pulses::new(job, own)),
+            table: Vec::from_iter(tables).join("\n"),
         }
     }
 }

@@ -6,9 +6,11 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use pulsefold_candidates::Export;
 use pulsefold_core::result::TrialResults;
 
 use super::candidates::{Candidates, Sifting};
+use super::pulses::{PulseFile, Pulses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Finished, Workspace};
 use crate::runner::{Status, Watcher};
@@ -130,6 +132,17 @@ impl Findings {
         watch: impl FnMut(Status) -> ControlFlow<()>,
     ) -> Result<Candidates> {
         self.sift_into(Some(folder.as_ref()), settings, watch)
+    }
+
+    /// Writes the single `pulses` of this search into `folder` as a `file` for another program.
+    pub fn export(&self, folder: impl AsRef<Path>, pulses: &Pulses, file: &PulseFile) -> Result<()> {
+        let kind = match file {
+            PulseFile::Heimdall => Export::Heimdall,
+            PulseFile::Presto => Export::Presto,
+            PulseFile::Your(paths) => Export::Your(paths),
+        };
+        pulsefold_candidates::export(folder.as_ref(), &self.finished.unit.job, &pulses.inner, kind)
+            .map_err(|error| Error::of(ErrorKind::Output.error(error)))
     }
 
     fn sift_into(

@@ -1,7 +1,8 @@
 //! What a search will cost.
 
 use indicatif::HumanBytes;
-use pulsefold_core::job::{Input, Job};
+use pulsefold_core::job::{Input, Job, PulseInput, PulseSearch};
+use pulsefold_core::plan::pulses::PulseSignificance;
 use pulsefold_core::{Science, plan};
 use pulsefold_engine::memory::{Usage, host_memory};
 use pulsefold_support::text::counted;
@@ -12,6 +13,57 @@ pub fn describe(job: &Job, usage: Usage) -> String {
     let mut text = String::new();
     let mut row = |name: &str, value: String| text += &format!("{name:<16}{value}\n");
     row("science", job.science.to_string());
+    let mut operations = 0.0;
+    if job.is_periodic() {
+        operations += describe_periods(job, &mut row);
+    }
+    if let Some(search) = &job.pulses {
+        operations += describe_pulses(job, search, &mut row);
+    }
+    let on_threads = format!("on {}", counted(threads, "thread", "threads"));
+    let usage = Usage {
+        flood: true,
+        ..usage
+    };
+    let [alone, with_gpu] =
+        [0, 1].map(|gpus| rounded_up(host_memory(job, Usage { gpus, ..usage })));
+    row(
+        "memory",
+        format!("{alone} {on_threads}, up to {with_gpu} with a GPU"),
+    );
+    let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
+    let gpu = duration(operations / plan::H100_SPEED);
+    row(
+        "estimated time",
+        format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"),
+    );
+    text
+}
+
+/// Gives `row` the lines on the search for single pulses, and returns its operations.
+fn describe_pulses(job: &Job, search: &PulseSearch, row: &mut impl FnMut(&str, String)) -> f64 {
+    let (shape, widest) = (search.shape(0), 1e3 * search.max_width);
+    let what = match &search.input {
+        PulseInput::Series(all) => counted(all.len(), "series", "series"),
+        PulseInput::Filterbank(own) => {
+            let finest = own.tiers.iter().filter(|tier| *tier.widths.start() == 1);
+            let dms = counted(finest.map(|tier| tier.dms.len()).sum(), "DM", "DMs");
+            format!("{dms}, {} on disk once prepared", HumanBytes(own.stored_bytes()))
+        }
+    };
+    row("single pulses", format!("{what}, widths {:.3} to {widest:.1} ms", 1e3 * shape.tsamp));
+    let significance = PulseSignificance::new(search, job.observation.band);
+    let snr = significance.listed_from(&job.sifting, !job.is_periodic()).max(search.smin);
+    let false_alarms = significance.false_alarms(snr);
+    row("pulse threshold", format!("S/N {snr:.2}, for {false_alarms:.1e} false alarms"));
+    let costs = plan::Costs::new(job).pulses;
+    let operations = costs.iter().sum();
+    row("pulse work", format!("{}, {operations:.2e} operations", counted(costs.len(), "trial", "trials")));
+    operations
+}
+
+/// The same for the search for periods.
+fn describe_periods(job: &Job, row: &mut impl FnMut(&str, String)) -> f64 {
     let series = job.series_count();
     if let Input::Filterbank(filterbank) = &job.input {
         let bits = filterbank.freqs.len() as u64
@@ -92,29 +144,12 @@ pub fn describe(job: &Job, usage: Usage) -> String {
         total(|c| c.bins),
         total(|c| c.operations),
     );
-    row("trials", job.trial_count().to_string());
+    row("trials", job.periodic_trials().to_string());
     row(
         "work",
         format!("{rows:.2e} periods, {bins:.2e} profile bins, {operations:.2e} operations"),
     );
-    let on_threads = format!("on {}", counted(threads, "thread", "threads"));
-    let usage = Usage {
-        flood: true,
-        ..usage
-    };
-    let [alone, with_gpu] =
-        [0, 1].map(|gpus| rounded_up(host_memory(job, Usage { gpus, ..usage })));
-    row(
-        "memory",
-        format!("{alone} {on_threads}, up to {with_gpu} with a GPU"),
-    );
-    let cpu = duration(operations / (plan::CORE_SPEED * threads as f64));
-    let gpu = duration(operations / plan::H100_SPEED);
-    row(
-        "estimated time",
-        format!("{cpu} {on_threads}, {gpu} on an NVIDIA H100"),
-    );
-    text
+    operations
 }
 
 /// A size that does not print as less than it is, so that a limit can be set to what is printed.

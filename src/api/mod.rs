@@ -9,6 +9,7 @@ mod forecast;
 mod options;
 mod periodogram;
 mod plan;
+mod pulses;
 mod runner;
 mod source;
 
@@ -17,5 +18,6 @@ pub use findings::{Findings, Peak};
 pub use options::{ByteOrder, Format, Ifs, Options, Refdm, Science, Span};
 pub use periodogram::Periodogram;
 pub use plan::Plan;
+pub use pulses::{Pulse, PulseFile, PulseSource, Pulses};
 pub use runner::Runner;
 pub use source::Source;

@@ -136,6 +136,13 @@ pub struct Options {
     /// The number of candidates that get a plot and a file (`--fold`).
     pub fold: Option<usize>,
 
+    /// Whether single pulses are searched for too (`--single-pulse`).
+    pub single_pulse: bool,
+    /// Whether they are searched for in place of periods (`--single-pulse-only`).
+    pub single_pulse_only: bool,
+    /// The widest single pulse in seconds (`--max-width`).
+    pub max_width: Option<f64>,
+
     /// DMs in pc/cm^3: the trials of a filterbank, or the time series to keep (`--dm`).
     pub dm: Option<Span>,
     /// Accelerations in m/s^2, positive away from us (`--acc`).
@@ -177,6 +184,9 @@ impl Options {
             false_alarms: self.false_alarms,
             fold: self.fold,
             no_clean: self.no_clean,
+            single_pulse: self.single_pulse,
+            single_pulse_only: self.single_pulse_only,
+            max_width: self.max_width,
             format: self.format.map(|format| match format {
                 Format::Presto => input::Format::Presto,
                 Format::Sigproc => input::Format::Sigproc,

@@ -3,7 +3,6 @@
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
-use pulsefold_core::job;
 use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Outline;
 use pulsefold_support::cancel::CancelFlag;
@@ -50,9 +49,9 @@ impl Plan {
         (ranges.map(|range| range.ffa.period_min..=range.ffa.period_max)).collect()
     }
 
-    /// The number of trials.
+    /// The number of trials of the search for periods.
     pub fn trials(&self) -> usize {
-        self.outline.job.trial_count()
+        self.outline.job.periodic_trials()
     }
 
     /// The DM of each time series in pc/cm^3, in increasing order. A lone series may have none.
@@ -141,7 +140,7 @@ impl Plan {
         let attempt = || {
             let job = &self.outline.job;
             for (what, number, count) in [
-                ("trial", trial, job.trial_count()),
+                ("trial", trial, job.periodic_trials()),
                 ("range", range, job.ranges.len()),
             ] {
                 if number >= count {
@@ -190,7 +189,7 @@ impl Plan {
 
     /// The folder for the working files. Time series that stay in this process need none.
     fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Arc<Workspace>>> {
-        let may_spool = matches!(self.outline.job.input, job::Input::Filterbank(_))
+        let may_spool = self.outline.job.is_of_filterbank()
             || matches!(runner.processes, Processes::Workers(_));
         (may_spool || runner.folder.is_some())
             .then(|| Workspace::open(runner.folder.as_deref()).map(Arc::new))

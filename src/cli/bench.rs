@@ -217,7 +217,7 @@ fn measure(args: &Args, alone: Search, together: Search) -> Result<String> {
             .collect()
     };
     let job = alone.job;
-    let count = job.trial_count();
+    let count = job.periodic_trials();
     // Over several trials, the first use of each buffer counts for as little as in a search.
     let apart = if matches!(alone.backend, Backend::OpenCl(..))
         || alone.threads.current_num_threads() == 1

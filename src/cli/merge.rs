@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::output::print;
+use super::pulse_files::{self, PulseFiles};
+use super::search_options::PULSES;
 use crate::api::Findings;
 use crate::deploy::manifest::{Manifest, RESULT, TASKS};
 use crate::deploy::merge::{self, Collector};
@@ -29,12 +31,20 @@ pub struct Args {
     /// Where to write the joined result, the CSV files, the candidates and the report
     #[arg(long, value_name = "OUT")]
     out: PathBuf,
+
+    #[command(flatten)]
+    pulse_files: PulseFiles,
+
+    /// The observation's file, for the list for `your`; repeat it for several, in order of time
+    #[arg(long, value_name = "FILE", requires = "pulse_files", help_heading = PULSES)]
+    observation: Vec<PathBuf>,
 }
 
 pub fn run(mut args: Args) -> Result<()> {
     let manifest = Manifest::read(&args.split)?;
     let whole = manifest.read_job(&args.split)?;
     log::info!("science {}, as the split asks", whole.job.science);
+    let files = (args.pulse_files).check(&whole.job, &args.observation, "so give --observation")?;
     if args.results.is_empty() {
         args.results.push(args.split.join(TASKS));
     }
@@ -61,6 +71,7 @@ pub fn run(mut args: Args) -> Result<()> {
     );
     let findings = Findings::new(finished, None);
     let candidates =
-        findings.write(args.out, &findings.sifting(), |_| ControlFlow::Continue(()))?;
+        findings.write(&args.out, &findings.sifting(), |_| ControlFlow::Continue(()))?;
+    pulse_files::write(&files, &args.out, &findings, &candidates)?;
     print(&candidates.to_string())
 }

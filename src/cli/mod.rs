@@ -13,6 +13,7 @@ mod manual;
 mod merge;
 mod output;
 mod probe;
+mod pulse_files;
 mod search;
 mod search_options;
 mod selftest;

@@ -10,6 +10,7 @@ use pulsefold_support::text::counted;
 
 use super::logger;
 use super::output::print;
+use super::pulse_files::{self, PulseFiles};
 use super::search_options::SearchOptions;
 use super::terminal::{RESUMABLE, Terminal};
 use crate::api::{Candidates, Findings, Plan, Runner};
@@ -45,6 +46,9 @@ pub struct Args {
     options: SearchOptions,
 
     #[command(flatten)]
+    pulse_files: PulseFiles,
+
+    #[command(flatten)]
     run: RunOptions,
 
     #[command(flatten)]
@@ -60,6 +64,8 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(path) = &args.periodogram {
         check_periodogram(&plan.outline.job, path, args.out.as_deref())?;
     }
+    let (job, observation) = (&plan.outline.job, plan.outline.filterbank_files());
+    let files = (args.pulse_files).check(job, &observation, "and the input is time series")?;
     let runner = Runner {
         checkpoint_period: args.save.checkpoint_period,
         periodogram: args.periodogram,
@@ -73,6 +79,9 @@ pub fn run(args: Args) -> Result<()> {
 
     let headers = start.elapsed().as_secs_f64();
     let (findings, candidates) = search(&plan, &runner, args.save.exit_after)?;
+    if let Some(out) = &runner.folder {
+        pulse_files::write(&files, out, &findings, &candidates)?;
+    }
     print(&candidates.to_string())?;
     if args.timings {
         show_timings(headers, &findings, start);
@@ -118,7 +127,7 @@ pub fn search(
 
 /// Refuses, before the search, a `--periodogram` that could not be written after it.
 fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
-    let (trials, ranges) = (job.trial_count(), job.ranges.len());
+    let (trials, ranges) = (job.periodic_trials(), job.ranges.len());
     if (trials, ranges) != (1, 1) {
         return Err(Exit::Usage.error(format!(
             "--periodogram is for one series and one range, but this search has {} and {}",

@@ -13,6 +13,7 @@ use crate::api::{self, Options, Plan, Source};
 const INPUT: &str = "Input";
 const PERIODS: &str = "Periods and peaks (as in rseek)";
 const TRIALS: &str = "Trials";
+pub const PULSES: &str = "Single pulses";
 const INTERFERENCE: &str = "Interference";
 const SIZE: &str = "Size of a prepared filterbank";
 
@@ -60,7 +61,7 @@ pub struct SearchOptions {
     /// End the list where noise would give this many candidates; science 2 only [default: 0.1]
     #[arg(long, value_name = "X", value_parser = |word: &str| allowed::false_alarms(number(word)?), allow_negative_numbers = true, help_heading = PERIODS)]
     false_alarms: Option<f64>,
-    /// Give the N best candidates a plot and a file; science 2 only [default: 50]
+    /// Give the N best candidates, and single pulses, a plot; science 2 only [default: 50]
     #[arg(long, value_name = "N", value_parser = |word: &str| allowed::fold(count(word)?), help_heading = PERIODS)]
     fold: Option<usize>,
 
@@ -70,6 +71,16 @@ pub struct SearchOptions {
     /// Accelerations in m/s^2, positive away from us [default: 0]
     #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::accelerations(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     acc: Option<Span>,
+
+    /// Search for single pulses too, such as FRBs and RRATs; science 2 only
+    #[arg(long, help_heading = PULSES)]
+    single_pulse: bool,
+    /// Search for single pulses in place of periods
+    #[arg(long, help_heading = PULSES)]
+    single_pulse_only: bool,
+    /// The widest single pulse [default: 0.25, or 320 samples if those are longer]
+    #[arg(long, value_name = "SECONDS", value_parser = |word: &str| allowed::max_width(number(word)?), allow_negative_numbers = true, help_heading = PULSES)]
+    max_width: Option<f64>,
 
     /// Do not mask a filterbank or limit its bursts automatically; science 2 only
     #[arg(long, help_heading = INTERFERENCE)]
@@ -205,6 +216,9 @@ impl SearchOptions {
             false_alarms: self.false_alarms,
             fold: self.fold,
             no_clean: self.no_clean,
+            single_pulse: self.single_pulse,
+            single_pulse_only: self.single_pulse_only,
+            max_width: self.max_width,
             format: self.format.map(|format| match format {
                 Format::Presto => api::Format::Presto,
                 Format::Sigproc => api::Format::Sigproc,

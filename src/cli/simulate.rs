@@ -10,11 +10,12 @@ use serde_json::{Map, Value, json};
 use super::output::print;
 use crate::exit::Exit;
 use pulsefold_input::simulate::{
-    Added, Interference, Pulsar, RedNoise, Simulation, WHOLE_BEAM_NCHANS, WHOLE_BEAM_TSAMP,
+    Added, Burst, Interference, Pulsar, RedNoise, Simulation, WHOLE_BEAM_NCHANS, WHOLE_BEAM_TSAMP,
 };
 use pulsefold_support::text::{count, number};
 
 const PULSARS: &str = "Pulsars (for several, give lists such as --period 0.7,1.9 --snr 30,15)";
+const BURSTS: &str = "Bursts and RRATs (lists give several; the pulsar is left out unless --snr is given)";
 const BAND: &str = "Band";
 const INTERFERENCE: &str = "Interference and red noise";
 
@@ -55,7 +56,7 @@ fn kinds(word: &str) -> impl Iterator<Item = Interference> {
         })
 }
 
-/// Write a seeded time series or filterbank that holds a pulsar
+/// Write a seeded time series or filterbank that holds a pulsar or bursts
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// The file to write: .tim, .fil, or .inf or .dat for the PRESTO pair
@@ -131,6 +132,25 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
     scattering: Vec<f64>,
 
+    /// Add single bursts that peak at these times at the top of the band
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', group = "bursts", help_heading = BURSTS)]
+    burst: Vec<f64>,
+    /// Add a rotating radio transient of this period, whose pulses are bursts
+    #[arg(long, value_name = "SECONDS", value_parser = number, group = "bursts", help_heading = BURSTS)]
+    rrat: Option<f64>,
+    /// The number of turns, chosen by the seed, in which it pulses
+    #[arg(long, value_name = "N", value_parser = count, default_value_t = 6, requires = "rrat", help_heading = BURSTS)]
+    rrat_pulses: usize,
+    /// Dispersion measure in pc/cm^3
+    #[arg(long, value_name = "DM", value_parser = number, value_delimiter = ',', default_value = "300", requires = "bursts", help_heading = BURSTS)]
+    burst_dm: Vec<f64>,
+    /// Full width at half maximum, before the smear within a channel
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', default_value = "0.005", requires = "bursts", help_heading = BURSTS)]
+    burst_width: Vec<f64>,
+    /// The S/N of a matched filter
+    #[arg(long, value_name = "SNR", value_parser = number, value_delimiter = ',', default_value = "15", requires = "bursts", help_heading = BURSTS)]
+    burst_snr: Vec<f64>,
+
     #[arg(long, value_name = "N", value_parser = count, help = help("Channels", Simulation::default().nchans), help_heading = BAND)]
     nchans: Option<usize>,
     #[arg(long, value_name = "MHZ", value_parser = number, help = help("Centre of the first channel", Simulation::default().fch1), help_heading = BAND)]
@@ -141,6 +161,16 @@ pub struct Args {
     /// Give the gain a slope and a ripple across the band
     #[arg(long, help_heading = BAND)]
     bandpass: bool,
+}
+
+/// Number `index` of an option's values, of which it has one for all or as many as the option that leads.
+fn nth(index: usize, (name, values): (&str, &[f64]), (leader, count): (&str, usize)) -> Result<Option<f64>> {
+    let given = values.len();
+    ensure!(
+        given <= 1 || given == count,
+        "--{name} has {given} values, but --{leader} has {count}"
+    );
+    Ok(values.get(index).or(values.first()).copied())
 }
 
 impl Args {
@@ -163,13 +193,10 @@ impl Args {
 
     fn pulsar(&self, index: usize, base: Pulsar) -> Result<Pulsar> {
         let pick = |name: &str, values: &[f64], default: f64| {
-            let (given, periods) = (values.len(), self.period.len());
-            ensure!(
-                given <= 1 || given == periods,
-                "--{name} has {given} values, but --period has {periods}"
-            );
-            Ok(*values.get(index).or(values.first()).unwrap_or(&default))
+            let own = nth(index, (name, values), ("period", self.period.len()));
+            own.map(|own| own.unwrap_or(default))
         };
+        let is_left_out = self.rrat.is_some() || !self.burst.is_empty();
         let period = self.period[index];
         Ok(Pulsar {
             period,
@@ -177,7 +204,7 @@ impl Args {
                 true => pick("ducy", &self.ducy, base.ducy)?,
                 false => pick("width", &self.width, 0.0)? / period,
             },
-            snr: pick("snr", &self.snr, base.snr)?,
+            snr: pick("snr", &self.snr, if is_left_out { 0.0 } else { base.snr })?,
             dm: pick("dm", &self.dm, base.dm)?,
             acceleration: pick("acc", &self.acc, base.acceleration)?,
             nulling: pick("nulling", &self.nulling, base.nulling)?,
@@ -189,14 +216,38 @@ impl Args {
         })
     }
 
+    /// The bursts in an observation of `seconds`.
+    fn bursts(&self, seconds: f64) -> Result<Vec<Burst>> {
+        let leader = match self.rrat {
+            Some(_) => ("rrat", 1),
+            None => ("burst", self.burst.len()),
+        };
+        let burst = |index: usize, time: f64| {
+            let pick = |name, values| nth(index, (name, values), leader).map(Option::unwrap_or_default);
+            anyhow::Ok(Burst {
+                time,
+                dm: pick("burst-dm", &self.burst_dm)?,
+                width: pick("burst-width", &self.burst_width)?,
+                snr: pick("burst-snr", &self.burst_snr)?,
+            })
+        };
+        match self.rrat {
+            Some(period) => burst(0, 0.0)?.repeated(period, self.rrat_pulses, seconds, self.seed),
+            None => (self.burst.iter().enumerate()).map(|(index, &time)| burst(index, time)).collect(),
+        }
+    }
+
     fn simulation(&self) -> Result<Simulation> {
         let base = self.base();
         let nchans = self.nchans.unwrap_or(base.nchans);
         let rfi = self.rfi.iter().flat_map(|word| kinds(word));
+        let nsamples = self.nsamples.unwrap_or(base.nsamples);
+        let tsamp = self.tsamp.unwrap_or(base.tsamp);
         let simulation = Simulation {
             source_name: self.source_name.clone(),
-            nsamples: self.nsamples.unwrap_or(base.nsamples),
-            tsamp: self.tsamp.unwrap_or(base.tsamp),
+            nsamples,
+            tsamp,
+            bursts: self.bursts(nsamples as f64 * tsamp)?,
             seed: self.seed,
             pulsars: (0..self.period.len())
                 .map(|index| self.pulsar(index, base.pulsars[0]))
@@ -255,7 +306,9 @@ fn contents(simulation: &Simulation, added: &[Added]) -> Value {
         Value::Object(object)
     });
     let pulsars = simulation.pulsars.iter().filter(|pulsar| pulsar.snr > 0.0);
+    let burst = |one: &Burst| json!({"time_s": one.time, "dm": one.dm, "width_s": one.width, "snr": one.snr});
     json!({
+        "bursts": simulation.bursts.iter().map(burst).collect::<Vec<_>>(),
         "seed": simulation.seed,
         "pulsars": pulsars.map(pulsar).collect::<Vec<_>>(),
         "interference": birdies.chain(added).collect::<Vec<_>>(),

@@ -59,7 +59,7 @@ impl Sizing {
             .tasks
             .map_or(by_time, |asked| asked as usize)
             .min(trials.count())
-            .max(1);
+            .max(trials.fewest_tasks());
         ensure!(
             count <= MAX_TASKS,
             "that makes {count} tasks, and a split holds {MAX_TASKS} at most; raise --task-seconds"

@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let unit = args.workunit.map(read_unit).transpose()?;
     let limit = unit.as_ref().map_or(MAX_RESULT_BYTES, |(unit, _)| {
-        validate::size_limit(&unit.job, unit.trials.len())
+        validate::size_limit(&unit.job, &unit.trials)
     });
     let result = ResultFile::read(&args.result, limit)?;
     let mut checks = vec!["whole".to_owned()];

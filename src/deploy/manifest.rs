@@ -48,7 +48,7 @@ pub struct Task {
     pub name: String,
     /// Its trials, as the whole job numbers them.
     pub trials: Range<usize>,
-    /// The series in its data file.
+    /// The series in its data file. Those of the search for single pulses are numbered after the rest.
     pub series: Range<usize>,
     /// The hash of its work unit, by which a result says which task it answers.
     pub work_unit: String,
@@ -82,8 +82,8 @@ impl Manifest {
             name: task_name(&name, number, runs.len()),
             trials: trials.clone(),
             series: match job.input {
-                Input::Series(_) => job.series_of(trials.start)..job.series_of(trials.end - 1) + 1,
-                Input::Filterbank(_) => 0..job.series_count(),
+                Input::Filterbank(_) if trials.start < job.periodic_trials() => 0..job.series_count(),
+                _ => job.stored_for(trials),
             },
             work_unit: hex(&WorkUnit::part(job, trials.clone()).hash()),
         };
@@ -152,6 +152,10 @@ impl Manifest {
                 start == next && start < end && end <= count,
                 "task {number} has the `trials` {start} to {end}, but they must start at {next}, \
                  not be empty, and end by {count}"
+            );
+            ensure!(
+                !(start + 1..end).contains(&whole.job.periodic_trials()),
+                "task {number} has `trials` both for periods and for single pulses"
             );
             next = end;
         }

@@ -36,13 +36,13 @@ impl<'a> Collector<'a> {
     /// `job` is what [`Manifest::read_job`] returned for `manifest`.
     pub fn new(manifest: &'a Manifest, job: &'a Job) -> Self {
         let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
-        let most_trials = manifest.tasks.iter().map(|task| task.trials.len()).max();
+        let limits = manifest.tasks.iter().map(|task| size_limit(job, &task.trials));
         Collector {
             manifest,
             checker: Checker::new(job),
             task_of: hashes.zip(0..).collect(),
             found: manifest.tasks.iter().map(|_| None).collect(),
-            size_limit: size_limit(job, most_trials.unwrap_or(0)),
+            size_limit: limits.max().unwrap_or(0),
             duplicates: 0,
             foreign: 0,
             refused: 0,

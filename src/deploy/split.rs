@@ -6,11 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pulsefold_core::job::{Input, Job};
+use pulsefold_core::job::Job;
 use pulsefold_core::result::MAX_RESULT_BYTES;
 use pulsefold_core::{Science, WorkUnit, plan};
 use pulsefold_engine::memory::{MEMORY_MARGIN, Usage, host_memory};
-use pulsefold_input::Data;
+use pulsefold_input::{Data, pulse_spool};
 
 use super::manifest::{CLEANING, DATA, JOB, Manifest, Task, WORK_UNIT};
 use super::partition::Trials;
@@ -68,12 +68,8 @@ pub struct DataFile {
 /// Describes the trials of `job` for cutting it into tasks.
 pub fn trials_of(job: &Job) -> Trials {
     Trials {
-        costs: plan::trial_costs(job)
-            .iter()
-            .map(|cost| cost.operations)
-            .collect(),
-        per_series: job.accelerations.count,
-        stored_apart: matches!(job.input, Input::Series(_)),
+        costs: plan::Costs::new(job),
+        stored_apart: !job.is_of_filterbank(),
     }
 }
 
@@ -108,7 +104,11 @@ pub fn write(
             if trials.stored_apart {
                 data.write_task(job, task.series.clone(), &path)?;
             } else {
-                fs::rename(staging.spool(), &path)?;
+                let spool = match unit.job.is_periodic() {
+                    true => staging.spool(),
+                    false => pulse_spool(&staging.spool()),
+                };
+                fs::rename(spool, &path)?;
             }
             links.original = path;
         }
@@ -152,8 +152,8 @@ impl Split {
                 });
             }
         }
-        let most_trials = manifest.tasks.iter().map(|task| task.trials.len()).max();
-        let largest = largest_result(most_trials.unwrap_or(0), job.max_peaks);
+        let largest = manifest.tasks.iter().map(|task| largest_result(job, &task.trials));
+        let largest = largest.max().unwrap_or(0);
         Ok(Split {
             result_bound: largest.min(MAX_RESULT_BYTES),
             memory: memory.bytes,
@@ -193,8 +193,9 @@ struct LargestMemory {
 
 impl LargestMemory {
     fn include(&mut self, task: &Job) {
-        let shapes = task
-            .shapes()
+        let pulses = task.pulses.iter();
+        let pulses = pulses.flat_map(|own| (0..own.stored_count()).map(|index| own.shape(index)));
+        let shapes = (task.shapes().chain(pulses))
             .map(|shape| (shape.nsamples, shape.tsamp.to_bits()));
         if !self.seen.insert((task.series_count(), shapes.collect())) {
             return;

@@ -9,24 +9,27 @@ use pulsefold_core::Science;
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Job;
 use pulsefold_core::job::Shape;
+use pulsefold_core::plan::pulses::{Blocks, PulseTrial, PulseTrials};
 use pulsefold_core::plan::{RangePlan, range_plans};
 use pulsefold_core::result::{
-    Heading, LINE_BYTES, MAX_RESULT_BYTES, SCORE_ONE, TrialResult, TrialResults,
+    Heading, LINE_BYTES, MAX_RESULT_BYTES, SCORE_ONE, TrialResult, TrialResults, snr_of,
 };
 use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Data;
 
 use super::result_file::{ResultFile, invalid};
 
-/// The most bytes in the result of `trials` trials that keep `max_peaks` peaks each.
-pub fn largest_result(trials: usize, max_peaks: usize) -> u64 {
-    let lines = (trials as u64).saturating_mul(max_peaks as u64 + 1);
+/// The most bytes in the result of the `trials` of `job`.
+pub fn largest_result(job: &Job, trials: &Range<usize>) -> u64 {
+    let periodic = trials.end.min(job.periodic_trials()).saturating_sub(trials.start);
+    let pulses = (trials.len() - periodic) as u64 * (PulseTrial::MAX_DETECTIONS as u64 + 1);
+    let lines = (periodic as u64).saturating_mul(job.max_peaks as u64 + 1).saturating_add(pulses);
     lines.saturating_add(8).saturating_mul(LINE_BYTES)
 }
 
-/// The size above which a file is not even read as the result of `trials` trials of `job`.
-pub fn size_limit(job: &Job, trials: usize) -> u64 {
-    largest_result(trials, job.max_peaks).max(MAX_RESULT_BYTES)
+/// The size above which a file is not even read as the result of the `trials` of `job`.
+pub fn size_limit(job: &Job, trials: &Range<usize>) -> u64 {
+    largest_result(job, trials).max(MAX_RESULT_BYTES)
 }
 
 /// Checks a result against its work unit, as far as that is possible without the samples.
@@ -44,6 +47,7 @@ pub struct Checker<'a> {
     /// The plans for the shape of series that was checked last. Most series of a job share one.
     plans: Vec<RangePlan>,
     shape: Option<Shape>,
+    pulses: Option<PulseTrials<'a>>,
 }
 
 impl<'a> Checker<'a> {
@@ -53,6 +57,7 @@ impl<'a> Checker<'a> {
             job,
             plans: Vec::new(),
             shape: None,
+            pulses: job.pulses.as_ref().map(PulseTrials::new),
         }
     }
 
@@ -91,6 +96,10 @@ impl<'a> Checker<'a> {
     /// searched, and reach `smin`.
     fn check_peaks(&mut self, trial: usize, outcome: &TrialResult) -> Result<()> {
         let job = self.job;
+        if let Some((pulses, own)) = self.pulses.as_ref().zip(trial.checked_sub(job.periodic_trials())) {
+            return check_detections(pulses, own, outcome);
+        }
+        ensure!(outcome.detections.is_empty(), "it has single pulses, but searches for periods");
         let (count, allowed) = (outcome.peaks.len(), job.max_peaks);
         ensure!(
             count <= allowed,
@@ -143,6 +152,43 @@ impl<'a> Checker<'a> {
         }
         Ok(())
     }
+}
+
+/// Checks that the detections of the trial for single pulses `number` are within their limit, lie at
+/// DMs, times and widths that it searched, and reach the lowest S/N.
+fn check_detections(trials: &PulseTrials, number: usize, outcome: &TrialResult) -> Result<()> {
+    ensure!(outcome.peaks.is_empty(), "it has peaks, but searches for single pulses");
+    let (count, allowed) = (outcome.detections.len(), PulseTrial::MAX_DETECTIONS);
+    ensure!(count <= allowed, "it has {count} pulses, and {allowed} are allowed");
+    ensure!(
+        outcome.dropped == 0 || count >= PulseTrial::KEPT,
+        "it drops pulses although it has room for more"
+    );
+    let (dms, searched) = match trials.get(number) {
+        PulseTrial::Block { tier, block, dms } => {
+            (dms.len(), vec![(trials.blocks(tier).clone(), block..block + 1)])
+        }
+        PulseTrial::Series(series) => {
+            let rungs = Blocks::of_series(trials.search, trials.search.shape(series));
+            (1, rungs.into_iter().map(|own| (own.clone(), 0..own.count)).collect())
+        }
+    };
+    for one in &outcome.detections {
+        let has = |(blocks, numbers): &(Blocks, Range<usize>)| {
+            let [first, end] = [numbers.start, numbers.end].map(|n| blocks.start(n) * blocks.factor as i64);
+            let is_width = |(width, _): (usize, usize)| width * blocks.factor == one.width as usize;
+            (first..end).contains(&i64::from(one.start)) && blocks.scan.boxcars().any(is_width)
+        };
+        ensure!(
+            (one.dm as usize) < dms && searched.iter().any(has),
+            "a pulse at sample {} and width {} is not one that was searched",
+            one.start,
+            one.width
+        );
+        let snr = snr_of(one.score);
+        ensure!(snr >= trials.search.smin, "a pulse has S/N {snr:.2}, below the threshold");
+    }
+    Ok(())
 }
 
 /// Reads how many trials to recompute: a whole number, or `all`, which gives `usize::MAX`.

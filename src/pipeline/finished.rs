@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use pulsefold_candidates::Sifted;
+use pulsefold_candidates::{Pulses, Sifted};
 use pulsefold_core::WorkUnit;
 use pulsefold_core::job::Sifting;
-use pulsefold_core::result;
+use pulsefold_core::result::{self, SomeResults};
 use pulsefold_input::Data;
 use pulsefold_support::files;
 use rayon::ThreadPool;
@@ -26,6 +26,12 @@ pub struct RunRecord {
     /// Each step's name and its wall time in seconds.
     pub laps: Vec<(&'static str, f64)>,
     pub outcomes: Vec<Outcome>,
+}
+
+/// What sifting has made of the searches that a job has.
+pub struct Found {
+    pub periods: Option<Sifted>,
+    pub pulses: Option<Pulses>,
 }
 
 /// A finished work unit. If it was run with a checkpoint, dropping it leaves every trial in that
@@ -81,13 +87,19 @@ impl Finished {
     }
 
     /// Sifts the peaks of a whole job into candidates, and logs what the user should know of them.
-    pub fn sift(&self, settings: Sifting, host: &mut dyn Host) -> Result<Arc<Sifted>, Halt> {
+    pub fn sift(&self, settings: Sifting, host: &mut dyn Host) -> Result<Arc<Found>, Halt> {
         let (unit, data, trials) = (self.unit.clone(), self.data.clone(), self.trials.clone());
         let sifting = Background::cancellable(&self.threads, move |cancel| {
-            pulsefold_candidates::sift(&unit.job, &data, &*trials, &settings, cancel)
+            let (job, own) = (&unit.job, SomeResults(&*trials, 0..unit.job.periodic_trials()));
+            let sift = |job| pulsefold_candidates::sift(&job, &data, &own, &settings, cancel);
+            let periods = job.periodic().map(sift).transpose()?;
+            let known = (&settings, periods.as_ref().map_or(&[][..], |own| &own.candidates));
+            let sift = |_| pulsefold_candidates::sift_pulses(job, &data, &*trials, known, cancel);
+            let pulses = job.pulses.as_ref().map(sift).transpose()?;
+            Ok(Found { periods, pulses })
         });
         let sifted = sifting.finish(host)?;
-        for note in &sifted.notes {
+        for note in sifted.periods.iter().flat_map(|periods| &periods.notes) {
             log::log!(note.level(), "{note}");
         }
         Ok(Arc::new(sifted))
@@ -103,7 +115,7 @@ impl Finished {
         workspace: Option<&Workspace>,
         settings: Sifting,
         host: &mut dyn Host,
-    ) -> Result<Arc<Sifted>, Halt> {
+    ) -> Result<Arc<Found>, Halt> {
         let mut other = None;
         if !workspace.is_some_and(|workspace| workspace.is_at(folder)) {
             let locked = Workspace::open(Some(folder));
@@ -115,7 +127,8 @@ impl Finished {
         let (unit, data) = (self.unit.clone(), self.data.clone());
         let (folder, shared) = (folder.to_owned(), sifted.clone());
         let writing = Background::cancellable(&self.threads, move |cancel| {
-            pulsefold_candidates::write_files(&folder, &unit.job, &data, &shared, cancel)
+            let found = (shared.periods.as_ref(), shared.pulses.as_ref());
+            pulsefold_candidates::write_files(&folder, &unit.job, &data, found, cancel)
         });
         writing.finish(host)?;
         self.remove_checkpoint();

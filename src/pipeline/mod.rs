@@ -13,7 +13,7 @@ mod workspace;
 
 pub use advice::suggest_science_2;
 pub use earlier::EarlierResult;
-pub use finished::Finished;
+pub use finished::{Finished, Found};
 pub use run::{ForeignCheckpoint, Input, Pipeline, Processes};
 pub use store::Store;
 pub use workspace::{Workspace, saved_science, spool};

@@ -194,7 +194,7 @@ impl Pipeline<'_> {
                     let (job, mut data) = outline.load(&spool, cancel)?;
                     suggest_science_2(&job, &data);
                     if for_workers && data.is_in_memory() {
-                        data.write_task(&job, 0..job.series_count(), &spool)?;
+                        data.write_task(&job, 0..job.stored_count(), &spool)?;
                         cancel.check()?;
                         data = Data::open_task(&job, &spool)?;
                     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use pulsefold_core::Science;
+use pulsefold_input::remove_spools;
 use pulsefold_support::files;
 use tempfile::TempDir;
 
@@ -55,7 +56,7 @@ impl Workspace {
             temporary,
         };
         // A search that was killed may have left its spool.
-        files::remove(&workspace.spool());
+        remove_spools(&workspace.spool());
         Ok(workspace)
     }
 
@@ -105,8 +106,8 @@ pub fn spool(workspace: Option<&Workspace>) -> PathBuf {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        files::remove(&self.spool());
-        files::remove(&self.second_spool());
+        remove_spools(&self.spool());
+        remove_spools(&self.second_spool());
         let _ = fs::remove_file(self.path(LOCK));
         self.lock = None;
     }

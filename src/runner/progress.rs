@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use pulsefold_core::result::{TrialResult, TrialResults};
-use pulsefold_core::{WorkUnit, plan};
+use pulsefold_core::WorkUnit;
+use pulsefold_core::plan::Costs;
 use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Earlier;
 use rangemap::RangeSet;
@@ -21,9 +22,9 @@ pub struct Progress {
     open: RangeSet<usize>,
     state: State,
     checkpoint: Checkpoint,
-    /// For each series, the share of the work unit's operations that one of its trials takes.
-    shares: Vec<f64>,
-    trials_per_series: usize,
+    /// The operations of each trial, and of all that the work unit has.
+    costs: Costs,
+    total: f64,
     finished_share: f64,
     /// The highest fraction told so far.
     fraction: f64,
@@ -37,21 +38,19 @@ pub struct Progress {
 impl Progress {
     /// The progress of `unit`, resumed from the file `checkpoint` as far as that is sound.
     pub fn open(unit: &WorkUnit, checkpoint: Option<&Path>) -> Progress {
-        let costs = plan::trial_costs(&unit.job);
+        let costs = Costs::new(&unit.job);
         let mut progress = Progress {
             open: RangeSet::from([unit.trials.clone()]),
             state: State::default(),
             checkpoint: Checkpoint::new(checkpoint, unit.job.science, unit.hash()),
-            shares: costs.iter().map(|cost| cost.operations.max(1.0)).collect(),
-            trials_per_series: unit.job.accelerations.count,
+            total: costs.operations(&unit.trials),
+            costs,
             finished_share: 0.0,
             fraction: 0.0,
             unsaved: false,
             blocked: None,
             worker_seconds: 0.0,
         };
-        let total = progress.share_of(&unit.trials);
-        progress.shares.iter_mut().for_each(|share| *share /= total);
         if let Err(error) = progress.resume(&unit.trials) {
             log::warn!("the checkpoint {error:#}; starting from the beginning");
         }
@@ -84,18 +83,11 @@ impl Progress {
     }
 
     fn share(&self, trial: usize) -> f64 {
-        self.shares[trial / self.trials_per_series]
+        self.share_of(&(trial..trial + 1))
     }
 
     fn share_of(&self, trials: &Range<usize>) -> f64 {
-        let each = self.trials_per_series;
-        let of_series = |series: usize| {
-            let count = trials.end.min((series + 1) * each) - trials.start.max(series * each);
-            self.shares[series] * count as f64
-        };
-        (trials.start / each..trials.end.div_ceil(each))
-            .map(of_series)
-            .sum()
+        self.costs.operations(trials) / self.total
     }
 
     pub fn is_open(&self, trial: usize) -> bool {

@@ -3,13 +3,14 @@
 //!
 //! [`sift`] returns the candidates as values. [`write_files`] and [`table`] present them.
 //!
-//! The crate has three parts, and each imports only those above it in this list:
+//! The crate has four parts, and each imports only those above it in this list:
 //!
 //! - `folding` folds the data at a cluster's period, and fits period, acceleration and DM.
 //! - `sifting` clusters the peaks, finds the harmonics, and chooses the clusters to fold and report.
+//! - `pulses` makes events of a search for single pulses, in [`sift_pulses`].
 //! - `output` makes the table, the CSV and JSON files, the plots and the report.
 //!
-//! All three use the types in `cluster`. In science 2, `spectrum` finds the birdies at DM 0 for a
+//! Those for periods use the types in `cluster`. In science 2, `spectrum` finds the birdies at DM 0 for a
 //! note and for the report.
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
@@ -21,6 +22,7 @@ mod cluster;
 mod dispersion;
 mod folding;
 mod output;
+mod pulses;
 mod sifting;
 mod spectrum;
 #[cfg(test)]
@@ -29,5 +31,6 @@ mod testing;
 mod tests;
 
 pub use folding::{Estimate, Folded};
-pub use output::{table, without_formulas, write_files};
+pub use output::{Export, export, pulse_table, table, without_formulas, write_files};
+pub use pulses::{Event, Period, Pulses, Reason, Source, sift_pulses};
 pub use sifting::{Candidate, Flag, Note, Sifted, sift};

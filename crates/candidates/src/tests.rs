@@ -48,6 +48,7 @@ impl Search {
             job: CheckedJob::new(job).unwrap(),
             data,
             trials: vec![TrialResult {
+detections: Vec::new(),
                 digest: 0,
                 peaks: peaks.to_vec(),
                 dropped: 0,
@@ -69,7 +70,7 @@ impl Search {
 
     fn written(&self, sifted: &Sifted, file: &str) -> String {
         let (out, cancel) = (tempfile::tempdir().unwrap(), CancelFlag::default());
-        write_files(out.path(), &self.job, &self.data, sifted, &cancel).unwrap();
+        write_files(out.path(), &self.job, &self.data, (Some(sifted), None), &cancel).unwrap();
         fs::read_to_string(out.path().join(file)).unwrap()
     }
 }
@@ -208,7 +209,7 @@ fn a_raised_flag_cancels_sifting_and_writing() {
     cancel.raise();
     let sifting = sift(job, data, trials, &Sifting::default(), &cancel);
     assert!(sifting.unwrap_err().is::<Cancelled>());
-    let writing = write_files(out.path(), job, data, &sifted, &cancel);
+    let writing = write_files(out.path(), job, data, (Some(&sifted), None), &cancel);
     assert!(writing.unwrap_err().is::<Cancelled>());
     assert_eq!(fs::read_dir(out.path()).unwrap().count(), 0);
 }

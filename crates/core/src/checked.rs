@@ -5,8 +5,9 @@ use std::ops::{Deref, Range};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Filterbank, Input, Job};
+use crate::job::{Filterbank, Grid, Input, Job, PulseInput, PulseSearch};
 use crate::plan;
+use crate::plan::pulses::PulseTrials;
 
 /// A job whose values make sense and whose plan is within the limits. Only [`CheckedJob::new`] makes
 /// one, and it cannot be changed, so code that takes one need not check anything again.
@@ -22,9 +23,50 @@ impl CheckedJob {
         Ok(CheckedJob(job))
     }
 
-    /// The same job with only the time series or DMs `series`, of which there is at least one.
-    /// Leaving series out cannot make a check fail.
-    pub(crate) fn keeping(&self, series: Range<usize>) -> CheckedJob {
+    /// The number of trials of both kinds.
+    pub fn trial_count(&self) -> usize {
+        let pulses = self.pulses.as_ref().map(PulseTrials::new);
+        self.periodic_trials() + pulses.map_or(0, |trials| trials.count())
+    }
+
+    /// The run of [`Job::stored_count`] that `trials` read. There is at least one trial.
+    pub fn stored_for(&self, trials: &Range<usize>) -> Range<usize> {
+        let piece = |trial: usize| match trial.checked_sub(self.periodic_trials()) {
+            None => self.series_of(trial),
+            Some(own) => (self.series_count() + own).min(self.stored_count() - 1),
+        };
+        piece(trials.start)..piece(trials.end - 1) + 1
+    }
+
+    /// The same job without its search for single pulses, if it has periodic trials.
+    pub fn periodic(&self) -> Option<CheckedJob> {
+        (self.is_periodic()).then(|| self.keeping(0..self.series_count()))
+    }
+
+    /// The same job with only the run `stored` of [`Job::stored_count`], which is not empty. Leaving
+    /// series out cannot make a check fail.
+    pub(crate) fn keeping(&self, stored: Range<usize>) -> CheckedJob {
+        let count = self.series_count();
+        let pulses = (self.pulses.as_ref().filter(|_| stored.end > count)).map(|search| {
+            let own = stored.start.saturating_sub(count)..stored.end - count;
+            let input = match &search.input {
+                PulseInput::Series(all) => PulseInput::Series(all[own].to_vec()),
+                whole => whole.clone(),
+            };
+            PulseSearch { input, ..*search }
+        });
+        let series = stored.start..stored.end.min(count);
+        if series.is_empty() {
+            return CheckedJob(Job {
+                observation: self.observation.clone(),
+                input: Input::Series(Vec::new()),
+                accelerations: Grid::ZERO,
+                zap: Vec::new(),
+                ranges: Vec::new(),
+                pulses,
+                ..self.0
+            });
+        }
         let input = match &self.input {
             Input::Series(all) => Input::Series(all[series].to_vec()),
             Input::Filterbank(filterbank) => Input::Filterbank(Filterbank {
@@ -39,6 +81,7 @@ impl CheckedJob {
             input,
             zap: self.zap.clone(),
             ranges: self.ranges.clone(),
+            pulses,
             ..self.0
         })
     }

@@ -25,6 +25,13 @@ pub trait SampleSource: Sync {
 
     /// Opens the job's prepared filterbank.
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>>;
+
+    /// Fills `out` with time series number `series` of the search for single pulses. Its samples
+    /// are those of a scan, and its gaps hold noise.
+    fn read_pulse_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()>;
+
+    /// Opens the filterbank of that search. Its blanks hold noise.
+    fn open_pulse_channels<'a>(&'a self, job: &'a Job) -> Result<Box<dyn ChannelSource + 'a>>;
 }
 
 /// An open prepared filterbank. Several threads may read at once.

@@ -5,6 +5,7 @@
 //! scored in *chunks*, runs of trial periods, after each of which it can be saved and resumed
 //! (`trial`). The engines are `reference`, which is slow and obvious, `cpu` and `opencl`. All three
 //! give the same integers, and [`audit`] says how a device is held to that while it works.
+//! The search for single `pulses` has stages and a schedule of its own, on the same engines.
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
@@ -21,6 +22,8 @@ mod observer;
 mod opencl;
 mod peaks;
 mod planning;
+mod pulse_schedule;
+mod pulses;
 mod reference;
 mod schedule;
 mod screened;

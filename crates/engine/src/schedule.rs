@@ -107,10 +107,21 @@ impl Work<'_> {
             plan,
             dm_group: None,
         });
+        self.side_by_side(engines, |mut engine, reports| {
+            enter(&mut || self.work_through(&mut engine, &backlog, reports))?;
+            engine.timings()
+        })
+    }
+
+    /// Has one engine thread `drive` each of `engines`, and adds up their timings.
+    pub fn side_by_side<E: Send>(
+        &self,
+        engines: Vec<E>,
+        drive: impl Fn(E, &HeldReports) -> Result<Timings> + Sync,
+    ) -> Result<Timings> {
         let reports = HeldReports::new(self.observer);
-        let engine_thread = |mut engine: E| {
-            let outcome = enter(&mut || self.work_through(&mut engine, &backlog, &reports))
-                .and_then(|()| engine.timings());
+        let engine_thread = |engine: E| {
+            let outcome = drive(engine, &reports);
             if let Err(error) = &outcome
                 && !error.is::<Stopped>()
                 && !error.is::<Cancelled>()
@@ -218,7 +229,7 @@ impl Work<'_> {
     }
 
     /// Fails if another engine thread has failed, or the run has been cancelled.
-    fn may_go_on(&self, reports: &HeldReports) -> Result<()> {
+    pub fn may_go_on(&self, reports: &HeldReports) -> Result<()> {
         reports.check()?;
         match self.observer.cancelled() {
             true => Err(Cancelled.into()),
@@ -324,9 +335,7 @@ fn total(mut outcomes: Vec<Result<Timings>>) -> Result<Timings> {
     outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(mildness));
     let mut total = Stopwatch::default();
     for timings in outcomes {
-        for (stage, seconds) in timings? {
-            total.add(&stage, seconds);
-        }
+        total.add_all(timings?);
     }
     Ok(total.0)
 }

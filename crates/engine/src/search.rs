@@ -12,7 +12,8 @@ use pulsefold_opencl::Gpu;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::cpu::{Cpu, Isa};
+use crate::cpu::{self, Cpu, CpuPulses, Isa};
+use crate::pulse_schedule::PulseRun;
 use crate::memory;
 use crate::observer::{Collector, Observer};
 use crate::opencl::{self, Demands, Overrides, Session};
@@ -103,10 +104,37 @@ impl Search<'_> {
             chunk_seconds,
             observer,
         };
+        let periodic = trials.partition_point(|(trial, _)| *trial < job.periodic_trials());
+        let pulses = trials.split_off(periodic);
+        let mut timings = Stopwatch::default();
+        if !trials.is_empty() {
+            timings.add_all(self.run_periodic(work, trials)?);
+        }
+        if !pulses.is_empty() {
+            timings.add_all(self.run_pulses(work, pulses)?);
+        }
+        Ok(timings.0)
+    }
+
+    fn run_pulses(self, work: Work, trials: Vec<(usize, TrialState)>) -> Result<Timings> {
+        match self.backend {
+            Backend::OpenCl(gpu, overrides) => opencl::run_pulses(gpu, overrides, work, trials),
+            Backend::Cpu(isa) => {
+                let (isa, pause) = (*isa, &|| work.observer.pause_point());
+                let run = PulseRun::new(work, &trials)?;
+                let count = memory::pulse_engines(self.threads.current_num_threads());
+                let engine = |_| CpuPulses::new(cpu::Context { isa, pause }, self.threads);
+                run.run((0..count.min(run.parts())).map(engine).collect(), None)
+            }
+        }
+    }
+
+    fn run_periodic(self, work: Work, mut trials: Vec<(usize, TrialState)>) -> Result<Timings> {
+        let Search { job, threads, .. } = self;
         match self.backend {
             Backend::OpenCl(gpu, overrides) => opencl::run(gpu, overrides, work, trials),
             Backend::Cpu(isa) => {
-                let pause = || observer.pause_point();
+                let pause = || work.observer.pause_point();
                 let count = memory::engine_threads(job, threads.current_num_threads());
                 let engines = |pool: Option<&Arc<ThreadPool>>, trials: usize| {
                     let engine = |_| Cpu::new(*isa, pool.cloned(), &pause);
@@ -114,11 +142,7 @@ impl Search<'_> {
                 };
                 let shared = trials.split_off(apart(job, trials.len(), count, threads));
                 let mut timings = Stopwatch(work.run_apart(engines(None, trials.len()), trials)?);
-                for (stage, seconds) in
-                    work.run(engines(Some(threads), shared.len()), shared, None)?
-                {
-                    timings.add(&stage, seconds);
-                }
+                timings.add_all(work.run(engines(Some(threads), shared.len()), shared, None)?);
                 Ok(timings.0)
             }
         }
@@ -135,7 +159,7 @@ impl Search<'_> {
     /// Every score of `trial` in range number `range`.
     pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
         let Search { job, threads, .. } = self;
-        ensure!(trial < job.trial_count(), "the job has no trial {trial}");
+        ensure!(trial < job.periodic_trials(), "the job has no trial {trial}");
         ensure!(range < job.ranges.len(), "the job has no range {range}");
         let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
         let cpu = |isa| Cpu::new(isa, Some(threads.clone()), &|| ());

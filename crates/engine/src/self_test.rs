@@ -8,9 +8,11 @@ use pulsefold_core::job::{Dereddening, FfaSearch};
 use pulsefold_opencl::Fault;
 use rayon::ThreadPool;
 
-use crate::cpu::{Cpu, Isa};
+use crate::cpu::{self, Cpu, CpuPulses, Isa};
+use crate::pulses::{Example, PulseEngine, Size};
+use crate::reference::pulses::ReferencePulses;
 use crate::known_answer::{self, Case, Settings};
-use crate::opencl::{Session, Variant};
+use crate::opencl::{OpenClPulses, Session, Variant};
 use crate::reference::Reference;
 use crate::search::Backend;
 use crate::stages::{Condition, Dedisperse};
@@ -63,17 +65,48 @@ pub fn self_test(
                 } else {
                     Ok(())
                 }
-            })
+            })?;
+            let device = session.plain_device(1, 0);
+            let mut engine = OpenClPulses::new(&device, &|| ())?;
+            (0..rounds).try_for_each(|round| finds_pulses(&mut engine, round))
         }
         Backend::Cpu(_) => {
             let isa = Isa::all().into_iter().find(|isa| isa.name == path);
-            let mut engine = Cpu::new(isa.with_context(unknown)?, Some(threads.clone()), &|| ());
+            let (isa, pause) = (isa.with_context(unknown)?, &|| ());
+            let mut engine = Cpu::new(isa, Some(threads.clone()), pause);
             cases
                 .iter()
                 .try_for_each(|case| agrees(&mut engine, case))?;
-            dedisperses(&mut engine)
+            dedisperses(&mut engine)?;
+            let mut engine = CpuPulses::new(cpu::Context { isa, pause }, threads);
+            (0..rounds).try_for_each(|round| finds_pulses(&mut engine, round))
         }
     }
+}
+
+/// Fails unless `engine` gives the reference's answer to a seeded search for single pulses.
+pub(super) fn finds_pulses(engine: &mut impl PulseEngine, seed: u64) -> Result<()> {
+    let mut random = Random::new(seed, 0);
+    let mut up_to = |most: f64| libm::pow(most, random.uniform()) as usize;
+    // An even seed gives a block of several segments, and an odd one many channels.
+    let (samples, channels, dms) = match seed % 2 {
+        0 => (33_000 + up_to(4e4), up_to(30.0), 1 + up_to(4.0)),
+        _ => (1 + up_to(3e3), up_to(400.0), 1 + up_to(20.0)),
+    };
+    let size = Size {
+        channels,
+        samples,
+        dms,
+        group: up_to(32.0).next_power_of_two(),
+        factor: if seed % 4 == 3 { up_to(32.0).next_power_of_two() } else { 1 },
+        widest: if seed.is_multiple_of(4) { 272 } else { up_to(272.0) },
+    };
+    let example = Example::new(size, seed as u32);
+    if example.answer(engine)? != example.answer(&mut ReferencePulses::default())? {
+        let what = format!("single pulses in {channels} channels of {samples} samples");
+        return Err(Fault::wrong_answer(format!("{what} differ from the reference")).into());
+    }
+    Ok(())
 }
 
 /// Fails unless `engine` gives the reference's answer to `case`.

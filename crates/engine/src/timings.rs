@@ -17,6 +17,12 @@ impl Stopwatch {
         }
     }
 
+    pub fn add_all(&mut self, timings: Timings) {
+        for (stage, seconds) in timings {
+            self.add(&stage, seconds);
+        }
+    }
+
     pub fn time<T>(&mut self, stage: &str, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let outcome = work();

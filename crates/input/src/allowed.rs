@@ -87,3 +87,8 @@ pub fn bits(count: usize) -> Result<u32> {
 fn from_one_to(most: usize, count: usize) -> Result<usize> {
     within("the value", count, 1..=most).map(|()| count)
 }
+
+/// The widest single pulse, in seconds.
+pub fn max_width(seconds: f64) -> Result<f64> {
+    within("the width in seconds", seconds, 1e-9..=1e9).map(|()| seconds)
+}

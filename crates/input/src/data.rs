@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, Series, Shape};
+use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, PulseInput, Series, Shape};
 use pulsefold_core::plan::Reduction;
 use pulsefold_core::samples::{ChannelSource, SampleSource};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
 use serde::{Deserialize, Serialize};
 
-use crate::channels::Channels;
+use crate::channels::{Channels, PulseChannels};
 use crate::cleaning::{Cleaning, RestoredChannels};
 use crate::store::{Memory, PIECE, Place, Store};
-use crate::{quantise, scan};
+use crate::{pulse_series, quantise, scan};
 
 /// The first bytes of a `data` file, which include its version. The stored samples follow.
 pub(super) const DATA_MAGIC: &[u8; 16] = b"pulsefold data1\n";
@@ -25,7 +25,8 @@ pub(super) const DATA_MAGIC: &[u8; 16] = b"pulsefold data1\n";
 /// or memory. Its methods must be given the job that it was made for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Data {
-    /// One place for each series, or a single one for a filterbank.
+    /// One place for each series, or a single one for a filterbank. Those of the search for single
+    /// pulses follow in the same way.
     pub(super) places: Vec<Place>,
     /// A worker needs only the samples, so this is not sent to it.
     #[serde(skip)]
@@ -34,18 +35,29 @@ pub struct Data {
 
 /// The size in bytes and the hash that `job` gives for the samples at place number `index`.
 fn extent(job: &Job, index: usize) -> (u64, Hash) {
-    match &job.input {
-        Input::Series(all) => (all[index].stored_bytes(), all[index].hash),
-        Input::Filterbank(filterbank) => (filterbank.stored_bytes(), filterbank.hash),
+    let of_series = |series: &Series| (series.stored_bytes(), series.hash);
+    match (index.checked_sub(periodic_places(job)).zip(job.pulses.as_ref()), &job.input) {
+        (None, Input::Series(all)) => of_series(&all[index]),
+        (None, Input::Filterbank(filterbank)) => (filterbank.stored_bytes(), filterbank.hash),
+        (Some((own, search)), _) => match &search.input {
+            PulseInput::Series(all) => of_series(&all[own]),
+            PulseInput::Filterbank(filterbank) => (filterbank.stored_bytes(), filterbank.hash),
+        },
     }
 }
 
-/// The numbers of the places that hold the series `series` of `job`.
-fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
-    match job.input {
-        Input::Series(_) => series,
-        Input::Filterbank(_) => 0..1,
+/// The number of places that the periodic trials of `job` read.
+fn periodic_places(job: &Job) -> usize {
+    match &job.input {
+        Input::Series(all) => all.len(),
+        Input::Filterbank(_) => 1,
     }
+}
+
+/// The numbers of the places that hold `series`, which is a run of `Job::stored_count`.
+fn places_of(job: &Job, series: Range<usize>) -> Range<usize> {
+    let shared = job.series_count() - periodic_places(job);
+    series.start.saturating_sub(shared)..series.end.saturating_sub(shared).max(1)
 }
 
 impl Data {
@@ -143,7 +155,7 @@ impl Data {
 
     /// The samples of `job` in a task's `data` file, checked against the job's hashes.
     pub fn open_task(job: &Job, path: &Path) -> Result<Data> {
-        Data::open_tasks(job, &[(0..job.series_count(), path.to_owned())])
+        Data::open_tasks(job, &[(0..job.stored_count(), path.to_owned())])
     }
 
     /// The samples of `job` in several `data` files, each with the series that it was written for.
@@ -154,7 +166,7 @@ impl Data {
         };
         let places = files.iter().map(open).collect::<Result<Vec<_>>>()?.concat();
         ensure!(
-            places.len() == places_of(job, 0..job.series_count()).len(),
+            places.len() == places_of(job, 0..job.stored_count()).len(),
             "the data files do not hold each series once"
         );
         Ok(Data::at(places))
@@ -246,6 +258,26 @@ impl Data {
         Ok(Channels::new(self.open(job, 0)?, filterbank))
     }
 
+    /// Reads time series number `series` of the search for single pulses, as the samples of a scan.
+    /// `out` must have its length. Uses the current rayon pool.
+    pub fn read_pulse_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
+        let Some(PulseInput::Series(all)) = job.pulses.as_ref().map(|search| &search.input) else {
+            bail!("the job has no series for single pulses");
+        };
+        pulse_series::read(&all[series], &self.open(job, periodic_places(job) + series)?, out)
+    }
+
+    /// Opens the filterbank of the search for single pulses.
+    pub fn pulse_channels<'a>(&self, job: &'a Job) -> Result<PulseChannels<'a>> {
+        let Some(PulseInput::Filterbank(own)) = job.pulses.as_ref().map(|search| &search.input) else {
+            bail!("the job has no filterbank for single pulses");
+        };
+        Ok(PulseChannels {
+            stored: Channels::of_bytes(self.open(job, periodic_places(job))?, own.shape.nsamples),
+            blanks: &own.blanks,
+        })
+    }
+
     /// Opens the prepared filterbank with what was removed from its bursts put back.
     pub fn restored_channels(&self, job: &Job) -> Result<RestoredChannels<'_>> {
         let bursts = self.cleaning().map_or(&[][..], |record| &record.bursts);
@@ -273,5 +305,13 @@ impl SampleSource for Data {
 
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>> {
         Ok(Box::new(self.channels(job)?))
+    }
+
+    fn read_pulse_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
+        Data::read_pulse_series(self, job, series, out)
+    }
+
+    fn open_pulse_channels<'a>(&'a self, job: &'a Job) -> Result<Box<dyn ChannelSource + 'a>> {
+        Ok(Box::new(self.pulse_channels(job)?))
     }
 }

@@ -1,26 +1,26 @@
 //! The job as far as the options and the headers tell, and the reading that completes it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pulsefold_core::job::{Input, Job, Observation};
+use pulsefold_core::job::{Input, Job, Observation, PulseInput, PulseSearch, Shape};
 use pulsefold_core::{CheckedJob, Science};
 use pulsefold_formats::rffa::DmSelect;
 use pulsefold_support::cancel::{CancelFlag, Cancelled};
-use pulsefold_support::files;
 
 use crate::accelerations::accelerations;
 use crate::data::Data;
 use crate::dm_bounds::DmBounds;
-use crate::filterbank::{self, FilterbankPlan, Recording, SpectraFile};
+use crate::filterbank::{self, FilterbankPlan, PulsePlan, Recording, SpectraFile};
 use crate::inputs::Inputs;
 use crate::memory::InMemory;
 use crate::request::{Preparation, Request, UsageError};
 use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
+use crate::source::{Source, remove_spools};
 use crate::version::Version;
 use crate::warnings::Warnings;
-use crate::{defaults, same_observation, scan, thresholds, zap};
+use crate::{defaults, pulse_options, same_observation, thresholds, zap};
 
 /// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
@@ -34,11 +34,13 @@ pub struct Outline {
     memory: Option<InMemory>,
 }
 
-/// Where the samples will be read from.
-#[derive(Debug)]
-enum Source {
-    Series(Vec<SeriesFile>),
-    Filterbank(Box<FilterbankPlan>),
+/// What the headers of the inputs give.
+struct Outlined {
+    observation: Observation,
+    /// The settings and the input of the search for periods, if there is one.
+    periods: Option<(Settings, Input)>,
+    pulses: Option<PulseSearch>,
+    source: Source,
 }
 
 impl Outline {
@@ -62,6 +64,12 @@ impl Outline {
         Outline::open(request, Some(samples))
     }
 
+    /// The files of a filterbank, in order of time. Time series and samples in memory have none.
+    pub fn filterbank_files(&self) -> Vec<PathBuf> {
+        let files = self.source.recording().into_iter().flat_map(|own| &own.files);
+        files.filter_map(|file| file.place.path().map(Path::to_owned)).collect()
+    }
+
     /// Whether the science version is that of a checkpoint, and would be another without it.
     pub fn follows_checkpoint(&self) -> bool {
         matches!(self.version, Version::OfCheckpoint(_))
@@ -83,6 +91,7 @@ impl Outline {
     /// Checks the request, opens `memory` or else the request's files, and chooses the version.
     fn open(request: &Request, memory: Option<InMemory>) -> Result<Outline> {
         let request = request.checked()?;
+        pulse_options::check(&request)?;
         let mut warnings = Warnings::default();
         let inputs = match memory.clone() {
             Some(samples) => Inputs::of_memory(samples)?,
@@ -124,9 +133,20 @@ impl Outline {
             note_unused(request, is_series, &unused.unwrap_or_default());
         }
         let zap = zap::read_lists(&request.zap)?;
-        let (settings, mut observation, input, source) = match inputs {
+        let Outlined {
+            mut observation,
+            periods,
+            pulses,
+            source,
+        } = match inputs {
             Inputs::Series(files) => outline_series(request, config, files)?,
             Inputs::Spectra(files) => outline_filterbank(request, config, files)?,
+        };
+        let Some((settings, input)) = periods else {
+            let mut job = Job::of_pulses(pulses.context("there is nothing to search for")?);
+            (job.observation, job.sifting.snr_min) = (observation, request.flags.smin);
+            (job.sifting.false_alarms, job.sifting.fold) = (request.false_alarms, request.fold);
+            return Ok((pulse_options::settle(&job)?, source));
         };
         observation.band = observation.band.or(settings.band);
         let mut job = Job {
@@ -151,17 +171,21 @@ impl Outline {
         if science == Science::Two {
             job = thresholds::settle(job, &settings.own_smin)?;
         }
+        if pulses.is_some() {
+            job = pulse_options::settle(&Job { pulses, ..Job::clone(&job) })?;
+        }
         Ok((job, source))
     }
 
     /// Reads the samples, on the current rayon pool. A filterbank is prepared into the new file
-    /// `spool`, which is also its task `data`, and which the caller removes after the search.
+    /// `spool` and its [`pulse_spool`](crate::pulse_spool). Each is also a task's `data`, and the
+    /// caller removes them after the search.
     ///
     /// Soon after `cancel` is raised this fails with [`Cancelled`]. No failure leaves a spool.
     pub fn load(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         self.read_samples(spool, cancel).map_err(|error| {
-            if matches!(self.source, Source::Filterbank(_)) {
-                files::remove(spool);
+            if self.job.is_of_filterbank() {
+                remove_spools(spool);
             }
             // Which file was being read is of no interest to someone who cancelled.
             if error.is::<Cancelled>() {
@@ -174,21 +198,13 @@ impl Outline {
 
     /// About the most bytes that [`Outline::load`] holds in large buffers.
     pub fn memory(&self) -> u64 {
-        match &self.source {
-            Source::Series(_) => 0,
-            Source::Filterbank(plan) => filterbank::memory(plan),
-        }
+        self.source.memory()
     }
 
     /// Fails if a filterbank's file has been rewritten or replaced since its header was read. Time
     /// series are searched where they lie, so [`Data::check_unchanged`] answers for them.
     pub fn check_unchanged(&self) -> Result<()> {
-        match &self.source {
-            Source::Series(_) => Ok(()),
-            Source::Filterbank(plan) => {
-                (plan.recording.files.iter()).try_for_each(|file| file.place.check_not_rewritten())
-            }
-        }
+        self.source.check_unchanged()
     }
 
     /// Whether the files, as they are now, still give `job`. A filterbank is prepared into `spool`
@@ -197,29 +213,16 @@ impl Outline {
         let again = Outline::open(&self.request, self.memory.clone());
         let loaded = again.and_then(|outline| outline.load(spool, cancel));
         let is_same = loaded.is_ok_and(|(now, _)| *now == *job);
-        files::remove(spool);
+        remove_spools(spool);
         is_same
     }
 
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
-        let (input, data) = match &self.source {
-            Source::Series(files) => {
-                let rules = scan::Rules::new(&self.job, self.request.clip);
-                let (series, data) = series::load(files.clone(), rules, cancel)?;
-                (Input::Series(series), data)
-            }
-            Source::Filterbank(plan) => {
-                let (filterbank, data) = filterbank::prepare(plan, spool, cancel)?;
-                (Input::Filterbank(filterbank), data)
-            }
-        };
+        let mut job = Job::clone(&self.job);
+        let data = self.source.read(&mut job, self.request.clip, spool, cancel)?;
         // Dropping dead channels at the edge of the band shortens the delay and so lengthens the
         // series. The job must therefore be checked again.
-        let job = CheckedJob::new(Job {
-            input,
-            ..Job::clone(&self.job)
-        })?;
-        Ok((job, data))
+        Ok((CheckedJob::new(job)?, data))
     }
 }
 
@@ -271,21 +274,45 @@ fn outline_filterbank(
     request: &Request,
     config: Option<Settings>,
     files: Vec<SpectraFile>,
-) -> Result<(Settings, Observation, Input, Source)> {
+) -> Result<Outlined> {
     let recording = Recording::new(files)?;
     let observation = recording.observation();
     let select = dmselect(config.as_ref());
     let usual_highest = filterbank::default_highest_dm(select.min);
     let bounds = DmBounds::new(request.dm, select, observation.position, usual_highest);
-    let settings = |tsamp, duration| settings(request, config, tsamp, duration);
-    let (plan, config) = FilterbankPlan::new(request, recording, bounds, settings)?;
-    let input = Input::Filterbank(plan.outline()?);
-    Ok((
-        config,
+    let plan = FilterbankPlan::new(request, recording)?;
+    let dms = plan.dm_range(request, bounds)?;
+    let (mut periods, mut for_periods) = (None, None);
+    if !request.single_pulse_only {
+        let settings = |tsamp, duration| settings(request, config, tsamp, duration);
+        let (plan, config) = plan.clone().for_periods(request, dms, settings)?;
+        periods = Some((config, Input::Filterbank(plan.outline()?)));
+        for_periods = Some(Box::new(plan));
+    }
+    let (mut pulses, mut for_pulses) = (None, None);
+    if request.has_pulses() {
+        // A burst may come from beyond the Galaxy, whose DM `dmsinb_max` bounds.
+        let beyond = |_| plan.dm_range(request, DmBounds { cap: None, ..bounds });
+        let dms = bounds.cap.map_or(Ok(dms), beyond)?;
+        let plan = PulsePlan::new(request, plan, dms)?;
+        pulses = Some(pulse_search(PulseInput::Filterbank(plan.outline()?), plan.max_width()));
+        for_pulses = Some(Box::new(plan));
+    }
+    Ok(Outlined {
         observation,
+        periods,
+        pulses,
+        source: Source::Filterbank(for_periods, for_pulses),
+    })
+}
+
+/// A search whose lowest S/N has yet to be settled.
+fn pulse_search(input: PulseInput, max_width: f64) -> PulseSearch {
+    PulseSearch {
         input,
-        Source::Filterbank(Box::new(plan)),
-    ))
+        max_width,
+        smin: 6.0,
+    }
 }
 
 /// Keeps the time series whose DM is wanted, which must be of one observation.
@@ -293,7 +320,7 @@ fn outline_series(
     request: &Request,
     config: Option<Settings>,
     mut files: Vec<SeriesFile>,
-) -> Result<(Settings, Observation, Input, Source)> {
+) -> Result<Outlined> {
     if request.preparation != Preparation::default() {
         return Err(UsageError::tag(
             "--mask, --mask-channels, --mask-freqs, --zero-dm, --ifs, --refdm, --downsample, --subbands and --data-bits need a filterbank, but the input is a time series",
@@ -333,7 +360,20 @@ fn outline_series(
     let duration = shapes()
         .map(|shape| shape.duration())
         .fold(f64::INFINITY, f64::min);
-    let config = settings(request, config, tsamp, duration)?;
-    let input = Input::Series(files.iter().map(|file| file.series.clone()).collect());
-    Ok((config, observation, input, Source::Series(files)))
+    let all = || files.iter().map(|file| file.series.clone()).collect();
+    let (mut periods, mut pulses) = (None, None);
+    if !request.single_pulse_only {
+        periods = Some((settings(request, config, tsamp, duration)?, Input::Series(all())));
+    }
+    if request.has_pulses() {
+        let nsamples = (duration / tsamp).round() as usize;
+        let widest = pulse_options::widest(request, Shape { nsamples, tsamp })?;
+        pulses = Some(pulse_search(PulseInput::Series(all()), widest as f64 * tsamp));
+    }
+    Ok(Outlined {
+        observation,
+        periods,
+        pulses,
+        source: Source::Series(files),
+    })
 }

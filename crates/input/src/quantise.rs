@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::store::{PIECE, Store};
 
 /// Marks a hole: a sample that is padding, NaN or clipped, and has yet to be filled in.
-const HOLE: i32 = i32::MIN;
+pub const HOLE: i32 = i32::MIN;
 /// About this many samples are scaled and then reduced at a time.
 const SLICE: usize = 3072;
 
@@ -108,6 +108,14 @@ impl Scale {
 
 /// Fills `out` with the samples of `series` as integers, with every hole filled in.
 pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
+    if read_with_holes(series, store, out)? {
+        fill_holes(out);
+    }
+    Ok(())
+}
+
+/// The same with the holes left in. Returns whether there is any.
+pub fn read_with_holes(series: &Series, store: &Store, out: &mut [i32]) -> Result<bool> {
     let (scale, size, level) = (
         Scale::new(series.levels),
         series.encoding.size(),
@@ -135,10 +143,7 @@ pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
     for gap in &series.padding {
         out[gap.clone()].fill(HOLE);
     }
-    if holes || !series.padding.is_empty() {
-        fill_holes(out);
-    }
-    Ok(())
+    Ok(holes || !series.padding.is_empty())
 }
 
 /// Fills `out` with what `reduction` makes of the samples that [`read`] gives. A series with no hole
@@ -190,7 +195,7 @@ pub fn read_reduced(
 }
 
 /// Replaces each run of holes by a straight line between the mean levels on its two sides.
-fn fill_holes(samples: &mut [i32]) {
+pub fn fill_holes(samples: &mut [i32]) {
     let mean = |side: &[i32]| {
         let real = side.iter().filter(|&&x| x != HOLE);
         let (sum, count) = real.fold((0, 0), |(sum, count), &x| (sum + i64::from(x), count + 1));

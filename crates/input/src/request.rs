@@ -62,6 +62,11 @@ pub struct Request {
     /// Whether a filterbank is left as it is, without the automatic mask and the limit on bursts
     /// that only science 2 has.
     pub no_clean: bool,
+    /// Whether single pulses are searched for besides periods, or in their place.
+    pub single_pulse: bool,
+    pub single_pulse_only: bool,
+    /// The widest single pulse, in seconds.
+    pub max_width: Option<f64>,
     /// The options that apply only to a filterbank.
     pub preparation: Preparation,
 }
@@ -157,12 +162,19 @@ impl Request {
         self.with_allowed_values().map_err(UsageError::tag)
     }
 
+    /// Whether single pulses are searched for.
+    pub(crate) fn has_pulses(&self) -> bool {
+        self.single_pulse || self.single_pulse_only
+    }
+
     /// The first option that is given and that only science 2 has.
     pub(crate) fn science_2_option(&self) -> Option<&'static str> {
         let options = [
             ("--false-alarms", self.false_alarms.is_some()),
             ("--fold", self.fold.is_some()),
             ("--no-clean", self.no_clean),
+            ("--single-pulse-only", self.single_pulse_only),
+            ("--single-pulse", self.single_pulse),
         ];
         (options.into_iter()).find_map(|(name, is_given)| is_given.then_some(name))
     }
@@ -187,6 +199,7 @@ impl Request {
             clip: option("--clip", self.clip, allowed::clip)?,
             max_peaks: option("--max-peaks", self.max_peaks, allowed::max_peaks)?,
             false_alarms: option("--false-alarms", self.false_alarms, allowed::false_alarms)?,
+            max_width: option("--max-width", self.max_width, allowed::max_width)?,
             fold: option("--fold", self.fold, allowed::fold)?,
             preparation: Preparation {
                 mask_channels: spans(&options.mask_channels, allowed::channels)

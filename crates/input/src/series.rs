@@ -10,7 +10,6 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text;
 use rayon::prelude::*;
 
-use crate::data::Data;
 use crate::memory::MemorySeries;
 use crate::reading::{self, Claim, Silence};
 use crate::request::Request;
@@ -189,7 +188,7 @@ pub fn load(
     mut files: Vec<SeriesFile>,
     rules: scan::Rules,
     cancel: &CancelFlag,
-) -> Result<(Vec<Series>, Data)> {
+) -> Result<(Vec<Series>, Vec<Place>, Warnings)> {
     let mut warnings = Warnings::default();
     // The files are taken in groups to bound how many are open. A rayon thread that waits inside
     // one file may start on another, and so on without limit.
@@ -203,11 +202,10 @@ pub fn load(
             warnings.add(&file.name, outcome.with_context(|| file.name.clone())?);
         }
     }
-    warnings.log();
     sort(&mut files);
     let (series, places) = files
         .into_iter()
         .map(|file| (file.series, file.place))
         .unzip();
-    Ok((series, Data::at(places)))
+    Ok((series, places, warnings))
 }

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use pulsefold_core::CheckedJob;
-use pulsefold_core::job::Job;
+use pulsefold_core::job::{Job, Sifting};
 use pulsefold_core::plan::Significance;
 
-/// The list ends where noise would give this many candidates, unless the user says otherwise.
-const FALSE_ALARMS: f64 = 0.1;
 /// Peaks are kept down to this S/N even where the list ends higher. The weaker ones show how a
 /// candidate fades with DM, and let a finished search be sifted again.
 const PEAKS: f64 = 6.0;
@@ -18,7 +16,7 @@ const LOWEST_PEAKS: f64 = 1.0;
 pub fn settle(job: CheckedJob, own_smin: &[usize]) -> Result<CheckedJob> {
     let mut job = Job::clone(&job);
     if own_smin.is_empty() && job.sifting.snr_min.is_none() {
-        job.sifting.false_alarms.get_or_insert(FALSE_ALARMS);
+        job.sifting.false_alarms.get_or_insert(Sifting::USUAL_FALSE_ALARMS);
     }
     // Dead channels may yet shift the threshold a little, so it is rounded down.
     let rounded = |limit| (20.0 * Significance::new(&job).threshold(limit)).floor() / 20.0;

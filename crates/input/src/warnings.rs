@@ -1,12 +1,13 @@
 //! Warnings about input files. One that is true of many files is given only once.
 
 /// Warnings that have been collected but not yet logged.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Warnings {
     kinds: Vec<Kind>,
 }
 
 /// A set of warnings that differ only in their numbers.
+#[derive(Debug)]
 struct Kind {
     /// The letters of the message, by which the set is recognised.
     words: String,

@@ -1,5 +1,6 @@
 //! The inner loops of pulsefold's CPU engine: one transform, from samples to best boxcar sums,
 //! and for science 2 the [`padded`] transform and the [`fourier`] transform that whitens a series.
+//! The loops of the search for single [`pulses`] are here too.
 //!
 //! They are a crate of their own so that they are optimised in every profile and compiled once.
 //! Nothing here is a stable interface.
@@ -35,6 +36,7 @@ mod leaf;
 mod pace;
 pub mod padded;
 mod pair;
+pub mod pulses;
 mod rows;
 mod task;
 mod top;

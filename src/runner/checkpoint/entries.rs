@@ -148,7 +148,7 @@ impl Index {
             } else if let Some(trial) = trial_number(line) {
                 layout.add(trial, start as u64);
                 layout.trial_bytes = text.len() as u64;
-            } else if line.starts_with(b"peak ") {
+            } else if line.starts_with(b"peak ") || line.starts_with(b"pulse ") {
                 layout.trial_bytes = text.len() as u64;
             }
         };

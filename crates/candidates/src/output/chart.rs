@@ -37,11 +37,27 @@ pub struct Tick {
     pub label: String,
 }
 
+/// `ticks` at the places that `place` gives their values.
+pub fn placed(ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> Pixels) -> Vec<Tick> {
+    let tick = |(value, label)| Tick {
+        at: place(value),
+        label,
+    };
+    ticks.into_iter().map(tick).collect()
+}
+
 /// A signal's marker, which is larger for a higher S/N.
 pub struct Circle {
     pub x: Pixels,
     pub y: Pixels,
     pub radius: Pixels,
+}
+
+impl Circle {
+    pub fn new(x: Pixels, y: Pixels, snr: f64) -> Circle {
+        let radius = Pixels((2.5 * libm::log(snr.max(1.0)) - 1.5).clamp(2.5, 14.0));
+        Circle { x, y, radius }
+    }
 }
 
 /// A cluster that is not a candidate, either because it is a harmonic or because of a filter.
@@ -69,6 +85,17 @@ impl Chart {
     pub const TOP: f64 = 10.0;
     pub const BOTTOM: f64 = 390.0;
 
+    /// The place of this `share` of the horizontal axis. Both axes leave a margin, so that the markers
+    /// at their ends stay inside the frame.
+    pub fn x(share: f64) -> Pixels {
+        Pixels(Chart::LEFT + (Chart::RIGHT - Chart::LEFT) * (0.02 + 0.96 * share))
+    }
+
+    /// The same for the vertical axis.
+    pub fn y(share: f64) -> Pixels {
+        Pixels(Chart::BOTTOM + (Chart::TOP - Chart::BOTTOM) * (0.05 + 0.9 * share))
+    }
+
     /// Lays out the strongest `limit` clusters and candidates. It is `None` if there is no cluster.
     pub fn new(job: &Job, sifted: &Sifted, limit: usize) -> Option<Chart> {
         let (clusters, candidates) = (&sifted.clusters, &sifted.candidates);
@@ -80,21 +107,10 @@ impl Chart {
         let (shortest, longest) = describe::period_range(job);
         let decades = libm::log10(longest / shortest);
 
-        // Both axes leave a margin, so that the markers at their ends stay inside the frame.
-        let x = |period: f64| {
-            let share = 0.02 + 0.96 * libm::log10(period / shortest) / decades;
-            Pixels(Chart::LEFT + (Chart::RIGHT - Chart::LEFT) * share)
-        };
-        let y = |value: f64| {
-            let share = 0.05 + 0.9 * (value - low) / (high - low);
-            Pixels(Chart::BOTTOM + (Chart::TOP - Chart::BOTTOM) * share)
-        };
+        let x = |period: f64| Chart::x(libm::log10(period / shortest) / decades);
+        let y = |value: f64| Chart::y((value - low) / (high - low));
         let height = |dm: Option<f64>, snr: f64| y(dms.and(dm).unwrap_or(snr));
-        let circle = |period: f64, dm: Option<f64>, snr: f64| Circle {
-            x: x(period),
-            y: height(dm, snr),
-            radius: Pixels((2.5 * libm::log(snr.max(1.0)) - 1.5).clamp(2.5, 14.0)),
-        };
+        let circle = |period: f64, dm: Option<f64>, snr: f64| Circle::new(x(period), height(dm, snr), snr);
         let other = |cluster: &Cluster| {
             let best = &cluster.best;
             OtherCluster {
@@ -111,15 +127,8 @@ impl Chart {
                 span: (end(first), end(last)),
                 summary: describe::summary(number, candidate),
                 is_flagged: candidate.flag.is_some(),
-                plot_id: candidate.folded.is_some().then(|| names::file_stem(number)),
+                plot_id: candidate.folded.is_some().then(|| names::CANDIDATE.stem(number)),
             }
-        };
-        let placed = |ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> Pixels| {
-            let tick = |(value, label)| Tick {
-                at: place(value),
-                label,
-            };
-            ticks.into_iter().map(tick).collect()
         };
         let chosen: BTreeSet<usize> = candidates.iter().map(|candidate| candidate.rank).collect();
         let not_chosen = (0..clusters.len().min(limit)).filter(|rank| !chosen.contains(rank));

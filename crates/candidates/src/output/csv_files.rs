@@ -117,11 +117,11 @@ pub fn write_candidates(
     write_csv(&out.join("candidates.csv"), &header, rows, cancel)
 }
 
-fn number(value: f64) -> String {
+pub fn number(value: f64) -> String {
     format!("{value:.9}")
 }
 
-fn optional(value: Option<f64>) -> String {
+pub fn optional(value: Option<f64>) -> String {
     value.map(number).unwrap_or_default()
 }
 
@@ -141,7 +141,7 @@ pub fn without_formulas(text: &str) -> String {
     cell
 }
 
-fn write_csv(
+pub fn write_csv(
     path: &Path,
     header: &str,
     rows: impl Iterator<Item = Vec<String>> + Clone,

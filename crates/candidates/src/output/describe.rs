@@ -31,7 +31,9 @@ pub fn source(job: &Job) -> String {
 
 /// What is known of where, when and how the data were taken, as a list of phrases.
 pub fn observation(job: &Job) -> Vec<String> {
-    let (observed, shape) = (&job.observation, job.shape(0));
+    let observed = &job.observation;
+    let alone = job.pulses.as_ref().filter(|_| !job.is_periodic());
+    let shape = alone.map_or_else(|| job.shape(0), |search| search.shape(0));
     let position = |(ra, dec): (f64, f64)| {
         let sign = if dec < 0.0 { '−' } else { '+' };
         format!(
@@ -103,7 +105,12 @@ pub fn search(job: &Job, clusters: &[Cluster]) -> Vec<String> {
 
 /// Where the list of a science 2 search ends, as an S/N and as false alarms.
 pub fn threshold(job: &Job, snr: f64) -> String {
-    let expected = match Significance::new(job).false_alarms(snr) {
+    listed_down_to(snr, Significance::new(job).false_alarms(snr))
+}
+
+/// The same for any list that ends at `snr`, where noise would give `false_alarms`.
+pub fn listed_down_to(snr: f64, false_alarms: f64) -> String {
+    let expected = match false_alarms {
         few @ ..0.0095 => table::false_alarms(few, 1),
         some @ ..9.5 => format!("{some:.2}"),
         many => format!("{many:.0}"),

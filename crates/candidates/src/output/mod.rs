@@ -7,6 +7,7 @@ mod diagnostics;
 mod json;
 mod names;
 mod plot;
+mod pulses;
 mod report;
 mod table;
 
@@ -18,18 +19,24 @@ use anyhow::{Context, Result};
 use pulsefold_core::CheckedJob;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
-use pulsefold_support::files::update;
+use pulsefold_support::files::{self, update};
 
 pub use self::csv_files::without_formulas;
+pub use self::pulses::{Export, export, pulse_table};
 pub use self::table::table;
+use crate::pulses::Pulses;
 use crate::folding::Folded;
 use crate::folding::samples::Samples;
 use crate::sifting::Sifted;
 
-/// Writes `peaks.csv`, `clusters.csv`, `candidates.csv` and `report.html` into the folder `out`,
-/// with a JSON file and a plot for each folded candidate.
+/// The tables of the search for periods.
+const PERIODIC_FILES: [&str; 3] = ["peaks.csv", "clusters.csv", "candidates.csv"];
+
+/// Writes `report.html` into the folder `out`. For `sifted`, it writes `peaks.csv`, `clusters.csv`
+/// and `candidates.csv`, with a JSON file and a plot for each folded candidate. For `pulses`, it
+/// writes their tables and plots.
 ///
-/// `job` and `data` must be those that `sifted` came from. The folder is made if it is missing, and
+/// `job` and `data` must be those that both came from. The folder is made if it is missing, and
 /// the files of an earlier run's other candidates are removed. A file that is already right is left
 /// alone. It runs on the current rayon pool.
 ///
@@ -42,16 +49,45 @@ pub fn write_files(
     out: &Path,
     job: &CheckedJob,
     data: &Data,
-    sifted: &Sifted,
+    (sifted, pulses): (Option<&Sifted>, Option<&Pulses>),
     cancel: &CancelFlag,
 ) -> Result<()> {
     cancel.check()?;
     fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    let (periodic, mut plots) = (job.periodic(), [BTreeMap::new(), BTreeMap::new()]);
+    let sifted = periodic.as_ref().zip(sifted);
+    match sifted {
+        Some((job, sifted)) => plots[0] = write_periodic(out, job, data, sifted, cancel)?,
+        None => (PERIODIC_FILES.iter()).for_each(|name| files::remove(&out.join(name))),
+    }
+    match pulses {
+        Some(pulses) => plots[1] = pulses::write(out, job, data, pulses, cancel)?,
+        None => (pulses::FILES.iter()).for_each(|name| files::remove(&out.join(name))),
+    }
+    for (kind, plots) in [names::CANDIDATE, names::PULSE].iter().zip(&plots) {
+        remove_stale(out, kind, |number| plots.contains_key(&number))?;
+    }
+    cancel.check()?;
+    let periods = sifted.map(|(job, sifted)| report::Periods::new(job, data.cleaning(), sifted, &plots[0]));
+    let pulses = (pulses.zip(job.pulses.as_ref()))
+        .map(|(pulses, search)| report::SinglePulses::new(search, pulses, &plots[1]));
+    let page = report::page(job, periods.transpose()?, pulses)?;
+    update(&out.join("report.html"), page.as_bytes())
+}
+
+/// Writes the files of the search for periods. Returns each plot by the number of its candidate.
+fn write_periodic(
+    out: &Path,
+    job: &CheckedJob,
+    data: &Data,
+    sifted: &Sifted,
+    cancel: &CancelFlag,
+) -> Result<BTreeMap<usize, Vec<u8>>> {
     let samples = Samples::new(job, data, sifted.series.clone(), cancel);
     let write_candidate = |&(number, folded): &(usize, &Folded)| {
         let candidate = &sifted.candidates[number];
         let cluster = &sifted.clusters[candidate.rank];
-        let path = out.join(names::file_stem(number));
+        let path = out.join(names::CANDIDATE.stem(number));
         let json = path.with_extension("json");
         json::write(&json, &samples, candidate, cluster, folded)?;
         let png = plot::png(job, number, candidate, cluster, folded)?;
@@ -68,20 +104,17 @@ pub fn write_files(
         || csv_files::write_peaks(out, job, &sifted.peaks, cancel),
     );
     let plots = BTreeMap::from_iter(peaks_written.and(plots)?);
-    remove_stale(out, |number| plots.contains_key(&number))?;
     csv_files::write_clusters(out, job, &sifted.clusters, cancel)?;
     csv_files::write_candidates(out, job, &sifted.candidates, cancel)?;
-    cancel.check()?;
-    let page = report::page(job, data.cleaning(), sifted, &plots)?;
-    update(&out.join("report.html"), page.as_bytes())
+    Ok(plots)
 }
 
-/// Removes the JSON files and plots in `out` whose candidate number was not just `written`.
-fn remove_stale(out: &Path, written: impl Fn(usize) -> bool) -> Result<()> {
+/// Removes the JSON files and plots in `out` whose number of this `kind` was not just `written`.
+fn remove_stale(out: &Path, kind: &names::Kind, written: impl Fn(usize) -> bool) -> Result<()> {
     let listing = fs::read_dir(out).with_context(|| format!("cannot list {}", out.display()))?;
     for entry in listing {
         let entry = entry?;
-        let number = entry.file_name().to_str().and_then(names::candidate_number);
+        let number = entry.file_name().to_str().and_then(|name| kind.number(name));
         if number.is_some_and(|number| !written(number)) {
             let path = entry.path();
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;

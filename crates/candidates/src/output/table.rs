@@ -15,9 +15,7 @@ pub struct Column {
 /// The columns of riptide's `rseek`, in its formats, followed by pulsefold's own. A column is left
 /// out if no candidate has a value for it, except for `dm`, which `rseek` always prints.
 pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
-    type Cell<'a> = &'a dyn Fn(&Candidate) -> Option<String>;
-    let fixed = |value: f64, decimals: usize| Some(format!("{value:.decimals$}"));
-    let all: [(&str, &str, Cell); 16] = [
+    let all: [(&str, &str, Cell<Candidate>); 16] = [
         ("period", "s", &|c| fixed(c.period, 9)),
         ("freq", "Hz", &|c| fixed(c.frequency(), 9)),
         ("width", "bins", &|c| Some(c.width.to_string())),
@@ -54,9 +52,21 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
             c.false_alarms.and(fixed(c.snr_search, 1))
         }),
     ];
+    columns_of(candidates, &all)
+}
+
+/// Gives the cell of a row, if that has a value.
+pub type Cell<'a, T> = &'a dyn Fn(&T) -> Option<String>;
+
+pub fn fixed(value: f64, decimals: usize) -> Option<String> {
+    Some(format!("{value:.decimals$}"))
+}
+
+/// The columns of `rows`, from the name, the caption and the cell of each.
+pub fn columns_of<T>(rows: &[T], all: &[(&'static str, &'static str, Cell<T>)]) -> Vec<Column> {
     let mut shown = Vec::new();
-    for (name, caption, cell) in all {
-        let cells: Vec<Option<String>> = candidates.iter().map(cell).collect();
+    for &(name, caption, cell) in all {
+        let cells: Vec<Option<String>> = rows.iter().map(cell).collect();
         if name == "dm" || cells.iter().any(Option::is_some) {
             let or_none = |cell: Option<String>| cell.unwrap_or_else(|| "None".into());
             let cells = cells.into_iter().map(or_none).collect();
@@ -90,8 +100,13 @@ pub fn table(job: &Job, sifted: &Sifted) -> String {
     if candidates.is_empty() {
         return nothing_found(job, &sifted.settings) + "\n";
     }
-    let mut lines = vec![String::new(); candidates.len() + 1];
-    for column in columns(candidates) {
+    aligned(columns(candidates))
+}
+
+/// The lines of a table that has `columns`, of which there is at least one.
+pub fn aligned(columns: Vec<Column>) -> String {
+    let mut lines = vec![String::new(); columns[0].cells.len() + 1];
+    for column in columns {
         let cells = || std::iter::once(column.name).chain(column.cells.iter().map(String::as_str));
         let width = cells().map(str::len).max().unwrap_or(0) + 2;
         for (line, cell) in lines.iter_mut().zip(cells()) {

@@ -43,7 +43,7 @@ pub fn gather(
         cancel.check()?;
         let trial = count;
         count += 1;
-        if trial < job.trial_count() {
+        if trial < job.periodic_trials() {
             all.count(result, threshold);
             for peak in &result.peaks {
                 if all.peaks.len() == most {
@@ -55,9 +55,9 @@ pub fn gather(
         Ok(())
     })?;
     ensure!(
-        count == job.trial_count(),
+        count == job.periodic_trials(),
         "the job has {} trials, but there are results for {count}",
-        job.trial_count()
+        job.periodic_trials()
     );
     // The last trials must have no better chance than the first.
     if all.is_thinned() {

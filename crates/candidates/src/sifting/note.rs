@@ -213,7 +213,7 @@ fn crowded(job: &Job, gathered: &Gathered) -> Option<Note> {
     let (trials_affected, snr) = gathered.crowded?;
     Some(Note::Crowded {
         trials_affected,
-        trials: job.trial_count(),
+        trials: job.periodic_trials(),
         max_peaks: job.max_peaks,
         snr,
     })
@@ -222,7 +222,7 @@ fn crowded(job: &Job, gathered: &Gathered) -> Option<Note> {
 fn peaks_dropped(job: &Job, gathered: &Gathered) -> Option<Note> {
     (gathered.full_trials > 0 && job.science == Science::One).then(|| Note::PeaksDropped {
         trials_affected: gathered.full_trials,
-        trials: job.trial_count(),
+        trials: job.periodic_trials(),
         max_peaks: job.max_peaks,
         dropped: gathered.dropped,
     })

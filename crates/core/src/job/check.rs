@@ -9,20 +9,15 @@ use super::{
     Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape,
     Sifting,
 };
+use super::units::{FREQUENCIES, MAX_CHANNELS, MAX_DM, MAX_SERIES};
 use crate::science::Science;
 
-/// The most time series or DMs in a job.
-pub const MAX_SERIES: usize = 1 << 18;
 /// The most trial accelerations in a job.
 pub const MAX_ACCELERATIONS: usize = 1 << 17;
-/// The most channels in a filterbank.
-pub const MAX_CHANNELS: usize = 1 << 16;
 /// The most stretches of DM in a filterbank.
 const MAX_STRETCHES: usize = 256;
 /// The most zapped bands in a job.
 pub const MAX_ZAP_BANDS: usize = 100_000;
-/// The highest DM, in pc/cm^3.
-pub const MAX_DM: f64 = 1e6;
 /// The largest size of an acceleration, in m/s^2.
 pub const MAX_ACCELERATION: f64 = 1e6;
 /// The highest value of [`Job::max_peaks`].
@@ -34,8 +29,6 @@ pub const MAX_CLUSTERS: usize = 100_000;
 pub const FALSE_ALARMS: RangeInclusive<f64> = 1e-12..=1e4;
 /// The highest value of [`Sifting::fold`].
 pub const MAX_FOLDS: usize = 1000;
-/// The frequencies that a channel may have, in MHz.
-pub const FREQUENCIES: RangeInclusive<f64> = 1.0..=1e7;
 
 /// Like [`within`], but `low` itself is refused too.
 fn above(name: &str, value: f64, low: f64, high: f64) -> Result<()> {
@@ -54,10 +47,17 @@ pub fn check_tsamp(tsamp: f64) -> Result<()> {
 impl Job {
     /// Refuses any value that is out of bounds, with a message that names it.
     pub(crate) fn check_values(&self) -> Result<()> {
+        if let Some(pulses) = &self.pulses {
+            ensure!(
+                self.science != Science::One,
+                "science 1 has no search for single pulses"
+            );
+            pulses.check()?;
+        }
         within(
             "the number of time series or DMs",
             self.series_count(),
-            1..=MAX_SERIES,
+            usize::from(self.pulses.is_none())..=MAX_SERIES,
         )?;
         match &self.input {
             Input::Series(all) => all.iter().try_for_each(Series::check)?,
@@ -107,7 +107,14 @@ impl Job {
             within("the top of the band (fmax)", high, low..=1e12)?;
         }
         within("max_peaks", self.max_peaks, 1..=MAX_PEAKS)?;
-        check_settings(&self.dereddening, &self.ranges, &self.sifting)
+        if self.is_periodic() {
+            return check_settings(&self.dereddening, &self.ranges, &self.sifting);
+        }
+        ensure!(
+            self.ranges.is_empty() && self.input == Input::Series(Vec::new()) && grid.count == 1,
+            "there are periods or accelerations to try, but no series or DM"
+        );
+        self.sifting.check()
     }
 }
 
@@ -129,16 +136,22 @@ pub fn check_settings(
                 .with_context(|| format!("in the range {:?}", range.name))?,
         }
     }
-    within("the clustering radius", sifting.radius, 0.0..=1e6)?;
-    within("denom_max", sifting.denom_max, 1..=10_000)?;
-    within("phase_distance_max", sifting.phase_distance_max, 0.0..=1e6)?;
-    within("dm_distance_max", sifting.dm_distance_max, 0.0..=1e6)?;
-    within("snr_distance_max", sifting.snr_distance_max, 0.0..=1e6)?;
-    let false_alarms = sifting.false_alarms.unwrap_or(1.0);
-    within("--false-alarms", false_alarms, FALSE_ALARMS)?;
-    within("--fold", sifting.fold.unwrap_or(0), 0..=MAX_FOLDS)?;
-    within("max_number", sifting.max_number.unwrap_or(1), 1..=1 << 30)
+    sifting.check()
 }
+
+impl Sifting {
+/// Refuses a setting that is out of bounds.
+pub fn check(&self) -> Result<()> {
+    within("the clustering radius", self.radius, 0.0..=1e6)?;
+    within("denom_max", self.denom_max, 1..=10_000)?;
+    within("phase_distance_max", self.phase_distance_max, 0.0..=1e6)?;
+    within("dm_distance_max", self.dm_distance_max, 0.0..=1e6)?;
+    within("snr_distance_max", self.snr_distance_max, 0.0..=1e6)?;
+    let false_alarms = self.false_alarms.unwrap_or(1.0);
+    within("--false-alarms", false_alarms, FALSE_ALARMS)?;
+    within("--fold", self.fold.unwrap_or(0), 0..=MAX_FOLDS)?;
+    within("max_number", self.max_number.unwrap_or(1), 1..=1 << 30)
+}}
 
 impl SearchRange {
     fn check(&self) -> Result<()> {

@@ -3,11 +3,12 @@
 
 mod check;
 mod filterbank;
+mod pulses;
+mod series;
 mod settings;
 mod units;
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,15 +16,16 @@ use crate::science::Science;
 
 pub use check::*;
 pub use filterbank::{DmStretch, Filterbank};
+pub use pulses::*;
+pub use series::*;
 pub use settings::*;
-pub use units::{DISPERSION_CONSTANT, Hash, SPEED_OF_LIGHT};
+pub use units::*;
 
-/// The most samples that a searched series may have.
-pub const MAX_SAMPLES: usize = 1 << 28;
-
-/// One search, which is a list of trials. A trial is one time series at one acceleration.
+/// One search, which is a list of trials.
 ///
-/// Trial `i` is series `i / accelerations.count` at acceleration `i % accelerations.count`.
+/// The *periodic* trials come first, and each is one time series at one acceleration: trial `i` is
+/// series `i / accelerations.count` at acceleration `i % accelerations.count`. The trials of
+/// `pulses` follow. A search for single pulses alone has no series and no ranges.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     /// The version of the rules by which the search is computed.
@@ -41,6 +43,9 @@ pub struct Job {
     /// The most peaks that a trial keeps. They are its strongest.
     pub max_peaks: usize,
     pub sifting: Sifting,
+    /// The search for single pulses. Science 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pulses: Option<PulseSearch>,
 }
 
 impl Job {
@@ -56,7 +61,29 @@ impl Job {
             ranges,
             max_peaks: Science::One.default_max_peaks(),
             sifting: Sifting::default(),
+            pulses: None,
         }
+    }
+
+    /// A search for single pulses alone.
+    pub fn of_pulses(pulses: PulseSearch) -> Job {
+        Job {
+            science: Science::Two,
+            max_peaks: Science::Two.default_max_peaks(),
+            pulses: Some(pulses),
+            ..Job::new(Input::Series(Vec::new()), Vec::new())
+        }
+    }
+
+    /// Whether its samples are those of a filterbank.
+    pub fn is_of_filterbank(&self) -> bool {
+        let pulses = self.pulses.as_ref().map(|search| &search.input);
+        matches!(self.input, Input::Filterbank(_)) || matches!(pulses, Some(PulseInput::Filterbank(_)))
+    }
+
+    /// Whether it searches for periods.
+    pub fn is_periodic(&self) -> bool {
+        self.series_count() > 0
     }
 
     /// The number of time series: those that are stored, or one for each DM of a filterbank.
@@ -67,12 +94,18 @@ impl Job {
         }
     }
 
-    /// The number of trials: each series at each acceleration.
-    pub fn trial_count(&self) -> usize {
+    /// The number of series, and after them the stored pieces of `pulses`. A task's data hold a run
+    /// of these.
+    pub fn stored_count(&self) -> usize {
+        self.series_count() + self.pulses.as_ref().map_or(0, PulseSearch::stored_count)
+    }
+
+    /// The number of periodic trials: each series at each acceleration.
+    pub fn periodic_trials(&self) -> usize {
         self.series_count() * self.accelerations.count
     }
 
-    /// The series that `trial` searches.
+    /// The series that the periodic `trial` searches.
     pub fn series_of(&self, trial: usize) -> usize {
         trial / self.accelerations.count
     }
@@ -110,26 +143,6 @@ impl Job {
     }
 }
 
-/// The length and sampling of a time series.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    pub nsamples: usize,
-    /// The time between samples, in seconds.
-    pub tsamp: f64,
-}
-
-impl Shape {
-    /// The shape in a form that can be hashed.
-    pub(crate) fn key(self) -> (usize, u64) {
-        (self.nsamples, self.tsamp.to_bits())
-    }
-
-    /// The length of the series in seconds.
-    pub fn duration(self) -> f64 {
-        self.nsamples as f64 * self.tsamp
-    }
-}
-
 /// What was observed. It is used to label and sift the candidates, and changes no score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
@@ -150,80 +163,6 @@ pub enum Input {
     Series(Vec<Series>),
     /// Channels that the engine dedisperses at each trial DM.
     Filterbank(Filterbank),
-}
-
-/// One stored time series.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Series {
-    /// The DM at which the series was dedispersed, if its header says.
-    pub dm: Option<f64>,
-    pub shape: Shape,
-    pub encoding: Encoding,
-    /// The hash of the stored samples.
-    pub hash: Hash,
-    /// The lowest and the highest value that is searched. They set the scale on which samples
-    /// become integers. A sample outside them, or a NaN, is filled in from its neighbours.
-    pub levels: (f32, f32),
-    /// Stretches of samples that are not real data, in order. They too are filled in.
-    pub padding: Vec<Range<usize>>,
-    /// The parts between jumps in level or gain, in order. Science 1 has none, and neither has a
-    /// series that does not jump.
-    pub parts: Vec<Part>,
-}
-
-/// The most parts in a series.
-pub const MAX_PARTS: usize = 256;
-
-/// Samples of a series that are searched as `(sample - level) * gain`. They end where the next part
-/// starts.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    /// The number of the first sample. It is 0 for the first part.
-    pub start: usize,
-    pub level: f32,
-    /// From 0 to 1.
-    pub gain: f32,
-}
-
-impl Series {
-    /// A series of which only the header is known. Its hash and its levels are placeholders.
-    pub fn unread(dm: Option<f64>, shape: Shape, encoding: Encoding) -> Series {
-        Series {
-            dm,
-            shape,
-            encoding,
-            hash: [0; 32],
-            levels: (0.0, 1.0),
-            padding: Vec::new(),
-            parts: Vec::new(),
-        }
-    }
-
-    /// The size of the stored samples.
-    pub fn stored_bytes(&self) -> u64 {
-        self.shape.nsamples as u64 * self.encoding.size() as u64
-    }
-}
-
-/// The type of a series' stored samples, which are little-endian.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Encoding {
-    U8,
-    I8,
-    U16,
-    I16,
-    F32,
-}
-
-impl Encoding {
-    /// The size of a sample in bytes.
-    pub fn size(self) -> usize {
-        match self {
-            Encoding::U8 | Encoding::I8 => 1,
-            Encoding::U16 | Encoding::I16 => 2,
-            Encoding::F32 => 4,
-        }
-    }
 }
 
 /// Evenly spaced trial values.

@@ -133,6 +133,11 @@ pub struct Sifting {
     pub fold: Option<usize>,
 }
 
+impl Sifting {
+    /// A list ends where noise would give this many entries, unless the user says otherwise.
+    pub const USUAL_FALSE_ALARMS: f64 = 0.1;
+}
+
 impl Default for Sifting {
     /// Removes harmonics, so that each pulsar gives one candidate. The tolerances are `rffa`'s.
     fn default() -> Sifting {

@@ -1,7 +1,9 @@
 //! The size of a trial, and the speeds that turn it into an estimate of time.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
+use super::pulses::PulseTrials;
 use super::science1::{Notch, Transform};
 use super::science2::fourier;
 use super::series::{range_plans, searched_shape};
@@ -31,6 +33,44 @@ pub fn trial_costs(job: &Job) -> Vec<Cost> {
         .map(|series| job.shape(series))
         .map(|shape| *(known.entry(shape.key())).or_insert_with(|| trial_cost(job, shape)))
         .collect()
+}
+
+/// The operations of every trial of a job.
+pub struct Costs {
+    /// Those of one periodic trial of each series, and the number of trials that a series has.
+    pub periodic: Vec<f64>,
+    pub per_series: usize,
+    /// Those of each trial for single pulses.
+    pub pulses: Vec<f64>,
+}
+
+impl Costs {
+    /// The costs of a checked job.
+    pub fn new(job: &Job) -> Costs {
+        let each = |trials: PulseTrials| (0..trials.count()).map(|n| trials.operations(n)).collect();
+        Costs {
+            periodic: trial_costs(job).iter().map(|cost| cost.operations).collect(),
+            per_series: job.accelerations.count,
+            pulses: (job.pulses.as_ref().map(PulseTrials::new)).map_or(Vec::new(), each),
+        }
+    }
+
+    /// The number of periodic trials.
+    pub fn periodic_trials(&self) -> usize {
+        self.periodic.len() * self.per_series
+    }
+
+    /// The operations in `trials` together.
+    pub fn operations(&self, trials: &Range<usize>) -> f64 {
+        let (each, count) = (self.per_series, self.periodic_trials());
+        let of_series = |series: usize| {
+            let own = trials.end.min((series + 1) * each) - trials.start.max(series * each);
+            self.periodic[series] * own as f64
+        };
+        let series = trials.start / each..trials.end.min(count).div_ceil(each);
+        let pulses = &self.pulses[trials.start.saturating_sub(count)..trials.end.saturating_sub(count)];
+        series.map(of_series).chain(pulses.iter().copied()).sum()
+    }
 }
 
 fn trial_cost(job: &Job, shape: Shape) -> Cost {

@@ -7,13 +7,14 @@
 
 mod cost;
 mod limits;
+pub mod pulses;
 mod science1;
 mod science2;
 mod scored;
 mod series;
 mod significance;
 
-pub use cost::{CORE_SPEED, Cost, H100_SPEED, trial_costs};
+pub use cost::{CORE_SPEED, Cost, Costs, H100_SPEED, trial_costs};
 pub(crate) use limits::check;
 pub use science1::{
     Baseline, Downsampling, Factor, MapDownsamplings, Normalisation, Notch, RangePlan, Resampling,

@@ -123,21 +123,31 @@ impl Significance {
     pub fn false_alarms(&self, snr: f64) -> f64 {
         let snr = snr.max(3.0);
         let independent: f64 = self.0.iter().map(|part| part.independent(snr)).sum();
-        CALIBRATION * independent * libm::erfc(snr / SQRT_2) / 2.0
+        CALIBRATION * independent * normal_tail(snr)
     }
 
     /// The S/N, from 3 to 40, at which noise would give `false_alarms` candidates.
     pub fn threshold(&self, false_alarms: f64) -> f64 {
-        let (mut low, mut high) = (3.0, 40.0);
-        for _ in 0..24 {
-            let middle = (low + high) / 2.0;
-            match self.false_alarms(middle) > false_alarms {
-                true => low = middle,
-                false => high = middle,
-            }
-        }
-        high
+        snr_for(false_alarms, |snr| self.false_alarms(snr))
     }
+}
+
+/// The chance that a normal deviate is above `snr`.
+pub(super) fn normal_tail(snr: f64) -> f64 {
+    libm::erfc(snr / SQRT_2) / 2.0
+}
+
+/// The S/N, from 3 to 40, at which the falling function `count` reaches `false_alarms`.
+pub(super) fn snr_for(false_alarms: f64, count: impl Fn(f64) -> f64) -> f64 {
+    let (mut low, mut high) = (3.0, 40.0);
+    for _ in 0..24 {
+        let middle = (low + high) / 2.0;
+        match count(middle) > false_alarms {
+            true => low = middle,
+            false => high = middle,
+        }
+    }
+    high
 }
 
 /// The step in DM to each series. Those whose DMs or band are not known count as independent.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Peak, TrialResult};
+use super::{Detection, Peak, TrialResult};
 use crate::job::MAX_PEAKS;
 
 /// No line of a result is longer, with its line end.
@@ -17,8 +17,10 @@ pub(super) const NOT_CANONICAL: &str = "it is not in canonical form";
 /// Adds the lines of trial number `number` to `text`.
 pub fn write_trial(text: &mut String, number: usize, trial: &TrialResult) {
     // Writing to a string cannot fail.
-    let _ = trial_line(text, number, trial, trial.peaks.len() as u64);
+    let count = trial.peaks.len() + trial.detections.len();
+    let _ = trial_line(text, number, trial, count as u64);
     let _ = trial.peaks.iter().try_for_each(|one| peak_line(text, one));
+    let _ = (trial.detections.iter()).try_for_each(|one| pulse_line(text, one));
 }
 
 fn trial_line(text: &mut String, number: usize, trial: &TrialResult, peaks: u64) -> fmt::Result {
@@ -32,6 +34,10 @@ fn peak_line(text: &mut String, peak: &Peak) -> fmt::Result {
         "peak {} {} {} {} {:.16e} {}",
         peak.range, peak.width, peak.row, peak.bins, peak.period, peak.score
     )
+}
+
+fn pulse_line(text: &mut String, one: &Detection) -> fmt::Result {
+    writeln!(text, "pulse {} {} {} {}", one.dm, one.start, one.width, one.score)
 }
 
 /// Reads untrusted text a line at a time. An error never quotes the text, so it is safe to log.
@@ -77,10 +83,13 @@ impl<R: BufRead, W: Write> Lines<R, W> {
 
     /// The `N` fields of the next line, which must begin with `keyword`.
     pub(super) fn fields<const N: usize>(&mut self, keyword: &str) -> Result<[&str; N]> {
-        let line = match self.advance()? {
-            true => str::from_utf8(&self.line).unwrap_or_default(),
-            false => "",
-        };
+        ensure!(self.advance()?, "expected `{keyword}`");
+        self.last_fields(keyword)
+    }
+
+    /// The same for the line that was read last.
+    fn last_fields<const N: usize>(&self, keyword: &str) -> Result<[&str; N]> {
+        let line = str::from_utf8(&self.line).unwrap_or_default();
         let mut words = line.strip_suffix('\n').unwrap_or_default().split(' ');
         ensure!(words.next() == Some(keyword), "expected `{keyword}`");
         let fields = std::array::from_fn(|_| words.next().unwrap_or_default());
@@ -110,11 +119,21 @@ impl<R: BufRead, W: Write> Lines<R, W> {
         let count = number(count)?;
         let mut trial = TrialResult {
             digest: u64::from_str_radix(digest, 16).context("expected a digest")?,
-            peaks: Vec::new(),
             dropped: number(dropped)?,
+            ..TrialResult::default()
         };
         self.is_spelled(|text| trial_line(text, expected, &trial, count))?;
         for _ in 0..count {
+            ensure!(self.advance()?, "expected `peak`");
+            if trial.peaks.is_empty() && self.line.starts_with(b"pulse ") {
+                let one = self.detection()?;
+                let all = &mut trial.detections;
+                ensure!(all.last() < Some(&one), "the pulses are out of order");
+                ensure!(all.len() < MAX_PEAKS, "too many pulses");
+                all.push(one);
+                continue;
+            }
+            ensure!(trial.detections.is_empty(), "expected `pulse`");
             let peak = self.peak()?;
             let order = |peak: &Peak| (peak.range, peak.width, peak.row);
             ensure!(
@@ -127,8 +146,20 @@ impl<R: BufRead, W: Write> Lines<R, W> {
         Ok(trial)
     }
 
+    fn detection(&mut self) -> Result<Detection> {
+        let [dm, start, width, score] = self.last_fields("pulse")?;
+        let one = Detection {
+            dm: number(dm)?,
+            start: number(start)?,
+            width: number(width)?,
+            score: number(score)?,
+        };
+        self.is_spelled(|text| pulse_line(text, &one))?;
+        Ok(one)
+    }
+
     fn peak(&mut self) -> Result<Peak> {
-        let [range, width, row, bins, period, score] = self.fields("peak")?;
+        let [range, width, row, bins, period, score] = self.last_fields("peak")?;
         let peak = Peak {
             range: number(range)?,
             row: number(row)?,

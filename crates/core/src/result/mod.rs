@@ -3,6 +3,8 @@
 mod lines;
 mod text;
 
+use std::ops::Range;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +45,27 @@ impl Peak {
     }
 }
 
+/// A boxcar that stands out in a search for single pulses. They are ordered by their fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Detection {
+    /// The index of its DM in the trial.
+    pub dm: u32,
+    /// Its first stored sample at the top of the band. That may lie before the data.
+    pub start: i32,
+    /// Its width, in stored samples.
+    pub width: u32,
+    /// The S/N times [`SCORE_ONE`].
+    pub score: i32,
+}
+
+impl Detection {
+    /// The highest S/N that a pulse of `snr` and `width` may give, with noise, to a boxcar of `other`
+    /// width that holds the share `overlap` of it.
+    pub fn most_from(snr: f64, width: f64, other: f64, overlap: f64) -> f64 {
+        1.5 * snr * overlap * (width / other).sqrt() + 4.0
+    }
+}
+
 /// The outcome of one trial.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrialResult {
@@ -51,8 +74,11 @@ pub struct TrialResult {
     pub digest: u64,
     /// The peaks, ordered by range, then width, then row.
     pub peaks: Vec<Peak>,
-    /// The number of peaks left out because the trial had more than the job's `max_peaks`.
+    /// The number of peaks or detections left out because the trial had more than it may keep.
     pub dropped: u64,
+    /// What a trial for single pulses has in place of peaks, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detections: Vec<Detection>,
 }
 
 /// The outcomes of consecutive trials. They may be too many for memory, so they are shown one at a
@@ -66,6 +92,19 @@ pub trait TrialResults {
 impl<T: AsRef<[TrialResult]> + ?Sized> TrialResults for T {
     fn for_each(&self, visit: &mut dyn FnMut(&TrialResult) -> Result<()>) -> Result<()> {
         self.as_ref().iter().try_for_each(visit)
+    }
+}
+
+/// The outcomes from one number up to another, among those of a whole job.
+pub struct SomeResults<'a, T: ?Sized>(pub &'a T, pub Range<usize>);
+
+impl<T: TrialResults + ?Sized> TrialResults for SomeResults<'_, T> {
+    fn for_each(&self, visit: &mut dyn FnMut(&TrialResult) -> Result<()>) -> Result<()> {
+        let mut numbers = 0..;
+        self.0.for_each(&mut |result| match numbers.next() {
+            Some(number) if self.1.contains(&number) => visit(result),
+            _ => Ok(()),
+        })
     }
 }
 

@@ -210,6 +210,7 @@ mod tests {
             digest,
             peaks: vec![peak(7), peak(90)],
             dropped: 2,
+            detections: Vec::new(),
         };
         let heading = Heading {
             science_version: 1,

@@ -4,6 +4,8 @@ mod element;
 #[cfg(test)]
 mod tests;
 mod xml;
+mod xml_pulses;
+mod xml_series;
 
 use std::ops::Range;
 
@@ -23,7 +25,8 @@ pub struct WorkUnit {
     pub job: CheckedJob,
     /// The trials to run, as `job` numbers them.
     pub trials: Range<usize>,
-    /// The number of `job`'s first series in the whole job.
+    /// The number of `job`'s first series in the whole job. If it has only single pulses, this is
+    /// the number that its first trial has there.
     pub first_series: usize,
 }
 
@@ -39,13 +42,15 @@ impl WorkUnit {
 
     /// The work unit that runs `trials` of the whole job `job`.
     pub fn part(job: &CheckedJob, trials: Range<usize>) -> WorkUnit {
-        let per_series = job.accelerations.count;
-        let series = trials.start / per_series..trials.end.div_ceil(per_series);
-        let skipped = series.start * per_series;
+        let stored = job.stored_for(&trials);
+        let (skipped, first_series) = match stored.start.checked_sub(job.series_count()) {
+            None => (stored.start * job.accelerations.count, stored.start),
+            Some(own) => (job.periodic_trials() + own, job.periodic_trials() + own),
+        };
         WorkUnit {
             trials: trials.start - skipped..trials.end - skipped,
-            first_series: series.start,
-            job: job.keeping(series),
+            first_series,
+            job: job.keeping(stored),
         }
     }
 
@@ -84,9 +89,13 @@ impl WorkUnit {
             start < end && *end <= count,
             "trials {start} to {end} are not among the {count} that the work unit describes"
         );
+        let most = match job.is_periodic() {
+            true => MAX_SERIES,
+            false => usize::MAX / 2,
+        };
         ensure!(
-            first_series <= MAX_SERIES,
-            "first_series is past the limit of {MAX_SERIES}"
+            first_series <= most,
+            "first_series is past the limit of {most}"
         );
         Ok(WorkUnit {
             job,

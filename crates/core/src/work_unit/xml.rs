@@ -6,22 +6,17 @@ use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::text::{self, count, number};
 
 use super::element::Element;
+use super::xml_pulses::{read_pulses, write_pulses};
+use super::xml_series::{hash, hex, read_list, read_series, write_list, write_series};
 use crate::job::{
-    Dereddening, DmStretch, Encoding, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Hash, Input,
-    Job, Observation, Part, SearchRange, Series, Shape, Sifting, ZapBand,
+    Dereddening, DmStretch, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Input,
+    Job, Observation, SearchRange, Sifting, ZapBand,
 };
 use crate::science::Science;
 
 const ROOT: &str = "pulsefold_workunit";
 /// The version of this layout, which is independent of the science version.
 const VERSION: usize = 1;
-const ENCODINGS: [(Encoding, &str); 5] = [
-    (Encoding::U8, "u8"),
-    (Encoding::I8, "i8"),
-    (Encoding::U16, "u16"),
-    (Encoding::I16, "i16"),
-    (Encoding::F32, "f32"),
-];
 
 /// The text of the work unit with these parts. Its hash identifies the work unit, so no byte of it
 /// may change.
@@ -57,6 +52,7 @@ pub fn write(job: &Job, trials: &Range<usize>, first_series: usize) -> String {
         Input::Series(all) => root.holding(all.iter().map(write_series)),
         Input::Filterbank(filterbank) => root.holding([write_filterbank(filterbank)]),
     };
+    let root = root.holding(job.pulses.iter().map(write_pulses));
     let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
     root.write(0, &mut xml);
     xml
@@ -86,8 +82,10 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
     })?;
     let series = root.each("series", read_series)?;
     let mut filterbanks = root.each("filterbank", read_filterbank)?;
+    let mut pulses = root.each("single_pulses", read_pulses)?;
+    ensure!(pulses.len() <= 1, "expected one <single_pulses> at most");
     let input = match (series.len(), filterbanks.len()) {
-        (1.., 0) => Input::Series(series),
+        (count, 0) if count + pulses.len() > 0 => Input::Series(series),
         (0, 1) => Input::Filterbank(filterbanks.remove(0)),
         _ => bail!("expected either <series> elements or one <filterbank>"),
     };
@@ -117,6 +115,7 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
         ranges: root.each("range", read_range)?,
         max_peaks,
         sifting: root.one("sifting", read_sifting)?,
+        pulses: pulses.pop(),
     };
     root.finish()?;
     Ok((job, trials, first_series))
@@ -134,14 +133,6 @@ fn name(value: &str) -> Result<String> {
 
 fn small_count(value: &str) -> Result<u32> {
     count(value)?.try_into().context("the number is too large")
-}
-
-fn hex(hash: Hash) -> Option<String> {
-    Some(blake3::Hash::from(hash).to_string())
-}
-
-fn hash(value: &str) -> Result<Hash> {
-    Ok(blake3::Hash::from_hex(value.trim())?.into())
 }
 
 fn write_observation(observation: &Observation) -> Element {
@@ -263,64 +254,10 @@ fn read_sifting(e: &mut Element) -> Result<Sifting> {
     })
 }
 
-fn write_series(series: &Series) -> Element {
-    let encoding = ENCODINGS
-        .iter()
-        .find(|(encoding, _)| *encoding == series.encoding);
-    let padding = series.padding.iter().map(|gap| {
-        Element::new("padding")
-            .with("start", gap.start)
-            .with("end", gap.end)
-    });
-    let parts = series.parts.iter().map(|part| {
-        Element::new("part")
-            .with("start", part.start)
-            .with("level", f64::from(part.level))
-            .with("gain", f64::from(part.gain))
-    });
-    Element::new("series")
-        .maybe("dm", series.dm)
-        .with("nsamples", series.shape.nsamples)
-        .with("tsamp", series.shape.tsamp)
-        .text("encoding", encoding.map(|&(_, name)| name))
-        .with("low", f64::from(series.levels.0))
-        .with("high", f64::from(series.levels.1))
-        .text("hash", hex(series.hash))
-        .holding(padding.chain(parts))
-}
-
-fn read_series(e: &mut Element) -> Result<Series> {
-    Ok(Series {
-        dm: e.take("dm", number)?,
-        shape: Shape {
-            nsamples: e.count("nsamples")?,
-            tsamp: e.number("tsamp")?,
-        },
-        encoding: e.need("encoding", |value| {
-            let found = ENCODINGS.iter().find(|(_, name)| *name == value);
-            Ok(found.context("expected u8, i8, u16, i16 or f32")?.0)
-        })?,
-        hash: e.need("hash", hash)?,
-        levels: (e.number("low")? as f32, e.number("high")? as f32),
-        padding: e.each("padding", |e| Ok(e.count("start")?..e.count("end")?))?,
-        parts: e.each("part", |e| {
-            Ok(Part {
-                start: e.count("start")?,
-                level: e.number("level")? as f32,
-                gain: e.number("gain")? as f32,
-            })
-        })?,
-    })
-}
-
 fn write_filterbank(filterbank: &Filterbank) -> Element {
-    let list = |name, values: &[f64]| {
-        let words: Vec<String> = values.iter().map(|value| format!("{value:?}")).collect();
-        Element::new(name).text("values", Some(words.join(" ")))
-    };
     let lists = [
-        list("dms", &filterbank.dms),
-        list("frequencies", &filterbank.freqs),
+        write_list("dms", &filterbank.dms),
+        write_list("frequencies", &filterbank.freqs),
     ];
     let stretches = filterbank.stretches.iter().map(|stretch| {
         Element::new("stretch")
@@ -339,16 +276,14 @@ fn write_filterbank(filterbank: &Filterbank) -> Element {
 }
 
 fn read_filterbank(e: &mut Element) -> Result<Filterbank> {
-    let list =
-        |e: &mut Element| e.need("values", |all| all.split_whitespace().map(number).collect());
     Ok(Filterbank {
-        freqs: e.one("frequencies", list)?,
+        freqs: e.one("frequencies", read_list)?,
         tsamp: e.number("tsamp")?,
         nsamples: e.count("nsamples")?,
         nbits: e.need("nbits", small_count)?,
         hash: e.need("hash", hash)?,
         cleaning: e.take("cleaning", hash)?,
-        dms: e.one("dms", list)?,
+        dms: e.one("dms", read_list)?,
         series_len: e.count("series_len")?,
         stretches: e.each("stretch", |e| {
             Ok(DmStretch {

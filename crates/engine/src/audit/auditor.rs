@@ -252,11 +252,7 @@ impl<'a> Auditor<'a> {
 
     /// Ends this engine thread's audit if it has one, and starts another if one is due.
     fn claim(&mut self) -> bool {
-        let mut pacing = lock(self.pacing);
-        if self.claimed {
-            pacing.release();
-        }
-        self.claimed = pacing.claim();
+        self.claimed = lock(self.pacing).claim_again(self.claimed);
         self.claimed
     }
 

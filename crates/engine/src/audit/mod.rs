@@ -13,7 +13,8 @@
 //! period and a random one, or in science 2 their whole transforms. If the trial is the first of
 //! its series, the CPU starts from the samples, and otherwise from the device's running sum.
 //! A short stretch of every DM group is
-//! recomputed as well. A difference is a `Fault::WrongAnswer`, and ends the run.
+//! recomputed as well. In a trial for single pulses (`pulses`), it is the whole block at its strongest
+//! DM and at a random one. A difference is a `Fault::WrongAnswer`, and ends the run.
 //!
 //! **What is held until an audit passes** (`held`). Each range has kernels of its own, so a state or
 //! a result is reported only once an audited trial has reached every range that went into it. That
@@ -27,11 +28,13 @@
 mod auditor;
 mod held;
 mod pacing;
+mod pulses;
 mod recompute;
 mod unconfirmed;
 
 pub(crate) use auditor::{Auditor, Chunk, Evidence, ScoreEvidence};
 pub(crate) use held::{HeldReports, Stopped};
 pub(crate) use pacing::Pacing;
+pub(crate) use pulses::PulseAuditor;
 pub(crate) use recompute::check_dm_group;
 pub use unconfirmed::{Earlier, Unconfirmed};

@@ -48,14 +48,16 @@ impl Pacing {
         }
     }
 
-    /// Starts the audit of a trial if one is due, and says whether it did.
-    pub(super) fn claim(&mut self) -> bool {
+    /// Ends the caller's audit if it `has_one`. Then starts the audit of a trial if one is due, and
+    /// says whether it did.
+    pub(super) fn claim_again(&mut self, has_one: bool) -> bool {
+        self.busy &= !has_one;
         let due = !self.busy && self.spent <= SHARE * self.began.elapsed().as_secs_f64();
         self.busy |= due;
         due
     }
 
-    /// Ends the audit that `claim` started.
+    /// Ends the audit that `claim_again` started.
     pub(super) fn release(&mut self) {
         self.busy = false;
     }

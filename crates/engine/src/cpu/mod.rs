@@ -9,9 +9,11 @@ mod fold;
 mod isa;
 mod notch;
 pub mod padded;
+mod pulses;
 mod quartiles;
 mod whiten;
 
 pub use context::Context;
 pub use engine::Cpu;
 pub use isa::Isa;
+pub use pulses::CpuPulses;

@@ -6,6 +6,7 @@
 //! measured peaks.
 
 mod noise;
+mod pulses;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use pulsefold_core::job::{Input, Job, MAX_CLUSTERS, MAX_SIFTED_PEAKS, Shape};
 use pulsefold_core::plan::{Notch, RangePlan, fourier, range_plans, searched_shape};
 use pulsefold_support::pages;
 
+pub use self::pulses::{DEVICE_PULSE_ENGINES, SERIES_BLOCKS, pulse_engines};
 use crate::screened;
 
 /// The CPU engine holds this many scores at a time, or one segment's if those are more.
@@ -82,7 +84,7 @@ pub fn engine_threads(job: &Job, threads: usize) -> usize {
         .map(|shape| searched_shape(job, shape).nsamples);
     ((1 << 25) / lengths.max().unwrap_or(1))
         .min(threads)
-        .min(job.trial_count())
+        .min(job.periodic_trials())
         .max(1)
 }
 
@@ -118,12 +120,18 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         };
         searching.max(sifting).max(usage.preparing)
     };
-    let buffers = job.shapes().map(for_shape).max().unwrap_or(0);
+    let for_pulses = |search| {
+        let sifting = u64::from(usage.sifting) * pulses::sifting(search, usage.threads);
+        let searching = pulses::searching(search, usage.threads, usage.gpus);
+        searching.max(sifting).max(usage.preparing)
+    };
+    let buffers = job.shapes().map(for_shape).chain(job.pulses.as_ref().map(for_pulses));
+    let buffers = buffers.max().unwrap_or(0);
     let described = match job.input {
         Input::Series(_) => STORED_SERIES,
         Input::Filterbank(_) => DM,
     };
-    let buffers = buffers + described * job.series_count() as u64;
+    let buffers = buffers + described * job.stored_count() as u64;
     // The allocator does not hand all freed memory back to the system at once.
     PROGRAM + usage.gpus as u64 * DRIVER + buffers + buffers / 32
 }
@@ -203,7 +211,7 @@ impl Sizes {
     fn peaks_in_hand(&self, job: &Job, running: u64) -> u64 {
         let usual = job.science.default_max_peaks() as f64;
         let each = self.most_peaks(job).min(usual).max(self.peaks(job));
-        let in_transit = job.trial_count().min(REPORTS_IN_TRANSIT) as f64;
+        let in_transit = job.periodic_trials().min(REPORTS_IN_TRANSIT) as f64;
         (each * (PEAK * running as f64 + PEAK_IN_TRANSIT * in_transit)) as u64
     }
 }
@@ -240,7 +248,7 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     let running = engine_threads(job, threads) as u64;
     running * trial
         + sizes.peaks_in_hand(job, running)
-        + TRIAL * job.trial_count().min(TRIALS_AT_ONCE) as u64
+        + TRIAL * job.periodic_trials().min(TRIALS_AT_ONCE) as u64
         + threads as u64 * sizes.most(folding_scratch)
         + sizes.plan()
         + dm_groups
@@ -274,7 +282,7 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     // The number of engine threads follows from the longest series of a run, and a run may be given
     // only the shortest.
     let shortest = job.shapes().map(|shape| shape.nsamples).min().unwrap_or(1);
-    let trials = job.trial_count() as u64;
+    let trials = job.periodic_trials() as u64;
     let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);
     // Short series are searched in batches, which together take a quarter of the trials at most.
     let share = trials / (4 * threads);
@@ -327,7 +335,7 @@ fn sifting(job: &Job, sizes: &Sizes, flood: bool) -> u64 {
         true => sizes.most_peaks(job),
         false => sizes.peaks(job),
     };
-    let peaks = (each * job.trial_count() as f64).min(MAX_SIFTED_PEAKS as f64);
+    let peaks = (each * job.periodic_trials() as f64).min(MAX_SIFTED_PEAKS as f64);
     (SIFTED_PEAK * peaks + CLUSTER * peaks.min(MAX_CLUSTERS as f64)) as u64
 }
 

@@ -30,7 +30,12 @@ pub struct Overrides {
 
 /// Kernels that were chosen and tested for a job while its samples were still being read.
 #[derive(Clone, Default)]
-pub struct Rehearsal(Arc<Mutex<Option<Rehearsed>>>);
+pub struct Rehearsal {
+    periodic: Arc<Mutex<Option<Rehearsed>>>,
+    pulses: Arc<Mutex<Option<Chosen>>>,
+}
+
+type Chosen = (Arc<Programs>, Vec<Variant>);
 
 struct Rehearsed {
     job: Job,
@@ -41,10 +46,17 @@ struct Rehearsed {
 impl Rehearsal {
     /// Chooses and tests the kernels for every trial of `job`.
     pub fn run(&self, session: &mut Session, overrides: &Overrides, job: &Job) -> Result<()> {
-        let trials = (0..job.trial_count()).step_by(job.accelerations.count);
+        if job.pulses.is_some() {
+            choose_pulse_kernels(session, overrides)?;
+            *lock(&self.pulses) = Some((session.programs.clone(), session.variants.clone()));
+        }
+        if !job.is_periodic() {
+            return Ok(());
+        }
+        let trials = (0..job.periodic_trials()).step_by(job.accelerations.count);
         let plan = plan_on(&session.threads, job, job.shape(0));
         choose_kernels(session, overrides, &Demands::new(job, trials), &plan)?;
-        *lock(&self.0) = Some(Rehearsed {
+        *lock(&self.periodic) = Some(Rehearsed {
             job: job.clone(),
             programs: session.programs.clone(),
             variants: session.variants.clone(),
@@ -56,10 +68,10 @@ impl Rehearsal {
     /// it was in all that decides them.
     fn hand_over(&self, session: &mut Session, job: &Job) -> bool {
         let is_alike = |own: &Rehearsed| {
-            let (input, job_now) = (own.job.input.clone(), job.clone());
-            own.job == Job { input, ..job_now } && own.job.shapes().eq(job.shapes())
+            let (input, pulses) = (own.job.input.clone(), own.job.pulses.clone());
+            own.job == Job { input, pulses, ..job.clone() } && own.job.shapes().eq(job.shapes())
         };
-        let Some(own) = lock(&self.0).take().filter(is_alike) else {
+        let Some(own) = lock(&self.periodic).take().filter(is_alike) else {
             return false;
         };
         (session.programs, session.variants) = (own.programs, own.variants);
@@ -82,6 +94,39 @@ pub fn choose_kernels(
     for buffers in &demands.buffers {
         gpu.could_hold(buffers)?;
     }
+    step_down(session, overrides, |session, tier| {
+        session.variants = tune::recalled(&gpu, tier, plan);
+        let tunes = tier.len() > 1 && (overrides.tune || tune::is_worthwhile(demands));
+        let tuning = |session: &mut Session| match tunes {
+            true => tune::measure(session, tier, demands, plan),
+            false => Ok(()),
+        };
+        test_around(session, tuning, demands)
+    })?;
+    let names: Vec<String> = session.variants.iter().map(Variant::to_string).collect();
+    log::debug!("kernels for each range: {}", names.join("; "));
+    Ok(())
+}
+
+/// The same for single pulses, whose kernels differ only in the size of their groups.
+pub fn choose_pulse_kernels(session: &mut Session, overrides: &Overrides) -> Result<()> {
+    if let Some((programs, variants)) = lock(&overrides.rehearsal.pulses).take() {
+        (session.programs, session.variants) = (programs, variants);
+        return Ok(());
+    }
+    step_down(session, overrides, |session, tier| {
+        session.variants = vec![tier[0].clone()];
+        session.test_pulses()
+    })
+}
+
+/// Has `attempt` choose and test the kernels of one tier after another, until they pass.
+fn step_down(
+    session: &mut Session,
+    overrides: &Overrides,
+    attempt: impl Fn(&mut Session, &[Variant]) -> Result<()>,
+) -> Result<()> {
+    let gpu = session.programs.gpu.clone();
     let tiers = match &overrides.variant {
         Some(only) => vec![vec![only.clone()]],
         None => Variant::tiers(gpu.info()),
@@ -89,15 +134,9 @@ pub fn choose_kernels(
     // One earlier fault may have been chance, so only every second level of caution costs a tier.
     let mut tier = (gpu.settings().caution as usize / 2).min(tiers.len() - 1);
     loop {
-        session.variants = tune::recalled(&gpu, &tiers[tier], plan);
-        let tunes = tiers[tier].len() > 1 && (overrides.tune || tune::is_worthwhile(demands));
-        let tuning = |session: &mut Session| match tunes {
-            true => tune::measure(session, &tiers[tier], demands, plan),
-            false => Ok(()),
-        };
-        let Err(error) = test_around(session, tuning, demands) else {
+        let Err(error) = attempt(session, &tiers[tier]) else {
             gpu.note_passed(tier);
-            break;
+            return Ok(());
         };
         let fault = error
             .downcast_ref::<Fault>()
@@ -120,9 +159,6 @@ pub fn choose_kernels(
         );
         tier += 1;
     }
-    let names: Vec<String> = session.variants.iter().map(Variant::to_string).collect();
-    log::debug!("kernels for each range: {}", names.join("; "));
-    Ok(())
 }
 
 /// Tests the session's kernels, and tests again if `tuning` chooses others. The variants together

@@ -68,10 +68,7 @@ impl<'a> OpenCl<'a> {
 
 impl Engine for OpenCl<'_> {
     fn timings(&mut self) -> Result<Timings> {
-        self.queue.raw.finish()?;
-        let device = self.queue.raw.timings().stages.iter();
-        let device = device.map(|(stage, seconds)| ((*stage).to_owned(), *seconds));
-        Ok(device.chain(self.stopwatch.0.iter().cloned()).collect())
+        self.queue.timings(&self.stopwatch)
     }
 }
 

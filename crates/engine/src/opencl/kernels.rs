@@ -236,6 +236,31 @@ programs! {
             is_last: bool, shift: u32
         );
     }
+    Pulses from ["common", "pulses"] {
+        AddChannels = add_channels(
+            rows: &'a Buffer, row: usize, first: usize, channels: usize, total: usize,
+            subband: usize, starts: &'a Buffer, groups: usize, sums: &'a Buffer, pitch: usize
+        );
+        AddSubbands = add_subbands(
+            sums: &'a Buffer, offsets: &'a Buffer, subbands: usize, members: usize, span: usize,
+            shift: u32, values: &'a Buffer
+        );
+        HalveCells = halve_cells(
+            values: &'a Buffer, count: usize, totals: &'a Buffer, halves: &'a Buffer
+        );
+        RunBoxcars = run_boxcars(
+            values: &'a Buffer, totals: &'a Buffer, members: usize, cells: usize, margin: usize,
+            first: usize, best: &'a Buffer, spreads: &'a Buffer
+        );
+        MeasureNoise = measure_noise(
+            spreads: &'a Buffer, rows: usize, cells: usize, segments: usize, factors: &'a Buffer
+        );
+        ChooseKeys = choose_keys(
+            best: &'a Buffer, factors: &'a Buffer, members: usize, cells: usize, segments: usize,
+            level: usize, first: usize, white: &'a Buffer, white_segments: usize,
+            ratios: &'a Buffer, keys: &'a Buffer, target: usize, pitch: usize
+        );
+    }
     FoldPlain from ["common", "tree", "fold_plain"] {
         FoldPlain = fold_plain(
             table: &'a Buffer, pieces: usize, hints: usize, source: &'a Buffer, target: &'a Buffer

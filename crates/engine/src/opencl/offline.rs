@@ -51,6 +51,7 @@ fn sources(wave: u32) -> HashSet<Source> {
         Program::Science2,
         Program::PlainPairs,
         Program::Dedisperse,
+        Program::Pulses,
     ];
     let mut all = HashSet::from(fixed.map(|program| Source::new(program, best.group, "", &[])));
     let first = Job::new(input, ranges.into());

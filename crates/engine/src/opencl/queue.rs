@@ -13,6 +13,7 @@ use super::kernels::{AddUp, Call, Checksum, Collect, Confirm, Program};
 use super::program::{Built, Source};
 use super::records::{CHECKSUMMED, TILE};
 use crate::arithmetic::digest;
+use crate::timings::{Stopwatch, Timings};
 
 /// Tiles that are fetched at a time.
 const MOST_TILES: usize = 1024;
@@ -182,6 +183,14 @@ impl<'a> CheckedQueue<'a> {
         )?;
         self.sums = room;
         Ok(())
+    }
+
+    /// The time of each stage on the device, and then of those that `host` has measured.
+    pub fn timings(&mut self, host: &Stopwatch) -> anyhow::Result<Timings> {
+        self.raw.finish()?;
+        let device = self.raw.timings().stages.iter();
+        let device = device.map(|(stage, seconds)| ((*stage).to_owned(), *seconds));
+        Ok(device.chain(host.0.iter().cloned()).collect())
     }
 
     /// On a device where engine threads take turns, waits until it is idle for the next.

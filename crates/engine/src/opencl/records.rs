@@ -7,6 +7,7 @@
 use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
+use pulsefold_core::plan::pulses::{self, Scan};
 use pulsefold_core::plan::{
     BUNDLE_ROWS, Factor, Notch, Quantiser, Reduction, Screen as Rules, Spectrum, fourier,
 };
@@ -367,11 +368,23 @@ pub fn definitions() -> String {
         ("KEY_LIMIT", Key::LIMIT as usize),
         ("FACTOR_SHIFT", Factor::SHIFT as usize),
         ("FACTOR_LIMIT", Factor::LIMIT as usize),
+        ("PULSE_CELL", pulses::CELL),
+        ("PULSE_REACH", pulses::REACH),
+        ("PULSE_SEGMENT", pulses::SEGMENT),
+        ("PULSE_TRIMS", Scan::TRIMS),
+        ("PULSE_LEAST_SPREAD", Scan::LEAST_SPREAD as usize),
+        ("PULSE_SNR_LIMIT", pulses::Key::LIMIT as usize),
+        ("PULSE_WIDTH_COUNT", pulses::WIDTHS.len()),
+        ("PULSE_UPPER_FIRST", Scan::indices(1).start),
     ];
     let all = constants.into_iter().chain(offsets());
     let lines = all.map(|(name, value)| format!("#define {} {value}\n", name.to_uppercase()));
     lines
-        .chain([format!("#define SHIFTS {}\n", shift_table())])
+        .chain([
+            format!("#define SHIFTS {}\n", shift_table()),
+            format!("#define PULSE_WIDTHS {}\n", pulses::WIDTHS.map(|width| width.to_string()).join(", ")),
+            format!("#define PULSE_NORMAL {}ul\n", Scan::NORMAL),
+        ])
         .collect()
 }
 

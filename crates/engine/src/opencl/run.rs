@@ -7,14 +7,17 @@ use anyhow::Result;
 use pulsefold_core::result::TrialResult;
 use pulsefold_opencl::{Fault, Gpu};
 
-use super::choose::{Overrides, choose_kernels};
+use super::choose::{Overrides, choose_kernels, choose_pulse_kernels};
 use super::condition::Conditioner;
 use super::demands::Demands;
-use super::session::{Session, Sharing};
+use super::session::{Session, Sharing, words_in};
 use crate::audit::Pacing;
 use crate::lock::lock;
 use crate::observer::Observer;
 use crate::planning::plan_on;
+use super::pulses::OpenClPulses;
+use crate::memory::DEVICE_PULSE_ENGINES;
+use crate::pulse_schedule::PulseRun;
 use crate::schedule::Work;
 use crate::timings::Timings;
 use crate::trial::TrialState;
@@ -32,20 +35,11 @@ pub fn run(
     let (job, pause) = (work.job, || work.observer.pause_point());
     let plan = plan_on(work.threads, job, job.shape(job.series_of(first)));
     let demands = Demands::new(job, trials.iter().map(|(trial, _)| *trial));
-    let unfinished = Unfinished {
-        observer: work.observer,
-        trials: Mutex::new(trials.into_iter().collect()),
-    };
-    let work = Work {
-        observer: &unfinished,
-        ..work
-    };
     let cancelled = || work.observer.cancelled();
-    let attempt = || {
+    with_what_memory_there_is(gpu, work, trials, |work, trials| {
         let mut session = Session::new(gpu, work.threads, &pause);
         session.cancelled = &cancelled;
         choose_kernels(&mut session, overrides, &demands, &plan)?;
-        let trials: Vec<_> = lock(&unfinished.trials).clone().into_iter().collect();
         let wanted = overrides
             .engine_threads
             .unwrap_or_else(|| engine_threads(gpu, &demands));
@@ -68,10 +62,55 @@ pub fn run(
             trials,
             Some(plan.clone()),
         )
+    })
+}
+
+/// The same for the trials for single pulses.
+pub fn run_pulses(
+    gpu: &Arc<Gpu>,
+    overrides: &Overrides,
+    work: Work,
+    trials: Vec<(usize, TrialState)>,
+) -> Result<Timings> {
+    let pause = || work.observer.pause_point();
+    with_what_memory_there_is(gpu, work, trials, |work, trials| {
+        let mut session = Session::new(gpu, work.threads, &pause);
+        choose_pulse_kernels(&mut session, overrides)?;
+        let run = PulseRun::new(work, &trials)?;
+        let mut kept = 1;
+        for buffers in run.map_tiers(OpenClPulses::least_buffers) {
+            gpu.could_hold(&buffers)?;
+            kept = kept.max(buffers.iter().sum());
+        }
+        let wanted = if gpu.info().is_cpu || gpu.has_watchdog() { 2 } else { DEVICE_PULSE_ENGINES };
+        let fitting = (words_in(gpu.memory_budget()) / 2 / kept).clamp(1, wanted);
+        let count = overrides.engine_threads.unwrap_or(fitting).min(run.parts());
+        let device = session.plain_device(count, kept);
+        let engines = (0..count).map(|_| OpenClPulses::new(&device, &pause));
+        run.run(engines.collect::<Result<_, _>>()?, Some(&device.audits))
+    })
+}
+
+/// Makes an `attempt` at `trials`, and another at those that are left whenever the device turns out
+/// to have less memory.
+fn with_what_memory_there_is(
+    gpu: &Gpu,
+    work: Work,
+    trials: Vec<(usize, TrialState)>,
+    attempt: impl Fn(Work, Vec<(usize, TrialState)>) -> Result<Timings>,
+) -> Result<Timings> {
+    let unfinished = Unfinished {
+        observer: work.observer,
+        trials: Mutex::new(trials.into_iter().collect()),
+    };
+    let work = Work {
+        observer: &unfinished,
+        ..work
     };
     loop {
         let budget = gpu.memory_budget();
-        match attempt() {
+        let trials = lock(&unfinished.trials).clone().into_iter().collect();
+        match attempt(work, trials) {
             Err(error)
                 if error.downcast_ref().is_some_and(Fault::is_out_of_memory)
                     && (1 << 20..budget).contains(&gpu.memory_budget()) =>
@@ -90,7 +129,7 @@ fn engine_threads(gpu: &Gpu, demands: &Demands) -> usize {
         false => ((1 << 26) / demands.longest).clamp(3, 6),
     };
     let words = demands.conditioner_words() + 5 * demands.largest_transform.max(1 << 23);
-    (super::session::words_in(gpu.memory_budget()) * 2 / 3 / words).clamp(1, wanted)
+    (words_in(gpu.memory_budget()) * 2 / 3 / words).clamp(1, wanted)
 }
 
 /// Passes every call on to `observer`, and keeps the unfinished trials' states for another attempt.

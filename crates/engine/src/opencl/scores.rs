@@ -277,7 +277,18 @@ pub struct Columns<'a> {
     chosen: &'a mut Room,
 }
 
-impl Columns<'_> {
+impl<'a> Columns<'a> {
+    /// One column of `rows` for each of `members`.
+    pub fn of_members(scores: &'a Buffer, rows: usize, members: usize, chosen: &'a mut Room) -> Self {
+        Columns {
+            scores,
+            rows,
+            widths: 1,
+            count: members,
+            chosen,
+        }
+    }
+
     /// The summary of each member. It reads each tile's highest score and digest, and then the
     /// tiles with a score above `floor`. `first_row` is the chunk's first trial period.
     pub fn summarise(

@@ -17,9 +17,11 @@ use super::engine::OpenCl;
 use super::layout::Layout;
 use super::padded_layout;
 use super::program::Programs;
+use super::pulses::OpenClPulses;
 use super::queue::{CheckedQueue, Room, SHORT_UPLOAD};
 use super::variant::Variant;
-use crate::cpu::{Cpu, Isa};
+use crate::cpu::{Context, Cpu, CpuPulses, Isa};
+use crate::pulses::{Example, Size};
 use crate::known_answer::{self, Case};
 
 /// The most rows in a transform of the known-answer test: enough for two passes of any kernel.
@@ -89,18 +91,25 @@ impl<'a> Session<'a> {
                 self.test_range(demands, index, variant, std::mem::take(&mut zap))?;
             }
         }
-        let sharing = Sharing {
-            engines: 1,
-            conditioner_words: 0,
-            dedisperses: false,
-        };
-        let device = self.device(Vec::new(), sharing);
+        let device = self.plain_device(1, 0);
         self.test_long_upload(&device)?;
         if demands.dedisperses() {
             let found = known_answer::dedispersion(&mut self.engine(&device, false)?)?;
             if found != known_answer::dedispersion(&mut self.cpu())? {
                 return Err(Fault::wrong_answer("dedispersion fails the known-answer test").into());
             }
+        }
+        Ok(())
+    }
+
+    /// The known-answer test of the kernels for single pulses.
+    pub fn test_pulses(&self) -> Result<()> {
+        let (device, example) = (self.plain_device(1, 0), Example::new(Size::QUICK, 1));
+        self.test_long_upload(&device)?;
+        let (isa, pause) = (Isa::best(), self.pause);
+        let expected = example.answer(&mut CpuPulses::new(Context { isa, pause }, &self.threads))?;
+        if example.answer(&mut OpenClPulses::new(&device, pause)?)? != expected {
+            return Err(Fault::wrong_answer("single pulses fail the known-answer test").into());
         }
         Ok(())
     }
@@ -193,6 +202,16 @@ impl<'a> Session<'a> {
     /// The device as one engine sees it that searches series of `plan` with the chosen variants.
     pub fn device_for(&self, plan: &SeriesPlan) -> Device {
         self.device(self.layouts(plan), Sharing::alone(plan))
+    }
+
+    /// The device for `engines` that fold nothing, each of which keeps `kept` words to itself.
+    pub fn plain_device(&self, engines: usize, kept: usize) -> Device {
+        let sharing = Sharing {
+            engines,
+            conditioner_words: kept,
+            dedisperses: false,
+        };
+        self.device(Vec::new(), sharing)
     }
 
     /// A new engine on `device`.

@@ -1,6 +1,7 @@
 //! The slow, obvious engine that the others are compared with.
 
 mod padded;
+pub mod pulses;
 mod rows;
 mod whiten;
 

@@ -312,7 +312,7 @@ fn whole_jobs_agree_on_every_backend_and_thread_count() {
     let jobs = [series_job(), filterbank_job(), batch_job()];
     for (job, data) in jobs.clone().into_iter().chain(jobs.map(science_2)) {
         let trials = || {
-            (0..job.trial_count())
+            (0..job.periodic_trials())
                 .map(|trial| (trial, TrialState::default()))
                 .collect()
         };
@@ -411,7 +411,7 @@ fn the_known_answer_test_covers_every_shape() {
         opencl::choose_kernels(&mut session, &Overrides::default(), &demands, &plan).unwrap();
         session
     };
-    let session = tested(0..job.trial_count());
+    let session = tested(0..job.periodic_trials());
     let programs = session.programs.sources();
     assert!(programs.len() > tested(0..1).programs.sources().len());
 

@@ -19,7 +19,7 @@ use crate::store::{Memory, Place};
 const _: () = assert!(spectra::MAX_CHANNELS == MAX_CHANNELS);
 
 /// A file of spectra whose header has been read and checked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SpectraFile {
     /// What messages call the file.
     pub name: String,
@@ -59,7 +59,7 @@ fn removed_dm(dm: f64, keyword: DmKeyword) -> Option<(f64, DmKeyword)> {
 }
 
 /// How the spectra are arranged in the file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Body {
     /// One spectrum after another, from this offset on.
     Plain(u64),

@@ -9,7 +9,7 @@
 //! `jumps` in level or gain.
 //!
 //! Science 1 removes only the RFI that the user names (`bandpass`, `clean`, `spooler`). Science 2
-//! finds it by itself (`rfi`).
+//! finds it by itself (`rfi`). The search for single `pulses` has a spool and a cleaning of its own.
 //!
 //! The arithmetic is IEEE addition, multiplication, division and square roots in a fixed order, so
 //! the spool is the same on every machine.
@@ -25,6 +25,7 @@ mod memory;
 mod packer;
 mod plan;
 mod prepare;
+mod pulses;
 mod reader;
 mod recording;
 mod removed;
@@ -42,6 +43,7 @@ pub use plan::FilterbankPlan;
 pub use prepare::prepare;
 #[cfg(test)]
 pub use reader::Reader;
+pub use pulses::{PulsePlan, is_narrow};
 pub use recording::Recording;
 #[cfg(test)]
 pub use stored::measure_dropouts;

@@ -1,5 +1,7 @@
 //! Turning levelled spectra into stored bytes: summing sub-bands, requantising and packing.
 
+use pulsefold_core::job::PulseFilterbank;
+
 use super::plan::FilterbankPlan;
 
 /// How far below a drifting level there must still be room for the noise, in standard deviations.
@@ -90,6 +92,20 @@ impl<'a> Packer<'a> {
         brightest: f64,
     ) -> Packer<'a> {
         Packer::with_level(plan, groups, 88.0, brightest)
+    }
+
+    /// The packer for single pulses, whose level and noise are always the same.
+    pub fn for_pulses(plan: &'a FilterbankPlan, groups: &'a [Vec<usize>]) -> Packer<'a> {
+        let digitiser = Digitiser {
+            zero: PulseFilterbank::LEVEL as f32,
+            gain: PulseFilterbank::NOISE as f32,
+            top: f32::from(u8::MAX),
+        };
+        Packer {
+            plan,
+            digitiser,
+            groups,
+        }
     }
 
     fn with_level(

@@ -2,6 +2,7 @@
 //! searched.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use pulsefold_core::Science;
@@ -10,7 +11,7 @@ use pulsefold_formats::rfifind::Mask;
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text::counted;
 
-use super::dms::{Dispersion, dm_range};
+use super::dms::{Dispersion, Removed, dm_range};
 use super::dropouts::Dropouts;
 use super::masking;
 use super::reader::{self, Reader};
@@ -22,11 +23,15 @@ use crate::dm_bounds::DmBounds;
 use crate::request::Request;
 use crate::settings::{Settings, narrowest_pulse};
 
+pub(super) const NO_CHANNEL: &str =
+    "every channel is constant, masked or NaN, so there is nothing to search";
+
 /// How a recording will be prepared.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct FilterbankPlan {
     pub(crate) recording: Recording,
-    mask: Option<Mask>,
+    removed: Removed,
+    mask: Option<Arc<Mask>>,
     /// For each channel in the files' order, whether the user's masks leave it in.
     pub(super) wanted: Vec<bool>,
     /// The number of spectra that are summed into a stored sample.
@@ -49,16 +54,8 @@ pub struct FilterbankPlan {
 }
 
 impl FilterbankPlan {
-    /// Chooses the trial DMs within `bounds`, and the resolution in time and frequency.
-    ///
-    /// These depend on the search's settings, whose defaults in turn depend on the data. So
-    /// `settings` is called with the sample time and the duration, and its answer is also returned.
-    pub fn new(
-        request: &Request,
-        mut recording: Recording,
-        bounds: DmBounds,
-        settings: impl FnOnce(f64, f64) -> Result<Settings>,
-    ) -> Result<(FilterbankPlan, Settings)> {
+    /// The plan as far as `request` tells it, with no trial DMs yet.
+    pub fn new(request: &Request, mut recording: Recording) -> Result<FilterbankPlan> {
         recording.zeros_are_lost = reader::zeros_are_lost(&recording)?;
         let options = &request.preparation;
         let removed = removed::settle(&mut recording, options.refdm)?;
@@ -70,7 +67,7 @@ impl FilterbankPlan {
         let wanted = masking::wanted_channels(options, mask.as_ref(), &recording)?;
         let cleans = request.science == Some(Science::Two) && !request.no_clean;
         recording.dropouts = stored::measure_dropouts(&recording, cleans)?;
-        let mut plan = FilterbankPlan {
+        let plan = FilterbankPlan {
             group: wanted
                 .len()
                 .div_ceil(options.subbands.unwrap_or(wanted.len())),
@@ -84,21 +81,36 @@ impl FilterbankPlan {
             dms: Vec::new(),
             resolution: None,
             recording,
-            mask,
+            removed,
+            mask: mask.map(Arc::new),
             wanted,
         };
-        let freqs = plan.centres(&plan.groups(|channel| plan.wanted[channel]));
         ensure!(
-            !plan.zero_dm || freqs.len() > 1,
+            !plan.zero_dm || plan.wanted_groups().len() > 1,
             "--zero-dm leaves nothing of a single channel"
         );
-        let band = Dispersion::new(&freqs, plan.recording.channel_width * plan.group as f64)
-            .after(removed, plan.group);
-        let seconds = plan.recording.nspectra as f64 * plan.recording.tsamp();
-        let (low, high) = dm_range(bounds, request.dm.is_some(), band, seconds)?;
+        Ok(plan)
+    }
+
+    /// The lowest and the highest DM to search, within `bounds`.
+    pub fn dm_range(&self, request: &Request, bounds: DmBounds) -> Result<(f64, f64)> {
+        dm_range(bounds, request.dm.is_some(), self.band(), self.seconds())
+    }
+
+    /// Chooses the trial DMs from `low` to `high`, and the resolution in time.
+    ///
+    /// These depend on the search's settings, whose defaults in turn depend on the data. So
+    /// `settings` is called with the sample time and the duration, and its answer is also returned.
+    pub fn for_periods(
+        self,
+        request: &Request,
+        (low, high): (f64, f64),
+        settings: impl FnOnce(f64, f64) -> Result<Settings>,
+    ) -> Result<(FilterbankPlan, Settings)> {
+        let (band, seconds, mut plan) = (self.band(), self.seconds(), self);
         let config = settings(plan.tsamp(), seconds - band.sweep * high)?;
         let pulse = narrowest_pulse(&config.ranges);
-        if options.downsample.is_none() {
+        if request.preparation.downsample.is_none() {
             plan.factor = band.downsampling(&config.ranges, plan.recording.tsamp(), (low, high));
         }
         plan.level_seconds = 2.0 * config.dereddening.rmed_width;
@@ -115,7 +127,7 @@ impl FilterbankPlan {
         };
         log::info!(
             "{trials}, with {} and samples of {:.4} ms ({} x {:.4} ms)",
-            counted(freqs.len(), "channel", "channels"),
+            counted(plan.wanted_groups().len(), "channel", "channels"),
             plan.tsamp() * 1e3,
             plan.factor,
             plan.recording.tsamp() * 1e3
@@ -128,6 +140,21 @@ impl FilterbankPlan {
             );
         }
         Ok((plan, config))
+    }
+
+    fn seconds(&self) -> f64 {
+        self.recording.nspectra as f64 * self.recording.tsamp()
+    }
+
+    /// How the stored channels disperse a pulse, if none turns out to be dead.
+    pub(super) fn band(&self) -> Dispersion {
+        let width = self.recording.channel_width * self.group as f64;
+        Dispersion::new(&self.centres(&self.wanted_groups()), width).after(self.removed, self.group)
+    }
+
+    /// The groups of the channels that the user's masks leave in.
+    pub(super) fn wanted_groups(&self) -> Vec<Vec<usize>> {
+        self.groups(|channel| self.wanted[channel])
     }
 
     /// The number of stored samples in each channel.
@@ -173,7 +200,7 @@ impl FilterbankPlan {
         spectra: Range<usize>,
         cancel: &'a CancelFlag,
     ) -> Reader<'a> {
-        Reader::new(&self.recording, self.mask.as_ref(), spectra, cancel)
+        Reader::new(&self.recording, self.mask.as_deref(), spectra, cancel)
     }
 
     pub(super) fn recording(&self) -> &Recording {
@@ -204,16 +231,13 @@ impl FilterbankPlan {
     /// The groups of the channels whose `weights` are not 0. Fails if they leave nothing to search.
     pub(super) fn live_groups(&self, weights: &[f32]) -> Result<Vec<Vec<usize>>> {
         let groups = self.groups(|channel| weights[channel] > 0.0);
-        ensure!(
-            !groups.is_empty(),
-            "every channel is constant, masked or NaN, so there is nothing to search"
-        );
+        ensure!(!groups.is_empty(), NO_CHANNEL);
         self.filterbank(&groups)?;
         Ok(groups)
     }
 
     /// The mean frequency of each group of channels, in MHz.
-    fn centres(&self, groups: &[Vec<usize>]) -> Vec<f64> {
+    pub(super) fn centres(&self, groups: &[Vec<usize>]) -> Vec<f64> {
         let freqs = self.recording.freqs();
         let centre = |group: &Vec<usize>| {
             group.iter().map(|&channel| freqs[channel]).sum::<f64>() / group.len() as f64
@@ -253,6 +277,6 @@ impl FilterbankPlan {
 
     /// The prepared filterbank as it will be if no channel turns out to be dead, without its hash.
     pub fn outline(&self) -> Result<Filterbank> {
-        self.filterbank(&self.groups(|channel| self.wanted[channel]))
+        self.filterbank(&self.wanted_groups())
     }
 }

@@ -1,6 +1,7 @@
 //! The files of one observation, joined in time.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::job::Observation;
@@ -11,7 +12,7 @@ use super::sweep::Sweep;
 
 /// The files of one observation as a single sequence of spectra. Spectra are numbered by their
 /// time, so those that were lost between files or rows have numbers too.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Recording {
     /// The files in order of time. There is at least one.
     pub files: Vec<SpectraFile>,
@@ -20,7 +21,7 @@ pub struct Recording {
     /// The number of spectra, lost ones included.
     pub nspectra: usize,
     /// What tells dropouts from noise, for each layout that the files have.
-    pub dropouts: Vec<Dropouts>,
+    pub dropouts: Arc<[Dropouts]>,
     /// The channels, as the files number them, from the highest frequency down.
     pub descending: Vec<usize>,
     /// The median distance between neighbouring channels, in MHz.
@@ -32,7 +33,7 @@ pub struct Recording {
 }
 
 /// Spectra that follow each other without a gap in one file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Run {
     /// The index of that file.
     pub file: usize,
@@ -179,7 +180,7 @@ impl Recording {
             files,
             runs,
             nspectra,
-            dropouts: Vec::new(),
+            dropouts: Arc::default(),
             descending,
             channel_width,
             zeros_are_lost: false,

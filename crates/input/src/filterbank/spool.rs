@@ -1,7 +1,7 @@
 //! The spool: the prepared filterbank, in the form of a task's `data` file.
 
 use std::fs::File;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -38,6 +38,13 @@ const ALIGNMENT: usize = 1 << 16;
 /// The threads that write. A file takes one write at a time, so the others only gather their bytes.
 const WRITERS: usize = 4;
 
+/// The size of a tile: the samples of all channels that one thread makes at a time. It fits a
+/// core's cache.
+const TILE_BYTES: usize = 1 << 18;
+/// The size of the tiles that are made in one round. Two rounds are in memory at once, because one
+/// is written while the next is being made.
+const ROUND_BYTES: usize = 64 << 20;
+
 /// A spool that is being written.
 pub struct SpoolFile<'a> {
     file: File,
@@ -59,6 +66,39 @@ impl<'a> SpoolFile<'a> {
         allocate(&spool.file, spool.start_of(nchans));
         spool.write_bytes(0, DATA_MAGIC)?;
         Ok(spool)
+    }
+
+    /// Writes all the tiles that `tile` makes of runs of stored samples, on the current rayon pool.
+    /// Whatever else it returns goes to `gather`, in order of time.
+    pub fn write_all<T: Send>(
+        mut self,
+        cancel: &CancelFlag,
+        tile: impl Fn(Range<usize>) -> Result<(Vec<u8>, T)> + Sync,
+        mut gather: impl FnMut(T),
+    ) -> Result<()> {
+        let (nsamples, nchans) = (self.plan.nsamples(), self.plan.wanted.len());
+        let tile_len = (TILE_BYTES / nchans)
+            .min(nsamples / 64)
+            .min(4096)
+            .next_multiple_of(8)
+            .max(16);
+        let round_len = tile_len * (ROUND_BYTES / (tile_len * nchans)).max(1);
+        let make = |start: usize| -> Result<Vec<(Vec<u8>, T)>> {
+            let starts = (start.min(nsamples)..nsamples.min(start + round_len))
+                .into_par_iter()
+                .step_by(tile_len);
+            (starts.map(|first| tile(first..nsamples.min(first + tile_len)))).collect()
+        };
+        let mut ready = make(0)?;
+        for start in (0..nsamples).step_by(round_len) {
+            let (tiles, others): (Vec<_>, Vec<_>) = ready.into_iter().unzip();
+            others.into_iter().for_each(&mut gather);
+            let store = || self.write(start, &tiles, cancel);
+            let (written, next) = rayon::join(store, || make(start + round_len));
+            written?;
+            ready = next?;
+        }
+        Ok(())
     }
 
     /// Takes `tiles`, which follow one another from the stored sample `start` on, and those that it

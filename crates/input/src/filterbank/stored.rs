@@ -1,6 +1,7 @@
 //! The stored bytes of a recording's spectra, with the dropouts among them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
 use fearless_simd::{Level, dispatch};
@@ -41,7 +42,7 @@ fn read(
 
 /// Measures how dropouts can be told from noise, once for each layout that the files have.
 /// `cleans` says whether the search may remove what is only likely to be one.
-pub fn measure_dropouts(recording: &Recording, cleans: bool) -> Result<Vec<Dropouts>> {
+pub fn measure_dropouts(recording: &Recording, cleans: bool) -> Result<Arc<[Dropouts]>> {
     let mut all: Vec<Dropouts> = Vec::new();
     for layout in recording.files.iter().map(|file| file.layout) {
         if all.iter().any(|dropouts| dropouts.layout == layout) {
@@ -64,7 +65,7 @@ pub fn measure_dropouts(recording: &Recording, cleans: bool) -> Result<Vec<Dropo
             probe,
         )?);
     }
-    Ok(all)
+    Ok(all.into())
 }
 
 /// The bytes of some spectra in memory.

@@ -11,7 +11,7 @@ use pulsefold_core::job::DISPERSION_CONSTANT;
 const HELD_VALUES: usize = 1 << 20;
 
 /// The delay of each channel at one DM.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sweep {
     /// Each channel's delay in spectra, and its number in the file, by increasing delay.
     delays: Vec<(usize, usize)>,

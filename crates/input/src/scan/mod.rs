@@ -35,6 +35,8 @@ pub struct Rules {
     pub cleans: bool,
     /// The longest period that is searched, in seconds.
     pub longest_period: f64,
+    /// Whether outliers are what is searched for. Only padding and dropouts are then faults.
+    pub keeps_pulses: bool,
 }
 
 impl Rules {
@@ -44,6 +46,7 @@ impl Rules {
             clip,
             cleans: job.science != Science::One,
             longest_period: periods.fold(0.0, f64::max),
+            keeps_pulses: false,
         }
     }
 }
@@ -170,6 +173,10 @@ pub fn complete(
     let is_flat = |x: f32| runs.iter().take(64).any(|&(_, value)| value == x);
     probes.retain(|&x| x.is_finite() && x >= series.levels.0 && !is_flat(x));
     let counts = tails::counts(&probes, nsamples, series.levels.0);
+    if rules.keeps_pulses {
+        warnings.extend(counts);
+        return Ok(warnings);
+    }
     let outliers = outliers(series, store, (&probes, &is_flat), rules, cancel)?;
     stretches::blank_holes(series, &mut stretches);
     let spikes = tails::spikes(&stretches, nsamples).filter(|_| is_noisy && counts.is_none());

@@ -3,6 +3,7 @@
 //! A seed gives the same bytes on every platform. The white noise, each pulsar and each kind of
 //! interference draw from random streams of their own, so adding one changes none of the others.
 
+mod burst;
 mod digitise;
 mod emitter;
 mod interference;
@@ -26,6 +27,7 @@ use pulsefold_formats::sigproc::{self, Value};
 use pulsefold_support::bounds::within;
 use pulsefold_support::files::write_atomic;
 
+pub use burst::Burst;
 use digitise::Digitiser;
 pub use digitise::Levels;
 pub use emitter::Added;
@@ -51,6 +53,8 @@ pub struct Simulation {
     pub seed: u64,
     /// The pulsars to add. A time series is labelled with the DM of the first.
     pub pulsars: Vec<Pulsar>,
+    /// The single bursts to add.
+    pub bursts: Vec<Burst>,
     /// Periodic interference to add, as undispersed sine waves. Each has its frequency in Hz and
     /// its S/N.
     pub birdies: Vec<(f64, f64)>,
@@ -81,6 +85,7 @@ impl Default for Simulation {
             tsamp: 250e-6,
             seed: 1,
             pulsars: vec![Pulsar::default()],
+            bursts: Vec::new(),
             birdies: Vec::new(),
             red_noise: None,
             interference: Vec::new(),
@@ -172,6 +177,7 @@ impl Simulation {
             },
             freqs: filterbank.then(|| self.freqs()),
             pulsars: &self.pulsars,
+            bursts: &self.bursts,
             birdies: &self.birdies,
             red_noise: self.red_noise,
             interference: &self.interference,
@@ -196,6 +202,10 @@ impl Simulation {
         );
         for pulsar in &self.pulsars {
             pulsar.check(self.tsamp)?;
+        }
+        within("the number of bursts", self.bursts.len(), 0..=burst::MAX_BURSTS)?;
+        for burst in &self.bursts {
+            burst.check(self.shape())?;
         }
         if let Some(red_noise) = self.red_noise {
             red_noise.check()?;

@@ -7,6 +7,7 @@ pub enum Stream {
     Phases,
     Bandpass,
     RedNoise,
+    Rrat,
     /// The kind of interference with this number.
     Interference(u64),
     /// The changes in brightness of the pulsar with this index.
@@ -19,6 +20,7 @@ impl Stream {
             Stream::Phases => 0,
             Stream::Bandpass => 1,
             Stream::RedNoise => 2,
+            Stream::Rrat => 3,
             Stream::Interference(kind) => 16 + kind,
             Stream::Pulsar(index) => 256 + index,
         };

@@ -10,6 +10,7 @@ use anyhow::Result;
 use pulsefold_support::files::write_atomic_with;
 use rayon::prelude::*;
 
+use super::burst::{Burst, Track};
 use super::digitise::Digitiser;
 use super::emitter::{Added, Emitter, Grid, Patch, Spectrum, steady};
 use super::interference::Interference;
@@ -26,6 +27,7 @@ pub struct Recipe<'a> {
     /// The frequencies of the channels, or `None` for a time series.
     pub freqs: Option<Vec<f64>>,
     pub pulsars: &'a [Pulsar],
+    pub bursts: &'a [Burst],
     pub birdies: &'a [(f64, f64)],
     pub red_noise: Option<RedNoise>,
     pub interference: &'a [Interference],
@@ -47,6 +49,7 @@ struct Sky {
     grid: Grid,
     signals: Vec<Signal>,
     varying: Vec<Varying>,
+    bursts: Vec<Track>,
     /// For a filterbank, the channels' frequencies and the table that its noise is drawn from.
     band: Option<(Vec<f64>, Quantiles)>,
     /// The number of samples or spectra in a block.
@@ -85,7 +88,9 @@ impl Sky {
             };
             Signal::sine(wave, grid.shape, grid.nchans)
         }));
+        let track = |burst| Track::new(burst, grid.shape.tsamp, recipe.freqs.as_deref());
         Sky {
+            bursts: recipe.bursts.par_iter().map(track).collect(),
             seed,
             grid,
             signals,
@@ -132,6 +137,9 @@ impl Sky {
         let (mut values, first) = (self.steady_values(block), self.samples(block).start);
         for pulsar in &self.varying {
             pulsar.add_to(&mut values, first);
+        }
+        for burst in &self.bursts {
+            burst.add_to(&mut values, first);
         }
         for patch in patches {
             patch.add_to(&mut values, first, self.grid.nchans);

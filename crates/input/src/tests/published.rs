@@ -224,7 +224,7 @@ fn each_layout_of_a_series_holds_0_to_15() {
         let Opened::Series(file) = open(&data.join(format!("formats/fake_{name}"))).unwrap() else {
             panic!("{name}")
         };
-        let (series, data) =
+        let (series, places, _) =
             crate::series::load(vec![file], Default::default(), &CancelFlag::default()).unwrap();
         // The on/off pairs mark the last sample as padding.
         let length = if name.contains("breaks") { 15 } else { 16 };
@@ -233,6 +233,7 @@ fn each_layout_of_a_series_holds_0_to_15() {
             ((0.0, (length - 1) as f32), 64e-6),
             "{name}"
         );
+        let data = crate::Data::at(places);
         let job = Job::new(pulsefold_core::job::Input::Series(series), Vec::new());
         let expected: Vec<i32> = (0..length).map(|x| (2 * x + 1 - length) << 19).collect();
         assert_eq!(samples(&job, &data, 0), expected, "{name}");

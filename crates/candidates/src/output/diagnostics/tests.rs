@@ -65,6 +65,7 @@ fn series(samples: &[f64], range: SearchRange, zap: &[(f64, f64)]) -> (CheckedJo
 /// Sifts a search that found no peak, and writes its report.
 fn report(job: &CheckedJob, data: &Data) -> (Sifted, String) {
     let nothing = TrialResult {
+detections: Vec::new(),
         digest: 0,
         peaks: Vec::new(),
         dropped: 0,
@@ -75,7 +76,7 @@ fn report(job: &CheckedJob, data: &Data) -> (Sifted, String) {
     };
     let (out, cancel) = (tempfile::tempdir().unwrap(), CancelFlag::default());
     let sifted = sift(job, data, &[nothing], &settings, &cancel).unwrap();
-    write_files(out.path(), job, data, &sifted, &cancel).unwrap();
+    write_files(out.path(), job, data, (Some(&sifted), None), &cancel).unwrap();
     let page = std::fs::read_to_string(out.path().join("report.html")).unwrap();
     (sifted, page)
 }

@@ -1,7 +1,7 @@
 //! A candidate's diagnostic plot: its profile, sub-integrations and sub-bands, its S/N against DM
 //! and period, and a list of its parameters.
 
-mod canvas;
+pub mod canvas;
 mod ticks;
 
 use anyhow::Result;
@@ -21,11 +21,11 @@ pub const WIDTH: u32 = 1280;
 /// The height of a plot in pixels.
 pub const HEIGHT: u32 = 800;
 
-const BLUE: Rgb = [24, 82, 160];
+pub const BLUE: Rgb = [24, 82, 160];
 const RED: Rgb = [200, 72, 40];
 const GREY: Rgb = [150, 158, 168];
 
-fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
+pub fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
     Area {
         left,
         top,
@@ -34,19 +34,11 @@ fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
     }
 }
 
-/// Draws candidate `number`, and returns the contents of the PNG file.
-pub fn png(
-    job: &Job,
-    number: usize,
-    candidate: &Candidate,
-    cluster: &Cluster,
-    folded: &Folded,
-) -> Result<Vec<u8>> {
+/// A canvas that is headed by `title`, and by what is known of the observation.
+pub fn headed(job: &Job, title: &str, colour: Rgb) -> Result<Canvas> {
     let mut canvas = Canvas::new(WIDTH, HEIGHT)?;
-    let title = describe::title(number, candidate);
-    let colour = if candidate.flag.is_some() { RED } else { INK };
-    canvas.text(&title, (24.0, 38.0), Anchor::Start, 25.0, colour);
-    let beside = 44.0 + canvas.text_width(&title, 25.0);
+    canvas.text(title, (24.0, 38.0), Anchor::Start, 25.0, colour);
+    let beside = 44.0 + canvas.text_width(title, 25.0);
     let source = describe::source(job);
     let shrink = ((1256.0 - beside) / canvas.text_width(&source, 25.0)).clamp(0.4, 1.0);
     canvas.text(
@@ -63,7 +55,30 @@ pub fn png(
         15.0,
         MUTED,
     );
+    Ok(canvas)
+}
 
+/// Lists `parameters` with their values at the top right.
+pub fn draw_parameters(canvas: &mut Canvas, parameters: &[(&str, String)]) {
+    let spacing = (290 / parameters.len()).min(25);
+    for (line, (name, value)) in parameters.iter().enumerate() {
+        let y = 103.0 + (spacing * line) as f64;
+        canvas.text(name, (916.0, y), Anchor::Start, 15.0, MUTED);
+        canvas.text(value, (1257.0, y), Anchor::End, 16.0, INK);
+        canvas.rule((916.0, y + 7.0), (1256.0, y + 7.0), [236, 238, 241]);
+    }
+}
+
+/// Draws candidate `number`, and returns the contents of the PNG file.
+pub fn png(
+    job: &Job,
+    number: usize,
+    candidate: &Candidate,
+    cluster: &Cluster,
+    folded: &Folded,
+) -> Result<Vec<u8>> {
+    let colour = if candidate.flag.is_some() { RED } else { INK };
+    let mut canvas = headed(job, &describe::title(number, candidate), colour)?;
     let view = View::new(folded);
     let right = if folded.subbands.is_some() {
         440.0
@@ -118,13 +133,7 @@ pub fn png(
     draw_period_curve(&mut canvas, period_area, folded);
 
     let parameters = describe::parameters(job, candidate, cluster, folded);
-    let spacing = (290 / parameters.len()).min(25);
-    for (line, (name, value)) in parameters.iter().enumerate() {
-        let y = 103.0 + (spacing * line) as f64;
-        canvas.text(name, (916.0, y), Anchor::Start, 15.0, MUTED);
-        canvas.text(value, (1257.0, y), Anchor::End, 16.0, INK);
-        canvas.rule((916.0, y + 7.0), (1256.0, y + 7.0), [236, 238, 241]);
-    }
+    draw_parameters(&mut canvas, &parameters);
     canvas.png()
 }
 
@@ -157,7 +166,7 @@ impl View {
 }
 
 /// The ends of an axis that shows all of `values` with a margin.
-fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
+pub fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
     let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), x| {
         (low.min(x), high.max(x))
     });
@@ -196,18 +205,15 @@ fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
     canvas.line(steps, 1.3, INK);
 }
 
-/// Draws two turns of `rows` as an image that is darker where the signal is stronger. The first row
-/// is at the bottom. `y` and `name` describe the vertical axis.
-fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
-    let quantile = |values: &[f64], share: f64| {
-        let rank = ((values.len() - 1) as f64 * share) as usize;
-        *(values.to_vec().select_nth_unstable_by(rank, f64::total_cmp)).1
-    };
-    let rows = rows.map(|_, row| {
-        let level = quantile(row, 0.4);
-        row.iter().map(|x| x - level).collect()
-    });
-    let (white, black) = (quantile(&rows.cells, 0.08), quantile(&rows.cells, 0.997));
+/// The value that this `share` of `values` lie below.
+pub fn quantile(values: &[f64], share: f64) -> f64 {
+    let rank = ((values.len() - 1) as f64 * share) as usize;
+    *(values.to_vec().select_nth_unstable_by(rank, f64::total_cmp)).1
+}
+
+/// The colours of an image of `cells`, which are darker where the signal is stronger.
+pub fn shades(cells: &[f64]) -> Vec<Rgb> {
+    let (white, black) = (quantile(cells, 0.08), quantile(cells, 0.997));
     let shade = |x: &f64| {
         let depth = ((x - white) / (black - white)).clamp(0.0, 1.0);
         let (from, to, share) = match depth {
@@ -221,7 +227,17 @@ fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &
         };
         [0, 1, 2].map(|i: usize| (from[i] + share * (to[i] - from[i])) as u8)
     };
-    let shades: Vec<Rgb> = rows.cells.iter().map(shade).collect();
+    cells.iter().map(shade).collect()
+}
+
+/// Draws two turns of `rows` as an image. The first row is at the bottom. `y` and `name` describe the
+/// vertical axis.
+fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
+    let rows = rows.map(|_, row| {
+        let level = quantile(row, 0.4);
+        row.iter().map(|x| x - level).collect()
+    });
+    let shades = shades(&rows.cells);
     canvas.frame(
         &Axes {
             area,

@@ -1,0 +1,213 @@
+//! Measuring one detection in the samples: its DM, width and S/N, and whether it looks like a pulse.
+
+use anyhow::Result;
+use pulsefold_input::is_narrow;
+
+use super::band::subbands;
+use super::cutout::{Boxcar, Cutout, Profile, Reader};
+use super::event::{Event, Hit, Reason};
+
+/// A cutout has this many widths of the pulse, and 8 to 16 columns in a width that has as many samples.
+const WIDTHS: usize = 32;
+const COLUMNS: usize = 8;
+/// The DMs on either side that a cutout is searched at. They are a quarter of a width apart.
+const STEPS: i32 = 12;
+/// The most cutouts that follow a pulse to its DM and width.
+const ATTEMPTS: usize = 6;
+/// An event is undispersed unless its own DM raises the square of its S/N by this much.
+const DISPERSED: f64 = 4.0;
+
+/// What measuring a detection has shown.
+pub struct Measured {
+    /// A new event, unless nothing was left of the detection without the known ones.
+    pub event: Option<Event>,
+    /// The samples that were read, with an allowance for each read.
+    pub cost: f64,
+}
+
+/// The best view of a pulse in one cutout.
+struct Fit {
+    dm: f64,
+    dm_error: f64,
+    profile: Profile,
+    boxcar: Boxcar,
+    /// Whether its DM or its width may lie beyond those that were tried.
+    is_open: bool,
+}
+
+/// A cutout around a pulse that has about `width` of its columns.
+struct View<'a> {
+    cutout: Cutout<'a>,
+    width: usize,
+    /// The change in DM that smears it by that width.
+    dm_scale: f64,
+}
+
+/// Measures `hit`, without the samples of the `known` events that cross it. Events end at `threshold`.
+pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> Result<Measured> {
+    let (tsamp, mut cost) = (reader.filterbank.shape.tsamp, 0.0);
+    let mut read = |dm: f64, start: f64, width: f64| {
+        cost += reader.lags.len() as f64 * (WIDTHS as f64 * width + 4096.0);
+        View::read(reader, dm, start, width)
+    };
+    let erase = |view: &mut View| known.iter().for_each(|event| view.cutout.erase(event));
+    let mut view = read(hit.dm, hit.start / tsamp, hit.width / tsamp)?;
+    let white = view.at_centre(hit.width / tsamp);
+    erase(&mut view);
+    if !known.is_empty() && view.at_centre(hit.width / tsamp) < threshold - 1.0 {
+        return Ok(Measured { event: None, cost });
+    }
+    let mut fit = view.fit();
+    for _ in 1..ATTEMPTS {
+        if !fit.is_open {
+            break;
+        }
+        let (start, width) = view.samples(&fit);
+        view = read(fit.dm.max(0.0), start, width)?;
+        erase(&mut view);
+        fit = view.fit();
+    }
+
+    let ((start, width), step) = (view.samples(&fit), view.cutout.step as f64);
+    let seconds = |column: usize| (fit.profile.first as f64 + column as f64 * step) * tsamp;
+    let (from, to) = extent(&fit);
+    let run = fit.boxcar.start..fit.boxcar.start + fit.boxcar.width;
+    let strength = |channels| view.cutout.profile_of(fit.dm, channels).snr(run.clone());
+    let strengths = Vec::from_iter(subbands(reader.lags.len()).map(strength));
+    let total: f64 = strengths.iter().map(|one| one.max(0.0)).sum();
+    // The search measured the noise at this width over far more samples, red noise included.
+    let snr = fit.boxcar.snr * (1.05 * hit.snr / white.max(1.0)).min(1.0);
+    let reasons = [
+        (Reason::Noisy, snr < threshold - 1.5),
+        (Reason::Narrow, is_narrow(&strengths)),
+        (Reason::Undispersed, reader.sweep() > 0.0 && view.is_undispersed(&fit)),
+        (Reason::Shape, reader.lags.len() >= 8 && view.has_no_peak(&fit)),
+        (Reason::Noisy, fit.boxcar.snr < 3.5 * local_noise(&fit)),
+    ];
+    let event = Event {
+        snr,
+        start: start * tsamp,
+        width: width * tsamp,
+        dm: Some(fit.dm.max(0.0)),
+        dm_error: Some(fit.dm_error).filter(|_| reader.sweep() > 0.0),
+        reason: reasons.into_iter().find_map(|(reason, holds)| holds.then_some(reason)),
+        extent: (seconds(from), seconds(to)),
+        shares: strengths.iter().map(|one| one.max(0.0) / total.max(1e-9)).collect(),
+        ..Event::of_hit(hit, tsamp / reader.filterbank.spectra as f64)
+    };
+    Ok(Measured {
+        event: Some(event),
+        cost,
+    })
+}
+
+impl<'a> View<'a> {
+    /// The view of a pulse of `width` samples from `start` on.
+    fn read(reader: &'a Reader, dm: f64, start: f64, width: f64) -> Result<View<'a>> {
+        let step = ((width + 0.5) as usize / COLUMNS).max(1);
+        let own = libm::round(width / step as f64) as usize;
+        // With this parity the pulse's columns lie in the very middle.
+        let columns = WIDTHS * own.max(4) + own % 2;
+        Ok(View {
+            cutout: Cutout::read(reader, dm, start + width / 2.0, step, columns)?,
+            width: own.max(2),
+            dm_scale: match reader.sweep() > 0.0 {
+                true => (own.max(2) * step) as f64 / reader.sweep(),
+                false => 0.0,
+            },
+        })
+    }
+
+    /// The S/N of `width` samples in the middle.
+    fn at_centre(&self, width: f64) -> f64 {
+        let own = libm::round(width / self.cutout.step as f64) as usize;
+        let profile = self.cutout.profile(self.cutout.dm);
+        profile.best([own].into_iter(), 0).snr
+    }
+
+    /// The first sample and the width of the boxcar of `fit`.
+    fn samples(&self, fit: &Fit) -> (f64, f64) {
+        let (Boxcar { start, width, .. }, step) = (fit.boxcar, self.cutout.step);
+        (fit.profile.first as f64 + (start * step) as f64, (width * step) as f64)
+    }
+
+    fn best_at(&self, dm: f64) -> (Profile, Boxcar) {
+        let profile = self.cutout.profile(dm);
+        let boxcar = profile.best(1..=3 * self.width, 2 * self.width);
+        (profile, boxcar)
+    }
+
+    /// Finds the best DM on a grid, and then on a finer one. Each DM counts by its likelihood.
+    fn fit(&self) -> Fit {
+        let step = self.dm_scale / 4.0;
+        let at = |dm: f64| (dm, self.best_at(dm).1.snr);
+        let coarse = Vec::from_iter((-STEPS..=STEPS).map(|n| at(self.cutout.dm + step * f64::from(n))));
+        let strongest = |all: &[(f64, f64)]| all.iter().fold(all[0], |a, &b| if b.1 > a.1 { b } else { a });
+        let peak = strongest(&coarse);
+        let (mut dm, mut dm_error) = weighed(&coarse, peak.1);
+        if dm_error < step / 2.0 {
+            let fine = Vec::from_iter((-6..=6).map(|n| at(peak.0 + step / 4.0 * f64::from(n))));
+            (dm, dm_error) = weighed(&fine, strongest(&fine).1);
+        }
+        let (profile, boxcar) = self.best_at(dm);
+        let is_far = dm > 0.0 && (dm - self.cutout.dm).abs() > f64::from(STEPS) / 2.0 * step;
+        let is_coarse = self.cutout.step > 1 && boxcar.width < COLUMNS / 2;
+        Fit {
+            dm,
+            dm_error: dm_error.max(step / 8.0),
+            profile,
+            boxcar,
+            is_open: is_far || is_coarse || boxcar.width > 2 * self.width || 3 * boxcar.width < self.width,
+        }
+    }
+
+    fn is_undispersed(&self, fit: &Fit) -> bool {
+        let sweep = fit.dm / self.dm_scale * self.width as f64;
+        let at_zero = || self.best_at(0.0).1.snr.max(0.0);
+        let gain = || fit.boxcar.snr * fit.boxcar.snr - at_zero() * at_zero();
+        sweep < 0.1 * fit.boxcar.width as f64 || (fit.dm < 8.0 * self.dm_scale && gain() < DISPERSED)
+    }
+
+    /// Whether the pulse is nearly as bright where its DM is wrong by twelve widths.
+    fn has_no_peak(&self, fit: &Fit) -> bool {
+        let Boxcar { snr, width, .. } = fit.boxcar;
+        let away = 12.0 * self.dm_scale * width.max(2).min(self.width) as f64 / self.width as f64;
+        let best = |dm: f64| self.cutout.profile(dm).best([width].into_iter(), 8 * self.width);
+        [fit.dm - away, fit.dm + away].into_iter().any(|dm| best(dm).snr > 0.75 * snr)
+    }
+}
+
+/// The mean and the standard deviation of the DMs of `curve`, whose highest S/N is `peak`.
+fn weighed(curve: &[(f64, f64)], peak: f64) -> (f64, f64) {
+    let weight = |snr: f64| libm::exp((snr.max(0.0) * snr.max(0.0) - peak * peak.max(0.0)) / 2.0);
+    let mean_of = |value: &dyn Fn(f64) -> f64| {
+        let weighted = curve.iter().map(|&(dm, snr)| weight(snr) * value(dm));
+        weighted.sum::<f64>() / curve.iter().map(|&(_, snr)| weight(snr)).sum::<f64>()
+    };
+    let mean = mean_of(&|dm| dm);
+    (mean, mean_of(&|dm| (dm - mean) * (dm - mean)).sqrt())
+}
+
+/// The columns from which and up to which the pulse stands above the noise, with half a width more.
+fn extent(fit: &Fit) -> (usize, usize) {
+    let (Boxcar { start, width, .. }, len) = (fit.boxcar, fit.profile.values.len());
+    let is_high = |from: usize| fit.profile.snr(from..from + width) > 3.0;
+    let (mut from, mut to) = (start, start + width);
+    // A dip of one width does not end it.
+    while (1..=2).any(|n| from >= n * width && is_high(from - n * width)) {
+        from -= width;
+    }
+    while (1..=2).any(|n| to + n * width <= len && is_high(to + (n - 1) * width)) {
+        to += width;
+    }
+    (from.saturating_sub(width / 2), to + width / 2)
+}
+
+/// The noise of the pulse's boxcar beside the pulse, over that of white noise.
+fn local_noise(fit: &Fit) -> f64 {
+    let (width, (from, to)) = (fit.boxcar.width, extent(fit));
+    let starts = (0..=fit.profile.values.len() - width).filter(|at| at + width <= from || *at >= to);
+    let mut sizes = Vec::from_iter(starts.map(|at| fit.profile.snr(at..at + width).abs()));
+    sizes.sort_by(f64::total_cmp);
+    sizes.get(sizes.len() / 2).map_or(0.0, |middle| 1.4826 * middle)
+}
