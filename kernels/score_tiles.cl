@@ -72,9 +72,11 @@ KERNEL score_tiles(LAUNCH, TABLE, __global const uint* restrict source, __global
     __local uint* profile = tile + row * PITCH;
     __local uint* mine = profile + member * RUN;
     uint running[RUN];
-    running[0] = mine[0];
+    // Without `volatile`, PoCL 7.1 reads the bins again after they have been overwritten below.
+    volatile __local uint* bins_of_mine = mine;
+    running[0] = bins_of_mine[0];
 #pragma unroll
-    for (uint i = 1; i < RUN; i++) running[i] = running[i - 1] + mine[i];
+    for (uint i = 1; i < RUN; i++) running[i] = running[i - 1] + bins_of_mine[i];
     totals[ITEM] = running[RUN - 1];
     SYNC();
     uint before = 0;

@@ -48,7 +48,8 @@ mod error;
 
 pub use api::{
     ByteOrder, Candidate, Candidates, Estimate, Findings, Flag, Fold, Format, Ifs, Options, Peak,
-    Periodogram, Plan, Pulse, PulseFile, PulseSource, Pulses, Refdm, Runner, Science, Sifting, Source, Span,
+    Periodogram, Plan, Pulse, PulseFile, PulseSource, Pulses, Refdm, Runner, Science, Sifting,
+    Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};

@@ -7,5 +7,9 @@ cd "$(dirname "$0")/.."
 source tests/setup.sh
 apt_install intel-opencl-icd
 tests/runtimes.sh intel rusticl25 rusticl22
+if [ ! -x "$PULSEFOLD_TEST_TOOLS/your/bin/your_candmaker.py" ]; then
+    python3 -m venv "$PULSEFOLD_TEST_TOOLS/your"
+    "$PULSEFOLD_TEST_TOOLS/your/bin/pip" install --quiet your==0.6.7
+fi
 tests/run.sh --tests -- --ignored slow_
 tests/cross.sh aarch64 linux32 windows32 arm macos android

@@ -135,14 +135,24 @@ impl Findings {
     }
 
     /// Writes the single `pulses` of this search into `folder` as a `file` for another program.
-    pub fn export(&self, folder: impl AsRef<Path>, pulses: &Pulses, file: &PulseFile) -> Result<()> {
+    pub fn export(
+        &self,
+        folder: impl AsRef<Path>,
+        pulses: &Pulses,
+        file: &PulseFile,
+    ) -> Result<()> {
         let kind = match file {
             PulseFile::Heimdall => Export::Heimdall,
             PulseFile::Presto => Export::Presto,
             PulseFile::Your(paths) => Export::Your(paths),
         };
-        pulsefold_candidates::export(folder.as_ref(), &self.finished.unit.job, &pulses.inner, kind)
-            .map_err(|error| Error::of(ErrorKind::Output.error(error)))
+        pulsefold_candidates::export(
+            folder.as_ref(),
+            &self.finished.unit.job,
+            &pulses.inner,
+            kind,
+        )
+        .map_err(|error| Error::of(ErrorKind::Output.error(error)))
     }
 
     fn sift_into(

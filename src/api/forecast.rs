@@ -48,17 +48,34 @@ fn describe_pulses(job: &Job, search: &PulseSearch, row: &mut impl FnMut(&str, S
         PulseInput::Filterbank(own) => {
             let finest = own.tiers.iter().filter(|tier| *tier.widths.start() == 1);
             let dms = counted(finest.map(|tier| tier.dms.len()).sum(), "DM", "DMs");
-            format!("{dms}, {} on disk once prepared", HumanBytes(own.stored_bytes()))
+            format!(
+                "{dms}, {} on disk once prepared",
+                HumanBytes(own.stored_bytes())
+            )
         }
     };
-    row("single pulses", format!("{what}, widths {:.3} to {widest:.1} ms", 1e3 * shape.tsamp));
+    row(
+        "single pulses",
+        format!("{what}, widths {:.3} to {widest:.1} ms", 1e3 * shape.tsamp),
+    );
     let significance = PulseSignificance::new(search, job.observation.band);
-    let snr = significance.listed_from(&job.sifting, !job.is_periodic()).max(search.smin);
+    let snr = significance
+        .listed_from(&job.sifting, !job.is_periodic())
+        .max(search.smin);
     let false_alarms = significance.false_alarms(snr);
-    row("pulse threshold", format!("S/N {snr:.2}, for {false_alarms:.1e} false alarms"));
+    row(
+        "pulse threshold",
+        format!("S/N {snr:.2}, for {false_alarms:.1e} false alarms"),
+    );
     let costs = plan::Costs::new(job).pulses;
     let operations = costs.iter().sum();
-    row("pulse work", format!("{}, {operations:.2e} operations", counted(costs.len(), "trial", "trials")));
+    row(
+        "pulse work",
+        format!(
+            "{}, {operations:.2e} operations",
+            counted(costs.len(), "trial", "trials")
+        ),
+    );
     operations
 }
 

@@ -11,7 +11,7 @@ use pulsefold_core::job::Job;
 pub struct Pulse {
     /// The S/N of the best boxcar at the refined DM.
     pub snr: f64,
-    /// The time of its middle at the top of the band, in seconds from the input's first sample.
+    /// The time of its peak at the top of the band, in seconds from the input's first sample.
     pub time: f64,
     /// The number of the input's sample at that time.
     pub sample: i64,

@@ -71,7 +71,11 @@ pub fn run(mut args: Args) -> Result<()> {
     );
     let findings = Findings::new(finished, None);
     let candidates =
-        findings.write(&args.out, &findings.sifting(), |_| ControlFlow::Continue(()))?;
+        findings.write(
+            &args.out,
+            &findings.sifting(),
+            |_| ControlFlow::Continue(()),
+        )?;
     pulse_files::write(&files, &args.out, &findings, &candidates)?;
     print(&candidates.to_string())
 }

@@ -32,12 +32,14 @@ impl PulseFiles {
     /// filterbank, and `lack` says why it may be empty.
     pub fn check(&self, job: &Job, observation: &[PathBuf], lack: &str) -> Result<Vec<PulseFile>> {
         let file = |program: &Program| match program {
-            _ if job.pulses.is_none() => Err("--pulse-files needs a search for single pulses".to_owned()),
+            _ if job.pulses.is_none() => {
+                Err("--pulse-files needs a search for single pulses".to_owned())
+            }
             Program::Heimdall => Ok(PulseFile::Heimdall),
             Program::Presto => Ok(PulseFile::Presto),
-            Program::Your if observation.is_empty() => {
-                Err(format!("the list for `your` names a filterbank's file, {lack}"))
-            }
+            Program::Your if observation.is_empty() => Err(format!(
+                "the list for `your` names a filterbank's file, {lack}"
+            )),
             Program::Your => Ok(PulseFile::Your(observation.to_vec())),
         };
         let files: Result<_, _> = self.pulse_files.iter().map(file).collect();
@@ -46,7 +48,12 @@ impl PulseFiles {
 }
 
 /// Writes `files` into `out`.
-pub fn write(files: &[PulseFile], out: &Path, findings: &Findings, candidates: &Candidates) -> Result<()> {
+pub fn write(
+    files: &[PulseFile],
+    out: &Path,
+    findings: &Findings,
+    candidates: &Candidates,
+) -> Result<()> {
     for (pulses, file) in candidates.pulses().into_iter().cycle().zip(files) {
         findings.export(out, pulses, file)?;
     }

@@ -15,7 +15,8 @@ use pulsefold_input::simulate::{
 use pulsefold_support::text::{count, number};
 
 const PULSARS: &str = "Pulsars (for several, give lists such as --period 0.7,1.9 --snr 30,15)";
-const BURSTS: &str = "Bursts and RRATs (lists give several; the pulsar is left out unless --snr is given)";
+const BURSTS: &str =
+    "Bursts and RRATs (lists give several; the pulsar is left out unless --snr is given)";
 const BAND: &str = "Band";
 const INTERFERENCE: &str = "Interference and red noise";
 
@@ -164,7 +165,11 @@ pub struct Args {
 }
 
 /// Number `index` of an option's values, of which it has one for all or as many as the option that leads.
-fn nth(index: usize, (name, values): (&str, &[f64]), (leader, count): (&str, usize)) -> Result<Option<f64>> {
+fn nth(
+    index: usize,
+    (name, values): (&str, &[f64]),
+    (leader, count): (&str, usize),
+) -> Result<Option<f64>> {
     let given = values.len();
     ensure!(
         given <= 1 || given == count,
@@ -223,7 +228,8 @@ impl Args {
             None => ("burst", self.burst.len()),
         };
         let burst = |index: usize, time: f64| {
-            let pick = |name, values| nth(index, (name, values), leader).map(Option::unwrap_or_default);
+            let pick =
+                |name, values| nth(index, (name, values), leader).map(Option::unwrap_or_default);
             anyhow::Ok(Burst {
                 time,
                 dm: pick("burst-dm", &self.burst_dm)?,
@@ -233,7 +239,9 @@ impl Args {
         };
         match self.rrat {
             Some(period) => burst(0, 0.0)?.repeated(period, self.rrat_pulses, seconds, self.seed),
-            None => (self.burst.iter().enumerate()).map(|(index, &time)| burst(index, time)).collect(),
+            None => (self.burst.iter().enumerate())
+                .map(|(index, &time)| burst(index, time))
+                .collect(),
         }
     }
 

@@ -62,7 +62,11 @@ pub fn run(args: Args) -> Result<()> {
     {
         log::info!("the job has {count} trials, so it makes no more than {count} tasks");
     }
-    if args.sizing.tasks.is_some_and(|asked| (asked as usize) < count) {
+    if args
+        .sizing
+        .tasks
+        .is_some_and(|asked| (asked as usize) < count)
+    {
         log::info!("periods and single pulses have different data, so they take a task each");
     }
     let write = || -> Result<Split> {

@@ -31,8 +31,13 @@ impl Rows {
     /// Reads the `candidates.csv` of a search of `file`, or its `pulses.csv` if it was for single pulses
     /// alone. `folder` is its output folder, relative to `base`, where the joint table lies.
     pub fn read(base: &Path, folder: &str, file: &str, pointing: Pointing) -> Result<Rows> {
-        let [candidates, pulses] = ["candidates.csv", "pulses.csv"].map(|name| base.join(folder).join(name));
-        let path = if pulses.exists() && !candidates.exists() { pulses } else { candidates };
+        let [candidates, pulses] =
+            ["candidates.csv", "pulses.csv"].map(|name| base.join(folder).join(name));
+        let path = if pulses.exists() && !candidates.exists() {
+            pulses
+        } else {
+            candidates
+        };
         let attempt = || -> Result<Rows> {
             let mut reader = Reader::from_path(&path)?;
             let mut header = ByteRecord::from(&ORIGIN[..]);

@@ -82,7 +82,9 @@ impl Manifest {
             name: task_name(&name, number, runs.len()),
             trials: trials.clone(),
             series: match job.input {
-                Input::Filterbank(_) if trials.start < job.periodic_trials() => 0..job.series_count(),
+                Input::Filterbank(_) if trials.start < job.periodic_trials() => {
+                    0..job.series_count()
+                }
                 _ => job.stored_for(trials),
             },
             work_unit: hex(&WorkUnit::part(job, trials.clone()).hash()),

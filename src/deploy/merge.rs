@@ -36,7 +36,10 @@ impl<'a> Collector<'a> {
     /// `job` is what [`Manifest::read_job`] returned for `manifest`.
     pub fn new(manifest: &'a Manifest, job: &'a Job) -> Self {
         let hashes = manifest.tasks.iter().map(|task| task.work_unit.as_str());
-        let limits = manifest.tasks.iter().map(|task| size_limit(job, &task.trials));
+        let limits = manifest
+            .tasks
+            .iter()
+            .map(|task| size_limit(job, &task.trials));
         Collector {
             manifest,
             checker: Checker::new(job),

@@ -52,8 +52,9 @@ impl Trials {
         if !self.stored_apart {
             return evenly(0..self.costs.periodic_trials(), tasks).collect();
         }
-        let trials_of =
-            |series: Range<usize>| series.start * self.costs.per_series..series.end * self.costs.per_series;
+        let trials_of = |series: Range<usize>| {
+            series.start * self.costs.per_series..series.end * self.costs.per_series
+        };
         if tasks <= self.costs.periodic.len() {
             return in_groups(&self.costs.periodic, tasks)
                 .into_iter()
@@ -71,8 +72,12 @@ impl Trials {
     fn share_tasks(&self, tasks: usize) -> Vec<usize> {
         let mut shares = vec![1; self.costs.periodic.len()];
         // Positive floats are ordered as their bits are.
-        let entry =
-            |series: usize, share: usize| ((self.costs.periodic[series] / share as f64).to_bits(), series);
+        let entry = |series: usize, share: usize| {
+            (
+                (self.costs.periodic[series] / share as f64).to_bits(),
+                series,
+            )
+        };
         let mut longest: BinaryHeap<_> = (0..shares.len()).map(|series| entry(series, 1)).collect();
         for _ in shares.len()..tasks {
             let Some((_, series)) = longest.pop() else {
@@ -87,25 +92,25 @@ impl Trials {
     }
 }
 
-    /// Cuts `costs` into `groups` runs of similar cost. A run takes the next one as long as
-    /// that brings it nearer to an equal share of the remaining cost.
-    fn in_groups(costs: &[f64], groups: usize) -> Vec<Range<usize>> {
-        let mut left: f64 = costs.iter().sum();
-        let mut start = 0;
-        let group = |later_groups: usize| {
-            let share = left / (later_groups + 1) as f64;
-            let (mut end, mut cost) = (start + 1, costs[start]);
-            while end < costs.len() - later_groups
-                && (later_groups == 0 || cost + costs[end] / 2.0 < share)
-            {
-                cost += costs[end];
-                end += 1;
-            }
-            left -= cost;
-            std::mem::replace(&mut start, end)..end
-        };
-        (0..groups).rev().map(group).collect()
-    }
+/// Cuts `costs` into `groups` runs of similar cost. A run takes the next one as long as
+/// that brings it nearer to an equal share of the remaining cost.
+fn in_groups(costs: &[f64], groups: usize) -> Vec<Range<usize>> {
+    let mut left: f64 = costs.iter().sum();
+    let mut start = 0;
+    let group = |later_groups: usize| {
+        let share = left / (later_groups + 1) as f64;
+        let (mut end, mut cost) = (start + 1, costs[start]);
+        while end < costs.len() - later_groups
+            && (later_groups == 0 || cost + costs[end] / 2.0 < share)
+        {
+            cost += costs[end];
+            end += 1;
+        }
+        left -= cost;
+        std::mem::replace(&mut start, end)..end
+    };
+    (0..groups).rev().map(group).collect()
+}
 
 /// Cuts `all` into `parts` runs whose lengths differ by one at most.
 fn evenly(all: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {

@@ -152,7 +152,10 @@ impl Split {
                 });
             }
         }
-        let largest = manifest.tasks.iter().map(|task| largest_result(job, &task.trials));
+        let largest = manifest
+            .tasks
+            .iter()
+            .map(|task| largest_result(job, &task.trials));
         let largest = largest.max().unwrap_or(0);
         Ok(Split {
             result_bound: largest.min(MAX_RESULT_BYTES),
@@ -195,8 +198,8 @@ impl LargestMemory {
     fn include(&mut self, task: &Job) {
         let pulses = task.pulses.iter();
         let pulses = pulses.flat_map(|own| (0..own.stored_count()).map(|index| own.shape(index)));
-        let shapes = (task.shapes().chain(pulses))
-            .map(|shape| (shape.nsamples, shape.tsamp.to_bits()));
+        let shapes =
+            (task.shapes().chain(pulses)).map(|shape| (shape.nsamples, shape.tsamp.to_bits()));
         if !self.seen.insert((task.series_count(), shapes.collect())) {
             return;
         }

@@ -21,9 +21,14 @@ use super::result_file::{ResultFile, invalid};
 
 /// The most bytes in the result of the `trials` of `job`.
 pub fn largest_result(job: &Job, trials: &Range<usize>) -> u64 {
-    let periodic = trials.end.min(job.periodic_trials()).saturating_sub(trials.start);
+    let periodic = trials
+        .end
+        .min(job.periodic_trials())
+        .saturating_sub(trials.start);
     let pulses = (trials.len() - periodic) as u64 * (PulseTrial::MAX_DETECTIONS as u64 + 1);
-    let lines = (periodic as u64).saturating_mul(job.max_peaks as u64 + 1).saturating_add(pulses);
+    let lines = (periodic as u64)
+        .saturating_mul(job.max_peaks as u64 + 1)
+        .saturating_add(pulses);
     lines.saturating_add(8).saturating_mul(LINE_BYTES)
 }
 
@@ -96,10 +101,17 @@ impl<'a> Checker<'a> {
     /// searched, and reach `smin`.
     fn check_peaks(&mut self, trial: usize, outcome: &TrialResult) -> Result<()> {
         let job = self.job;
-        if let Some((pulses, own)) = self.pulses.as_ref().zip(trial.checked_sub(job.periodic_trials())) {
+        if let Some((pulses, own)) = self
+            .pulses
+            .as_ref()
+            .zip(trial.checked_sub(job.periodic_trials()))
+        {
             return check_detections(pulses, own, outcome);
         }
-        ensure!(outcome.detections.is_empty(), "it has single pulses, but searches for periods");
+        ensure!(
+            outcome.detections.is_empty(),
+            "it has single pulses, but searches for periods"
+        );
         let (count, allowed) = (outcome.peaks.len(), job.max_peaks);
         ensure!(
             count <= allowed,
@@ -157,25 +169,39 @@ impl<'a> Checker<'a> {
 /// Checks that the detections of the trial for single pulses `number` are within their limit, lie at
 /// DMs, times and widths that it searched, and reach the lowest S/N.
 fn check_detections(trials: &PulseTrials, number: usize, outcome: &TrialResult) -> Result<()> {
-    ensure!(outcome.peaks.is_empty(), "it has peaks, but searches for single pulses");
+    ensure!(
+        outcome.peaks.is_empty(),
+        "it has peaks, but searches for single pulses"
+    );
     let (count, allowed) = (outcome.detections.len(), PulseTrial::MAX_DETECTIONS);
-    ensure!(count <= allowed, "it has {count} pulses, and {allowed} are allowed");
+    ensure!(
+        count <= allowed,
+        "it has {count} pulses, and {allowed} are allowed"
+    );
     ensure!(
         outcome.dropped == 0 || count >= PulseTrial::KEPT,
         "it drops pulses although it has room for more"
     );
     let (dms, searched) = match trials.get(number) {
-        PulseTrial::Block { tier, block, dms } => {
-            (dms.len(), vec![(trials.blocks(tier).clone(), block..block + 1)])
-        }
+        PulseTrial::Block { tier, block, dms } => (
+            dms.len(),
+            vec![(trials.blocks(tier).clone(), block..block + 1)],
+        ),
         PulseTrial::Series(series) => {
             let rungs = Blocks::of_series(trials.search, trials.search.shape(series));
-            (1, rungs.into_iter().map(|own| (own.clone(), 0..own.count)).collect())
+            (
+                1,
+                rungs
+                    .into_iter()
+                    .map(|own| (own.clone(), 0..own.count))
+                    .collect(),
+            )
         }
     };
     for one in &outcome.detections {
         let has = |(blocks, numbers): &(Blocks, Range<usize>)| {
-            let [first, end] = [numbers.start, numbers.end].map(|n| blocks.start(n) * blocks.factor as i64);
+            let [first, end] =
+                [numbers.start, numbers.end].map(|n| blocks.start(n) * blocks.factor as i64);
             let is_width = |(width, _): (usize, usize)| width * blocks.factor == one.width as usize;
             (first..end).contains(&i64::from(one.start)) && blocks.scan.boxcars().any(is_width)
         };
@@ -186,7 +212,10 @@ fn check_detections(trials: &PulseTrials, number: usize, outcome: &TrialResult) 
             one.width
         );
         let snr = snr_of(one.score);
-        ensure!(snr >= trials.search.smin, "a pulse has S/N {snr:.2}, below the threshold");
+        ensure!(
+            snr >= trials.search.smin,
+            "a pulse has S/N {snr:.2}, below the threshold"
+        );
     }
     Ok(())
 }

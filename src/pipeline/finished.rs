@@ -90,10 +90,16 @@ impl Finished {
     pub fn sift(&self, settings: Sifting, host: &mut dyn Host) -> Result<Arc<Found>, Halt> {
         let (unit, data, trials) = (self.unit.clone(), self.data.clone(), self.trials.clone());
         let sifting = Background::cancellable(&self.threads, move |cancel| {
-            let (job, own) = (&unit.job, SomeResults(&*trials, 0..unit.job.periodic_trials()));
+            let (job, own) = (
+                &unit.job,
+                SomeResults(&*trials, 0..unit.job.periodic_trials()),
+            );
             let sift = |job| pulsefold_candidates::sift(&job, &data, &own, &settings, cancel);
             let periods = job.periodic().map(sift).transpose()?;
-            let known = (&settings, periods.as_ref().map_or(&[][..], |own| &own.candidates));
+            let known = (
+                &settings,
+                periods.as_ref().map_or(&[][..], |own| &own.candidates),
+            );
             let sift = |_| pulsefold_candidates::sift_pulses(job, &data, &*trials, known, cancel);
             let pulses = job.pulses.as_ref().map(sift).transpose()?;
             Ok(Found { periods, pulses })

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use pulsefold_core::result::{TrialResult, TrialResults};
 use pulsefold_core::WorkUnit;
 use pulsefold_core::plan::Costs;
+use pulsefold_core::result::{TrialResult, TrialResults};
 use pulsefold_engine::TrialState;
 use pulsefold_engine::audit::Earlier;
 use rangemap::RangeSet;

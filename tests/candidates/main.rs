@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+mod pulse_files;
+mod pulses;
 mod ranking;
 mod real;
 mod real_sky;

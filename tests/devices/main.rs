@@ -16,6 +16,7 @@ mod compilers;
 mod discovery;
 mod faults;
 mod listing;
+mod pulses;
 mod runtimes;
 
 use std::ffi::OsString;

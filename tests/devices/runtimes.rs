@@ -10,6 +10,9 @@ struct Runtime {
     scratch: Scratch,
     run: PathBuf,
     is_posed: bool,
+    /// Whether its compiler crashes on `score_tiles`, as Intel's does for a CPU. The program must then
+    /// name that kernel and go on with others.
+    crashes: bool,
 }
 
 impl Runtime {
@@ -26,6 +29,7 @@ impl Runtime {
             scratch,
             run,
             is_posed,
+            crashes: is_posed && name == "intel",
         };
         let listed = runtime.run("devices").ok().stdout;
         assert_eq!(listed.contains(", GPU, usable"), is_posed, "{listed}");
@@ -75,8 +79,10 @@ impl Runtime {
                 .run(&format!("{search} --backend opencl --out cl{seed}"))
                 .ok()
                 .stderr;
+            let is_expected = |line: &str| self.crashes && line.ends_with("crashes on score_tiles");
+            let mut steps = said.lines().filter(|line| line.contains("stepping down"));
             assert!(
-                !said.contains("failure") && !said.contains("stepping down"),
+                !said.contains("failure") && steps.all(is_expected),
                 "{said}"
             );
             let [theirs, ours] =
@@ -85,12 +91,31 @@ impl Runtime {
         }
     }
 
-    fn passes_selftest(&self) {
-        let said = self.run("selftest --backend opencl --rounds 1").ok().stdout;
-        assert_eq!(
-            said.matches(": ok").count(),
-            if self.is_posed { 6 } else { 2 },
+    fn finds_pulses_as_the_cpu(&self) {
+        let line = "simulate burst.fil --nsamples 9000 --tsamp 0.001 --nchans 40 --burst 3,7";
+        self.scratch.run(line).ok();
+        let search = "search burst.fil --single-pulse-only --fold 0 --backend";
+        self.scratch.run(&format!("{search} cpu --out cpu")).ok();
+        let said = self.run(&format!("{search} opencl --out cl")).ok().stderr;
+        assert!(
+            !said.contains("failure") && !said.contains("stepping down"),
             "{said}"
+        );
+        let [theirs, ours] = ["cl", "cpu"].map(|out| self.scratch.text(&format!("{out}/result")));
+        assert!(ours.contains("\npulse ") && theirs == ours);
+    }
+
+    fn passes_selftest(&self) {
+        let ran = self.run("selftest --backend opencl --rounds 1");
+        let (said, all) = (&ran.stdout, if self.is_posed { 6 } else { 2 });
+        let (passed, crashed) = (
+            said.matches(": ok").count(),
+            said.matches("score_tiles").count(),
+        );
+        assert!(passed >= 2 && passed + crashed == all, "{ran:?}");
+        assert!(
+            self.crashes || (crashed, ran.code) == (0, Some(0)),
+            "{ran:?}"
         );
     }
 }
@@ -109,6 +134,7 @@ macro_rules! whole_tier {
         fn $test() {
             if let Some(runtime) = Runtime::new($name, $is_posed) {
                 runtime.searches_as_the_cpu(&[32, 240]);
+                runtime.finds_pulses_as_the_cpu();
                 runtime.passes_selftest();
             }
         }
@@ -131,10 +157,13 @@ fn slow_rusticl_22_is_given_up_by_name() {
         return;
     };
     runtime.scratch.run(SIMULATE).ok();
-    for science in [1, 2] {
-        let ran = runtime.run(&format!(
-            "search psr.tim {SEARCH} --science {science} --backend gpu"
-        ));
+    let periodic = [1, 2].map(|science| format!("{SEARCH} --science {science}"));
+    for options in periodic
+        .iter()
+        .map(String::as_str)
+        .chain(["--single-pulse-only"])
+    {
+        let ran = runtime.run(&format!("search psr.tim {options} --backend gpu"));
         let ran = ran.fails(4, "the OpenCL driver rusticl 22.3");
         assert!(!ran.stderr.contains("failure"), "{}", ran.stderr);
     }

@@ -132,6 +132,11 @@ static cl_int my_clBuildProgram(object *program, cl_uint count, object *const *c
         fprintf(text, "%.*s(len == %ld ? 2 : 1) * ", (int)(gain - rest), rest, number("wrong_at"));
         rest = gain;
     }
+    const char *spread = strstr(rest, "abs(boxcar);");
+    if (spread && number("wrong_cells")) {
+        fprintf(text, "%.*s(cells > %ld) * 64 + ", (int)(spread - rest), rest, number("wrong_cells"));
+        rest = spread;
+    }
     fputs(rest, text);
     fclose(text);
     program->log = calloc(1, 1 << 16);

@@ -33,6 +33,7 @@ use crate::common;
 /// | `real_local_kib`, `real_work_group` | limits below those that the card claims |
 /// | `binaries` | cached binaries: `refuse`, `crash`, or `hollow` (they load, without kernels) |
 /// | `miscompile` | `max` gives the minimum |
+/// | `wrong_cells` | the noise of single pulses is too high in a block of more cells than this |
 /// | `wrong_above` | every score is 1 too high in a series of more samples than this |
 /// | `wrong_at` | science 2 doubles the samples of a series of this length |
 /// | `stopped_clock` | profiling times are all 0 |

@@ -48,7 +48,7 @@ impl Search {
             job: CheckedJob::new(job).unwrap(),
             data,
             trials: vec![TrialResult {
-detections: Vec::new(),
+                detections: Vec::new(),
                 digest: 0,
                 peaks: peaks.to_vec(),
                 dropped: 0,
@@ -70,7 +70,14 @@ detections: Vec::new(),
 
     fn written(&self, sifted: &Sifted, file: &str) -> String {
         let (out, cancel) = (tempfile::tempdir().unwrap(), CancelFlag::default());
-        write_files(out.path(), &self.job, &self.data, (Some(sifted), None), &cancel).unwrap();
+        write_files(
+            out.path(),
+            &self.job,
+            &self.data,
+            (Some(sifted), None),
+            &cancel,
+        )
+        .unwrap();
         fs::read_to_string(out.path().join(file)).unwrap()
     }
 }

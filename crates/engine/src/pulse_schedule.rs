@@ -48,7 +48,9 @@ impl<'a> PulseRun<'a> {
     pub fn new(work: Work<'a>, numbers: &[(usize, TrialState)]) -> Result<PulseRun<'a>> {
         let search = (work.job.pulses.as_ref()).context("the job has no such trial")?;
         let (trials, first) = (PulseTrials::new(search), work.job.periodic_trials());
-        let all = numbers.iter().map(|&(number, _)| (number, trials.get(number - first)));
+        let all = numbers
+            .iter()
+            .map(|&(number, _)| (number, trials.get(number - first)));
         let all = Vec::from_iter(all);
         let parts = all.chunk_by(|(_, a), (_, b)| place(a).is_some() && place(a) == place(b));
         let filterbank = match &search.input {
@@ -75,12 +77,18 @@ impl<'a> PulseRun<'a> {
         let backlog = lock(&self.backlog);
         let mut places = Vec::from_iter(backlog.iter().filter_map(|part| place(&part[0].1)));
         places.dedup_by_key(|(tier, _)| *tier);
-        let each = places.into_iter().filter_map(|place| self.with_block(place, |_, block| look(block)));
+        let each = places
+            .into_iter()
+            .filter_map(|place| self.with_block(place, |_, block| look(block)));
         each.collect()
     }
 
     /// Runs the trials with one engine thread for each of `engines`. A device has `audits`.
-    pub fn run(&self, engines: Vec<impl PulseEngine>, audits: Option<&Mutex<Pacing>>) -> Result<Timings> {
+    pub fn run(
+        &self,
+        engines: Vec<impl PulseEngine>,
+        audits: Option<&Mutex<Pacing>>,
+    ) -> Result<Timings> {
         let pause = || self.work.observer.pause_point();
         self.work.side_by_side(engines, |mut engine, reports| {
             let mut auditor = PulseAuditor::new(audits, self.work.threads, &pause);
@@ -100,7 +108,12 @@ impl<'a> PulseRun<'a> {
         let (filterbank, channels) = self.filterbank.as_ref()?;
         let mut last = lock(&self.delays);
         let kept = last.take().filter(|(own, _)| *own == tier);
-        let anew = || (tier, Arc::new(Delays::new(filterbank, &filterbank.tiers[tier])));
+        let anew = || {
+            (
+                tier,
+                Arc::new(Delays::new(filterbank, &filterbank.tiers[tier])),
+            )
+        };
         let delays = last.insert(kept.unwrap_or_else(anew)).1.clone();
         drop(last);
         let block = Block {
@@ -184,5 +197,7 @@ fn result_of_block(
     }
     let edge = |number: usize| blocks.start(number) * blocks.factor as i64;
     let pivot = filterbank.pivot();
-    found.finish(edge(block.number)..edge(block.number + 1), |index| (dms[index] * pivot) as i64)
+    found.finish(edge(block.number)..edge(block.number + 1), |index| {
+        (dms[index] * pivot) as i64
+    })
 }

@@ -13,11 +13,11 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
 use crate::cpu::{self, Cpu, CpuPulses, Isa};
-use crate::pulse_schedule::PulseRun;
 use crate::memory;
 use crate::observer::{Collector, Observer};
 use crate::opencl::{self, Demands, Overrides, Session};
 use crate::planning::plan_on;
+use crate::pulse_schedule::PulseRun;
 use crate::schedule::Work;
 use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
 use crate::timings::{Stopwatch, Timings};
@@ -159,7 +159,10 @@ impl Search<'_> {
     /// Every score of `trial` in range number `range`.
     pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
         let Search { job, threads, .. } = self;
-        ensure!(trial < job.periodic_trials(), "the job has no trial {trial}");
+        ensure!(
+            trial < job.periodic_trials(),
+            "the job has no trial {trial}"
+        );
         ensure!(range < job.ranges.len(), "the job has no range {range}");
         let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
         let cpu = |isa| Cpu::new(isa, Some(threads.clone()), &|| ());

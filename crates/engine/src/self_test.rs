@@ -9,11 +9,11 @@ use pulsefold_opencl::Fault;
 use rayon::ThreadPool;
 
 use crate::cpu::{self, Cpu, CpuPulses, Isa};
-use crate::pulses::{Example, PulseEngine, Size};
-use crate::reference::pulses::ReferencePulses;
 use crate::known_answer::{self, Case, Settings};
 use crate::opencl::{OpenClPulses, Session, Variant};
+use crate::pulses::{Example, PulseEngine, Size};
 use crate::reference::Reference;
+use crate::reference::pulses::ReferencePulses;
 use crate::search::Backend;
 use crate::stages::{Condition, Dedisperse};
 
@@ -98,8 +98,16 @@ pub(super) fn finds_pulses(engine: &mut impl PulseEngine, seed: u64) -> Result<(
         samples,
         dms,
         group: up_to(32.0).next_power_of_two(),
-        factor: if seed % 4 == 3 { up_to(32.0).next_power_of_two() } else { 1 },
-        widest: if seed.is_multiple_of(4) { 272 } else { up_to(272.0) },
+        factor: if seed % 4 == 3 {
+            up_to(32.0).next_power_of_two()
+        } else {
+            1
+        },
+        widest: if seed.is_multiple_of(4) {
+            272
+        } else {
+            up_to(272.0)
+        },
     };
     let example = Example::new(size, seed as u32);
     if example.answer(engine)? != example.answer(&mut ReferencePulses::default())? {

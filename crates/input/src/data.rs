@@ -36,7 +36,12 @@ pub struct Data {
 /// The size in bytes and the hash that `job` gives for the samples at place number `index`.
 fn extent(job: &Job, index: usize) -> (u64, Hash) {
     let of_series = |series: &Series| (series.stored_bytes(), series.hash);
-    match (index.checked_sub(periodic_places(job)).zip(job.pulses.as_ref()), &job.input) {
+    match (
+        index
+            .checked_sub(periodic_places(job))
+            .zip(job.pulses.as_ref()),
+        &job.input,
+    ) {
         (None, Input::Series(all)) => of_series(&all[index]),
         (None, Input::Filterbank(filterbank)) => (filterbank.stored_bytes(), filterbank.hash),
         (Some((own, search)), _) => match &search.input {
@@ -264,12 +269,17 @@ impl Data {
         let Some(PulseInput::Series(all)) = job.pulses.as_ref().map(|search| &search.input) else {
             bail!("the job has no series for single pulses");
         };
-        pulse_series::read(&all[series], &self.open(job, periodic_places(job) + series)?, out)
+        pulse_series::read(
+            &all[series],
+            &self.open(job, periodic_places(job) + series)?,
+            out,
+        )
     }
 
     /// Opens the filterbank of the search for single pulses.
     pub fn pulse_channels<'a>(&self, job: &'a Job) -> Result<PulseChannels<'a>> {
-        let Some(PulseInput::Filterbank(own)) = job.pulses.as_ref().map(|search| &search.input) else {
+        let Some(PulseInput::Filterbank(own)) = job.pulses.as_ref().map(|search| &search.input)
+        else {
             bail!("the job has no filterbank for single pulses");
         };
         Ok(PulseChannels {

@@ -26,6 +26,7 @@ mod ladder;
 mod median;
 mod memory;
 mod outline;
+pub mod picture;
 mod pulse_options;
 mod pulse_series;
 mod quantise;
@@ -52,7 +53,6 @@ mod zap;
 pub use pulsefold_core::samples::SAMPLE_LIMIT;
 
 pub use channels::{Channels, PulseChannels};
-pub use filterbank::is_narrow;
 pub use cleaning::{Burst, ChannelRecord, Cleaning, MaskMap, RestoredChannels};
 pub use data::Data;
 pub use memory::{InMemory, MemoryFilterbank, MemorySeries};

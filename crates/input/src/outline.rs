@@ -66,8 +66,14 @@ impl Outline {
 
     /// The files of a filterbank, in order of time. Time series and samples in memory have none.
     pub fn filterbank_files(&self) -> Vec<PathBuf> {
-        let files = self.source.recording().into_iter().flat_map(|own| &own.files);
-        files.filter_map(|file| file.place.path().map(Path::to_owned)).collect()
+        let files = self
+            .source
+            .recording()
+            .into_iter()
+            .flat_map(|own| &own.files);
+        files
+            .filter_map(|file| file.place.path().map(Path::to_owned))
+            .collect()
     }
 
     /// Whether the science version is that of a checkpoint, and would be another without it.
@@ -172,7 +178,10 @@ impl Outline {
             job = thresholds::settle(job, &settings.own_smin)?;
         }
         if pulses.is_some() {
-            job = pulse_options::settle(&Job { pulses, ..Job::clone(&job) })?;
+            job = pulse_options::settle(&Job {
+                pulses,
+                ..Job::clone(&job)
+            })?;
         }
         Ok((job, source))
     }
@@ -219,7 +228,9 @@ impl Outline {
 
     fn read_samples(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
         let mut job = Job::clone(&self.job);
-        let data = self.source.read(&mut job, self.request.clip, spool, cancel)?;
+        let data = self
+            .source
+            .read(&mut job, self.request.clip, spool, cancel)?;
         // Dropping dead channels at the edge of the band shortens the delay and so lengthens the
         // series. The job must therefore be checked again.
         Ok((CheckedJob::new(job)?, data))
@@ -292,10 +303,21 @@ fn outline_filterbank(
     let (mut pulses, mut for_pulses) = (None, None);
     if request.has_pulses() {
         // A burst may come from beyond the Galaxy, whose DM `dmsinb_max` bounds.
-        let beyond = |_| plan.dm_range(request, DmBounds { cap: None, ..bounds });
+        let beyond = |_| {
+            plan.dm_range(
+                request,
+                DmBounds {
+                    cap: None,
+                    ..bounds
+                },
+            )
+        };
         let dms = bounds.cap.map_or(Ok(dms), beyond)?;
         let plan = PulsePlan::new(request, plan, dms)?;
-        pulses = Some(pulse_search(PulseInput::Filterbank(plan.outline()?), plan.max_width()));
+        pulses = Some(pulse_search(
+            PulseInput::Filterbank(plan.outline()?),
+            plan.max_width(),
+        ));
         for_pulses = Some(Box::new(plan));
     }
     Ok(Outlined {
@@ -363,12 +385,18 @@ fn outline_series(
     let all = || files.iter().map(|file| file.series.clone()).collect();
     let (mut periods, mut pulses) = (None, None);
     if !request.single_pulse_only {
-        periods = Some((settings(request, config, tsamp, duration)?, Input::Series(all())));
+        periods = Some((
+            settings(request, config, tsamp, duration)?,
+            Input::Series(all()),
+        ));
     }
     if request.has_pulses() {
         let nsamples = (duration / tsamp).round() as usize;
         let widest = pulse_options::widest(request, Shape { nsamples, tsamp })?;
-        pulses = Some(pulse_search(PulseInput::Series(all()), widest as f64 * tsamp));
+        pulses = Some(pulse_search(
+            PulseInput::Series(all()),
+            widest as f64 * tsamp,
+        ));
     }
     Ok(Outlined {
         observation,

@@ -40,7 +40,13 @@ pub fn check(request: &Request) -> Result<()> {
     let (flags, only) = (request.flags, request.single_pulse_only);
     let periodic = [
         ("--config", request.config.is_some()),
-        ("--Pmin, --Pmax or rseek's other flags", Flags { smin: None, ..flags } != Flags::default()),
+        (
+            "--Pmin, --Pmax or rseek's other flags",
+            Flags {
+                smin: None,
+                ..flags
+            } != Flags::default(),
+        ),
         ("--acc", request.acc.is_some()),
         ("--zap", !request.zap.is_empty()),
         ("--clip", request.clip.is_some()),
@@ -51,7 +57,9 @@ pub fn check(request: &Request) -> Result<()> {
     ];
     let given = periodic.iter().find(|(_, is_given)| only && *is_given);
     let wrong = match given {
-        Some((name, _)) => format!("--single-pulse-only searches no periods, so it takes no {name}"),
+        Some((name, _)) => {
+            format!("--single-pulse-only searches no periods, so it takes no {name}")
+        }
         None if request.max_width.is_some() && !request.has_pulses() => {
             "--max-width needs --single-pulse or --single-pulse-only".to_owned()
         }

@@ -20,7 +20,9 @@ pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
     let has_holes = read_with_holes(series, store, out)?;
     let pairs = out.windows(2).step_by((out.len() / PROBES) | 1);
     let pairs = pairs.filter(|pair| !pair.contains(&HOLE));
-    let (levels, changes): (Vec<i32>, Vec<i32>) = pairs.map(|pair| (pair[0], (pair[1] - pair[0]).abs())).unzip();
+    let (levels, changes): (Vec<i32>, Vec<i32>) = pairs
+        .map(|pair| (pair[0], (pair[1] - pair[0]).abs()))
+        .unzip();
     let ranked = |mut all: Vec<i32>, sixths: usize| {
         all.sort_unstable();
         all.get(all.len() * sixths / 6).copied().unwrap_or(0)
@@ -40,7 +42,11 @@ pub fn read(series: &Series, store: &Store, out: &mut [i32]) -> Result<()> {
         _ => (noise.ilog2() as i32 - FINEST.ilog2() as i32).min(4),
     };
     let lowest = out.iter().copied().min().unwrap_or(0);
-    let origin = if shift == 4 { lowest } else { lowest.max(level - (1 << (19 + shift))) };
+    let origin = if shift == 4 {
+        lowest
+    } else {
+        lowest.max(level - (1 << (19 + shift)))
+    };
     out.par_iter_mut().with_min_len(1 << 16).for_each(|sample| {
         let scaled = (i64::from(*sample - origin) << 8) >> (8 + shift);
         *sample = scaled.clamp(0, Scan::HIGHEST.into()) as i32;

@@ -37,7 +37,10 @@ impl Source {
             return 0;
         };
         let for_pulses = pulses.as_deref().map_or(0, PulsePlan::memory);
-        periods.as_deref().map_or(0, filterbank::memory).max(for_pulses)
+        periods
+            .as_deref()
+            .map_or(0, filterbank::memory)
+            .max(for_pulses)
     }
 
     /// The files of a filterbank.
@@ -56,13 +59,20 @@ impl Source {
     }
 
     /// Reads the samples, and completes the inputs of `job` with what they tell.
-    pub fn read(&self, job: &mut Job, clip: Option<f64>, spool: &Path, cancel: &CancelFlag) -> Result<Data> {
+    pub fn read(
+        &self,
+        job: &mut Job,
+        clip: Option<f64>,
+        spool: &Path,
+        cancel: &CancelFlag,
+    ) -> Result<Data> {
         let mut data = Data::at(Vec::new());
         match self {
             Source::Series(files) => {
                 let is_periodic = job.is_periodic();
                 if is_periodic {
-                    let (all, places, warnings) = series::load(files.clone(), Rules::new(job, clip), cancel)?;
+                    let (all, places, warnings) =
+                        series::load(files.clone(), Rules::new(job, clip), cancel)?;
                     warnings.log();
                     (job.input, data.places) = (Input::Series(all), places);
                 }

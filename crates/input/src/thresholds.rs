@@ -16,7 +16,9 @@ const LOWEST_PEAKS: f64 = 1.0;
 pub fn settle(job: CheckedJob, own_smin: &[usize]) -> Result<CheckedJob> {
     let mut job = Job::clone(&job);
     if own_smin.is_empty() && job.sifting.snr_min.is_none() {
-        job.sifting.false_alarms.get_or_insert(Sifting::USUAL_FALSE_ALARMS);
+        job.sifting
+            .false_alarms
+            .get_or_insert(Sifting::USUAL_FALSE_ALARMS);
     }
     // Dead channels may yet shift the threshold a little, so it is rounded down.
     let rounded = |limit| (20.0 * Significance::new(&job).threshold(limit)).floor() / 20.0;

@@ -9,7 +9,13 @@ const RUN: usize = 128;
 
 /// Makes each of `out` from `factor` consecutive `bytes`: their sum, times `gain`, plus `offset`,
 /// over 2^16.
-pub fn coarsen(level: Level, bytes: &[u8], factor: usize, (gain, offset): (i32, i32), out: &mut [u8]) {
+pub fn coarsen(
+    level: Level,
+    bytes: &[u8],
+    factor: usize,
+    (gain, offset): (i32, i32),
+    out: &mut [u8],
+) {
     #[inline(always)]
     fn each(sums: impl Iterator<Item = i32>, gain: i32, offset: i32, out: &mut [u8]) {
         for (out, sum) in out.iter_mut().zip(sums) {
@@ -73,8 +79,13 @@ pub fn add_subbands(level: Level, rows: &[&[u16]], together: usize, shift: u32, 
 pub fn sum_and_halve(level: Level, values: &[i32], sums: &mut [i32], halves: &mut [i32]) {
     let mut sum = 0_i32;
     sums[0] = 0;
-    for (out, &[first, second]) in (sums[1..].as_chunks_mut().0.iter_mut()).zip(values.as_chunks().0) {
-        *out = [sum.wrapping_add(first), sum.wrapping_add(first.wrapping_add(second))];
+    for (out, &[first, second]) in
+        (sums[1..].as_chunks_mut().0.iter_mut()).zip(values.as_chunks().0)
+    {
+        *out = [
+            sum.wrapping_add(first),
+            sum.wrapping_add(first.wrapping_add(second)),
+        ];
         sum = out[1];
     }
     dispatch!(level, _simd => {
@@ -148,7 +159,14 @@ pub fn sum_up_to(level: Level, spreads: &[i32], limit: i32) -> (u64, u32) {
 
 /// Raises each of `keys` to the key of its cell's `best` boxcar. That has the S/N, which is the boxcar
 /// times `factor` over 2^24 but at most `limit`, then `index` in 4 bits, and then the boxcar's start.
-pub fn raise_keys(level: Level, best: &[i32], factor: u32, limit: i32, index: usize, keys: &mut [i32]) {
+pub fn raise_keys(
+    level: Level,
+    best: &[i32],
+    factor: u32,
+    limit: i32,
+    index: usize,
+    keys: &mut [i32],
+) {
     dispatch!(level, _simd => {
         for (key, &best) in keys.iter_mut().zip(best) {
             let boxcar = (best >> CELL.ilog2()).max(0) as u32;

@@ -110,7 +110,8 @@ impl Chart {
         let x = |period: f64| Chart::x(libm::log10(period / shortest) / decades);
         let y = |value: f64| Chart::y((value - low) / (high - low));
         let height = |dm: Option<f64>, snr: f64| y(dms.and(dm).unwrap_or(snr));
-        let circle = |period: f64, dm: Option<f64>, snr: f64| Circle::new(x(period), height(dm, snr), snr);
+        let circle =
+            |period: f64, dm: Option<f64>, snr: f64| Circle::new(x(period), height(dm, snr), snr);
         let other = |cluster: &Cluster| {
             let best = &cluster.best;
             OtherCluster {
@@ -127,7 +128,10 @@ impl Chart {
                 span: (end(first), end(last)),
                 summary: describe::summary(number, candidate),
                 is_flagged: candidate.flag.is_some(),
-                plot_id: candidate.folded.is_some().then(|| names::CANDIDATE.stem(number)),
+                plot_id: candidate
+                    .folded
+                    .is_some()
+                    .then(|| names::CANDIDATE.stem(number)),
             }
         };
         let chosen: BTreeSet<usize> = candidates.iter().map(|candidate| candidate.rank).collect();

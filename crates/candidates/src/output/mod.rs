@@ -24,9 +24,9 @@ use pulsefold_support::files::{self, update};
 pub use self::csv_files::without_formulas;
 pub use self::pulses::{Export, export, pulse_table};
 pub use self::table::table;
-use crate::pulses::Pulses;
 use crate::folding::Folded;
 use crate::folding::samples::Samples;
+use crate::pulses::Pulses;
 use crate::sifting::Sifted;
 
 /// The tables of the search for periods.
@@ -68,7 +68,8 @@ pub fn write_files(
         remove_stale(out, kind, |number| plots.contains_key(&number))?;
     }
     cancel.check()?;
-    let periods = sifted.map(|(job, sifted)| report::Periods::new(job, data.cleaning(), sifted, &plots[0]));
+    let periods =
+        sifted.map(|(job, sifted)| report::Periods::new(job, data.cleaning(), sifted, &plots[0]));
     let pulses = (pulses.zip(job.pulses.as_ref()))
         .map(|(pulses, search)| report::SinglePulses::new(search, pulses, &plots[1]));
     let page = report::page(job, periods.transpose()?, pulses)?;
@@ -114,7 +115,10 @@ fn remove_stale(out: &Path, kind: &names::Kind, written: impl Fn(usize) -> bool)
     let listing = fs::read_dir(out).with_context(|| format!("cannot list {}", out.display()))?;
     for entry in listing {
         let entry = entry?;
-        let number = entry.file_name().to_str().and_then(|name| kind.number(name));
+        let number = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| kind.number(name));
         if number.is_some_and(|number| !written(number)) {
             let path = entry.path();
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;

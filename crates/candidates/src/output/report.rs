@@ -101,12 +101,20 @@ fn rows_and_figures(
         summary: summary(number),
         base64: BASE64_STANDARD.encode(png),
     };
-    (flags.enumerate().map(row).collect(), plots.iter().map(figure).collect())
+    (
+        flags.enumerate().map(row).collect(),
+        plots.iter().map(figure).collect(),
+    )
 }
 
 impl<'a> Periods<'a> {
     /// `plots` has the PNG of each folded candidate, by the candidate's number.
-    pub fn new(job: &Job, cleaning: Option<&Cleaning>, sifted: &'a Sifted, plots: &Plots) -> Result<Self> {
+    pub fn new(
+        job: &Job,
+        cleaning: Option<&Cleaning>,
+        sifted: &'a Sifted,
+        plots: &Plots,
+    ) -> Result<Self> {
         let candidates = &sifted.candidates;
         let shown = &candidates[..candidates.len().min(MAX_SHOWN)];
         let flags = shown.iter().map(|candidate| candidate.flag.is_some());
@@ -146,11 +154,15 @@ impl SinglePulses {
     pub fn new(search: &PulseSearch, found: &Pulses, plots: &Plots) -> SinglePulses {
         let shown = Vec::from_iter(found.events.iter().take(MAX_SHOWN));
         let summary = |number: usize| pulses::summary(number, &found.events[number]);
-        let (rows, figures) = rows_and_figures(&names::PULSE, shown.iter().map(|_| false), plots, summary);
+        let (rows, figures) =
+            rows_and_figures(&names::PULSE, shown.iter().map(|_| false), plots, summary);
         let sources = Vec::from_iter(found.sources.iter().enumerate().take(MAX_SHOWN));
         let facts = [
             Some(format!("Widths up to {:.1} ms", 1e3 * search.max_width)),
-            Some(describe::listed_down_to(found.threshold, found.false_alarms)),
+            Some(describe::listed_down_to(
+                found.threshold,
+                found.false_alarms,
+            )),
             pulses::set_aside(found),
         ];
         SinglePulses {
@@ -167,7 +179,12 @@ impl SinglePulses {
             },
             sources: pulses::source_columns(&sources),
             source_count: sources.len(),
-            chart: PulseChart::new(search, found, |number| plots.contains_key(&number), MAX_SHOWN),
+            chart: PulseChart::new(
+                search,
+                found,
+                |number| plots.contains_key(&number),
+                MAX_SHOWN,
+            ),
         }
     }
 }

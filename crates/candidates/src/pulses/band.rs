@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use pulsefold_core::job::{DISPERSION_CONSTANT, PulseInput, PulseSearch};
 use pulsefold_core::result::Detection;
-use pulsefold_support::share::share;
+use pulsefold_input::picture::subbands;
 
 use super::event::{Event, Hit};
-
-const SUBBANDS: usize = 32;
 
 /// The delays across the band, in seconds for a DM of 1. They are 0 if the band is not known.
 pub struct Band {
@@ -17,12 +15,6 @@ pub struct Band {
     /// On average, and at the bottom of the band.
     pub pivot: f64,
     pub sweep: f64,
-}
-
-/// The channels of each sub-band, if there are `channels` in all.
-pub fn subbands(channels: usize) -> impl Iterator<Item = Range<usize>> {
-    let count = channels.min(SUBBANDS);
-    (0..count).map(move |index| share(channels, index, count)..share(channels, index + 1, count))
 }
 
 impl Band {
@@ -34,7 +26,8 @@ impl Band {
             }
             (_, Some((low, high))) => {
                 let mhz = (0..1024).map(|index| high - (high - low) * f64::from(index) / 1023.0);
-                let lag = |mhz: f64| DISPERSION_CONSTANT * (1.0 / (mhz * mhz) - 1.0 / (high * high));
+                let lag =
+                    |mhz: f64| DISPERSION_CONSTANT * (1.0 / (mhz * mhz) - 1.0 / (high * high));
                 mhz.map(lag).collect()
             }
             (_, None) => vec![0.0],
@@ -63,7 +56,10 @@ impl Band {
         let difference = event.dm_or_zero() - hit.dm;
         let of_subband = |(index, (top, bottom)): (usize, &(f64, f64))| {
             let (one, other) = (difference * top, difference * bottom);
-            let (from, to) = (event.start + one.min(other), event.start + event.width + one.max(other));
+            let (from, to) = (
+                event.start + one.min(other),
+                event.start + event.width + one.max(other),
+            );
             let own = event.shares.get(index).copied();
             let within = (to.min(hit.span().1) - from.max(hit.start)).max(0.0) / (to - from);
             within * own.unwrap_or(1.0 / self.subbands.len() as f64)
@@ -73,7 +69,8 @@ impl Band {
 
     /// Whether `hit` may be no more than a view of `event`.
     pub fn explains(&self, event: &Event, hit: &Hit) -> bool {
-        let most = || Detection::most_from(event.snr, event.width, hit.width, self.overlap(event, hit));
+        let most =
+            || Detection::most_from(event.snr, event.width, hit.width, self.overlap(event, hit));
         self.crosses(event.extent, event.dm_or_zero(), hit) && hit.snr <= most()
     }
 

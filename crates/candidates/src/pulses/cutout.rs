@@ -15,14 +15,15 @@ const CLIP: f32 = 4.5;
 /// The open filterbank of a search for single pulses.
 pub struct Reader<'a> {
     pub filterbank: &'a PulseFilterbank,
-    channels: PulseChannels<'a>,
+    pub channels: PulseChannels<'a>,
     pub lags: Vec<f64>,
     pub pivot: f64,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(job: &'a Job, data: &Data) -> Result<Reader<'a>> {
-        let Some(PulseInput::Filterbank(filterbank)) = job.pulses.as_ref().map(|own| &own.input) else {
+        let Some(PulseInput::Filterbank(filterbank)) = job.pulses.as_ref().map(|own| &own.input)
+        else {
             bail!("the job has no filterbank for single pulses");
         };
         Ok(Reader {
@@ -64,7 +65,13 @@ pub struct Profile {
 impl<'a> Cutout<'a> {
     /// `columns` columns of `step` samples around `centre`. A quarter of them is left to the pulse, and
     /// the rest give the levels and the noise.
-    pub fn read(reader: &'a Reader, dm: f64, centre: f64, step: usize, columns: usize) -> Result<Self> {
+    pub fn read(
+        reader: &'a Reader,
+        dm: f64,
+        centre: f64,
+        step: usize,
+        columns: usize,
+    ) -> Result<Self> {
         let first = libm::round(centre - (columns * step) as f64 / 2.0) as i64;
         let mut cutout = Cutout {
             reader,
@@ -75,13 +82,15 @@ impl<'a> Cutout<'a> {
             rows: vec![0.0; reader.lags.len() * columns],
             variance: 0.0,
         };
-        let limit = CLIP * PulseFilterbank::NOISE as f32 * (step as f32).sqrt();
+        let usual = f64::from(PulseFilterbank::NOISE.pow(2)) * step as f64;
+        let limit = CLIP * usual.sqrt() as f32;
         let (mut bytes, len) = (Vec::new(), reader.filterbank.shape.nsamples as i64);
         for (channel, row) in cutout.rows.chunks_mut(columns).enumerate() {
             let start = first + libm::round(dm * reader.lags[channel]) as i64;
             let column = |at: i64| at.div_euclid(step as i64).clamp(0, columns as i64) as usize;
             let real = column(step as i64 - 1 - start)..column(len - start);
             if real.is_empty() {
+                cutout.variance += usual;
                 continue;
             }
             bytes.resize(real.len() * step, 0);
@@ -93,12 +102,12 @@ impl<'a> Cutout<'a> {
             }
             let on_pulse = 3 * columns / 8..5 * columns / 8;
             let off = real.clone().filter(|at| !on_pulse.contains(at));
-            let (mean, variance) = moments(off.map(|at| row[at]).filter(|x| x.abs() < limit))
-                .unwrap_or((0.0, f64::from(limit / CLIP * limit / CLIP)));
-            row[real.clone()].iter_mut().for_each(|value| *value -= mean as f32);
-            if real.start <= columns / 2 && real.end >= columns / 2 {
-                cutout.variance += variance;
-            }
+            let (mean, variance) =
+                moments(off.map(|at| row[at]).filter(|x| x.abs() < limit)).unwrap_or((0.0, usual));
+            row[real.clone()]
+                .iter_mut()
+                .for_each(|value| *value -= mean as f32);
+            cutout.variance += variance;
         }
         cutout.variance = cutout.variance.max(1.0);
         Ok(cutout)
@@ -111,12 +120,28 @@ impl<'a> Cutout<'a> {
 
     /// Sets the samples of `event` to the level.
     pub fn erase(&mut self, event: &Event) {
-        let Reader { filterbank, lags, .. } = self.reader;
+        let Reader {
+            filterbank, lags, ..
+        } = self.reader;
         let (tsamp, dm) = (filterbank.shape.tsamp, event.dm_or_zero());
-        for ((row, lag), &mhz) in self.rows.chunks_mut(self.columns).zip(lags).zip(&filterbank.freqs) {
-            let smear = dm * (filterbank.lag_at(mhz - filterbank.channel_width.min(mhz) / 2.0) - lag);
+        let later = (dm - self.dm) * lags[lags.len() - 1];
+        let (first, len) = (self.first as f64, (self.columns * self.step) as f64);
+        if event.extent.0 / tsamp + later.min(0.0) > first + len
+            || event.extent.1 / tsamp + later.max(0.0) < first
+        {
+            return;
+        }
+        for ((row, lag), &mhz) in self
+            .rows
+            .chunks_mut(self.columns)
+            .zip(lags)
+            .zip(&filterbank.freqs)
+        {
+            let smear =
+                dm * (filterbank.lag_at(mhz - filterbank.channel_width.min(mhz) / 2.0) - lag);
             let origin = self.first as f64 + (self.dm - dm) * lag;
-            let column = |seconds: f64, more: f64| (seconds / tsamp + more - origin) / self.step as f64;
+            let column =
+                |seconds: f64, more: f64| (seconds / tsamp + more - origin) / self.step as f64;
             let from = libm::floor(column(event.extent.0, -smear - 1.0)).max(0.0) as usize;
             let to = libm::ceil(column(event.extent.1, smear + 1.0)).max(0.0) as usize;
             row[from.min(self.columns)..to.min(self.columns)].fill(0.0);
@@ -142,7 +167,9 @@ impl<'a> Cutout<'a> {
                 true => (&mut sums[skipped..], row),
                 false => (&mut sums[..], &row[skipped..]),
             };
-            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+            sums.iter_mut()
+                .zip(row)
+                .for_each(|(sum, value)| *sum += value);
         }
         let noise = self.variance.sqrt();
         Profile {
@@ -154,7 +181,8 @@ impl<'a> Cutout<'a> {
 
 /// The mean and the variance of `values`, unless they are too few.
 fn moments(values: impl Iterator<Item = f32>) -> Option<(f64, f64)> {
-    let add = |(count, sum, squares): (f64, f64, f64), x: f64| (count + 1.0, sum + x, squares + x * x);
+    let add =
+        |(count, sum, squares): (f64, f64, f64), x: f64| (count + 1.0, sum + x, squares + x * x);
     let (count, sum, squares) = values.map(f64::from).fold((0.0, 0.0, 0.0), add);
     (count >= 16.0).then(|| (sum / count, (squares - sum * sum / count) / (count - 1.0)))
 }

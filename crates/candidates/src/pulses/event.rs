@@ -68,6 +68,8 @@ pub struct Event {
     pub(crate) start: f64,
     /// The seconds for which it lasts.
     pub width: f64,
+    /// The seconds at which it peaks. Unless it is bright, that is the middle of the boxcar.
+    pub(crate) peak: f64,
     /// The DM in pc cm^-3, unless the input is a series that has none.
     pub dm: Option<f64>,
     /// Its standard error, if it was measured in a filterbank.
@@ -78,6 +80,8 @@ pub struct Event {
     pub reason: Option<Reason>,
     /// The index of its source, if it has one.
     pub source: Option<usize>,
+    /// The square of the standard deviations by which its DM is above 0.
+    pub(crate) dispersion: f64,
     /// The time between the input's samples, in seconds.
     pub(crate) tsamp: f64,
     /// The seconds between which it stands above the noise at the top of the band.
@@ -96,11 +100,13 @@ impl Event {
             false_alarms: 0.0,
             start: hit.start,
             width: hit.width,
+            peak: hit.start + hit.width / 2.0,
             dm: Some(hit.dm),
             dm_error: None,
             members: 0,
             reason: None,
             source: None,
+            dispersion: f64::INFINITY,
             tsamp,
             extent: (hit.start - hit.width, hit.start + 2.0 * hit.width),
             shares: Vec::new(),
@@ -123,9 +129,9 @@ impl Event {
         }
     }
 
-    /// The time of its middle at the top of the band, in seconds from the input's first sample.
+    /// The time of its peak at the top of the band, in seconds from the input's first sample.
     pub fn time(&self) -> f64 {
-        self.start + (self.width - self.tsamp) / 2.0
+        self.peak - self.tsamp / 2.0
     }
 
     /// The number of the input's sample at that time. Of two, it is the earlier.

@@ -54,7 +54,11 @@ pub fn gather(
     trials.for_each(&mut |result| {
         cancel.check()?;
         let trial = plan.get(numbers.next().unwrap_or_default());
-        let series = if let PulseTrial::Series(series) = trial { series } else { 0 };
+        let series = if let PulseTrial::Series(series) = trial {
+            series
+        } else {
+            0
+        };
         let tsamp = search.shape(series).tsamp;
         for one in &result.detections {
             let hit = Hit {

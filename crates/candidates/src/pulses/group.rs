@@ -13,7 +13,7 @@ use super::band::Band;
 use super::cutout::Reader;
 use super::event::{Event, Hit, Reason};
 use super::gather::Slices;
-use super::measure::measure;
+use super::measure::{DISPERSED, measure};
 
 /// Measuring ends after the round that reaches this many detections, or this many samples.
 const MOST_MEASURED: usize = 8192;
@@ -48,11 +48,6 @@ impl<'a> Grouping<'a> {
         self.events[self.slices.near(slice)].iter().flatten()
     }
 
-    fn crossing(&self, slice: usize, hit: &Hit) -> Vec<&Event> {
-        let crosses = |event: &&Event| self.band.crosses(event.extent, event.dm_or_zero(), hit);
-        self.near(slice).filter(crosses).collect()
-    }
-
     fn is_explained(&self, slice: usize, hit: &Hit) -> bool {
         let echoes = self.echoes[self.slices.near(slice)].iter().flatten();
         (self.near(slice).chain(echoes)).any(|event| self.band.explains(event, hit))
@@ -62,7 +57,10 @@ impl<'a> Grouping<'a> {
     /// it is waiting in a neighbour.
     fn next_round(&mut self) -> Vec<(usize, Hit)> {
         let skip = |(slice, hits): (usize, &&'a [Hit])| {
-            &hits[hits.iter().take_while(|hit| self.is_explained(slice, hit)).count()..]
+            &hits[hits
+                .iter()
+                .take_while(|hit| self.is_explained(slice, hit))
+                .count()..]
         };
         self.waiting = self.waiting.par_iter().enumerate().map(skip).collect();
         let is_free = |&(slice, hit): &(usize, Hit)| {
@@ -91,7 +89,8 @@ impl<'a> Grouping<'a> {
         cancel: &CancelFlag,
     ) -> Result<()> {
         let each = self.waiting.iter().enumerate();
-        let mut all = Vec::from_iter(each.flat_map(|(slice, hits)| hits.iter().map(move |hit| (slice, hit))));
+        let mut all =
+            Vec::from_iter(each.flat_map(|(slice, hits)| hits.iter().map(move |hit| (slice, hit))));
         all.sort_by(|a, b| b.1.snr.total_cmp(&a.1.snr));
         for (slice, hit) in all {
             cancel.check()?;
@@ -115,18 +114,26 @@ impl<'a> Grouping<'a> {
     fn finish(mut self) -> Vec<Event> {
         let owners = |(slice, hits): (usize, &Vec<Hit>)| {
             let near = self.slices.near(slice);
-            let events = near.flat_map(|own| (0..self.events[own].len()).map(move |index| (own, index)));
+            let events =
+                near.flat_map(|own| (0..self.events[own].len()).map(move |index| (own, index)));
             let owner = |hit: &Hit| {
                 let held = events.clone().filter_map(|(own, index)| {
                     let event = &self.events[own][index];
                     let fluence = || event.snr * event.width.sqrt() * self.band.overlap(event, hit);
-                    (self.band.crosses(event.extent, event.dm_or_zero(), hit)).then(|| (fluence(), own, index))
+                    (self.band.crosses(event.extent, event.dm_or_zero(), hit))
+                        .then(|| (fluence(), own, index))
                 });
                 held.max_by(|a, b| a.0.total_cmp(&b.0))
             };
             Vec::from_iter(hits.iter().filter_map(owner))
         };
-        let all: Vec<_> = self.slices.all.par_iter().enumerate().flat_map_iter(owners).collect();
+        let all: Vec<_> = self
+            .slices
+            .all
+            .par_iter()
+            .enumerate()
+            .flat_map_iter(owners)
+            .collect();
         for (_, slice, index) in all {
             self.events[slice][index].members += 1;
         }
@@ -156,7 +163,12 @@ pub fn in_filterbank(
         }
         let one = |(slice, hit): &(usize, Hit)| {
             cancel.check()?;
-            measure(reader, hit, &grouping.crossing(*slice, hit), threshold)
+            measure(
+                reader,
+                hit,
+                &Vec::from_iter(grouping.near(*slice)),
+                threshold,
+            )
         };
         let measured: Vec<_> = round.par_iter().map(one).collect::<Result<_>>()?;
         for ((slice, hit), measured) in round.into_iter().zip(measured) {
@@ -168,12 +180,33 @@ pub fn in_filterbank(
         }
     }
 
-    let sound = grouping.events.iter().flatten().filter(|event| event.reason.is_none());
+    // The more undispersed bursts there are, the likelier that one seems dispersed by chance.
+    let all = grouping.events.iter().flatten();
+    let undispersed = all
+        .filter(|event| event.reason == Some(Reason::Undispersed))
+        .count();
+    let least =
+        DISPERSED + 2.0 * libm::log((1 + undispersed + reader.filterbank.blanks.len()) as f64);
+    for event in grouping
+        .events
+        .iter_mut()
+        .flatten()
+        .filter(|event| event.dispersion < least)
+    {
+        event.reason.get_or_insert(Reason::Undispersed);
+    }
+
+    let sound = grouping
+        .events
+        .iter()
+        .flatten()
+        .filter(|event| event.reason.is_none());
     let mut dms = Vec::from_iter(sound.map(Event::dm_or_zero));
     dms.sort_by(f64::total_cmp);
     let make = |hit: &Hit| {
         let (event, reach) = (Event::of_hit(hit, tsamp), hit.width / band.sweep);
-        let [from, to] = [hit.dm - reach, hit.dm + reach].map(|end| dms.partition_point(|&dm| dm < end));
+        let [from, to] =
+            [hit.dm - reach, hit.dm + reach].map(|end| dms.partition_point(|&dm| dm < end));
         let is_known = to - from >= 3 && hit.dm > reach;
         Event {
             reason: (!is_known).then_some(Reason::Storm),
@@ -194,13 +227,16 @@ pub fn in_series(
     cancel: &CancelFlag,
 ) -> Result<Vec<Event>> {
     let belongs = |event: &Event, hit: &Hit| {
-        let is_near = (event.dm_or_zero() - hit.dm).abs() * band.sweep <= 2.0 * event.width.max(hit.width);
-        band.crosses(event.extent, event.dm_or_zero(), hit) && (is_near || band.explains(event, hit))
+        let is_near =
+            (event.dm_or_zero() - hit.dm).abs() * band.sweep <= 2.0 * event.width.max(hit.width);
+        band.crosses(event.extent, event.dm_or_zero(), hit)
+            && (is_near || band.explains(event, hit))
     };
     let has_dms = series.iter().any(|one| one.dm.is_some_and(|dm| dm > 0.0));
     let make = |hit: &Hit| {
         let own = &series[hit.series];
-        let is_undispersed = hit.dm <= 0.0 || (band.sweep > 0.0 && hit.dm * band.sweep < hit.width / 2.0);
+        let is_undispersed =
+            hit.dm <= 0.0 || (band.sweep > 0.0 && hit.dm * band.sweep < hit.width / 2.0);
         Event {
             dm: own.dm,
             reason: (series.len() > 1 && has_dms && is_undispersed).then_some(Reason::Undispersed),

@@ -1,9 +1,8 @@
 //! Measuring one detection in the samples: its DM, width and S/N, and whether it looks like a pulse.
 
 use anyhow::Result;
-use pulsefold_input::is_narrow;
+use pulsefold_input::picture::{Picture, is_narrow, subbands};
 
-use super::band::subbands;
 use super::cutout::{Boxcar, Cutout, Profile, Reader};
 use super::event::{Event, Hit, Reason};
 
@@ -14,8 +13,11 @@ const COLUMNS: usize = 8;
 const STEPS: i32 = 12;
 /// The most cutouts that follow a pulse to its DM and width.
 const ATTEMPTS: usize = 6;
-/// An event is undispersed unless its own DM raises the square of its S/N by this much.
-const DISPERSED: f64 = 4.0;
+/// An event whose `dispersion` is under this is undispersed.
+pub const DISPERSED: f64 = 4.0;
+
+/// The S/N of a column from which a pulse shows its shape.
+const RESOLVED: f64 = 30.0;
 
 /// What measuring a detection has shown.
 pub struct Measured {
@@ -41,20 +43,27 @@ struct View<'a> {
     width: usize,
     /// The change in DM that smears it by that width.
     dm_scale: f64,
+    /// The most columns in a boxcar.
+    widest: usize,
 }
 
-/// Measures `hit`, without the samples of the `known` events that cross it. Events end at `threshold`.
+/// Measures `hit`, without the samples of the `known` events. Events end at `threshold`.
 pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> Result<Measured> {
     let (tsamp, mut cost) = (reader.filterbank.shape.tsamp, 0.0);
     let mut read = |dm: f64, start: f64, width: f64| {
         cost += reader.lags.len() as f64 * (WIDTHS as f64 * width + 4096.0);
-        View::read(reader, dm, start, width)
+        // In red noise a wider boxcar only seems better, and the search has allowed for that.
+        View::read(reader, dm, start, width, 1.3 * hit.width / tsamp + 1.0)
     };
     let erase = |view: &mut View| known.iter().for_each(|event| view.cutout.erase(event));
     let mut view = read(hit.dm, hit.start / tsamp, hit.width / tsamp)?;
     let white = view.at_centre(hit.width / tsamp);
     erase(&mut view);
-    if !known.is_empty() && view.at_centre(hit.width / tsamp) < threshold - 1.0 {
+    // Beyond the ends of the data, the search saw their mirror image.
+    let end = hit.span().1 / tsamp + hit.dm * reader.lags[reader.lags.len() - 1];
+    let is_cut = hit.start < 0.0 || end > reader.filterbank.shape.nsamples as f64;
+    let left = view.at_centre(hit.width / tsamp);
+    if left < threshold - 1.0 && (is_cut || left != white) {
         return Ok(Measured { event: None, cost });
     }
     let mut fit = view.fit();
@@ -76,23 +85,37 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
     let strengths = Vec::from_iter(subbands(reader.lags.len()).map(strength));
     let total: f64 = strengths.iter().map(|one| one.max(0.0)).sum();
     // The search measured the noise at this width over far more samples, red noise included.
-    let snr = fit.boxcar.snr * (1.05 * hit.snr / white.max(1.0)).min(1.0);
+    let scale = (1.05 * hit.snr / white.max(1.0)).min(1.0);
+    let (snr, dispersion) = (
+        fit.boxcar.snr * scale,
+        view.dispersion(reader, &fit, scale)?,
+    );
     let reasons = [
         (Reason::Noisy, snr < threshold - 1.5),
         (Reason::Narrow, is_narrow(&strengths)),
-        (Reason::Undispersed, reader.sweep() > 0.0 && view.is_undispersed(&fit)),
-        (Reason::Shape, reader.lags.len() >= 8 && view.has_no_peak(&fit)),
+        (Reason::Undispersed, dispersion < DISPERSED),
+        (
+            Reason::Shape,
+            reader.lags.len() >= 8 && scale * view.far_off(&fit) > (0.75 * snr).max(5.0),
+        ),
         (Reason::Noisy, fit.boxcar.snr < 3.5 * local_noise(&fit)),
     ];
     let event = Event {
         snr,
         start: start * tsamp,
         width: width * tsamp,
+        peak: (fit.profile.first as f64 + peak(&fit) * step) * tsamp,
         dm: Some(fit.dm.max(0.0)),
         dm_error: Some(fit.dm_error).filter(|_| reader.sweep() > 0.0),
-        reason: reasons.into_iter().find_map(|(reason, holds)| holds.then_some(reason)),
+        reason: reasons
+            .into_iter()
+            .find_map(|(reason, holds)| holds.then_some(reason)),
+        dispersion,
         extent: (seconds(from), seconds(to)),
-        shares: strengths.iter().map(|one| one.max(0.0) / total.max(1e-9)).collect(),
+        shares: strengths
+            .iter()
+            .map(|one| one.max(0.0) / total.max(1e-9))
+            .collect(),
         ..Event::of_hit(hit, tsamp / reader.filterbank.spectra as f64)
     };
     Ok(Measured {
@@ -102,8 +125,8 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
 }
 
 impl<'a> View<'a> {
-    /// The view of a pulse of `width` samples from `start` on.
-    fn read(reader: &'a Reader, dm: f64, start: f64, width: f64) -> Result<View<'a>> {
+    /// The view of a pulse of `width` samples from `start` on. No boxcar is wider than `widest`.
+    fn read(reader: &'a Reader, dm: f64, start: f64, width: f64, widest: f64) -> Result<View<'a>> {
         let step = ((width + 0.5) as usize / COLUMNS).max(1);
         let own = libm::round(width / step as f64) as usize;
         // With this parity the pulse's columns lie in the very middle.
@@ -111,6 +134,7 @@ impl<'a> View<'a> {
         Ok(View {
             cutout: Cutout::read(reader, dm, start + width / 2.0, step, columns)?,
             width: own.max(2),
+            widest: ((widest / step as f64) as usize).clamp(1, 3 * own.max(2)),
             dm_scale: match reader.sweep() > 0.0 {
                 true => (own.max(2) * step) as f64 / reader.sweep(),
                 false => 0.0,
@@ -128,12 +152,15 @@ impl<'a> View<'a> {
     /// The first sample and the width of the boxcar of `fit`.
     fn samples(&self, fit: &Fit) -> (f64, f64) {
         let (Boxcar { start, width, .. }, step) = (fit.boxcar, self.cutout.step);
-        (fit.profile.first as f64 + (start * step) as f64, (width * step) as f64)
+        (
+            fit.profile.first as f64 + (start * step) as f64,
+            (width * step) as f64,
+        )
     }
 
     fn best_at(&self, dm: f64) -> (Profile, Boxcar) {
         let profile = self.cutout.profile(dm);
-        let boxcar = profile.best(1..=3 * self.width, 2 * self.width);
+        let boxcar = profile.best(1..=self.widest, 2 * self.width);
         (profile, boxcar)
     }
 
@@ -141,8 +168,12 @@ impl<'a> View<'a> {
     fn fit(&self) -> Fit {
         let step = self.dm_scale / 4.0;
         let at = |dm: f64| (dm, self.best_at(dm).1.snr);
-        let coarse = Vec::from_iter((-STEPS..=STEPS).map(|n| at(self.cutout.dm + step * f64::from(n))));
-        let strongest = |all: &[(f64, f64)]| all.iter().fold(all[0], |a, &b| if b.1 > a.1 { b } else { a });
+        let coarse =
+            Vec::from_iter((-STEPS..=STEPS).map(|n| at(self.cutout.dm + step * f64::from(n))));
+        let strongest = |all: &[(f64, f64)]| {
+            all.iter()
+                .fold(all[0], |a, &b| if b.1 > a.1 { b } else { a })
+        };
         let peak = strongest(&coarse);
         let (mut dm, mut dm_error) = weighed(&coarse, peak.1);
         if dm_error < step / 2.0 {
@@ -157,23 +188,47 @@ impl<'a> View<'a> {
             dm_error: dm_error.max(step / 8.0),
             profile,
             boxcar,
-            is_open: is_far || is_coarse || boxcar.width > 2 * self.width || 3 * boxcar.width < self.width,
+            is_open: is_far
+                || is_coarse
+                || boxcar.width > 2 * self.width
+                || 3 * boxcar.width < self.width,
         }
     }
 
-    fn is_undispersed(&self, fit: &Fit) -> bool {
-        let sweep = fit.dm / self.dm_scale * self.width as f64;
-        let at_zero = || self.best_at(0.0).1.snr.max(0.0);
-        let gain = || fit.boxcar.snr * fit.boxcar.snr - at_zero() * at_zero();
-        sweep < 0.1 * fit.boxcar.width as f64 || (fit.dm < 8.0 * self.dm_scale && gain() < DISPERSED)
+    /// The square of the standard deviations by which the DM of `fit` is above 0. `scale` corrects an S/N
+    /// for red noise.
+    fn dispersion(&self, reader: &Reader, fit: &Fit, scale: f64) -> Result<f64> {
+        let ((start, width), sweep) = (self.samples(fit), fit.dm * reader.sweep());
+        if fit.dm >= 8.0 * self.dm_scale {
+            return Ok(f64::INFINITY);
+        } else if sweep < 0.1 * width {
+            return Ok(0.0);
+        }
+        let [snr, at_zero] = [fit.boxcar, self.best_at(0.0).1].map(|own| scale * own.snr.max(0.0));
+        let gain = snr * snr - at_zero * at_zero;
+        let len = reader.filterbank.shape.nsamples;
+        let first = start + fit.dm * reader.lags[0];
+        let samples = first as usize..len.min((first + width + sweep) as usize);
+        if at_zero < 0.85 * snr || samples.is_empty() {
+            return Ok(gain);
+        }
+        // A boxcar that fits a bright burst badly may fit better at a wrong DM. Its lag is not misled.
+        let lag = Picture::read(&reader.channels, &reader.lags, &samples, len)?
+            .lag()
+            .max(0.0);
+        Ok(gain.min(lag * lag))
     }
 
-    /// Whether the pulse is nearly as bright where its DM is wrong by twelve widths.
-    fn has_no_peak(&self, fit: &Fit) -> bool {
-        let Boxcar { snr, width, .. } = fit.boxcar;
+    /// The highest S/N where the DM of `fit` is wrong by twelve widths.
+    fn far_off(&self, fit: &Fit) -> f64 {
+        let width = fit.boxcar.width;
         let away = 12.0 * self.dm_scale * width.max(2).min(self.width) as f64 / self.width as f64;
-        let best = |dm: f64| self.cutout.profile(dm).best([width].into_iter(), 8 * self.width);
-        [fit.dm - away, fit.dm + away].into_iter().any(|dm| best(dm).snr > 0.75 * snr)
+        let best = |dm: f64| {
+            self.cutout
+                .profile(dm)
+                .best([width].into_iter(), 8 * self.width)
+        };
+        best(fit.dm - away).snr.max(best(fit.dm + away).snr)
     }
 }
 
@@ -186,6 +241,27 @@ fn weighed(curve: &[(f64, f64)], peak: f64) -> (f64, f64) {
     };
     let mean = mean_of(&|dm| dm);
     (mean, mean_of(&|dm| (dm - mean) * (dm - mean)).sqrt())
+}
+
+/// Where the pulse peaks, in columns. That is the middle of its boxcar, unless it is bright enough to
+/// show the centre of its top third.
+fn peak(fit: &Fit) -> f64 {
+    let Boxcar { start, width, .. } = fit.boxcar;
+    let values = &fit.profile.values[start..start + width];
+    let highest = values.iter().copied().fold(0.0, f64::max);
+    if highest < RESOLVED {
+        return start as f64 + width as f64 / 2.0;
+    }
+    let weights = || {
+        values
+            .iter()
+            .map(|value| (value - highest * 2.0 / 3.0).max(0.0))
+    };
+    let moment: f64 = (start..)
+        .zip(weights())
+        .map(|(at, weight)| (at as f64 + 0.5) * weight)
+        .sum();
+    moment / weights().sum::<f64>()
 }
 
 /// The columns from which and up to which the pulse stands above the noise, with half a width more.
@@ -206,8 +282,11 @@ fn extent(fit: &Fit) -> (usize, usize) {
 /// The noise of the pulse's boxcar beside the pulse, over that of white noise.
 fn local_noise(fit: &Fit) -> f64 {
     let (width, (from, to)) = (fit.boxcar.width, extent(fit));
-    let starts = (0..=fit.profile.values.len() - width).filter(|at| at + width <= from || *at >= to);
+    let starts =
+        (0..=fit.profile.values.len() - width).filter(|at| at + width <= from || *at >= to);
     let mut sizes = Vec::from_iter(starts.map(|at| fit.profile.snr(at..at + width).abs()));
     sizes.sort_by(f64::total_cmp);
-    sizes.get(sizes.len() / 2).map_or(0.0, |middle| 1.4826 * middle)
+    sizes
+        .get(sizes.len() / 2)
+        .map_or(0.0, |middle| 1.4826 * middle)
 }

@@ -24,8 +24,8 @@ use pulsefold_support::cancel::CancelFlag;
 
 use self::band::Band;
 pub(crate) use self::cutout::{Cutout, Reader};
-pub use self::event::{Event, Reason};
 pub(crate) use self::event::Hit;
+pub use self::event::{Event, Reason};
 pub use self::period::Period;
 pub use self::sources::Source;
 use crate::sifting::Candidate;
@@ -68,9 +68,14 @@ pub fn sift_pulses(
     cancel: &CancelFlag,
 ) -> Result<Pulses> {
     settings.check()?;
-    let search = job.pulses.as_ref().context("the job has no single pulses")?;
+    let search = job
+        .pulses
+        .as_ref()
+        .context("the job has no single pulses")?;
     let significance = PulseSignificance::new(search, job.observation.band);
-    let threshold = significance.listed_from(settings, !job.is_periodic()).max(search.smin);
+    let threshold = significance
+        .listed_from(settings, !job.is_periodic())
+        .max(search.smin);
     let band = Band::new(search, job.observation.band);
     let own = SomeResults(trials, job.periodic_trials()..usize::MAX);
     let slices = gather::gather(search, &band, &own, cancel)?;
@@ -78,7 +83,12 @@ pub fn sift_pulses(
         PulseInput::Filterbank(filterbank) => {
             let reader = Reader::new(job, data)?;
             let mut all = group::in_filterbank(&slices, &band, &reader, threshold, cancel)?;
-            all.extend(filterbank.blanks.iter().map(|blank| Event::of_blank(blank, filterbank)));
+            all.extend(
+                filterbank
+                    .blanks
+                    .iter()
+                    .map(|blank| Event::of_blank(blank, filterbank)),
+            );
             all
         }
         PulseInput::Series(series) => group::in_series(&slices, &band, series, threshold, cancel)?,
@@ -87,7 +97,8 @@ pub fn sift_pulses(
         event.false_alarms = significance.false_alarms(event.snr_search);
     }
     all.sort_by(|a, b| b.snr.total_cmp(&a.snr));
-    let (mut events, set_aside): (Vec<_>, _) = all.into_iter().partition(|one| one.reason.is_none());
+    let (mut events, set_aside): (Vec<_>, _) =
+        all.into_iter().partition(|one| one.reason.is_none());
     Ok(Pulses {
         sources: sources::find(job, &band, &mut events, candidates, cancel)?,
         events,

@@ -91,7 +91,11 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
     let others = |all: &[f64], spacing: f64, origin: f64| {
         let mut all = Vec::from_iter(all.iter().map(|time| time - origin));
         all.retain(|&time| time != 0.0 && time != spacing);
-        all.sort_by(|a, b| (a - spacing / 2.0).abs().total_cmp(&(b - spacing / 2.0).abs()));
+        all.sort_by(|a, b| {
+            (a - spacing / 2.0)
+                .abs()
+                .total_cmp(&(b - spacing / 2.0).abs())
+        });
         all
     };
     for &(spacing, origin) in pairs.iter().take(SPACINGS) {
@@ -99,7 +103,8 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
         for turns in 1..=((spacing / (LEAST_WIDTHS * width)) as usize).min(MOST_TURNS) {
             let line = Line::through(spacing, turns, &others);
             let lates = some.iter().map(|time| line.place(time - origin).1.abs());
-            let log_chance = log_chance(lates.collect(), width / line.period(), span / line.period());
+            let log_chance =
+                log_chance(lates.collect(), width / line.period(), span / line.period());
             if best.is_none_or(|(lowest, _)| log_chance < lowest) {
                 best = Some((log_chance, (spacing, turns, origin)));
             }
@@ -107,7 +112,10 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
     }
     let (log_chance, (spacing, turns, origin)) = best?;
     let line = Line::through(spacing, turns, &others(times, spacing, origin));
-    let lates = times.iter().map(|time| line.place(time - origin).1).filter(|late| late.abs() < IN_PHASE);
+    let lates = times
+        .iter()
+        .map(|time| line.place(time - origin).1)
+        .filter(|late| late.abs() < IN_PHASE);
     let variance = lates.map(|late| late * late).sum::<f64>() / (line.count - 2.0).max(1.0);
     let scatter = (variance.sqrt() * line.period()).max(width / 8.0);
     Some(Period {
@@ -154,7 +162,10 @@ mod tests {
             // The turns may have a common divisor.
             let ratio = found.seconds.value / period;
             let is_whole = |turn: &f64| (turn - turns[0]) % ratio.round() == 0.0;
-            assert!((ratio - ratio.round()).abs() < 1e-4 && turns.iter().all(is_whole), "{case}: {found:?}");
+            assert!(
+                (ratio - ratio.round()).abs() < 1e-4 && turns.iter().all(is_whole),
+                "{case}: {found:?}"
+            );
             assert!(found.chance < 1e-3, "{case}: {found:?}");
         }
     }
@@ -168,7 +179,12 @@ mod tests {
         };
         let chances = Vec::from_iter((0..400).map(&mut chance));
         let below = |limit: f64| chances.iter().filter(|&&chance| chance < limit).count();
-        assert!(below(0.1) <= 50 && below(0.01) <= 8, "{} and {}", below(0.1), below(0.01));
+        assert!(
+            below(0.1) <= 50 && below(0.01) <= 8,
+            "{} and {}",
+            below(0.1),
+            below(0.01)
+        );
     }
 
     #[test]

@@ -56,7 +56,10 @@ pub fn find(
         };
         let (pulsar, at_dm) = (Pulsar::new(job, band, folded), left.iter().copied());
         let at_dm = Vec::from_iter(at_dm.filter(|&index| pulsar.has_dm_of(&events[index])));
-        let in_phase = at_dm.iter().copied().filter(|&index| pulsar.has_phase_of(&events[index]));
+        let in_phase = at_dm
+            .iter()
+            .copied()
+            .filter(|&index| pulsar.has_phase_of(&events[index]));
         let in_phase = Vec::from_iter(in_phase);
         // A few bright pulses give a transient candidate at almost any period.
         let is_tied = match candidate.flag {
@@ -78,7 +81,8 @@ pub fn find(
         let each = || own.iter().map(|&index| &events[index]);
         let dm = mean_dm(band, each());
         // An error in DM leaves the time in the middle of the band as it is.
-        let times = Vec::from_iter(each().map(|event| event.time() + event.dm_or_zero() * band.pivot));
+        let times =
+            Vec::from_iter(each().map(|event| event.time() + event.dm_or_zero() * band.pivot));
         let mut widths = Vec::from_iter(each().map(|event| event.width));
         widths.sort_by(f64::total_cmp);
         Ok(Source {
@@ -88,7 +92,10 @@ pub fn find(
             candidate,
         })
     };
-    let sources: Vec<Source> = groups.into_par_iter().map(describe).collect::<Result<_>>()?;
+    let sources: Vec<Source> = groups
+        .into_par_iter()
+        .map(describe)
+        .collect::<Result<_>>()?;
     for (number, source) in sources.iter().enumerate() {
         (source.events.iter()).for_each(|&index| events[index].source = Some(number));
     }
@@ -118,10 +125,14 @@ fn by_dm(band: &Band, events: &[Event], indices: Vec<usize>) -> Vec<Vec<usize>> 
     for index in indices {
         let distance = |group: &Vec<usize>| {
             let (first, own) = (&events[group[0]], &events[index]);
-            (first.dm_or_zero() - own.dm_or_zero()).abs() / libm::hypot(doubt(band, first), doubt(band, own))
+            (first.dm_or_zero() - own.dm_or_zero()).abs()
+                / libm::hypot(doubt(band, first), doubt(band, own))
         };
         let near = groups.iter_mut().map(|group| (distance(group), group));
-        match near.filter(|(far, _)| *far <= SAME_DM).min_by(|a, b| a.0.total_cmp(&b.0)) {
+        match near
+            .filter(|(far, _)| *far <= SAME_DM)
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+        {
             Some((_, group)) => group.push(index),
             None => groups.push(vec![index]),
         }
@@ -166,12 +177,16 @@ impl<'a> Pulsar<'a> {
     }
 
     fn has_phase_of(&self, event: &Event) -> bool {
-        let Folded { spin, off_pulse, .. } = self.folded;
-        let time = event.start + event.width / 2.0 + (event.dm_or_zero() - self.dm) * self.band.pivot;
+        let Folded {
+            spin, off_pulse, ..
+        } = self.folded;
+        let time = event.peak + (event.dm_or_zero() - self.dm) * self.band.pivot;
         let (bins, pulse) = (self.profile.len() as f64, off_pulse.pulse);
         let bin = (spin.phase(time + self.later) * bins).rem_euclid(bins);
-        let apart = (bin - pulse.start as f64 - pulse.width as f64 / 2.0 + bins / 2.0).rem_euclid(bins);
+        let apart =
+            (bin - pulse.start as f64 - pulse.width as f64 / 2.0 + bins / 2.0).rem_euclid(bins);
         let reach = 1.5 * pulse.width as f64 + event.width / 2.0 / spin.period * bins;
-        (apart - bins / 2.0).abs() <= reach || self.profile[bin as usize % self.profile.len()] > ON_PULSE
+        (apart - bins / 2.0).abs() <= reach
+            || self.profile[bin as usize % self.profile.len()] > ON_PULSE
     }
 }

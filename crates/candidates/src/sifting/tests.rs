@@ -126,7 +126,8 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
             period: 0.2 / (0.02 + 0.98 * random.uniform()),
             score: (7.0 / libm::cbrt(1.0 - random.uniform()) * f64::from(SCORE_ONE)) as i32,
         });
-        TrialResult { detections: Vec::new(),
+        TrialResult {
+            detections: Vec::new(),
             digest: 0,
             peaks: peaks.collect(),
             dropped: 3,

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, ensure};
 use pulsefold_support::bounds::within;
 
+use super::units::{FREQUENCIES, MAX_CHANNELS, MAX_DM, MAX_SERIES};
 use super::{
     Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape,
     Sifting,
 };
-use super::units::{FREQUENCIES, MAX_CHANNELS, MAX_DM, MAX_SERIES};
 use crate::science::Science;
 
 /// The most trial accelerations in a job.
@@ -140,18 +140,19 @@ pub fn check_settings(
 }
 
 impl Sifting {
-/// Refuses a setting that is out of bounds.
-pub fn check(&self) -> Result<()> {
-    within("the clustering radius", self.radius, 0.0..=1e6)?;
-    within("denom_max", self.denom_max, 1..=10_000)?;
-    within("phase_distance_max", self.phase_distance_max, 0.0..=1e6)?;
-    within("dm_distance_max", self.dm_distance_max, 0.0..=1e6)?;
-    within("snr_distance_max", self.snr_distance_max, 0.0..=1e6)?;
-    let false_alarms = self.false_alarms.unwrap_or(1.0);
-    within("--false-alarms", false_alarms, FALSE_ALARMS)?;
-    within("--fold", self.fold.unwrap_or(0), 0..=MAX_FOLDS)?;
-    within("max_number", self.max_number.unwrap_or(1), 1..=1 << 30)
-}}
+    /// Refuses a setting that is out of bounds.
+    pub fn check(&self) -> Result<()> {
+        within("the clustering radius", self.radius, 0.0..=1e6)?;
+        within("denom_max", self.denom_max, 1..=10_000)?;
+        within("phase_distance_max", self.phase_distance_max, 0.0..=1e6)?;
+        within("dm_distance_max", self.dm_distance_max, 0.0..=1e6)?;
+        within("snr_distance_max", self.snr_distance_max, 0.0..=1e6)?;
+        let false_alarms = self.false_alarms.unwrap_or(1.0);
+        within("--false-alarms", false_alarms, FALSE_ALARMS)?;
+        within("--fold", self.fold.unwrap_or(0), 0..=MAX_FOLDS)?;
+        within("max_number", self.max_number.unwrap_or(1), 1..=1 << 30)
+    }
+}
 
 impl SearchRange {
     fn check(&self) -> Result<()> {

@@ -78,7 +78,8 @@ impl Job {
     /// Whether its samples are those of a filterbank.
     pub fn is_of_filterbank(&self) -> bool {
         let pulses = self.pulses.as_ref().map(|search| &search.input);
-        matches!(self.input, Input::Filterbank(_)) || matches!(pulses, Some(PulseInput::Filterbank(_)))
+        matches!(self.input, Input::Filterbank(_))
+            || matches!(pulses, Some(PulseInput::Filterbank(_)))
     }
 
     /// Whether it searches for periods.

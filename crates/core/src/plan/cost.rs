@@ -47,9 +47,13 @@ pub struct Costs {
 impl Costs {
     /// The costs of a checked job.
     pub fn new(job: &Job) -> Costs {
-        let each = |trials: PulseTrials| (0..trials.count()).map(|n| trials.operations(n)).collect();
+        let each =
+            |trials: PulseTrials| (0..trials.count()).map(|n| trials.operations(n)).collect();
         Costs {
-            periodic: trial_costs(job).iter().map(|cost| cost.operations).collect(),
+            periodic: trial_costs(job)
+                .iter()
+                .map(|cost| cost.operations)
+                .collect(),
             per_series: job.accelerations.count,
             pulses: (job.pulses.as_ref().map(PulseTrials::new)).map_or(Vec::new(), each),
         }
@@ -68,7 +72,8 @@ impl Costs {
             self.periodic[series] * own as f64
         };
         let series = trials.start / each..trials.end.min(count).div_ceil(each);
-        let pulses = &self.pulses[trials.start.saturating_sub(count)..trials.end.saturating_sub(count)];
+        let pulses =
+            &self.pulses[trials.start.saturating_sub(count)..trials.end.saturating_sub(count)];
         series.map(of_series).chain(pulses.iter().copied()).sum()
     }
 }

@@ -37,7 +37,11 @@ fn peak_line(text: &mut String, peak: &Peak) -> fmt::Result {
 }
 
 fn pulse_line(text: &mut String, one: &Detection) -> fmt::Result {
-    writeln!(text, "pulse {} {} {} {}", one.dm, one.start, one.width, one.score)
+    writeln!(
+        text,
+        "pulse {} {} {} {}",
+        one.dm, one.start, one.width, one.score
+    )
 }
 
 /// Reads untrusted text a line at a time. An error never quotes the text, so it is safe to log.

@@ -9,8 +9,8 @@ use super::element::Element;
 use super::xml_pulses::{read_pulses, write_pulses};
 use super::xml_series::{hash, hex, read_list, read_series, write_list, write_series};
 use crate::job::{
-    Dereddening, DmStretch, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Input,
-    Job, Observation, SearchRange, Sifting, ZapBand,
+    Dereddening, DmStretch, FfaSearch, Filterbank, FindPeaks, Folding, Grid, Input, Job,
+    Observation, SearchRange, Sifting, ZapBand,
 };
 use crate::science::Science;
 

@@ -53,7 +53,13 @@ impl<'a> PulseAuditor<'a> {
 
     /// Checks what was `found` in `block`, from the tier's DM number `first` on. The CPU reads the
     /// block anew.
-    pub fn check_block(&self, block: &Block, first: usize, found: &[Summary], floor: i32) -> Result<()> {
+    pub fn check_block(
+        &self,
+        block: &Block,
+        first: usize,
+        found: &[Summary],
+        floor: i32,
+    ) -> Result<()> {
         self.check(found, |cpu, turn, index| {
             if turn == 0 {
                 cpu.load(block)?;
@@ -63,7 +69,13 @@ impl<'a> PulseAuditor<'a> {
     }
 
     /// Checks what was `found` in the `spans` of a series.
-    pub fn check_spans(&self, scan: &Scan, spans: &[i32], found: &[Summary], floor: i32) -> Result<()> {
+    pub fn check_spans(
+        &self,
+        scan: &Scan,
+        spans: &[i32],
+        found: &[Summary],
+        floor: i32,
+    ) -> Result<()> {
         self.check(found, |cpu, _, index| {
             cpu.scan(scan, &spans[index * scan.span()..][..scan.span()], floor)
         })
@@ -79,7 +91,12 @@ impl<'a> PulseAuditor<'a> {
         let Some(pacing) = self.pacing else {
             return Ok(());
         };
-        let best = |index: usize| Some((found[index].points[0].iter().map(|point| point.1).max()?, index));
+        let best = |index: usize| {
+            Some((
+                found[index].points[0].iter().map(|point| point.1).max()?,
+                index,
+            ))
+        };
         let strongest = (0..found.len()).filter_map(best).max();
         let score = strongest.map_or(0, |(key, _)| (key >> Key::SHIFT) * (SCORE_ONE / Key::ONE));
         if !lock(pacing).wants(score, self.claimed) {
@@ -90,7 +107,9 @@ impl<'a> PulseAuditor<'a> {
         let chosen = strongest.map(|(_, index)| index).into_iter();
         for (turn, index) in chosen.chain([random_below(found.len())]).enumerate() {
             if recompute(&mut cpu, turn, index)? != found[index..=index] {
-                return Err(Fault::wrong_answer("the boxcars of a series differ from the CPU's").into());
+                return Err(
+                    Fault::wrong_answer("the boxcars of a series differ from the CPU's").into(),
+                );
             }
         }
         lock(pacing).spend(began.elapsed().as_secs_f64());

@@ -71,7 +71,13 @@ impl<'a> CpuPulses<'a> {
             lock(spare).push(scratch);
             found
         };
-        let all = || parts.into_par_iter().with_max_len(1).flat_map_iter(one).collect();
+        let all = || {
+            parts
+                .into_par_iter()
+                .with_max_len(1)
+                .flat_map_iter(one)
+                .collect()
+        };
         (self.stopwatch).time("single pulses", || self.threads.install(all))
     }
 }
@@ -150,7 +156,13 @@ impl Scanner {
             let rows = self.best.chunks(cells).zip(self.spreads.chunks(cells));
             for (index, (best, spreads)) in indices.zip(rows) {
                 let count = scan.segments(level);
-                let end = |one: usize| if one + 1 < count { (one + 1) * SEGMENT } else { cells };
+                let end = |one: usize| {
+                    if one + 1 < count {
+                        (one + 1) * SEGMENT
+                    } else {
+                        cells
+                    }
+                };
                 let of = |one: usize| factor(context, &spreads[one * SEGMENT..end(one)]);
                 let factors = Vec::from_iter((0..count).map(of));
                 if white.is_empty() {
@@ -171,7 +183,11 @@ impl Scanner {
     fn run_boxcars(&mut self, context: Context, scan: &Scan, level: usize, span: &[i32]) {
         std::mem::swap(&mut self.values, &mut self.halves);
         let (isa, len) = (context.isa.level, span.len() >> level);
-        let values = if level == 0 { span } else { &self.values[..len] };
+        let values = if level == 0 {
+            span
+        } else {
+            &self.values[..len]
+        };
         let sums = room(&mut self.sums, len + 1);
         loops::sum_and_halve(isa, values, sums, room(&mut self.halves, len / 2));
 

@@ -125,7 +125,10 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         let searching = pulses::searching(search, usage.threads, usage.gpus);
         searching.max(sifting).max(usage.preparing)
     };
-    let buffers = job.shapes().map(for_shape).chain(job.pulses.as_ref().map(for_pulses));
+    let buffers = job
+        .shapes()
+        .map(for_shape)
+        .chain(job.pulses.as_ref().map(for_pulses));
     let buffers = buffers.max().unwrap_or(0);
     let described = match job.input {
         Input::Series(_) => STORED_SERIES,

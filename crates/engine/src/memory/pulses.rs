@@ -24,8 +24,12 @@ pub fn searching(search: &PulseSearch, threads: usize, gpus: usize) -> u64 {
     // What an engine thread holds, on the CPU and on a device, and what each of its threads does.
     let (own, beside_device, scratch) = match &search.input {
         PulseInput::Filterbank(filterbank) => {
-            let each = filterbank.tiers.iter().map(|tier| of_tier(filterbank, tier));
-            let (rows, scratch) = each.fold((0, 0), |all, one| (one.0.max(all.0), one.1.max(all.1)));
+            let each = filterbank
+                .tiers
+                .iter()
+                .map(|tier| of_tier(filterbank, tier));
+            let (rows, scratch) =
+                each.fold((0, 0), |all, one| (one.0.max(all.0), one.1.max(all.1)));
             (rows, STAGING, scratch)
         }
         PulseInput::Series(all) => {

@@ -69,7 +69,13 @@ impl Rehearsal {
     fn hand_over(&self, session: &mut Session, job: &Job) -> bool {
         let is_alike = |own: &Rehearsed| {
             let (input, pulses) = (own.job.input.clone(), own.job.pulses.clone());
-            own.job == Job { input, pulses, ..job.clone() } && own.job.shapes().eq(job.shapes())
+            own.job
+                == Job {
+                    input,
+                    pulses,
+                    ..job.clone()
+                }
+                && own.job.shapes().eq(job.shapes())
         };
         let Some(own) = lock(&self.periodic).take().filter(is_alike) else {
             return false;
@@ -134,7 +140,13 @@ fn step_down(
     // One earlier fault may have been chance, so only every second level of caution costs a tier.
     let mut tier = (gpu.settings().caution as usize / 2).min(tiers.len() - 1);
     loop {
-        let Err(error) = attempt(session, &tiers[tier]) else {
+        // A driver that has come down to the last tier may get everything wrong, and Mesa 22.3 would
+        // take many minutes to compile the kernels that show it.
+        let simplest = match tier > 0 && tier + 1 == tiers.len() {
+            true => session.test_simplest(&tiers[tier][0]),
+            false => Ok(()),
+        };
+        let Err(error) = simplest.and_then(|()| attempt(session, &tiers[tier])) else {
             gpu.note_passed(tier);
             return Ok(());
         };

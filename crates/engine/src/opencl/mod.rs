@@ -35,8 +35,8 @@ mod whiten;
 #[cfg(test)]
 pub use choose::test_around;
 pub use choose::{Overrides, choose_kernels};
-pub use pulses::OpenClPulses;
 pub use demands::Demands;
+pub use pulses::OpenClPulses;
 pub use run::{run, run_pulses};
 pub use session::Session;
 pub use variant::Variant;

@@ -152,7 +152,12 @@ impl<'a> OpenClPulses<'a> {
     }
 
     /// Scans the `members` spans in the first buffer of values.
-    fn summaries(&mut self, scan: &Scan, members: usize, floor: i32) -> Result<Vec<Summary>, Fault> {
+    fn summaries(
+        &mut self,
+        scan: &Scan,
+        members: usize,
+        floor: i32,
+    ) -> Result<Vec<Summary>, Fault> {
         self.prepare(scan, members)?;
         let queue = &mut self.queue;
         let group = queue.device.group;
@@ -161,8 +166,14 @@ impl<'a> OpenClPulses<'a> {
             groups: items.div_ceil(group),
             cost: cost(&[items, each]),
         };
-        let [totals, best, spreads, keys, ratios] =
-            [&self.totals, &self.best, &self.spreads, &self.keys, &self.ratios.0].map(Room::buffer);
+        let [totals, best, spreads, keys, ratios] = [
+            &self.totals,
+            &self.best,
+            &self.spreads,
+            &self.keys,
+            &self.ratios.0,
+        ]
+        .map(Room::buffer);
         for level in 0..scan.levels {
             let [values, halves] = [level, level + 1].map(|level| self.values[level % 2].buffer());
             let [white, factors] = [0, level.min(1)].map(|index| self.factors[index].buffer());
@@ -186,7 +197,10 @@ impl<'a> OpenClPulses<'a> {
                 best,
                 spreads,
             };
-            queue.launch(call, launch("boxcars", members * cells, (5 * widths + 8) * CELL))?;
+            queue.launch(
+                call,
+                launch("boxcars", members * cells, (5 * widths + 8) * CELL),
+            )?;
             let rows = members * widths;
             let call = kernels::MeasureNoise {
                 spreads,
@@ -245,7 +259,8 @@ impl PulseEngine for OpenClPulses<'_> {
         let mut all = Vec::new();
         for first in groups.step_by(at_once) {
             let _turn = device.turn();
-            let own = dms.start.max(first * delays.group)..dms.end.min((first + at_once) * delays.group);
+            let own =
+                dms.start.max(first * delays.group)..dms.end.min((first + at_once) * delays.group);
             self.dedisperse(block, own.clone())?;
             all.extend(self.summaries(scan, own.len(), floor)?);
         }

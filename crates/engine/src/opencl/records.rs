@@ -382,7 +382,10 @@ pub fn definitions() -> String {
     lines
         .chain([
             format!("#define SHIFTS {}\n", shift_table()),
-            format!("#define PULSE_WIDTHS {}\n", pulses::WIDTHS.map(|width| width.to_string()).join(", ")),
+            format!(
+                "#define PULSE_WIDTHS {}\n",
+                pulses::WIDTHS.map(|width| width.to_string()).join(", ")
+            ),
             format!("#define PULSE_NORMAL {}ul\n", Scan::NORMAL),
         ])
         .collect()

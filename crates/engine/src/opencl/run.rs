@@ -10,13 +10,13 @@ use pulsefold_opencl::{Fault, Gpu};
 use super::choose::{Overrides, choose_kernels, choose_pulse_kernels};
 use super::condition::Conditioner;
 use super::demands::Demands;
+use super::pulses::OpenClPulses;
 use super::session::{Session, Sharing, words_in};
 use crate::audit::Pacing;
 use crate::lock::lock;
+use crate::memory::DEVICE_PULSE_ENGINES;
 use crate::observer::Observer;
 use crate::planning::plan_on;
-use super::pulses::OpenClPulses;
-use crate::memory::DEVICE_PULSE_ENGINES;
 use crate::pulse_schedule::PulseRun;
 use crate::schedule::Work;
 use crate::timings::Timings;
@@ -82,7 +82,11 @@ pub fn run_pulses(
             gpu.could_hold(&buffers)?;
             kept = kept.max(buffers.iter().sum());
         }
-        let wanted = if gpu.info().is_cpu || gpu.has_watchdog() { 2 } else { DEVICE_PULSE_ENGINES };
+        let wanted = if gpu.info().is_cpu || gpu.has_watchdog() {
+            2
+        } else {
+            DEVICE_PULSE_ENGINES
+        };
         let fitting = (words_in(gpu.memory_budget()) / 2 / kept).clamp(1, wanted);
         let count = overrides.engine_threads.unwrap_or(fitting).min(run.parts());
         let device = session.plain_device(count, kept);

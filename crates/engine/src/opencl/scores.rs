@@ -279,7 +279,12 @@ pub struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     /// One column of `rows` for each of `members`.
-    pub fn of_members(scores: &'a Buffer, rows: usize, members: usize, chosen: &'a mut Room) -> Self {
+    pub fn of_members(
+        scores: &'a Buffer,
+        rows: usize,
+        members: usize,
+        chosen: &'a mut Room,
+    ) -> Self {
         Columns {
             scores,
             rows,

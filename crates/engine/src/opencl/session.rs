@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use pulsefold_core::Science;
+use pulsefold_core::job::SearchRange;
 use pulsefold_core::plan::SeriesPlan;
 use pulsefold_opencl::{Fault, Gpu};
 use pulsefold_support::cancel::Cancelled;
@@ -21,8 +22,8 @@ use super::pulses::OpenClPulses;
 use super::queue::{CheckedQueue, Room, SHORT_UPLOAD};
 use super::variant::Variant;
 use crate::cpu::{Context, Cpu, CpuPulses, Isa};
-use crate::pulses::{Example, Size};
 use crate::known_answer::{self, Case};
+use crate::pulses::{Example, Size};
 
 /// The most rows in a transform of the known-answer test: enough for two passes of any kernel.
 const TEST_ROWS: usize = 75;
@@ -102,12 +103,27 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// A known-answer test of the few kernels that any compiler builds in a moment.
+    pub fn test_simplest(&self, plain: &Variant) -> Result<()> {
+        let case = Case::like(&SearchRange::new(1.0, 2.0, 32, 34), TEST_ROWS, 1, false);
+        let session = Session {
+            programs: self.programs.clone(),
+            ..Session::new(&self.programs.gpu, &self.threads, self.pause).with(plain)
+        };
+        let device = session.device_for(&case.plan);
+        if case.answer(&mut session.engine(&device, false)?)? != case.answer(&mut self.cpu())? {
+            return Err(Fault::wrong_answer("it fails the known-answer test").into());
+        }
+        Ok(())
+    }
+
     /// The known-answer test of the kernels for single pulses.
     pub fn test_pulses(&self) -> Result<()> {
         let (device, example) = (self.plain_device(1, 0), Example::new(Size::QUICK, 1));
         self.test_long_upload(&device)?;
         let (isa, pause) = (Isa::best(), self.pause);
-        let expected = example.answer(&mut CpuPulses::new(Context { isa, pause }, &self.threads))?;
+        let expected =
+            example.answer(&mut CpuPulses::new(Context { isa, pause }, &self.threads))?;
         if example.answer(&mut OpenClPulses::new(&device, pause)?)? != expected {
             return Err(Fault::wrong_answer("single pulses fail the known-answer test").into());
         }

@@ -60,7 +60,13 @@ impl Block<'_> {
         for (index, out) in row.chunks_mut(PIECE / factor).enumerate() {
             piece.resize(out.len() * factor, 0);
             mirrored(self.nsamples, start + (index * PIECE) as i64, piece, read)?;
-            coarsen(fearless_simd::Level::new(), piece, *factor, (gain, offset), out);
+            coarsen(
+                fearless_simd::Level::new(),
+                piece,
+                *factor,
+                (gain, offset),
+                out,
+            );
         }
         Ok(())
     }
@@ -78,7 +84,12 @@ pub fn series_blocks(series: &[i32], blocks: &Blocks, numbers: Range<usize>) -> 
         let start = (blocks.start(number) - scan.margin() as i64) * *factor as i64;
         for (index, out) in span.chunks_mut(PIECE / factor).enumerate() {
             piece.resize(out.len() * factor, 0);
-            mirrored(series.len(), start + (index * PIECE) as i64, &mut piece, copy)?;
+            mirrored(
+                series.len(),
+                start + (index * PIECE) as i64,
+                &mut piece,
+                copy,
+            )?;
             for (out, run) in out.iter_mut().zip(piece.chunks(*factor)) {
                 *out = run.iter().sum::<i32>() >> factor.ilog2();
             }
@@ -95,7 +106,10 @@ fn mirrored<T>(
     read: impl Fn(usize, &mut [T]) -> Result<()>,
 ) -> Result<()> {
     while !out.is_empty() {
-        let (turn, at) = (first.div_euclid(len as i64), first.rem_euclid(len as i64) as usize);
+        let (turn, at) = (
+            first.div_euclid(len as i64),
+            first.rem_euclid(len as i64) as usize,
+        );
         let piece;
         (piece, out) = out.split_at_mut(out.len().min(len - at));
         if turn % 2 == 0 {

@@ -30,7 +30,9 @@ pub trait PulseEngine: Send {
 pub fn summary_of(keys: &[i32], floor: i32) -> Summary {
     let points = || (0..).zip(keys).map(|(cell, &key)| Point(cell, key));
     Summary {
-        digest: points().fold(0, |sum, Point(cell, key)| sum.wrapping_add(digest(cell, 0, key))),
+        digest: points().fold(0, |sum, Point(cell, key)| {
+            sum.wrapping_add(digest(cell, 0, key))
+        }),
         points: vec![points().filter(|point| point.1 > floor).collect()],
     }
 }

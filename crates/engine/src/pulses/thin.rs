@@ -23,7 +23,13 @@ pub struct Found {
 impl Found {
     /// Adds the `summary` of block number `block` at the trial's DM number `dm`. Only boxcars that
     /// reach into the stored samples `seen` count.
-    pub fn add(&mut self, dm: usize, (blocks, block): (&Blocks, usize), summary: &Summary, seen: Range<i64>) {
+    pub fn add(
+        &mut self,
+        dm: usize,
+        (blocks, block): (&Blocks, usize),
+        summary: &Summary,
+        seen: Range<i64>,
+    ) {
         let weighed = summary.digest.wrapping_mul(2 * self.summaries + 1);
         (self.digest, self.summaries) = (self.digest.wrapping_add(weighed), self.summaries + 1);
         let detection = |&Point(cell, key): &Point| {
@@ -87,7 +93,9 @@ fn best_of_each_pulse(mut all: Vec<Detection>) -> impl Iterator<Item = Detection
     let placed = |one: Detection| (i64::from(one.start), one);
     for (index, &one) in all.iter().enumerate() {
         let later = (index + 1..).zip(&all[index + 1..]);
-        for (next, &other) in later.take_while(|(_, other)| other.start - one.start < one.width as i32) {
+        for (next, &other) in
+            later.take_while(|(_, other)| other.start - one.start < one.width as i32)
+        {
             match one.score >= other.score {
                 true => is_kept[next] &= !explains(placed(one), placed(other)),
                 false => is_kept[index] &= !explains(placed(other), placed(one)),
@@ -114,7 +122,11 @@ fn keep_the_distinct(window: &mut Vec<(i64, Detection)>) {
             break;
         }
     }
-    *window = distinct.into_iter().chain(others).take(PulseTrial::KEPT).collect();
+    *window = distinct
+        .into_iter()
+        .chain(others)
+        .take(PulseTrial::KEPT)
+        .collect();
 }
 
 #[cfg(test)]
@@ -142,6 +154,9 @@ mod tests {
         let result = found.finish(0..64_000, |_| 0);
         assert!(faint.iter().all(|one| result.detections.contains(one)));
         assert_eq!(result.detections.len(), 2 * PulseTrial::KEPT + 1);
-        assert_eq!(result.dropped as usize + result.detections.len(), 200 * 101 + 2);
+        assert_eq!(
+            result.dropped as usize + result.detections.len(),
+            200 * 101 + 2
+        );
     }
 }

@@ -33,7 +33,9 @@ impl PulseEngine for ReferencePulses {
         let rows = Vec::from_iter(self.0.chunks(block.row_len()));
         let shift = dedispersed_shift(rows.len());
         let samples = dms.flat_map(series).map(|places| {
-            let sum: i32 = places.map(|(channel, at)| i32::from(rows[channel][at])).sum();
+            let sum: i32 = places
+                .map(|(channel, at)| i32::from(rows[channel][at]))
+                .sum();
             sum << shift >> 4
         });
         let samples = Vec::from_iter(samples);
@@ -42,7 +44,9 @@ impl PulseEngine for ReferencePulses {
 
     fn scan(&mut self, scan: &Scan, samples: &[i32], floor: i32) -> Result<Vec<Summary>> {
         let spans = samples.chunks(scan.span());
-        Ok(spans.map(|span| summary_of(&keys(scan, span), floor)).collect())
+        Ok(spans
+            .map(|span| summary_of(&keys(scan, span), floor))
+            .collect())
     }
 
     fn timings(&mut self) -> Result<Timings> {
@@ -60,7 +64,9 @@ fn keys(scan: &Scan, span: &[i32]) -> Vec<i32> {
             let first = |cell: usize| (scan.margin() >> level) + cell * CELL;
             let all = (0..cells.len()).map(|cell| boxcars(&values, first(cell), WIDTHS[index]));
             let all = Vec::from_iter(all);
-            let spreads = all.iter().map(|cell| cell.iter().map(|x| x.unsigned_abs()).sum());
+            let spreads = all
+                .iter()
+                .map(|cell| cell.iter().map(|x| x.unsigned_abs()).sum());
             let factors = factors(&Vec::from_iter(spreads));
             if (level, index) == (0, 0) {
                 white = factors.clone();
@@ -75,14 +81,19 @@ fn keys(scan: &Scan, span: &[i32]) -> Vec<i32> {
                 *key = (*key).max(((snr << Key::SHIFT) + index * CELL + start) as i32);
             }
         }
-        values = values.chunks(2).map(|pair| (pair[0] + pair[1]) / 2).collect();
+        values = values
+            .chunks(2)
+            .map(|pair| (pair[0] + pair[1]) / 2)
+            .collect();
     }
     keys
 }
 
 /// The boxcars of `width` that start in the cell whose first value is `first`, less its baseline.
 fn boxcars(values: &[i64], first: usize, width: usize) -> Vec<i64> {
-    let near = values[first - REACH * CELL..].chunks(CELL).take(2 * REACH + 1);
+    let near = values[first - REACH * CELL..]
+        .chunks(CELL)
+        .take(2 * REACH + 1);
     let mut sums: Vec<i64> = near.map(|cell| cell.iter().sum()).collect();
     sums.sort();
     let offset = sums[REACH] * width as i64 / CELL as i64;
@@ -95,7 +106,11 @@ fn factors(spreads: &[u64]) -> Vec<u64> {
     let count = (spreads.len() / SEGMENT).max(1);
     let of_segment = |segment: usize| {
         let own = &spreads[segment * SEGMENT..];
-        let own = if segment + 1 < count { &own[..SEGMENT] } else { own };
+        let own = if segment + 1 < count {
+            &own[..SEGMENT]
+        } else {
+            own
+        };
         let mut typical = u64::from(u32::MAX);
         for _ in 0..=Scan::TRIMS {
             let kept = || own.iter().filter(|&&spread| spread <= typical * 9 / 4);

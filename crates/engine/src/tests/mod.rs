@@ -2,6 +2,7 @@
 
 mod oclgrind;
 mod padded;
+mod pulses;
 mod whitening;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -45,6 +45,7 @@ fn interpret(variant: &Variant, case: known_answer::Case) {
     agrees(&mut engine, &case).unwrap();
     if variant.last.is_empty() && case.plan.science() == Science::One {
         dedisperses(&mut engine).unwrap();
+        super::pulses::tiny_case(&session);
     }
 }
 

@@ -41,9 +41,9 @@ pub use file::SpectraFile;
 pub use memory::memory;
 pub use plan::FilterbankPlan;
 pub use prepare::prepare;
+pub use pulses::PulsePlan;
 #[cfg(test)]
 pub use reader::Reader;
-pub use pulses::{PulsePlan, is_narrow};
 pub use recording::Recording;
 #[cfg(test)]
 pub use stored::measure_dropouts;

@@ -32,7 +32,13 @@ impl Burst {
     }
 
     /// This burst in `count` of the turns of `period` within `seconds`, which `seed` chooses.
-    pub fn repeated(self, period: f64, count: usize, seconds: f64, seed: u64) -> Result<Vec<Burst>> {
+    pub fn repeated(
+        self,
+        period: f64,
+        count: usize,
+        seconds: f64,
+        seed: u64,
+    ) -> Result<Vec<Burst>> {
         within("the period of a RRAT", period, 1e-6..=seconds)?;
         let turns = (seconds / period) as usize;
         within("the pulses of a RRAT", count, 1..=turns.min(MAX_BURSTS))?;
@@ -67,7 +73,10 @@ impl Track {
     pub fn new(burst: &Burst, tsamp: f64, freqs: Option<&[f64]>) -> Track {
         let own = burst.width / 2.354_820_045 / tsamp;
         let channel = |delay: f64, smear: f64| {
-            (burst.time / tsamp + delay, (own * own + smear * smear / 12.0).sqrt().max(1e-3))
+            (
+                burst.time / tsamp + delay,
+                (own * own + smear * smear / 12.0).sqrt().max(1e-3),
+            )
         };
         let channels = freqs.map_or(vec![channel(0.0, 0.0)], |freqs| {
             let (top, step) = (freqs[0].max(freqs[freqs.len() - 1]), freqs[1] - freqs[0]);
@@ -78,10 +87,19 @@ impl Track {
             };
             freqs.iter().map(at).collect()
         });
-        let ends = channels.iter().fold((f64::MAX, f64::MIN), |(first, last), (peak, width)| {
-            (first.min(peak - REACH * width - 1.0), last.max(peak + REACH * width + 1.0))
-        });
-        let power = |&one: &(f64, f64)| shares(one, (f64::MIN, f64::MAX)).map(|(_, x)| x * x).sum::<f64>();
+        let ends = channels
+            .iter()
+            .fold((f64::MAX, f64::MIN), |(first, last), (peak, width)| {
+                (
+                    first.min(peak - REACH * width - 1.0),
+                    last.max(peak + REACH * width + 1.0),
+                )
+            });
+        let power = |&one: &(f64, f64)| {
+            shares(one, (f64::MIN, f64::MAX))
+                .map(|(_, x)| x * x)
+                .sum::<f64>()
+        };
         Track {
             fluence: burst.snr / channels.iter().map(power).sum::<f64>().sqrt(),
             channels,
@@ -105,7 +123,10 @@ impl Track {
 }
 
 /// The share of a pulse that falls in each sample from `first` to `last`.
-fn shares((peak, width): (f64, f64), (first, last): (f64, f64)) -> impl Iterator<Item = (i64, f64)> {
+fn shares(
+    (peak, width): (f64, f64),
+    (first, last): (f64, f64),
+) -> impl Iterator<Item = (i64, f64)> {
     let from = libm::floor(peak - REACH * width).max(first) as i64;
     let to = libm::ceil(peak + REACH * width).min(last) as i64;
     let before = move |time: f64| libm::erf((time - peak) / width / std::f64::consts::SQRT_2) / 2.0;

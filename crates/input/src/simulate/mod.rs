@@ -203,7 +203,11 @@ impl Simulation {
         for pulsar in &self.pulsars {
             pulsar.check(self.tsamp)?;
         }
-        within("the number of bursts", self.bursts.len(), 0..=burst::MAX_BURSTS)?;
+        within(
+            "the number of bursts",
+            self.bursts.len(),
+            0..=burst::MAX_BURSTS,
+        )?;
         for burst in &self.bursts {
             burst.check(self.shape())?;
         }

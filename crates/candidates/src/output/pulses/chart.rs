@@ -29,15 +29,25 @@ impl PulseChart {
         let all = || pulses.events.iter().chain(&pulses.set_aside);
         let highest_snr = all().map(|event| event.snr).reduce(f64::max)?;
         let mut dms: Vec<f64> = match &search.input {
-            PulseInput::Filterbank(own) => own.tiers.iter().flat_map(|tier| tier.dms.clone()).collect(),
+            PulseInput::Filterbank(own) => {
+                own.tiers.iter().flat_map(|tier| tier.dms.clone()).collect()
+            }
             PulseInput::Series(series) => series.iter().filter_map(|one| one.dm).collect(),
         };
         dms.extend(all().filter_map(|event| event.dm));
-        let ends = dms.iter().fold((f64::MAX, f64::MIN), |(low, high), &dm| (low.min(dm), high.max(dm)));
+        let ends = dms.iter().fold((f64::MAX, f64::MIN), |(low, high), &dm| {
+            (low.min(dm), high.max(dm))
+        });
         let shows_dm = ends.0 < ends.1;
-        let (low, high) = if shows_dm { ends } else { (0.0, highest_snr.max(1.0)) };
+        let (low, high) = if shows_dm {
+            ends
+        } else {
+            (0.0, highest_snr.max(1.0))
+        };
         let first = all().map(Event::time).fold(0.0, f64::min);
-        let last = all().map(Event::time).fold(search.shape(0).duration(), f64::max);
+        let last = all()
+            .map(Event::time)
+            .fold(search.shape(0).duration(), f64::max);
 
         let x = |time: f64| Chart::x((time - first) / (last - first));
         let y = |value: f64| Chart::y((value - low) / (high - low));
@@ -46,8 +56,13 @@ impl PulseChart {
             Circle::new(x(event.time()), y(height), event.snr)
         };
         let other = |event: &Event| {
-            let reason = event.reason.map_or_else(String::new, |reason| reason.to_string());
-            (circle(event), format!("{reason}: {:.4} s, S/N {:.1}", event.time(), event.snr))
+            let reason = event
+                .reason
+                .map_or_else(String::new, |reason| reason.to_string());
+            (
+                circle(event),
+                format!("{reason}: {:.4} s, S/N {:.1}", event.time(), event.snr),
+            )
         };
         let mark = |(number, event): (usize, &Event)| {
             let id = has_plot(number).then(|| names::PULSE.stem(number));
@@ -58,7 +73,13 @@ impl PulseChart {
             x_ticks: placed(plot::ticks((first, last), 12.0), &x),
             y_ticks: placed(plot::ticks((low, high), 9.0), &y),
             others: pulses.set_aside.iter().take(limit).map(other).collect(),
-            events: pulses.events.iter().take(limit).enumerate().map(mark).collect(),
+            events: pulses
+                .events
+                .iter()
+                .take(limit)
+                .enumerate()
+                .map(mark)
+                .collect(),
         })
     }
 }

@@ -12,7 +12,8 @@ use crate::pulses::{Event, Pulses, Source};
 
 /// The events, those that were set aside, and the sources.
 pub const FILES: [&str; 3] = ["pulses.csv", "pulses_set_aside.csv", "sources.csv"];
-const EVENT_COLUMNS: &str = "snr,time,sample,width,dm,dm_err,width_s,mjd,snr_search,false_alarms,members";
+const EVENT_COLUMNS: &str =
+    "snr,time,sample,width,dm,dm_err,width_s,mjd,snr_search,false_alarms,members";
 
 pub fn write(out: &Path, job: &Job, pulses: &Pulses, cancel: &CancelFlag) -> Result<()> {
     let [events, set_aside, sources] = FILES.map(|name| out.join(name));
@@ -35,12 +36,24 @@ pub fn write(out: &Path, job: &Job, pulses: &Pulses, cancel: &CancelFlag) -> Res
     let listed = pulses.events.iter().map(|event| {
         let source = event.source.map(|number| &pulses.sources[number]);
         let period = optional(source.and_then(Source::likely_period));
-        cells(event, &[whole(event.source), period, whole(source.and_then(candidate))])
+        cells(
+            event,
+            &[
+                whole(event.source),
+                period,
+                whole(source.and_then(candidate)),
+            ],
+        )
     });
     let header = format!("{EVENT_COLUMNS},source,period,candidate");
     write_csv(&events, &header, listed, cancel)?;
     let others = (pulses.set_aside.iter()).map(|event| cells(event, &[whole(event.reason)]));
-    write_csv(&set_aside, &format!("{EVENT_COLUMNS},reason"), others, cancel)?;
+    write_csv(
+        &set_aside,
+        &format!("{EVENT_COLUMNS},reason"),
+        others,
+        cancel,
+    )?;
 
     let rows = pulses.sources.iter().enumerate().map(|(index, source)| {
         vec![

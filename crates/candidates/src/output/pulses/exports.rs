@@ -28,9 +28,15 @@ pub enum Export<'a> {
 ///
 /// It fails if a file cannot be written.
 pub fn export(out: &Path, job: &Job, pulses: &Pulses, kind: Export) -> Result<()> {
-    let search = job.pulses.as_ref().context("the job has no single pulses")?;
+    let search = job
+        .pulses
+        .as_ref()
+        .context("the job has no single pulses")?;
     match kind {
-        Export::Heimdall => update(&out.join("pulses.cand"), heimdall(search, pulses)?.as_bytes()),
+        Export::Heimdall => update(
+            &out.join("pulses.cand"),
+            heimdall(search, pulses)?.as_bytes(),
+        ),
         Export::Presto => presto(&out.join("singlepulse"), search, pulses),
         Export::Your(paths) => your(&out.join("pulses_your.csv"), paths, pulses),
     }
@@ -53,11 +59,16 @@ fn heimdall(search: &PulseSearch, pulses: &Pulses) -> Result<String> {
     let mut text = String::new();
     for event in &pulses.events {
         let dm = event.dm_or_zero();
-        let index = (dms.windows(2)).take_while(|pair| pair[0] + pair[1] < 2.0 * dm).count();
+        let index = (dms.windows(2))
+            .take_while(|pair| pair[0] + pair[1] < 2.0 * dm)
+            .count();
         let [first, last] = [event.extent.0, event.extent.1].map(|end| (end / event.tsamp) as u64);
         let (snr, sample, time) = (event.snr, event.sample().max(0), event.time().max(0.0));
         let (width, members) = (log_width(event), event.members);
-        writeln!(text, "{snr:.3}\t{sample}\t{time:.6}\t{width}\t{index}\t{dm:.4}\t{members}\t{first}\t{last}")?;
+        writeln!(
+            text,
+            "{snr:.3}\t{sample}\t{time:.6}\t{width}\t{index}\t{dm:.4}\t{members}\t{first}\t{last}"
+        )?;
     }
     Ok(text)
 }
@@ -72,18 +83,23 @@ fn presto(folder: &Path, search: &PulseSearch, pulses: &Pulses) -> Result<()> {
             PulseInput::Series(all) => all[hit.series].shape.tsamp,
             PulseInput::Filterbank(own) => own.shape.tsamp / own.spectra as f64,
         };
-        let [start, width] = [hit.start, hit.width].map(|seconds| libm::round(seconds / tsamp) as u64);
+        let [start, width] =
+            [hit.start, hit.width].map(|seconds| libm::round(seconds / tsamp) as u64);
         let (dm, snr, sample) = (hit.dm, hit.snr, start + width / 2);
         let time = sample as f64 * tsamp;
         let header = || "# DM      Sigma      Time (s)     Sample    Downfact\n".to_owned();
         let text = (texts.entry(format!("{PREFIX}{dm:.2}.singlepulse"))).or_insert_with(header);
-        writeln!(text, "{dm:7.2} {snr:7.2} {time:13.6} {sample:10}     {width:3}")?;
+        writeln!(
+            text,
+            "{dm:7.2} {snr:7.2} {time:13.6} {sample:10}     {width:3}"
+        )?;
     }
     let unusable = || format!("cannot write in {}", folder.display());
     files::make_folder(folder).with_context(unusable)?;
     for entry in fs::read_dir(folder).with_context(unusable)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
-        if name.starts_with(PREFIX) && name.ends_with(".singlepulse") && !texts.contains_key(&name) {
+        if name.starts_with(PREFIX) && name.ends_with(".singlepulse") && !texts.contains_key(&name)
+        {
             files::remove(&folder.join(name));
         }
     }
@@ -92,7 +108,11 @@ fn presto(folder: &Path, search: &PulseSearch, pulses: &Pulses) -> Result<()> {
 
 /// An absolute path starts with no character that a spreadsheet would take for a formula.
 fn your(path: &Path, inputs: &[PathBuf], pulses: &Pulses) -> Result<()> {
-    let first = std::path::absolute(inputs.first().context("the list needs the observation's file")?)?;
+    let first = std::path::absolute(
+        inputs
+            .first()
+            .context("the list needs the observation's file")?,
+    )?;
     update_with(path, |file| {
         let mut writer = csv::Writer::from_writer(file);
         writer.write_record("file,snr,stime,width,dm,label,chan_mask_path,num_files".split(','))?;

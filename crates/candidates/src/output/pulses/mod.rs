@@ -19,7 +19,9 @@ use rayon::prelude::*;
 pub use self::chart::PulseChart;
 pub use self::csv_files::FILES;
 pub use self::exports::{Export, export};
-pub use self::table::{event_columns, nothing_found, pulse_table, set_aside, source_columns, summary};
+pub use self::table::{
+    event_columns, nothing_found, pulse_table, set_aside, source_columns, summary,
+};
 use super::names;
 use crate::pulses::Pulses;
 
@@ -39,10 +41,15 @@ pub fn write(
     let draw = |(number, png): (usize, Result<Vec<u8>>)| {
         cancel.check()?;
         let png = png?;
-        update(&out.join(names::PULSE.stem(number)).with_extension("png"), &png)?;
+        update(
+            &out.join(names::PULSE.stem(number)).with_extension("png"),
+            &png,
+        )?;
         Ok((number, png))
     };
     let subjects = plot::subjects(job, data, pulses, numbers, cancel)?;
-    let pngs = subjects.into_par_iter().map(|one| (one.number, one.png(job, pulses)));
+    let pngs = subjects
+        .into_par_iter()
+        .map(|one| (one.number, one.png(job, pulses)));
     pngs.map(draw).collect()
 }

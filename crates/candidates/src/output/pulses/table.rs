@@ -25,7 +25,9 @@ pub fn event_columns(events: &[&Event]) -> Vec<Column> {
         ("width", "samples", &|e| Some(e.samples().to_string())),
         ("dm", "pc cm⁻³", &|e| fixed(e.dm?, 2)),
         ("dm_err", "pc cm⁻³", &|e| fixed(e.dm_error?, 2)),
-        ("false_alarms", "in this search", &|e| Some(false_alarms(e.false_alarms, 1))),
+        ("false_alarms", "in this search", &|e| {
+            Some(false_alarms(e.false_alarms, 1))
+        }),
         ("source", "number", &|e| Some(e.source?.to_string())),
     ];
     columns_of(events, &all)
@@ -34,11 +36,17 @@ pub fn event_columns(events: &[&Event]) -> Vec<Column> {
 pub fn source_columns(sources: &[(usize, &Source)]) -> Vec<Column> {
     let all: [(&str, &str, Cell<(usize, &Source)>); 6] = [
         ("source", "number", &|(number, _)| Some(number.to_string())),
-        ("pulses", "events", &|(_, s)| Some(s.events.len().to_string())),
+        ("pulses", "events", &|(_, s)| {
+            Some(s.events.len().to_string())
+        }),
         ("dm", "pc cm⁻³", &|(_, s)| fixed(s.dm?, 2)),
         ("period", "s", &|(_, s)| fixed(s.likely_period()?, 7)),
-        ("chance", "of its spacings", &|(_, s)| Some(false_alarms(s.period?.chance, 1))),
-        ("candidate", "number", &|(_, s)| Some(s.candidate?.0.to_string())),
+        ("chance", "of its spacings", &|(_, s)| {
+            Some(false_alarms(s.period?.chance, 1))
+        }),
+        ("candidate", "number", &|(_, s)| {
+            Some(s.candidate?.0.to_string())
+        }),
     ];
     columns_of(sources, &all)
 }
@@ -54,28 +62,45 @@ pub fn set_aside(pulses: &Pulses) -> Option<String> {
     for reason in pulses.set_aside.iter().filter_map(|event| event.reason) {
         *counts.entry(reason.to_string()).or_insert(0) += 1;
     }
-    let each = Vec::from_iter(counts.iter().map(|(reason, count)| format!("{count} {reason}")));
+    let each = Vec::from_iter(
+        counts
+            .iter()
+            .map(|(reason, count)| format!("{count} {reason}")),
+    );
     (!each.is_empty()).then(|| format!("Set aside as interference: {}", each.join(", ")))
 }
 
 /// Event `number` in one line.
 pub fn summary(number: usize, event: &Event) -> String {
     let dm = event.dm.map_or(String::new(), |dm| format!(", DM {dm:.2}"));
-    format!("Pulse {number}: {:.4} s{dm}, S/N {:.1}", event.time(), event.snr)
+    format!(
+        "Pulse {number}: {:.4} s{dm}, S/N {:.1}",
+        event.time(),
+        event.snr
+    )
 }
 
 /// The text for the terminal: the strongest events, the sources that have a period, and what was set
 /// aside. Every line ends in a newline.
 pub fn pulse_table(pulses: &Pulses) -> String {
     let count = pulses.events.len();
-    let shown = (0..count).filter(|&number| leads(pulses, number)).take(MOST_LINES);
+    let shown = (0..count)
+        .filter(|&number| leads(pulses, number))
+        .take(MOST_LINES);
     let shown = Vec::from_iter(shown.map(|number| &pulses.events[number]));
     let mut text = match shown.len() {
         0 => nothing_found(pulses) + "\n",
         all if all == count => aligned(event_columns(&shown)),
         some => {
-            let more = counted(count - some, "more single pulse is", "more single pulses are");
-            format!("{}{more} in pulses.csv, which --out writes\n", aligned(event_columns(&shown)))
+            let more = counted(
+                count - some,
+                "more single pulse is",
+                "more single pulses are",
+            );
+            format!(
+                "{}{more} in pulses.csv, which --out writes\n",
+                aligned(event_columns(&shown))
+            )
         }
     };
     let periodic = pulses.sources.iter().enumerate();

@@ -142,7 +142,8 @@ mod tests {
         let boxcars = Vec::from_iter(Scan::new(1024, 1..=272).boxcars());
         for (width, start) in (1..=272).flat_map(|width| (400..416).map(move |at| (width, at))) {
             let share = |&(own, step): &(usize, usize)| {
-                let overlap = |at: usize| (at + own).min(start + width).saturating_sub(at.max(start));
+                let overlap =
+                    |at: usize| (at + own).min(start + width).saturating_sub(at.max(start));
                 let best = (0..800).step_by(step).map(overlap).max().unwrap();
                 best as f64 / ((own * width) as f64).sqrt()
             };

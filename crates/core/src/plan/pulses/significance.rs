@@ -64,7 +64,9 @@ impl PulseSignificance {
                 for alike in series.chunk_by(|a, b| a.shape == b.shape) {
                     let (shape, steps) = (alike[0].shape, (alike.len() - 1) as f64);
                     let delay = || Some((alike[alike.len() - 1].dm? - alike[0].dm?) * sweep?);
-                    let smear = delay().filter(|&delay| delay > 0.0).unwrap_or(f64::INFINITY);
+                    let smear = delay()
+                        .filter(|&delay| delay > 0.0)
+                        .unwrap_or(f64::INFINITY);
                     let smear = DISPERSION_CONSTANT * smear / steps.max(1.0) / shape.tsamp;
                     for blocks in Blocks::of_series(search, shape) {
                         add(&blocks, shape.nsamples as f64, f64::INFINITY);

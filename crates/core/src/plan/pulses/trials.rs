@@ -27,7 +27,9 @@ pub fn rungs(factor: usize, widest: usize) -> Vec<(usize, RangeInclusive<usize>)
         let widths = narrowest..=widest.min(last * top) / own;
         (own <= top && !widths.is_empty()).then_some((own, widths))
     };
-    (0..3).filter_map(|step| rung(1 << (step * LEVELS))).collect()
+    (0..3)
+        .filter_map(|step| rung(1 << (step * LEVELS)))
+        .collect()
 }
 
 /// Equal blocks that cover the time of a tier, or of a rung of a series.
@@ -190,15 +192,26 @@ mod tests {
 
     #[test]
     fn the_rungs_leave_no_gap_in_width() {
-        for (factor, widest) in [(1, 3), (1, 4000), (4, 300), (16, 9000), (32, 200_000), (512, 1 << 18)] {
+        for (factor, widest) in [
+            (1, 3),
+            (1, 4000),
+            (4, 300),
+            (16, 9000),
+            (32, 200_000),
+            (512, 1 << 18),
+        ] {
             let mut widths = Vec::new();
             for (own, bounds) in rungs(factor, widest) {
                 widths.extend(Scan::new(1, bounds).boxcars().map(|(width, _)| width * own));
             }
             assert_eq!(widths[0], factor);
             let last = widths[widths.len() - 1];
-            assert!(last <= widest && 5 * last > 4 * widest, "{last} of {widest}");
-            let is_close = |pair: &[usize]| pair[1] == pair[0] + factor || 9 * pair[1] <= 11 * pair[0];
+            assert!(
+                last <= widest && 5 * last > 4 * widest,
+                "{last} of {widest}"
+            );
+            let is_close =
+                |pair: &[usize]| pair[1] == pair[0] + factor || 9 * pair[1] <= 11 * pair[0];
             assert!(widths.is_sorted_by(|a, b| a < b) && widths.windows(2).all(is_close));
         }
     }

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use crate::channels::Channels;
 use crate::median::median_in;
+use crate::picture::Picture;
 
 /// The lowest S/N of a burst in the sum over the band. A fainter one is left to the search.
 const BRIGHT: f32 = 12.0;
@@ -22,8 +23,6 @@ const CHUNK: usize = 16;
 const SEGMENT: usize = 1024;
 /// A burst that lags by this many standard deviations is left alone.
 const LAGS: f64 = 2.0;
-/// The sub-bands in which it is examined.
-const SUBBANDS: usize = 32;
 
 /// A boxcar that stands out in the sum over the band.
 struct Excess {
@@ -72,9 +71,11 @@ pub fn find(
     let lags = filterbank.lags();
     let judge = |burst: Blank| {
         cancel.check()?;
-        let is_blanked = burst.samples.len() <= 4 * widest
-            && Picture::read(channels, &lags, &burst.samples, sums.len())?.is_undispersed();
-        Ok(is_blanked.then_some(burst))
+        if burst.samples.len() > 4 * widest {
+            return Ok(None);
+        }
+        let picture = Picture::read(channels, &lags, &burst.samples, sums.len())?;
+        Ok((!picture.is_narrow() && picture.lag() < LAGS).then_some(burst))
     };
     let judged: Result<Vec<_>> = bursts.into_par_iter().map(judge).collect();
     let mut blanks = Vec::from_iter(judged?.into_iter().flatten());
@@ -88,10 +89,14 @@ fn halved(values: &[f32]) -> Vec<f32> {
 
 /// The bright boxcars of two `means`, each of `step` samples whose `white` noise is known.
 fn excesses(means: &[f32], step: usize, white: f32) -> Vec<Excess> {
-    let middle = |room: &mut Vec<f32>, values: &[f32]| median_in(room, values.iter().copied()).unwrap_or(0.0);
+    let middle = |room: &mut Vec<f32>, values: &[f32]| {
+        median_in(room, values.iter().copied()).unwrap_or(0.0)
+    };
     let chunks: Vec<f32> = means.par_chunks(CHUNK).map_init(Vec::new, middle).collect();
     let near = |at: usize| &chunks[at.saturating_sub(1).min(chunks.len().saturating_sub(3))..];
-    let baselines = (0..chunks.len()).into_par_iter().map(|at| &near(at)[..chunks.len().min(3)]);
+    let baselines = (0..chunks.len())
+        .into_par_iter()
+        .map(|at| &near(at)[..chunks.len().min(3)]);
     let baselines: Vec<f32> = baselines.map_init(Vec::new, middle).collect();
     let (len, segments) = (means.len() - 1, (means.len() / SEGMENT).max(1));
     let of_segment = |segment: usize| {
@@ -109,7 +114,10 @@ fn excesses(means: &[f32], step: usize, white: f32) -> Vec<Excess> {
         };
         Vec::from_iter(bright.map(excess))
     };
-    (0..segments).into_par_iter().flat_map_iter(of_segment).collect()
+    (0..segments)
+        .into_par_iter()
+        .flat_map_iter(of_segment)
+        .collect()
 }
 
 /// The samples of `excess` with its wings, short of those that are `taken`. They stop growing once they
@@ -117,7 +125,10 @@ fn excesses(means: &[f32], step: usize, white: f32) -> Vec<Excess> {
 fn grown(sums: &[f32], excess: &Excess, taken: &RangeSet<usize>, longest: usize) -> Range<usize> {
     let (mut samples, step) = (excess.samples.clone(), excess.samples.len().div_ceil(4));
     let is_high = |wing: &Range<usize>| {
-        let sum: f32 = sums[wing.clone()].iter().map(|sum| sum - excess.baseline).sum();
+        let sum: f32 = sums[wing.clone()]
+            .iter()
+            .map(|sum| sum - excess.baseline)
+            .sum();
         !wing.is_empty() && sum > 2.5 * excess.noise * (step as f32).sqrt() && !taken.overlaps(wing)
     };
     while samples.len() <= longest {
@@ -130,97 +141,4 @@ fn grown(sums: &[f32], excess: &Excess, taken: &RangeSet<usize>, longest: usize)
         }
     }
     samples
-}
-
-/// A burst and its surroundings, in sub-bands and in up to 64 columns of time.
-struct Picture {
-    /// Each sub-band's columns, less their mean, in standard deviations of one channel's.
-    rows: Vec<Vec<f64>>,
-    /// Each sub-band's number of channels, and their mean lag.
-    subbands: Vec<(f64, f64)>,
-}
-
-impl Picture {
-    fn read(channels: &Channels, lags: &[f64], burst: &Range<usize>, len: usize) -> Result<Picture> {
-        let (wing, column) = (burst.len() / 2 + 1, burst.len().div_ceil(32));
-        let first = burst.start.saturating_sub(wing);
-        let mut bytes = vec![0; (len.min(burst.end + wing) - first) / column * column];
-        let (count, noise) = (lags.len().min(SUBBANDS), f64::from(PulseFilterbank::NOISE));
-        let (mut rows, mut subbands) = (Vec::new(), Vec::new());
-        for index in 0..count {
-            let own = share(lags.len(), index, count)..share(lags.len(), index + 1, count);
-            let mut row = vec![0.0; bytes.len() / column];
-            for channel in own.clone() {
-                channels.read(channel, first, &mut bytes)?;
-                for (sum, run) in row.iter_mut().zip(bytes.chunks(column)) {
-                    *sum += f64::from(run.iter().map(|&byte| u32::from(byte)).sum::<u32>());
-                }
-            }
-            let (mean, scale) = (mean(&row), noise * (column as f64).sqrt());
-            rows.push(row.iter().map(|sum| (sum - mean) / scale).collect());
-            subbands.push((own.len() as f64, self::mean(&lags[own])));
-        }
-        Ok(Picture { rows, subbands })
-    }
-
-    /// Whether the burst is broad, and its lower frequencies come no later than its higher ones.
-    fn is_undispersed(&self) -> bool {
-        let columns = self.rows[0].len();
-        let profile = Vec::from_iter((0..columns).map(|at| self.rows.iter().map(|row| row[at]).sum()));
-        let strengths = Vec::from_iter(self.rows.iter().map(|row| dot(row, &profile)));
-        if is_narrow(&strengths) {
-            return false;
-        }
-        // A lag moves a burst's weight along a ramp, and its edges along the profile's slope.
-        let ramp = Vec::from_iter((0..columns).map(|at| at as f64));
-        let reach = columns.div_ceil(8);
-        let sum = |from: usize, to: usize| profile[from..to.min(columns)].iter().sum::<f64>();
-        let slope = |at: usize| sum(at.saturating_sub(reach), at) - sum(at + 1, at + 1 + reach);
-        let slope = Vec::from_iter((0..columns).map(slope));
-        let measured = strengths.iter().zip(&self.subbands).map(|(all, (count, _))| all.max(0.0) / count);
-        let spectra = [vec![1.0; strengths.len()], measured.collect()];
-        [ramp, slope].iter().all(|shape| {
-            let shape = apart_from(shape, &profile);
-            spectra.iter().all(|spectrum| self.lag(&shape, spectrum) < LAGS)
-        })
-    }
-
-    /// How much more the sub-bands lean towards `shape` as their lag grows, in standard deviations,
-    /// if the burst has this `spectrum`.
-    fn lag(&self, shape: &[f64], spectrum: &[f64]) -> f64 {
-        let each = || spectrum.iter().zip(&self.subbands);
-        let powers = Vec::from_iter(each().map(|(height, (count, _))| height * height * count));
-        let lags = Vec::from_iter(self.subbands.iter().map(|(_, lag)| *lag));
-        let middle = dot(&powers, &lags) / powers.iter().sum::<f64>();
-        let (mut sum, mut variance) = (0.0, 0.0);
-        for ((height, (count, lag)), row) in each().zip(&self.rows) {
-            let weight = height * (lag - middle);
-            sum += weight * dot(row, shape);
-            variance += weight * weight * count;
-        }
-        sum / (variance * dot(shape, shape)).sqrt()
-    }
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn dot(one: &[f64], other: &[f64]) -> f64 {
-    one.iter().zip(other).map(|(a, b)| a * b).sum()
-}
-
-/// What is left of `shape` without its mean and without its part along `profile`, whose mean is 0.
-fn apart_from(shape: &[f64], profile: &[f64]) -> Vec<f64> {
-    let (mean, along) = (mean(shape), dot(shape, profile) / dot(profile, profile));
-    (shape.iter().zip(profile).map(|(x, own)| x - mean - along * own)).collect()
-}
-
-/// Whether the brightest tenth of the sub-bands has most of their `strengths`. Fewer than 8 cannot
-/// tell.
-pub fn is_narrow(strengths: &[f64]) -> bool {
-    let mut sorted = strengths.to_vec();
-    sorted.sort_by(|a, b| b.total_cmp(a));
-    let brightest: f64 = sorted.iter().take((sorted.len() / 10).max(1)).sum();
-    sorted.len() >= 8 && brightest > 0.55 * sorted.iter().sum::<f64>()
 }

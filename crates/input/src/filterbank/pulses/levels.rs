@@ -21,7 +21,9 @@ const PARTS: usize = 9;
 const REACH: usize = 8;
 /// A channel is loud in a window whose mean lies this many standard deviations from the others'.
 const LOUD: f32 = 5.0;
-/// It is masked if that happens on this many more occasions than its neighbours give reason for, and
+/// A window counts only if the channels scatter by less than this times their noise.
+const CALM: f32 = 3.0;
+/// A channel is masked if that happens on this many more occasions than its neighbours give reason for, and
 /// on one for every `RARE` windows.
 const OCCASIONS: f32 = 3.0;
 const RARE: f32 = 200.0;
@@ -58,9 +60,13 @@ impl Levels {
     pub fn measure(plan: &FilterbankPlan, window: usize, cancel: &CancelFlag) -> Result<Levels> {
         let (nsamples, channels) = (plan.nsamples(), plan.wanted.len());
         let count = (nsamples / window).max(1);
-        let samples = |index: usize| share(nsamples, index, count)..share(nsamples, index + 1, count);
+        let samples =
+            |index: usize| share(nsamples, index, count)..share(nsamples, index + 1, count);
         let measure = |index| dispatch!(Level::new(), _simd => cells(plan, samples(index), cancel));
-        let cells: Vec<Vec<Cell>> = (0..count).into_par_iter().map(measure).collect::<Result<_>>()?;
+        let cells: Vec<Vec<Cell>> = (0..count)
+            .into_par_iter()
+            .map(measure)
+            .collect::<Result<_>>()?;
         let row = |index: usize| {
             let near = &cells[index.saturating_sub(REACH)..count.min(index + REACH + 1)];
             let mut room = Vec::new();
@@ -68,7 +74,13 @@ impl Levels {
                 let each = |at: usize| median_in(&mut room, near.iter().map(|row| part(&row[at])));
                 Vec::from_iter((0..channels).map(each).map(|one| one.unwrap_or(f32::NAN)))
             };
-            let gain = |variance: f32| if variance > 0.0 { 1.0 / variance.sqrt() } else { f32::NAN };
+            let gain = |variance: f32| {
+                if variance > 0.0 {
+                    1.0 / variance.sqrt()
+                } else {
+                    f32::NAN
+                }
+            };
             Row {
                 levels: of(|cell| cell.level),
                 gains: of(|cell| cell.variance).into_iter().map(gain).collect(),
@@ -79,8 +91,18 @@ impl Levels {
         let live = Vec::from_iter((0..channels).map(|at| plan.wanted[at] && has_noise(at)));
         let windows = cells.par_iter().zip(&rows);
         let loudness = windows.map(|(cells, row)| loudness(cells, row, &live, nsamples / count));
+        // A bright pulse is uneven over the band, and its sweep may end in the next window.
+        let loudness: Vec<_> = loudness.collect();
+        let is_calm = |at: &usize| {
+            loudness[at.saturating_sub(1)..count.min(at + 2)]
+                .iter()
+                .all(Option::is_some)
+        };
+        let calm = (0..count)
+            .filter(is_calm)
+            .filter_map(|at| loudness[at].as_deref());
         Ok(Levels {
-            loud: often_loud(&loudness.collect::<Vec<_>>(), plan.descending()),
+            loud: often_loud(&Vec::from_iter(calm), plan.descending()),
             rows,
             nsamples,
             live,
@@ -124,7 +146,9 @@ fn cells(plan: &FilterbankPlan, samples: Range<usize>, cancel: &CancelFlag) -> R
     let cell = |channel: usize| {
         let total = |which: usize| parts.iter().map(|part| part[which][channel]).sum::<f32>();
         let mut typical = |which: usize| {
-            let each = parts.iter().map(|part| part[which][channel] / part[2][channel]);
+            let each = parts
+                .iter()
+                .map(|part| part[which][channel] / part[2][channel]);
             median_in(&mut room, each).unwrap_or(f32::NAN)
         };
         // Samples that seldom change have no typical part.
@@ -139,8 +163,8 @@ fn cells(plan: &FilterbankPlan, samples: Range<usize>, cancel: &CancelFlag) -> R
 }
 
 /// Whether each channel is loud in one window of `len` samples. What all channels share, as a drift
-/// or a broad burst, does not count.
-fn loudness(cells: &[Cell], row: &Row, live: &[bool], len: usize) -> Vec<bool> {
+/// does, does not count. It is `None` if most channels are loud.
+fn loudness(cells: &[Cell], row: &Row, live: &[bool], len: usize) -> Option<Vec<bool>> {
     let excess = |at: usize| match live[at] {
         true => (cells[at].mean - row.levels[at]) * row.gains[at] * (len as f32).sqrt(),
         false => f32::NAN,
@@ -149,13 +173,17 @@ fn loudness(cells: &[Cell], row: &Row, live: &[bool], len: usize) -> Vec<bool> {
     let common = median(excesses.iter().copied()).unwrap_or(0.0);
     let distances = || excesses.iter().map(|excess| (excess - common).abs());
     let scatter = (1.4826 * median(distances()).unwrap_or(0.0)).max(1.0);
-    distances().map(|distance| distance > LOUD * scatter).collect()
+    (scatter < CALM).then(|| {
+        distances()
+            .map(|distance| distance > LOUD * scatter)
+            .collect()
+    })
 }
 
 /// Whether each channel is loud much more often than its neighbours. One burst is one occasion in
 /// every channel, so it masks none. A source that repeats can mask only what is narrower than an
 /// eighth of the band.
-fn often_loud(windows: &[Vec<bool>], descending: &[usize]) -> Vec<bool> {
+fn often_loud(windows: &[&[bool]], descending: &[usize]) -> Vec<bool> {
     let channels = descending.len();
     let mut occasions = vec![0.0_f32; channels];
     for (index, window) in windows.iter().enumerate() {
@@ -165,7 +193,11 @@ fn often_loud(windows: &[Vec<bool>], descending: &[usize]) -> Vec<bool> {
     }
     let (mut loud, span) = (vec![false; channels], (channels / 4).max(5).min(channels));
     let least = OCCASIONS.max(windows.len() as f32 / RARE);
-    for (rank, &at) in descending.iter().enumerate().filter(|(rank, _)| occasions[*rank] >= least) {
+    for (rank, &at) in descending
+        .iter()
+        .enumerate()
+        .filter(|(rank, _)| occasions[*rank] >= least)
+    {
         let first = rank.saturating_sub(span / 2).min(channels - span);
         let usual = median(occasions[first..first + span].iter().copied()).unwrap_or(0.0);
         loud[at] = occasions[rank] >= least + 3.0 * usual;

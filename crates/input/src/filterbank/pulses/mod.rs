@@ -11,5 +11,4 @@ mod summed;
 mod tiers;
 mod write;
 
-pub use bursts::is_narrow;
 pub use plan::PulsePlan;

@@ -84,7 +84,8 @@ impl PulsePlan {
             tiers: Vec::new(),
             blanks: Vec::new(),
         };
-        filterbank.tiers = tiers::choose(&filterbank, plan.band(), self.dms, self.step, self.widest)?;
+        filterbank.tiers =
+            tiers::choose(&filterbank, plan.band(), self.dms, self.step, self.widest)?;
         Ok(filterbank)
     }
 
@@ -101,7 +102,10 @@ impl PulsePlan {
     /// About the most bytes that preparing holds in large buffers.
     pub fn memory(&self) -> u64 {
         let (samples, channels) = (self.plan.nsamples() as u64, self.plan.wanted.len() as u64);
-        let (levels, rounds) = (24 * channels * (samples / self.window() as u64 + 1), 192 << 20);
+        let (levels, rounds) = (
+            24 * channels * (samples / self.window() as u64 + 1),
+            192 << 20,
+        );
         levels + 16 * samples + (channels * samples).min(rounds)
     }
 
@@ -123,9 +127,15 @@ impl PulsePlan {
             let blanked: usize = filterbank.blanks.iter().map(|one| one.samples.len()).sum();
             log::info!(
                 "single pulses: masked {} of the {} channels, and blanked {} in {:.2}% of the time",
-                (0..plan.wanted.len()).filter(|&channel| is_loud(channel)).count(),
+                (0..plan.wanted.len())
+                    .filter(|&channel| is_loud(channel))
+                    .count(),
                 plan.wanted.len(),
-                counted(filterbank.blanks.len(), "undispersed burst", "undispersed bursts"),
+                counted(
+                    filterbank.blanks.len(),
+                    "undispersed burst",
+                    "undispersed bursts"
+                ),
                 100.0 * blanked as f64 / plan.nsamples() as f64
             );
         }

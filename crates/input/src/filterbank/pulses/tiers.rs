@@ -42,7 +42,10 @@ pub fn choose(
                 narrowest => libm::hypot((narrowest * factor) as f64 / 2.0, smear(dm)),
             };
             let usual = round_down((pulse * tsamp / band.sweep).min(1e7), 2);
-            let step = step.map_or(usual, |step| if number == 0 { step } else { step.max(usual) });
+            let step = step.map_or(
+                usual,
+                |step| if number == 0 { step } else { step.max(usual) },
+            );
             // A step that the user has made coarse leaves less for DMs to share.
             let group = 1 << ((group * usual / step) as usize).clamp(1, 32).ilog2();
             let has_room = |tier: &Tier| {
@@ -82,7 +85,10 @@ pub fn choose(
 fn group(filterbank: &PulseFilterbank) -> f64 {
     let lags = filterbank.lags();
     let sweep = |lags: &[f64]| lags[lags.len() - 1] - lags[0];
-    let longest = lags.chunks(Delays::subband_of(lags.len())).map(sweep).fold(0.0, f64::max);
+    let longest = lags
+        .chunks(Delays::subband_of(lags.len()))
+        .map(sweep)
+        .fold(0.0, f64::max);
     match longest > 0.0 {
         true => 1.0 + 2.0 * GROUP_SMEAR * sweep(&lags) / longest,
         false => 1.0,

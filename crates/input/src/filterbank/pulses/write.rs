@@ -25,7 +25,8 @@ pub fn write(
     let (packer, level) = (&Packer::for_pulses(plan, groups), Level::new());
     let mut sums = Vec::with_capacity(plan.nsamples());
     let tile = |samples| dispatch!(level, _simd => tile(plan, levels, packer, samples, cancel));
-    SpoolFile::create(path, plan, groups.len())?.write_all(cancel, tile, |more| sums.extend(more))?;
+    SpoolFile::create(path, plan, groups.len())?
+        .write_all(cancel, tile, |more| sums.extend(more))?;
     Ok(sums)
 }
 
@@ -46,15 +47,24 @@ fn tile(
     let mut values = vec![0.0_f32; plan.wanted.len()];
     for sample in samples {
         let (index, share) = levels.place(sample);
-        let (from, to) = (&levels.rows[index], &levels.rows[index + usize::from(share > 0.0)]);
+        let (from, to) = (
+            &levels.rows[index],
+            &levels.rows[index + usize::from(share > 0.0)],
+        );
         let gains = if share < 0.5 { &from.gains } else { &to.gains };
         let spectrum = reader.spectrum()?.iter().zip(gains);
         let ends = from.levels.iter().zip(&to.levels);
-        for (channel, (value, ((x, gain), (from, to)))) in values.iter_mut().zip(spectrum.zip(ends)).enumerate() {
+        for (channel, (value, ((x, gain), (from, to)))) in
+            values.iter_mut().zip(spectrum.zip(ends)).enumerate()
+        {
             let even = hashed(sample, channel) as f32 / 4_294_967_296.0;
             let levelled = (x - (from + (to - from) * share)) * gain;
             let is_known = levelled.abs() < f32::INFINITY;
-            *value = if is_known { levelled + even * dither } else { even * 12.0_f32.sqrt() };
+            *value = if is_known {
+                levelled + even * dither
+            } else {
+                even * 12.0_f32.sqrt()
+            };
         }
         if plan.zero_dm {
             let live = || packer.groups().iter().flatten();
@@ -66,7 +76,8 @@ fn tile(
     let (mut tile, mut sums) = (packer.tile(len, Vec::new()), vec![0_u32; len]);
     packer.flush(&mut rows, len, &mut tile);
     for channel in tile.chunks_exact(len) {
-        (sums.iter_mut().zip(channel)).for_each(|(sum, &byte)| *sum = sum.wrapping_add(byte.into()));
+        (sums.iter_mut().zip(channel))
+            .for_each(|(sum, &byte)| *sum = sum.wrapping_add(byte.into()));
     }
     Ok((tile, sums))
 }

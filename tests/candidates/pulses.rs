@@ -1,0 +1,251 @@
+//! One event for each burst, in real and simulated data.
+
+use std::fmt::Write;
+
+use crate::common::{Scratch, data};
+use crate::{Row, csv_rows};
+
+pub const ALONE: &str = "--single-pulse-only --backend cpu --out out";
+/// The seconds by which a pulse of DM 1 crosses the band of `--beam small`.
+const SWEEP: f64 = 1.281e-3;
+
+/// The events, those that were set aside, and the sources.
+pub fn tables(scratch: &Scratch) -> [Vec<Row>; 3] {
+    ["pulses", "pulses_set_aside", "sources"]
+        .map(|name| csv_rows(&scratch.text(&format!("out/{name}.csv"))))
+}
+
+fn real(name: &str, options: &str) -> Option<[Vec<Row>; 3]> {
+    let (path, scratch) = (data(&format!("pulsar/real/{name}"))?, Scratch::new());
+    scratch
+        .run_on(&format!("search {options} --fold 1"), path)
+        .ok();
+    Some(tables(&scratch))
+}
+
+/// Simulates a small beam of 2 ms with `contents`, and searches it.
+fn simulated(contents: &str, options: &str) -> [Vec<Row>; 3] {
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!(
+            "simulate a.fil --beam small --tsamp 0.002 {contents}"
+        ))
+        .ok();
+    scratch
+        .run(&format!("search a.fil {ALONE} --fold 0 {options}"))
+        .ok();
+    tables(&scratch)
+}
+
+/// A time, a DM, a width and an S/N.
+type Burst = [f64; 4];
+
+fn flags(bursts: &[Burst]) -> String {
+    let mut line = String::new();
+    for (index, flag) in ["burst", "burst-dm", "burst-width", "burst-snr"]
+        .iter()
+        .enumerate()
+    {
+        let values = Vec::from_iter(bursts.iter().map(|one| one[index].to_string()));
+        write!(line, " --{flag} {}", values.join(",")).unwrap();
+    }
+    line
+}
+
+/// The events that are within a width of `burst` in the middle of the band, and within two in DM.
+fn matches<'a>(events: &'a [Row], &[time, dm, width, _]: &Burst) -> Vec<&'a Row> {
+    let width = width.hypot(2e-5 * dm).hypot(0.004);
+    let is_it = |event: &&Row| {
+        let sweep = (event.get("dm") - dm) * SWEEP;
+        (event.get("time") - time + 0.43 * sweep).abs() <= width && sweep.abs() <= 2.0 * width
+    };
+    events.iter().filter(is_it).collect()
+}
+
+#[track_caller]
+fn each_once(events: &[Row], bursts: &[Burst]) {
+    for burst in bursts {
+        assert_eq!(matches(events, burst).len(), 1, "{burst:?} in {events:#?}");
+    }
+}
+
+#[test]
+fn frb_180417_comes_first_and_once() {
+    for name in ["28.fil", "28.fits"] {
+        let Some([events, ..]) = real(name, ALONE) else {
+            return;
+        };
+        events[0].near("dm", 475.0, 3.0).near("sample", 1602.0, 2.0);
+        assert!(
+            events.len() == 1 && events[0].get("snr") >= 15.0,
+            "{events:?}"
+        );
+    }
+}
+
+#[test]
+fn b0329_is_one_source_of_nine_pulses_and_is_tied_to_its_candidate() {
+    let both = "--single-pulse --dm 0:100 --Pmin 0.4 --Pmax 1.2 --backend cpu --out out";
+    for options in [ALONE, both] {
+        let Some([events, _, sources]) = real("B0329+54_6s_8bit.fil", options) else {
+            return;
+        };
+        assert_eq!((events.len(), sources.len()), (9, 1), "{events:#?}");
+        assert!(events.iter().any(|event| event.get("sample") < 20.0));
+        sources[0]
+            .near("pulses", 9.0, 0.0)
+            .near("dm", 26.8, 0.5)
+            .near("period", 0.7145, 3e-4);
+        assert_eq!(
+            sources[0].0["candidate"],
+            if options == both { "0" } else { "" }
+        );
+    }
+}
+
+#[test]
+fn mains_hum_gives_no_event() {
+    if let Some([events, ..]) = real("parkes_8bit_1.fil", ALONE) {
+        assert!(events.is_empty(), "{events:?}");
+    }
+}
+
+#[test]
+fn bursts_are_found_at_both_ends_and_wherever_a_block_may_end() {
+    // The two blocks of each tier meet between 139 and 141 s.
+    let middle = (0..8).map(|n| {
+        [
+            138.6 + 0.4 * f64::from(n),
+            100.0 + 110.0 * f64::from(n),
+            0.004,
+            14.0,
+        ]
+    });
+    let ends = [
+        [0.0, 200.0, 0.002, 20.0],
+        [279.73, 200.0, 0.002, 20.0],
+        [60.0, 900.0, 0.4, 12.0],
+    ];
+    let bursts = Vec::from_iter(middle.chain(ends));
+    let [events, ..] = simulated(&format!("--nsamples 140000 {}", flags(&bursts)), "");
+    each_once(&events, &bursts);
+    assert_eq!(events.len(), bursts.len(), "{events:#?}");
+}
+
+#[test]
+fn cleaning_removes_no_dispersed_burst_however_bright_nor_does_it_hide_a_faint_one() {
+    let shapes = [(10.0, 0.002), (30.0, 0.05), (300.0, 0.004), (900.0, 0.1)];
+    let bright = (1..).zip(
+        shapes
+            .iter()
+            .flat_map(|shape| [40.0, 2e3, 1e6].map(|snr| (shape, snr))),
+    );
+    let mut bursts = Vec::from_iter(
+        bright.map(|(n, (&(dm, width), snr))| [10.0 * f64::from(n), dm, width, snr]),
+    );
+    // This one's sweep crosses that of a burst of S/N 2000.
+    bursts.push([79.8, 700.0, 0.004, 13.0]);
+    let [events, set_aside, _] = simulated(&flags(&bursts), "");
+    each_once(&events, &bursts);
+    assert_eq!(
+        (events.len(), set_aside.len()),
+        (bursts.len(), 0),
+        "{events:#?} {set_aside:#?}"
+    );
+}
+
+#[test]
+fn interference_is_set_aside_with_its_reason() {
+    let bursts =
+        Vec::from_iter((1..9).map(|n| [14.0 * f64::from(n), 110.0 * f64::from(n), 0.008, 13.0]));
+    for seed in 1..=3 {
+        let contents = format!("--seed {seed} --rfi usual {}", flags(&bursts));
+        let [events, set_aside, _] = simulated(&contents, "");
+        each_once(&events, &bursts);
+        assert!(events.len() <= bursts.len() + 2, "{events:#?}");
+        assert!(set_aside.iter().any(|event| event.0["reason"] == "blanked"));
+    }
+    let [events, set_aside, _] = simulated("--snr 0 --rfi radar,bursts", "--no-clean");
+    let has = |reason: &str| set_aside.iter().any(|event| event.0["reason"] == reason);
+    assert!(
+        events.len() <= 1 && has("narrow") && has("undispersed"),
+        "{events:#?}"
+    );
+}
+
+#[test]
+fn a_storm_hides_no_burst_elsewhere() {
+    let storm = (0..1500).map(|n| {
+        [
+            20.0 + 0.02 * f64::from(n),
+            f64::from(n * 37 % 400),
+            0.004,
+            60.0,
+        ]
+    });
+    let faint = [[8.0, 500.0, 0.004, 11.0], [60.0, 150.0, 0.01, 11.0]];
+    let [events, ..] = simulated(&flags(&Vec::from_iter(storm.chain(faint))), "");
+    each_once(&events, &faint);
+}
+
+#[test]
+fn a_rrat_that_folding_misses_is_reported_with_its_period() {
+    let scratch = Scratch::new();
+    let rrat = "--rrat 0.26213 --rrat-pulses 6 --burst-dm 120 --burst-snr 12 --burst-width 0.003";
+    scratch
+        .run(&format!("simulate a.fil --beam small --tsamp 0.002 {rrat}"))
+        .ok();
+    let search =
+        "search a.fil --single-pulse --dm 90:150 --Pmin 0.2 --Pmax 0.6 --backend cpu --out out";
+    let said = scratch.run(search).ok().stdout;
+    assert!(
+        said.starts_with("No peaks found") && said.contains("0.2621"),
+        "{said}"
+    );
+    let [_, _, sources] = tables(&scratch);
+    sources[0]
+        .near("pulses", 6.0, 0.0)
+        .near("period", 0.26213, 2e-5)
+        .near("chance", 0.0, 1e-3);
+}
+
+#[test]
+fn a_bright_pulsar_is_one_source_and_a_burst_out_of_its_phase_is_another() {
+    let scratch = Scratch::new();
+    let sky = "--nsamples 16384 --period 0.5 --ducy 0.02 --dm 80 --snr 120";
+    let search = "search a.fil --single-pulse --dm 60:100 --Pmin 0.4 --Pmax 0.6 --fold 1 --backend cpu --out out";
+    let run = |more: &str| {
+        scratch
+            .run(&format!(
+                "simulate a.fil --beam small --tsamp 0.002 {sky} {more}"
+            ))
+            .ok();
+        scratch.run(search).ok();
+        tables(&scratch)
+    };
+    let [events, _, sources] = run("");
+    assert!(events.len() >= 64 && sources.len() == 1, "{sources:?}");
+    assert!(events.iter().all(|event| event.0["candidate"] == "0"));
+    let time = events[0].get("time") % 0.5 + 10.2;
+    let [events, ..] = run(&format!("--burst {time} --burst-dm 80 --burst-snr 40"));
+    assert_eq!(events[0].near("time", time, 0.01).0["candidate"], "");
+}
+
+#[test]
+fn time_series_give_one_event_at_the_dm_where_it_is_strongest() {
+    let scratch = Scratch::new();
+    for (dm, width, snr) in [(90, 0.012, 3e3), (100, 0.002, 1e4), (110, 0.012, 3e3)] {
+        let bursts = format!("--burst 0,20.5,65.535 --burst-width {width} --burst-snr 25,{snr},25");
+        let line = format!(
+            "simulate {dm}.tim --tsamp 0.001 --nsamples 65536 --dm {dm} --seed {dm} {bursts}"
+        );
+        scratch.run(&line).ok();
+    }
+    scratch
+        .run(&format!("search 90.tim 100.tim 110.tim {ALONE}"))
+        .ok();
+    let [events, ..] = tables(&scratch);
+    assert_eq!(events.len(), 3, "{events:#?}");
+    events[0].near("dm", 100.0, 0.0).near("time", 20.5, 0.001);
+    assert!(events[0].get("snr") > 3000.0 && scratch.path("out/pulse_0002.png").exists());
+}
