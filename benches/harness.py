@@ -68,6 +68,22 @@ class Pulsar:
         return None
 
 
+def burst_flags(bursts: list[Record]) -> str:
+    """The options with which `simulate` adds bursts of these times, DMs and widths."""
+    flags = {"burst": "time", "burst-dm": "dm", "burst-width": "width"}
+    return "".join(
+        f" --{flag} " + ",".join(str(burst[name]) for burst in bursts)
+        for flag, name in flags.items()
+    )
+
+
+def is_burst(event: Record, burst: Record, width: float, sweep: float) -> bool:
+    """Whether an event's time at mid-band is right to one `width`, and its DM to two."""
+    smear = (event["dm"] - burst["dm"]) * sweep
+    late = event["time"] - burst["time"] + 0.43 * smear
+    return bool(abs(late) <= width and abs(smear) <= 2 * width)
+
+
 def log_uniform(rng: random.Random, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 

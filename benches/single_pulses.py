@@ -37,11 +37,8 @@ def events(args: argparse.Namespace, beam: str, search: str) -> list[list[Record
 
 
 def is_burst(event: Record, burst: Record) -> bool:
-    """Whether its time at mid-band is right to one width, and its DM to two."""
     width = math.hypot(burst["width"], SMEAR * burst["dm"], 2 * TSAMP)
-    sweep = (event["dm"] - burst["dm"]) * SMALL_SWEEP
-    late = event["time"] - burst["time"] + 0.43 * sweep
-    return bool(abs(late) <= width and abs(sweep) <= 2 * width)
+    return harness.is_burst(event, burst, width, SMALL_SWEEP)
 
 
 def try_case(args: argparse.Namespace, case: tuple[str, int, int]) -> Record:
@@ -60,9 +57,7 @@ def try_case(args: argparse.Namespace, case: tuple[str, int, int]) -> Record:
         for index in range(BURSTS)
     ]
     beam = f"--seed {seed} --burst-snr {snr}" + " --rfi usual" * (sky == "dirty")
-    for flag, name in [("burst", "time"), ("burst-dm", "dm"), ("burst-width", "width")]:
-        beam += f" --{flag} " + ",".join(str(burst[name]) for burst in bursts)
-    listed = events(args, beam, "")[0]
+    listed = events(args, beam + harness.burst_flags(bursts), "")[0]
     found = [[row["snr"] for row in listed if is_burst(row, one)] for one in bursts]
     others = len(listed) - sum(map(len, found))
     return {"sky": sky, "snr": snr, "found": found, "others": others}
