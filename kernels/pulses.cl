@@ -1,5 +1,5 @@
 // The search for single pulses: dedispersion in two stages, and boxcars.
-// crates/core/src/plan/pulses explains levels, cells, segments, spreads, factors and keys.
+// crates/core/src/plan/pulses explains levels, cells, segments, runs, spreads, factors and keys.
 //
 // A *member* is one block of one series. PULSE_WIDTHS lists the widths of level 0, and the other
 // levels have those from index PULSE_UPPER_FIRST on.
@@ -146,42 +146,53 @@ KERNEL run_boxcars(LAUNCH, __global const int* restrict values, __global const i
     }
 }
 
-// Gives each of the `segments` segments of `rows` rows of `cells` spreads its factor.
-KERNEL measure_noise(LAUNCH, __global const uint* restrict spreads, uint rows, uint cells, uint segments,
-                     __global uint* restrict factors) {
+// Gives each of the `runs` runs of `rows` rows of `cells` spreads its factor. A work-item takes one of
+// a row's `segments` segments.
+KERNEL measure_noise(LAUNCH, __global const uint* restrict spreads, uint rows, uint cells,
+                     uint segments, uint runs, __global uint* restrict factors) {
     uint item = ITEM_NUMBER, row = item / segments, segment = item % segments;
     if (row >= rows) return;
-    uint end = segment + 1 < segments ? (segment + 1) * PULSE_SEGMENT : cells, kept = 0;
+    uint first = segment * PULSE_SEGMENT, end = segment + 1 < segments ? first + PULSE_SEGMENT : cells;
+    uint kept = 0;
     ulong typical = INT_MAX;
+    spreads += row * cells;
     for (uint trim = 0; trim <= PULSE_TRIMS; trim++) {
         uint limit = (uint)min(typical * 9 / 4, (ulong)INT_MAX), count = 0;
         ulong sum = 0;
 #pragma unroll 8
-        for (uint cell = segment * PULSE_SEGMENT; cell < end; cell++) {
-            uint spread = spreads[row * cells + cell];
+        for (uint cell = first; cell < end; cell++) {
+            uint spread = spreads[cell];
             sum += spread <= limit ? spread : 0, count += spread <= limit;
         }
         if (count == kept) break;
         typical = sum / count, kept = count;
     }
-    factors[item] = (uint)((ulong)PULSE_NORMAL / max(typical, (ulong)PULSE_LEAST_SPREAD));
+    for (uint run = first / PULSE_RUN; run < max(end / PULSE_RUN, 1u); run++) {
+        uint count = run + 1 < runs ? PULSE_RUN : cells - run * PULSE_RUN;
+        ulong sum = 0;
+#pragma unroll 8
+        for (uint cell = 0; cell < count; cell++) sum += spreads[run * PULSE_RUN + cell];
+        ulong own = min(typical, sum * PULSE_RUN_FIFTHS / (5 * count));
+        factors[row * runs + run] = (uint)(PULSE_NORMAL / max(own, (ulong)PULSE_LEAST_SPREAD));
+    }
 }
 
 // Gives each cell of `level` its key. Those of a member lie `pitch` apart, from `target` on. `white`
-// has the factors of level 0 in `white_segments` segments, and `ratios` each level's white ratios.
-KERNEL choose_keys(LAUNCH, __global const int* restrict best, __global const uint* factors, uint members,
-                   uint cells, uint segments, uint level, uint first, __global const uint* white,
-                   uint white_segments, __global const uint* restrict ratios, __global int* restrict keys,
-                   uint target, uint pitch) {
+// has the factors of level 0 in `white_runs` runs, and `ratios` each level's white ratios.
+KERNEL choose_keys(LAUNCH, __global const int* restrict best, __global const uint* factors,
+                   uint members, uint cells, uint runs, uint level, uint first,
+                   __global const uint* white, uint white_runs, __global const uint* restrict ratios,
+                   __global int* restrict keys, uint target, uint pitch) {
     uint item = ITEM_NUMBER, member = item / cells, cell = item % cells;
     if (member >= members) return;
-    uint segment = min(cell / PULSE_SEGMENT, segments - 1);
-    ulong finest =
-        white[member * PULSE_WIDTH_COUNT * white_segments + min((cell << level) / PULSE_SEGMENT, white_segments - 1)];
+    uint run = min(cell / PULSE_RUN, runs - 1);
+    uint white_run = min((cell << level) / PULSE_RUN, white_runs - 1);
+    ulong finest = white[member * PULSE_WIDTH_COUNT * white_runs + white_run];
     int key = 0;
     for (uint w = first; w < PULSE_WIDTH_COUNT; w++) {
         uint row = member * (PULSE_WIDTH_COUNT - first) + w - first;
-        ulong factor = min((ulong)factors[row * segments + segment], finest * ratios[level * PULSE_WIDTH_COUNT + w] >> 16);
+        ulong most = finest * ratios[level * PULSE_WIDTH_COUNT + w] >> 16;
+        ulong factor = min((ulong)factors[row * runs + run], most);
         int own = best[row * cells + cell];
         int snr = (int)min((ulong)max(own >> 6, 0) * factor >> 24, (ulong)PULSE_SNR_LIMIT);
         key = max(key, snr << 10 | (int)w << 6 | (own & (PULSE_CELL - 1)));

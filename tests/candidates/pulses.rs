@@ -143,8 +143,8 @@ fn cleaning_removes_no_dispersed_burst_however_bright_nor_does_it_hide_a_faint_o
     let mut bursts = Vec::from_iter(
         bright.map(|(n, (&(dm, width), snr))| [10.0 * f64::from(n), dm, width, snr]),
     );
-    // This one's sweep crosses that of a burst of S/N 2000.
-    bursts.push([79.8, 700.0, 0.004, 13.0]);
+    // This one's sweep crosses that of a burst of S/N 200.
+    bursts.extend([[126.0, 300.0, 0.004, 200.0], [125.8, 700.0, 0.004, 13.0]]);
     let [events, set_aside, _] = simulated(&flags(&bursts), "");
     each_once(&events, &bursts);
     assert_eq!(

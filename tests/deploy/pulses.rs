@@ -82,14 +82,8 @@ fn a_result_with_pulses_that_were_not_searched_or_not_found_is_invalid() {
     let refused = |ran: Ran, cause: &str| assert_ne!(ran.says(cause).code, Some(0));
     let low = forge(&result, "pulse", |words| words[4] = "16384");
     refused(validate(low, ""), "below the threshold");
-    let late = forge(&result, "pulse", |words| {
-        words[2] = if words[2].len() > 4 {
-            "99999"
-        } else {
-            words[2]
-        }
-    });
-    refused(validate(late, ""), "not one that was searched");
+    let odd = forge(&result, "pulse", |words| words[3] = "11");
+    refused(validate(odd, ""), "not one that was searched");
     refused(
         validate(with_invented_digests(&result), "--recompute 1"),
         "another digest",

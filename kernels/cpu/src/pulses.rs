@@ -157,22 +157,25 @@ pub fn sum_up_to(level: Level, spreads: &[i32], limit: i32) -> (u64, u32) {
     })
 }
 
-/// Raises each of `keys` to the key of its cell's `best` boxcar. That has the S/N, which is the boxcar
-/// times `factor` over 2^24 but at most `limit`, then `index` in 4 bits, and then the boxcar's start.
+/// Raises each of `keys` to the key of its cell's `best` boxcar. That has the S/N, then `index` in 4
+/// bits, and then the boxcar's start. The S/N is the boxcar times a factor over 2^24, but at most
+/// `limit`. Each of `factors` serves `each` cells.
 pub fn raise_keys(
     level: Level,
     best: &[i32],
-    factor: u32,
+    (factors, each): (&[u32], usize),
     limit: i32,
     index: usize,
     keys: &mut [i32],
 ) {
     dispatch!(level, _simd => {
-        for (key, &best) in keys.iter_mut().zip(best) {
-            let boxcar = (best >> CELL.ilog2()).max(0) as u32;
-            let snr = (u64::from(boxcar).wrapping_mul(u64::from(factor)) >> 24).min(limit as u64);
-            let own = (snr as i32) << 10 | (index as i32) << 6 | best & (CELL as i32 - 1);
-            *key = (*key).max(own);
+        for ((keys, best), &factor) in keys.chunks_mut(each).zip(best.chunks(each)).zip(factors) {
+            for (key, &best) in keys.iter_mut().zip(best) {
+                let boxcar = (best >> CELL.ilog2()).max(0) as u32;
+                let snr = (u64::from(boxcar).wrapping_mul(u64::from(factor)) >> 24).min(limit as u64);
+                let own = (snr as i32) << 10 | (index as i32) << 6 | best & (CELL as i32 - 1);
+                *key = (*key).max(own);
+            }
         }
     })
 }

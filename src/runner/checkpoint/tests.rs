@@ -22,6 +22,7 @@ fn trial(digest: usize, peaks: u32) -> TrialResult {
         score: 99_999,
     };
     TrialResult {
+        detections: Vec::new(),
         digest: digest as u64,
         peaks: (0..peaks).map(peak).collect(),
         dropped: 0,

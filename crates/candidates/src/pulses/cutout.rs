@@ -5,10 +5,13 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use pulsefold_core::job::{Job, PulseFilterbank, PulseInput};
 use pulsefold_core::samples::ChannelSource;
+use pulsefold_input::picture::subbands;
 use pulsefold_input::{Data, PulseChannels};
 
 use super::event::Event;
 
+/// The highest S/N of an event that is subtracted.
+const FAINT: f64 = 20.0;
 /// A value further than this from the level, in standard deviations, is not taken for noise.
 const CLIP: f32 = 4.5;
 
@@ -18,12 +21,14 @@ pub struct Reader<'a> {
     pub channels: PulseChannels<'a>,
     pub lags: Vec<f64>,
     pub pivot: f64,
+    /// The most samples in a boxcar.
+    pub widest: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(job: &'a Job, data: &Data) -> Result<Reader<'a>> {
-        let Some(PulseInput::Filterbank(filterbank)) = job.pulses.as_ref().map(|own| &own.input)
-        else {
+        let search = job.pulses.as_ref().map(|own| (own, &own.input));
+        let Some((search, PulseInput::Filterbank(filterbank))) = search else {
             bail!("the job has no filterbank for single pulses");
         };
         Ok(Reader {
@@ -31,6 +36,7 @@ impl<'a> Reader<'a> {
             channels: data.pulse_channels(job)?,
             lags: filterbank.lags(),
             pivot: filterbank.pivot(),
+            widest: search.widest(filterbank.shape),
         })
     }
 
@@ -118,7 +124,8 @@ impl<'a> Cutout<'a> {
         self.rows.chunks_exact(self.columns)
     }
 
-    /// Sets the samples of `event` to the level.
+    /// Takes `event` out. A faint one is subtracted, which leaves whatever crosses it. No model is good
+    /// enough for a bright one, whose samples are set to the level.
     pub fn erase(&mut self, event: &Event) {
         let Reader {
             filterbank, lags, ..
@@ -130,6 +137,9 @@ impl<'a> Cutout<'a> {
             || event.extent.1 / tsamp + later.max(0.0) < first
         {
             return;
+        }
+        if event.snr < FAINT {
+            return self.subtract(event);
         }
         for ((row, lag), &mhz) in self
             .rows
@@ -146,6 +156,28 @@ impl<'a> Cutout<'a> {
             let to = libm::ceil(column(event.extent.1, smear + 1.0)).max(0.0) as usize;
             row[from.min(self.columns)..to.min(self.columns)].fill(0.0);
         }
+    }
+
+    /// Takes the boxcar of `event` from each channel, at the height that it has in that sub-band.
+    fn subtract(&mut self, event: &Event) {
+        let (lags, tsamp) = (&self.reader.lags, self.reader.filterbank.shape.tsamp);
+        let (step, later) = (self.step as f64, event.dm_or_zero() - self.dm);
+        for (channels, height) in subbands(lags.len()).zip(&event.heights) {
+            for channel in channels {
+                let from = (event.start / tsamp + later * lags[channel] - self.first as f64) / step;
+                let to = from + event.width / tsamp / step;
+                let row = &mut self.rows[channel * self.columns..][..self.columns];
+                for (at, value) in (0..libm::ceil(to) as usize).zip(row).skip(from as usize) {
+                    let overlap = to.min(at as f64 + 1.0) - from.max(at as f64);
+                    *value -= (height * step * overlap) as f32;
+                }
+            }
+        }
+    }
+
+    /// The stored counts that an S/N of 1 in `columns` stands for, in each of their samples.
+    pub fn counts(&self, columns: usize) -> f64 {
+        (self.variance / columns as f64).sqrt() / self.step as f64
     }
 
     /// The sum over the band at `dm`. A pulse keeps its column at any DM.

@@ -86,8 +86,9 @@ pub struct Event {
     pub(crate) tsamp: f64,
     /// The seconds between which it stands above the noise at the top of the band.
     pub(crate) extent: (f64, f64),
-    /// Each sub-band's share of it. They are equal if this is empty.
+    /// If it was measured, each sub-band's share of it, and its height there in stored counts.
     pub(crate) shares: Vec<f64>,
+    pub(crate) heights: Vec<f64>,
     pub(crate) series: usize,
 }
 
@@ -110,6 +111,7 @@ impl Event {
             tsamp,
             extent: (hit.start - hit.width, hit.start + 2.0 * hit.width),
             shares: Vec::new(),
+            heights: Vec::new(),
             series: hit.series,
         }
     }

@@ -16,6 +16,8 @@ const ATTEMPTS: usize = 6;
 /// An event whose `dispersion` is under this is undispersed.
 pub const DISPERSED: f64 = 4.0;
 
+/// A brighter pulse is weighed over DM as if it had this S/N. The top of its curve is too rough to trust.
+const SHARPEST: f64 = 15.0;
 /// The S/N of a column from which a pulse shows its shape.
 const RESOLVED: f64 = 30.0;
 
@@ -53,7 +55,13 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
     let mut read = |dm: f64, start: f64, width: f64| {
         cost += reader.lags.len() as f64 * (WIDTHS as f64 * width + 4096.0);
         // In red noise a wider boxcar only seems better, and the search has allowed for that.
-        View::read(reader, dm, start, width, 1.3 * hit.width / tsamp + 1.0)
+        View::read(
+            reader,
+            dm,
+            start,
+            width,
+            (1.3 * hit.width / tsamp + 1.0).min(reader.widest as f64),
+        )
     };
     let erase = |view: &mut View| known.iter().for_each(|event| view.cutout.erase(event));
     let mut view = read(hit.dm, hit.start / tsamp, hit.width / tsamp)?;
@@ -110,6 +118,9 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
         reason: reasons
             .into_iter()
             .find_map(|(reason, holds)| holds.then_some(reason)),
+        heights: (subbands(reader.lags.len()).zip(&strengths))
+            .map(|(own, strength)| strength * view.cutout.counts(run.len()) / own.len() as f64)
+            .collect(),
         dispersion,
         extent: (seconds(from), seconds(to)),
         shares: strengths
@@ -170,15 +181,10 @@ impl<'a> View<'a> {
         let at = |dm: f64| (dm, self.best_at(dm).1.snr);
         let coarse =
             Vec::from_iter((-STEPS..=STEPS).map(|n| at(self.cutout.dm + step * f64::from(n))));
-        let strongest = |all: &[(f64, f64)]| {
-            all.iter()
-                .fold(all[0], |a, &b| if b.1 > a.1 { b } else { a })
-        };
-        let peak = strongest(&coarse);
-        let (mut dm, mut dm_error) = weighed(&coarse, peak.1);
-        if dm_error < step / 2.0 {
-            let fine = Vec::from_iter((-6..=6).map(|n| at(peak.0 + step / 4.0 * f64::from(n))));
-            (dm, dm_error) = weighed(&fine, strongest(&fine).1);
+        let (mut dm, mut dm_error) = weighed(&coarse);
+        if dm_error < step {
+            let fine = Vec::from_iter((-8..=8).map(|n| at(dm + step / 4.0 * f64::from(n))));
+            (dm, dm_error) = weighed(&fine);
         }
         let (profile, boxcar) = self.best_at(dm);
         let is_far = dm > 0.0 && (dm - self.cutout.dm).abs() > f64::from(STEPS) / 2.0 * step;
@@ -232,15 +238,21 @@ impl<'a> View<'a> {
     }
 }
 
-/// The mean and the standard deviation of the DMs of `curve`, whose highest S/N is `peak`.
-fn weighed(curve: &[(f64, f64)], peak: f64) -> (f64, f64) {
-    let weight = |snr: f64| libm::exp((snr.max(0.0) * snr.max(0.0) - peak * peak.max(0.0)) / 2.0);
+/// The mean of the DMs of `curve`, each weighted by the likelihood of its S/N, and its standard error.
+fn weighed(curve: &[(f64, f64)]) -> (f64, f64) {
+    let peak = curve.iter().fold(0.0, |peak, one| one.1.max(peak));
+    let scale = (SHARPEST / peak).min(1.0);
+    let weight =
+        |snr: f64| libm::exp((snr.max(0.0) * snr.max(0.0) - peak * peak) * scale * scale / 2.0);
     let mean_of = |value: &dyn Fn(f64) -> f64| {
         let weighted = curve.iter().map(|&(dm, snr)| weight(snr) * value(dm));
         weighted.sum::<f64>() / curve.iter().map(|&(_, snr)| weight(snr)).sum::<f64>()
     };
     let mean = mean_of(&|dm| dm);
-    (mean, mean_of(&|dm| (dm - mean) * (dm - mean)).sqrt())
+    (
+        mean,
+        scale * mean_of(&|dm| (dm - mean) * (dm - mean)).sqrt(),
+    )
 }
 
 /// Where the pulse peaks, in columns. That is the middle of its boxcar, unless it is bright enough to

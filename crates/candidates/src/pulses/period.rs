@@ -166,7 +166,7 @@ mod tests {
                 (ratio - ratio.round()).abs() < 1e-4 && turns.iter().all(is_whole),
                 "{case}: {found:?}"
             );
-            assert!(found.chance < 1e-3, "{case}: {found:?}");
+            assert!(found.chance < [1e-4, 1e-2][case % 2], "{case}: {found:?}");
         }
     }
 

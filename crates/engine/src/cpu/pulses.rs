@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use pulsefold_core::plan::dedispersed_shift;
-use pulsefold_core::plan::pulses::{CELL, Key, REACH, SEGMENT, Scan, WIDTHS};
+use pulsefold_core::plan::pulses::{CELL, Key, REACH, RUN, SEGMENT, Scan, WIDTHS};
 use pulsefold_kernels::pulses as loops;
 use pulsefold_support::pages::room;
 use rayon::ThreadPool;
@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::context::Context;
 use crate::lock::lock;
-use crate::pulses::{Block, PulseEngine, summary_of};
+use crate::pulses::{Block, PulseEngine, pieces, summary_of};
 use crate::stages::Summary;
 use crate::timings::{Stopwatch, Timings};
 
@@ -155,25 +155,17 @@ impl Scanner {
             self.run_boxcars(context, scan, level, span);
             let rows = self.best.chunks(cells).zip(self.spreads.chunks(cells));
             for (index, (best, spreads)) in indices.zip(rows) {
-                let count = scan.segments(level);
-                let end = |one: usize| {
-                    if one + 1 < count {
-                        (one + 1) * SEGMENT
-                    } else {
-                        cells
-                    }
-                };
-                let of = |one: usize| factor(context, &spreads[one * SEGMENT..end(one)]);
-                let factors = Vec::from_iter((0..count).map(of));
+                let factors = factors(context, spreads);
                 if white.is_empty() {
                     white = factors.clone();
                 }
-                let (ratio, run) = (u64::from(scan.white_ratio(level, index)), SEGMENT >> level);
-                for (part, (best, keys)) in best.chunks(run).zip(keys.chunks_mut(run)).enumerate() {
+                let ratio = u64::from(scan.white_ratio(level, index));
+                let parts = (0..cells.div_ceil(RUN >> level)).map(|part| {
                     let most = (white[part.min(white.len() - 1)] * ratio) >> 16;
-                    let factor = factors[(part >> level).min(count - 1)].min(most) as u32;
-                    loops::raise_keys(context.isa.level, best, factor, Key::LIMIT, index, keys);
-                }
+                    factors[(part >> level).min(factors.len() - 1)].min(most) as u32
+                });
+                let parts = (&Vec::from_iter(parts)[..], RUN >> level);
+                loops::raise_keys(context.isa.level, best, parts, Key::LIMIT, index, keys);
             }
         }
         keys
@@ -205,16 +197,30 @@ impl Scanner {
 
 const _: () = assert!(2 * REACH + 1 == 9);
 
-/// The factor of the segment whose cells have `spreads`.
-fn factor(context: Context, spreads: &[i32]) -> u64 {
-    let (mut typical, mut kept) = (i32::MAX as u64, 0);
-    for _ in 0..=Scan::TRIMS {
-        let limit = (typical * 9 / 4).min(i32::MAX as u64) as i32;
-        let (sum, count) = loops::sum_up_to(context.isa.level, spreads, limit);
-        if count == kept {
-            break;
+/// The factor of each run of the cells that have `spreads`.
+fn factors(context: Context, spreads: &[i32]) -> Vec<u64> {
+    let mut factors = Vec::with_capacity(spreads.len() / RUN + 1);
+    let factor = |typical: u64| Scan::NORMAL / typical.max(Scan::LEAST_SPREAD);
+    for segment in pieces(spreads, SEGMENT) {
+        let (mut typical, mut kept) = (i32::MAX as u64, 0);
+        for _ in 0..=Scan::TRIMS {
+            let limit = (typical * 9 / 4).min(i32::MAX as u64) as i32;
+            let (sum, count) = loops::sum_up_to(context.isa.level, segment, limit);
+            if count == kept {
+                break;
+            }
+            (typical, kept) = (sum / u64::from(count), count);
         }
-        (typical, kept) = (sum / u64::from(count), count);
+        let usual = factor(typical);
+        factors.extend(pieces(segment, RUN).map(|run| {
+            let sum = Scan::RUN_FIFTHS * run.iter().map(|&spread| spread as u64).sum::<u64>();
+            let fifths = 5 * run.len() as u64;
+            if sum < typical * fifths {
+                factor(sum / fifths)
+            } else {
+                usual
+            }
+        }));
     }
-    Scan::NORMAL / typical.max(Scan::LEAST_SPREAD)
+    factors
 }

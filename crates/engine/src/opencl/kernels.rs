@@ -253,11 +253,12 @@ programs! {
             first: usize, best: &'a Buffer, spreads: &'a Buffer
         );
         MeasureNoise = measure_noise(
-            spreads: &'a Buffer, rows: usize, cells: usize, segments: usize, factors: &'a Buffer
+            spreads: &'a Buffer, rows: usize, cells: usize, segments: usize, runs: usize,
+            factors: &'a Buffer
         );
         ChooseKeys = choose_keys(
-            best: &'a Buffer, factors: &'a Buffer, members: usize, cells: usize, segments: usize,
-            level: usize, first: usize, white: &'a Buffer, white_segments: usize,
+            best: &'a Buffer, factors: &'a Buffer, members: usize, cells: usize, runs: usize,
+            level: usize, first: usize, white: &'a Buffer, white_runs: usize,
             ratios: &'a Buffer, keys: &'a Buffer, target: usize, pitch: usize
         );
     }

@@ -139,7 +139,7 @@ impl<'a> OpenClPulses<'a> {
         self.best.reserve(device, cells * WIDTHS.len())?;
         self.spreads.reserve(device, cells * WIDTHS.len())?;
         for factors in &mut self.factors {
-            factors.reserve(device, members * WIDTHS.len() * scan.segments(0))?;
+            factors.reserve(device, members * WIDTHS.len() * scan.runs(0))?;
         }
         self.keys.reserve(device, members * scan.cell_count())?;
         if self.ratios.1.as_ref() != Some(scan) {
@@ -177,7 +177,11 @@ impl<'a> OpenClPulses<'a> {
         for level in 0..scan.levels {
             let [values, halves] = [level, level + 1].map(|level| self.values[level % 2].buffer());
             let [white, factors] = [0, level.min(1)].map(|index| self.factors[index].buffer());
-            let (cells, segments) = (scan.cells(level).len(), scan.segments(level));
+            let (cells, segments, runs) = (
+                scan.cells(level).len(),
+                scan.segments(level),
+                scan.runs(level),
+            );
             let (first, widths) = (Scan::indices(level).start, Scan::indices(level).len());
             let count = members * (scan.span() >> level) / CELL;
             let call = kernels::HalveCells {
@@ -207,6 +211,7 @@ impl<'a> OpenClPulses<'a> {
                 rows,
                 cells,
                 segments,
+                runs,
                 factors,
             };
             queue.launch(call, launch("noise", rows * segments, 40 * SEGMENT))?;
@@ -215,11 +220,11 @@ impl<'a> OpenClPulses<'a> {
                 factors,
                 members,
                 cells,
-                segments,
+                runs,
                 level,
                 first,
                 white,
-                white_segments: scan.segments(0),
+                white_runs: scan.runs(0),
                 ratios,
                 keys,
                 target: scan.cells(level).start,

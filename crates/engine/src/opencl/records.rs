@@ -371,6 +371,8 @@ pub fn definitions() -> String {
         ("PULSE_CELL", pulses::CELL),
         ("PULSE_REACH", pulses::REACH),
         ("PULSE_SEGMENT", pulses::SEGMENT),
+        ("PULSE_RUN", pulses::RUN),
+        ("PULSE_RUN_FIFTHS", Scan::RUN_FIFTHS as usize),
         ("PULSE_TRIMS", Scan::TRIMS),
         ("PULSE_LEAST_SPREAD", Scan::LEAST_SPREAD as usize),
         ("PULSE_SNR_LIMIT", pulses::Key::LIMIT as usize),

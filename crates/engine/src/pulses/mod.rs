@@ -11,5 +11,5 @@ mod thin;
 
 pub use block::{Block, series_blocks};
 pub use example::{Example, Size};
-pub use stage::{PulseEngine, summary_of};
+pub use stage::{PulseEngine, pieces, summary_of};
 pub use thin::Found;

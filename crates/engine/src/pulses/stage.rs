@@ -36,3 +36,9 @@ pub fn summary_of(keys: &[i32], floor: i32) -> Summary {
         points: vec![points().filter(|point| point.1 > floor).collect()],
     }
 }
+
+/// `cells` in segments or runs of `size`, of which the last also has the rest.
+pub fn pieces<T>(cells: &[T], size: usize) -> impl Iterator<Item = &[T]> {
+    let (whole, last) = cells.split_at((cells.len() / size).saturating_sub(1) * size);
+    whole.chunks(size).chain([last])
+}

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 use pulsefold_core::plan::dedispersed_shift;
-use pulsefold_core::plan::pulses::{CELL, Key, REACH, SEGMENT, Scan, WIDTHS};
+use pulsefold_core::plan::pulses::{CELL, Key, REACH, RUN, SEGMENT, Scan, WIDTHS};
 
-use crate::pulses::{Block, PulseEngine, summary_of};
+use crate::pulses::{Block, PulseEngine, pieces, summary_of};
 use crate::stages::Summary;
 use crate::timings::Timings;
 
@@ -101,22 +101,20 @@ fn boxcars(values: &[i64], first: usize, width: usize) -> Vec<i64> {
     (first..first + CELL).map(boxcar).collect()
 }
 
-/// For each cell, the factor of its segment.
+/// For each cell, the factor of its run.
 fn factors(spreads: &[u64]) -> Vec<u64> {
-    let count = (spreads.len() / SEGMENT).max(1);
-    let of_segment = |segment: usize| {
-        let own = &spreads[segment * SEGMENT..];
-        let own = if segment + 1 < count {
-            &own[..SEGMENT]
-        } else {
-            own
-        };
+    let mut factors = Vec::new();
+    for segment in pieces(spreads, SEGMENT) {
         let mut typical = u64::from(u32::MAX);
         for _ in 0..=Scan::TRIMS {
-            let kept = || own.iter().filter(|&&spread| spread <= typical * 9 / 4);
+            let kept = || segment.iter().filter(|&&spread| spread <= typical * 9 / 4);
             typical = kept().sum::<u64>() / kept().count() as u64;
         }
-        vec![Scan::NORMAL / typical.max(Scan::LEAST_SPREAD); own.len()]
-    };
-    (0..count).flat_map(of_segment).collect()
+        for run in pieces(segment, RUN) {
+            let most = run.iter().sum::<u64>() * Scan::RUN_FIFTHS / (5 * run.len() as u64);
+            let factor = Scan::NORMAL / typical.min(most).max(Scan::LEAST_SPREAD);
+            factors.extend(vec![factor; run.len()]);
+        }
+    }
+    factors
 }

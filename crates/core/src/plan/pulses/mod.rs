@@ -9,6 +9,6 @@ mod significance;
 mod trials;
 
 pub use delays::Delays;
-pub use scan::{CELL, Key, LEVELS, REACH, SEGMENT, Scan, WIDTHS};
+pub use scan::{CELL, Key, LEVELS, REACH, RUN, SEGMENT, Scan, WIDTHS};
 pub use significance::PulseSignificance;
 pub use trials::{Blocks, PulseTrial, PulseTrials, rungs};

@@ -3,6 +3,7 @@
 //! Level 0 is the series itself, and each further *level* averages the pairs of the one before. A
 //! *cell* is [`CELL`] values of a level. Each cell has its own baseline, and keeps only the best of
 //! the boxcars that start in it. The noise is measured in *segments* of about [`SEGMENT`] cells.
+//! A *run* of about [`RUN`] cells keeps its own if that is much lower, as beside a storm.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -16,10 +17,12 @@ pub const CELL: usize = 64;
 pub const REACH: usize = 4;
 /// The cells in a segment. A level's last segment also takes those that are left over.
 pub const SEGMENT: usize = 256;
-/// The widths of level 0, in its values. The other levels have the last four, and so no flat pulse
+/// The cells in a run, likewise.
+pub const RUN: usize = 32;
+/// The widths of level 0, in its values. The other levels have the last five, and so no flat pulse
 /// loses over 5% of its S/N, wherever it starts.
 pub const WIDTHS: [usize; 13] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17];
-const UPPER_WIDTHS: usize = 4;
+const UPPER_WIDTHS: usize = 5;
 
 /// The layout of a block.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +62,8 @@ impl Scan {
     pub const LEAST_SPREAD: u64 = 16;
     /// How often the typical spread is found again without the cells that are over 9/4 of it.
     pub const TRIMS: usize = 6;
+    /// A run's typical spread is at most this many fifths of its mean.
+    pub const RUN_FIFTHS: u64 = 6;
 
     /// The scan of at least `len` samples with boxcars of `widths`.
     pub fn new(len: usize, widths: RangeInclusive<usize>) -> Scan {
@@ -95,6 +100,11 @@ impl Scan {
     /// The number of segments at `level`.
     pub fn segments(&self, level: usize) -> usize {
         (self.cells(level).len() / SEGMENT).max(1)
+    }
+
+    /// The number of runs at `level`.
+    pub fn runs(&self, level: usize) -> usize {
+        (self.cells(level).len() / RUN).max(1)
     }
 
     /// The indices in [`WIDTHS`] of the widths that are measured at `level`.
