@@ -97,8 +97,8 @@ int baseline_of(__global const int* totals) {
 }
 
 // Runs the boxcars of one level over `cells` cells of each member, which has `margin` more on either
-// side. For each member, width and cell, `best` gets the highest boxcar times PULSE_CELL plus its start, and
-// `spreads` the sum of the boxcars without their signs. The widths begin with index `first`.
+// side. For each member, width and cell, `best` gets the highest boxcar times PULSE_CELL plus its start,
+// and `spreads` the sum of the boxcars without their signs. The widths begin with index `first`.
 KERNEL run_boxcars(LAUNCH, __global const int* restrict values, __global const int* restrict totals,
                    uint members, uint cells, uint margin, uint first, __global int* restrict best,
                    __global uint* restrict spreads) {

@@ -1,5 +1,7 @@
 //! Measuring one detection in the samples: its DM, width and S/N, and whether it looks like a pulse.
 
+use std::f64::consts::SQRT_2;
+
 use anyhow::Result;
 use pulsefold_input::picture::{Picture, is_narrow, subbands};
 
@@ -291,12 +293,14 @@ fn extent(fit: &Fit) -> (usize, usize) {
     (from.saturating_sub(width / 2), to + width / 2)
 }
 
-/// The noise of the pulse's boxcar beside the pulse, over that of white noise.
+/// The noise of the pulse's boxcar beside the pulse, over that of white noise. It is taken from the
+/// steps between adjacent boxcars, so that the broad smear of another event does not count.
 fn local_noise(fit: &Fit) -> f64 {
     let (width, (from, to)) = (fit.boxcar.width, extent(fit));
-    let starts =
-        (0..=fit.profile.values.len() - width).filter(|at| at + width <= from || *at >= to);
-    let mut sizes = Vec::from_iter(starts.map(|at| fit.profile.snr(at..at + width).abs()));
+    let snr = |at: usize| fit.profile.snr(at..at + width);
+    let starts = (0..(fit.profile.values.len() + 1).saturating_sub(2 * width))
+        .filter(|at| at + 2 * width <= from || *at >= to);
+    let mut sizes = Vec::from_iter(starts.map(|at| (snr(at + width) - snr(at)).abs() / SQRT_2));
     sizes.sort_by(f64::total_cmp);
     sizes
         .get(sizes.len() / 2)

@@ -1,16 +1,12 @@
 //! How many single pulses noise alone would give in a whole search.
 //!
 //! Each boxcar passes an S/N of u with the chance of a normal deviate. Boxcars that are neighbours in
-//! time, in width or in DM are correlated by some rho, and count as x / (x + `ALIKE`) of one along
+//! time, in width or in DM are correlated by some rho, and count as x / (x + 1) of one along
 //! that axis, where x is u^2 (1 - rho).
 
 use super::trials::Blocks;
 use crate::job::{DISPERSION_CONSTANT, PulseInput, PulseSearch, Sifting};
 use crate::plan::significance::{normal_tail, snr_for};
-
-const ALIKE: f64 = 1.0;
-/// The ratio of the events that searches of noise gave to those of the bare formula.
-const CALIBRATION: f64 = 1.0;
 
 /// Boxcars of one width at DMs with the same step.
 #[derive(Clone, Debug)]
@@ -81,9 +77,9 @@ impl PulseSignificance {
     /// The number of events of at least `snr` that noise would give. An S/N below 3 counts as 3.
     pub fn false_alarms(&self, snr: f64) -> f64 {
         let snr = snr.max(3.0);
-        let share = |unlike: f64| 1.0 / (1.0 + ALIKE / (snr * snr * unlike));
+        let share = |unlike: f64| 1.0 / (1.0 + 1.0 / (snr * snr * unlike));
         let independent = |all: &Boxcars| all.count * all.unlike.map(share).iter().product::<f64>();
-        CALIBRATION * self.0.iter().map(independent).sum::<f64>() * normal_tail(snr)
+        self.0.iter().map(independent).sum::<f64>() * normal_tail(snr)
     }
 
     /// The S/N at which `settings` end the list of events. Their lowest S/N counts only if the search
