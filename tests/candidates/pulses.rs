@@ -174,6 +174,76 @@ fn interference_is_set_aside_with_its_reason() {
 }
 
 #[test]
+fn a_burst_is_found_under_the_undispersed_one_that_crosses_it() {
+    let bursts = [10.0, 30.0, 50.0].map(|time| [time, 300.0, 0.004, 20.0]);
+    let crossing = [
+        [10.17, 0.0, 0.06, 100.0],
+        [30.17, 0.0, 0.6, 40.0],
+        [50.1, 0.0, 0.15, 60.0],
+    ];
+    let contents = format!("--nsamples 32768 {}", flags(&[bursts, crossing].concat()));
+    for options in ["", "--zero-dm"] {
+        let [events, ..] = simulated(&contents, options);
+        each_once(&events, &bursts);
+        assert_eq!(events.len(), 3, "{options}: {events:#?}");
+    }
+}
+
+#[test]
+fn subtracting_the_mean_of_each_spectrum_makes_no_events_of_interference() {
+    let [events, set_aside, _] = simulated("--snr 0 --rfi bursts", "--zero-dm");
+    assert!(events.len() <= 1, "{events:#?}");
+    assert!(set_aside.iter().any(|event| event.0["reason"] == "blanked"));
+}
+
+#[test]
+fn a_burst_whose_sweep_is_mostly_outside_the_data_is_not_taken_for_a_narrow_one() {
+    let bursts = [[32.69, 600.0, 0.004, 200.0]];
+    let contents = format!("--nsamples 16384 {}", flags(&bursts));
+    each_once(&simulated(&contents, "")[0], &bursts);
+}
+
+#[test]
+fn a_scattered_pulse_in_a_series_is_one_event_and_a_trend_is_none() {
+    let scratch = Scratch::new();
+    scratch
+        .run("simulate a.tim --tsamp 0.0005 --nsamples 100000 --snr 0")
+        .ok();
+    let mut bytes = std::fs::read(scratch.path("a.tim")).unwrap();
+    let header = bytes.len() - 400_000;
+    for (time, sample) in (0..).zip(bytes[header..].as_chunks_mut::<4>().0) {
+        let since = f64::from(time - 50_000);
+        let pulse = if since < 0.0 {
+            0.0
+        } else {
+            1000.0 * (-since / 100.0).exp()
+        };
+        *sample = (f32::from_le_bytes(*sample) + (pulse + 1e-3 * since) as f32).to_le_bytes();
+    }
+    std::fs::write(scratch.path("a.tim"), bytes).unwrap();
+    scratch.run(&format!("search a.tim {ALONE} --fold 0")).ok();
+    let [events, ..] = tables(&scratch);
+    assert_eq!(events.len(), 1, "{events:#?}");
+    events[0].near("time", 25.03, 0.03);
+}
+
+#[test]
+fn lovell_interference_is_neither_tied_to_the_pulsar_nor_given_a_period() {
+    let options = "--single-pulse --Pmin 0.2 --Pmax 1 --backend cpu --out out";
+    let Some([events, _, sources]) = real("lovell_B0626+24.tim", options) else {
+        return;
+    };
+    let (tied, others): (Vec<_>, Vec<_>) =
+        sources.iter().partition(|own| own.0["candidate"] == "0");
+    assert!(tied[0].get("pulses") >= 10.0 && others.iter().all(|own| own.get("chance") > 0.01));
+    let mut wide = events.iter().filter(|event| event.get("width_s") > 0.4);
+    assert!(
+        wide.all(|event| event.0["candidate"].is_empty()),
+        "{events:#?}"
+    );
+}
+
+#[test]
 fn a_storm_hides_no_burst_elsewhere() {
     let storm = (0..1500).map(|n| {
         [

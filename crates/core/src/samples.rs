@@ -30,7 +30,7 @@ pub trait SampleSource: Sync {
     /// are those of a scan, and its gaps hold noise.
     fn read_pulse_series(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()>;
 
-    /// Opens the filterbank of that search. Its blanks hold noise.
+    /// Opens the filterbank of that search.
     fn open_pulse_channels<'a>(&'a self, job: &'a Job) -> Result<Box<dyn ChannelSource + 'a>>;
 }
 

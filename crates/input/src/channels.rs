@@ -1,10 +1,9 @@
 //! Reading the channels of a prepared filterbank.
 
 use anyhow::{Result, ensure};
-use pulsefold_core::job::{Blank, Filterbank, PulseFilterbank};
+use pulsefold_core::job::Filterbank;
 use pulsefold_core::samples::ChannelSource;
 
-use crate::hashed_noise::even_noise;
 use crate::store::Store;
 
 /// An open prepared filterbank, which threads can share.
@@ -68,26 +67,5 @@ impl Channels {
 impl ChannelSource for Channels {
     fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
         Channels::read(self, channel, first, out)
-    }
-}
-
-/// An open filterbank for single pulses, which gives noise in place of its blanks.
-pub struct PulseChannels<'a> {
-    pub(crate) stored: Channels,
-    pub(crate) blanks: &'a [Blank],
-}
-
-impl ChannelSource for PulseChannels<'_> {
-    fn read(&self, channel: usize, first: usize, out: &mut [u8]) -> Result<()> {
-        self.stored.read(channel, first, out)?;
-        let end = first + out.len();
-        let from = (self.blanks).partition_point(|blank| blank.samples.end <= first);
-        for blank in (self.blanks[from..].iter()).take_while(|blank| blank.samples.start < end) {
-            for sample in blank.samples.start.max(first)..blank.samples.end.min(end) {
-                let noise = even_noise(sample, channel, 256 * PulseFilterbank::NOISE as i32);
-                out[sample - first] = ((blank.level as i32 + noise + 128) >> 8).clamp(0, 255) as u8;
-            }
-        }
-        Ok(())
     }
 }

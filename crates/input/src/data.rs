@@ -13,7 +13,7 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
 use serde::{Deserialize, Serialize};
 
-use crate::channels::{Channels, PulseChannels};
+use crate::channels::Channels;
 use crate::cleaning::{Cleaning, RestoredChannels};
 use crate::store::{Memory, PIECE, Place, Store};
 use crate::{pulse_series, quantise, scan};
@@ -277,15 +277,15 @@ impl Data {
     }
 
     /// Opens the filterbank of the search for single pulses.
-    pub fn pulse_channels<'a>(&self, job: &'a Job) -> Result<PulseChannels<'a>> {
+    pub fn pulse_channels(&self, job: &Job) -> Result<Channels> {
         let Some(PulseInput::Filterbank(own)) = job.pulses.as_ref().map(|search| &search.input)
         else {
             bail!("the job has no filterbank for single pulses");
         };
-        Ok(PulseChannels {
-            stored: Channels::of_bytes(self.open(job, periodic_places(job))?, own.shape.nsamples),
-            blanks: &own.blanks,
-        })
+        Ok(Channels::of_bytes(
+            self.open(job, periodic_places(job))?,
+            own.shape.nsamples,
+        ))
     }
 
     /// Opens the prepared filterbank with what was removed from its bursts put back.

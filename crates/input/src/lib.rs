@@ -52,7 +52,7 @@ mod zap;
 
 pub use pulsefold_core::samples::SAMPLE_LIMIT;
 
-pub use channels::{Channels, PulseChannels};
+pub use channels::Channels;
 pub use cleaning::{Burst, ChannelRecord, Cleaning, MaskMap, RestoredChannels};
 pub use data::Data;
 pub use memory::{InMemory, MemoryFilterbank, MemorySeries};

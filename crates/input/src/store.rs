@@ -279,7 +279,7 @@ pub fn peek(path: &Path, offset: u64, limit: usize) -> Result<Vec<u8>> {
 }
 
 /// Fills `out` from byte `at` of `file`. Returns false if the file ends first.
-fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
+pub fn fill_at(file: &File, mut at: u64, mut out: &mut [u8]) -> io::Result<bool> {
     while !out.is_empty() {
         #[cfg(unix)]
         let read = std::os::unix::fs::FileExt::read_at(file, out, at);

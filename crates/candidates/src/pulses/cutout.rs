@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use pulsefold_core::job::{Job, PulseFilterbank, PulseInput};
-use pulsefold_core::samples::ChannelSource;
 use pulsefold_input::picture::subbands;
-use pulsefold_input::{Data, PulseChannels};
+use pulsefold_input::{Channels, Data};
 
 use super::event::Event;
 
@@ -18,7 +17,7 @@ const CLIP: f32 = 4.5;
 /// The open filterbank of a search for single pulses.
 pub struct Reader<'a> {
     pub filterbank: &'a PulseFilterbank,
-    pub channels: PulseChannels<'a>,
+    pub channels: Channels,
     pub lags: Vec<f64>,
     pub pivot: f64,
     /// The most samples in a boxcar.

@@ -237,13 +237,35 @@ pub fn in_series(
         let own = &series[hit.series];
         let is_undispersed =
             hit.dm <= 0.0 || (band.sweep > 0.0 && hit.dm * band.sweep < hit.width / 2.0);
+        // Beyond the ends of the data, the search saw their mirror image.
+        let start = hit.start.max(0.0);
+        let width = hit
+            .span()
+            .1
+            .min(own.shape.nsamples as f64 * own.shape.tsamp)
+            - start;
+        let snr = hit.snr * (width / hit.width).sqrt();
+        let event = Event::of_hit(
+            &Hit {
+                snr,
+                start,
+                width,
+                ..*hit
+            },
+            own.shape.tsamp,
+        );
+        // A scattered pulse fades by a factor of e in about each width.
+        let tail = hit.width * (libm::log(hit.snr / 4.0) - 1.0).max(1.0);
         Event {
             dm: own.dm,
             reason: (series.len() > 1 && has_dms && is_undispersed).then_some(Reason::Undispersed),
-            ..Event::of_hit(hit, own.shape.tsamp)
+            extent: (hit.start - hit.width, hit.span().1 + tail),
+            ..event
         }
     };
     let mut grouping = Grouping::new(slices, band, threshold);
     grouping.take_the_rest(belongs, make, cancel)?;
-    Ok(grouping.finish())
+    let mut events = grouping.finish();
+    events.retain(|event| event.snr >= threshold);
+    Ok(events)
 }

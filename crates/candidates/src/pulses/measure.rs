@@ -1,6 +1,7 @@
 //! Measuring one detection in the samples: its DM, width and S/N, and whether it looks like a pulse.
 
 use std::f64::consts::SQRT_2;
+use std::ops::Range;
 
 use anyhow::Result;
 use pulsefold_input::picture::{Picture, is_narrow, subbands};
@@ -17,6 +18,8 @@ const STEPS: i32 = 12;
 const ATTEMPTS: usize = 6;
 /// An event whose `dispersion` is under this is undispersed.
 pub const DISPERSED: f64 = 4.0;
+/// A burst that lags by this many standard deviations is dispersed, whatever its S/N at DM 0.
+const PLAIN_LAG: f64 = 20.0;
 
 /// A brighter pulse is weighed over DM as if it had this S/N. The top of its curve is too rough to trust.
 const SHARPEST: f64 = 15.0;
@@ -65,7 +68,8 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
             (1.3 * hit.width / tsamp + 1.0).min(reader.widest as f64),
         )
     };
-    let erase = |view: &mut View| known.iter().for_each(|event| view.cutout.erase(event));
+    let sharp = Vec::from_iter(known.iter().filter(|event| !is_floor(reader, event, hit)));
+    let erase = |view: &mut View| sharp.iter().for_each(|event| view.cutout.erase(event));
     let mut view = read(hit.dm, hit.start / tsamp, hit.width / tsamp)?;
     let white = view.at_centre(hit.width / tsamp);
     erase(&mut view);
@@ -93,20 +97,22 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
     let run = fit.boxcar.start..fit.boxcar.start + fit.boxcar.width;
     let strength = |channels| view.cutout.profile_of(fit.dm, channels).snr(run.clone());
     let strengths = Vec::from_iter(subbands(reader.lags.len()).map(strength));
+    let seen = &strengths[judged_subbands(reader, fit.dm, start, width)];
+    let shows_shape = seen.len() >= 8 && 2 * seen.len() > strengths.len();
     let total: f64 = strengths.iter().map(|one| one.max(0.0)).sum();
     // The search measured the noise at this width over far more samples, red noise included.
-    let scale = (1.05 * hit.snr / white.max(1.0)).min(1.0);
+    let scale = (1.05 * hit.snr / white.min(left).max(1.0)).min(1.0);
     let (snr, dispersion) = (
         fit.boxcar.snr * scale,
         view.dispersion(reader, &fit, scale)?,
     );
     let reasons = [
         (Reason::Noisy, snr < threshold - 1.5),
-        (Reason::Narrow, is_narrow(&strengths)),
+        (Reason::Narrow, is_narrow(seen)),
         (Reason::Undispersed, dispersion < DISPERSED),
         (
             Reason::Shape,
-            reader.lags.len() >= 8 && scale * view.far_off(&fit) > (0.75 * snr).max(5.0),
+            shows_shape && scale * view.far_off(&fit) > (0.75 * snr).max(5.0),
         ),
         (Reason::Noisy, fit.boxcar.snr < 3.5 * local_noise(&fit)),
     ];
@@ -135,6 +141,27 @@ pub fn measure(reader: &Reader, hit: &Hit, known: &[&Event], threshold: f64) -> 
         event: Some(event),
         cost,
     })
+}
+
+/// The sub-bands in which a pulse of `width` samples from `start` on lies within the data. If it sweeps
+/// by under four widths there, its DM is unsure and the missing ones count against it.
+fn judged_subbands(reader: &Reader, dm: f64, start: f64, width: f64) -> Range<usize> {
+    let lags = Vec::from_iter(subbands(reader.lags.len()).map(|own| dm * reader.lags[own.end - 1]));
+    let ends = [0.0, reader.filterbank.shape.nsamples as f64 - width];
+    let [from, to] = ends.map(|end| lags.partition_point(|lag| start + lag < end));
+    match from < to && lags[to - 1] - lags[from] >= 4.0 * width {
+        true => from..to,
+        false => 0..lags.len(),
+    }
+}
+
+/// Whether `event` is no more than a raised floor under `hit`: much wider, smeared at its DM, and not
+/// so bright that its edges would matter.
+fn is_floor(reader: &Reader, event: &Event, hit: &Hit) -> bool {
+    let sweep = reader.sweep() * reader.filterbank.shape.tsamp;
+    event.width >= 4.0 * hit.width
+        && (event.dm_or_zero() - hit.dm).abs() * sweep >= 8.0 * hit.width
+        && event.snr <= 20.0 * hit.snr
 }
 
 impl<'a> View<'a> {
@@ -224,7 +251,11 @@ impl<'a> View<'a> {
         let lag = Picture::read(&reader.channels, &reader.lags, &samples, len)?
             .lag()
             .max(0.0);
-        Ok(gain.min(lag * lag))
+        // A saturated burst may be wider than any boxcar, and so as bright at every DM.
+        Ok(match lag > PLAIN_LAG {
+            true => lag * lag,
+            false => gain.min(lag * lag),
+        })
     }
 
     /// The highest S/N where the DM of `fit` is wrong by twelve widths.

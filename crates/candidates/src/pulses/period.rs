@@ -62,13 +62,16 @@ impl Line {
     }
 
     /// The line through 0, the time `spacing` after `turns` turns, and those of `others` that fit.
-    fn through(spacing: f64, turns: usize, others: &[f64]) -> Line {
+    /// Pulses may be `scatter` seconds from their phase.
+    fn through((spacing, turns): (f64, usize), scatter: f64, others: &[f64]) -> Line {
         let mut line = Line::default();
         line.add(0.0, 0.0);
         line.add(turns as f64, spacing);
         for &time in others {
             let (turn, late) = line.place(time);
-            if late.abs() < IN_PHASE {
+            let far = turn - line.turns / line.count;
+            let doubt = scatter / line.period() * (1.5 + far * far / line.lever()).sqrt();
+            if late.abs() < IN_PHASE.min(doubt) {
                 line.add(turn, time);
             }
         }
@@ -86,7 +89,7 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
     pairs.retain(|&(spacing, _)| times.len() >= 3 && spacing >= LEAST_WIDTHS * width);
     pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-    let mut best: Option<(f64, (f64, usize, f64))> = None;
+    let mut best: Option<(f64, (f64, usize), f64, f64)> = None;
     // The times from `origin` on of all but the pair that starts there, nearest first.
     let others = |all: &[f64], spacing: f64, origin: f64| {
         let mut all = Vec::from_iter(all.iter().map(|time| time - origin));
@@ -100,22 +103,27 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
     };
     for &(spacing, origin) in pairs.iter().take(SPACINGS) {
         let others = others(&some, spacing, origin);
-        for turns in 1..=((spacing / (LEAST_WIDTHS * width)) as usize).min(MOST_TURNS) {
-            let line = Line::through(spacing, turns, &others);
-            let lates = some.iter().map(|time| line.place(time - origin).1.abs());
-            let log_chance =
-                log_chance(lates.collect(), width / line.period(), span / line.period());
-            if best.is_none_or(|(lowest, _)| log_chance < lowest) {
-                best = Some((log_chance, (spacing, turns, origin)));
+        let most = ((spacing / (LEAST_WIDTHS * width)) as usize).min(MOST_TURNS);
+        // The tight fit is not pulled by a stray pulse, and the loose one allows for a wide profile.
+        for (turns, scatter) in (1..=most).flat_map(|n| [(n, width), (n, f64::INFINITY)]) {
+            let line = Line::through((spacing, turns), scatter, &others);
+            let places = some.iter().map(|time| line.place(time - origin));
+            let log_chance = log_chance(
+                places.collect(),
+                width / line.period(),
+                span / line.period(),
+            );
+            if best.is_none_or(|(lowest, ..)| log_chance < lowest) {
+                best = Some((log_chance, (spacing, turns), scatter, origin));
             }
         }
     }
-    let (log_chance, (spacing, turns, origin)) = best?;
-    let line = Line::through(spacing, turns, &others(times, spacing, origin));
+    let (log_chance, pair, scatter, origin) = best?;
+    let line = Line::through(pair, scatter, &others(times, pair.0, origin));
     let lates = times
         .iter()
         .map(|time| line.place(time - origin).1)
-        .filter(|late| late.abs() < IN_PHASE);
+        .filter(|late| late.abs() < IN_PHASE.min(2.0 * scatter / line.period()));
     let variance = lates.map(|late| late * late).sum::<f64>() / (line.count - 2.0).max(1.0);
     let scatter = (variance.sqrt() * line.period()).max(width / 8.0);
     Some(Period {
@@ -127,9 +135,14 @@ pub fn find(times: &[f64], width: f64) -> Option<Period> {
     })
 }
 
-/// The logarithm of how often chance would fit as well. `lates` are the pulses' distances from their
-/// phase and `width` is theirs, in turns, of which they span `turns`.
-fn log_chance(mut lates: Vec<f64>, width: f64, turns: f64) -> f64 {
+/// The logarithm of how often chance would fit as well. `places` are the pulses' turns and distances
+/// from their phase, in order. `width` is theirs, in turns, of which they span `turns`.
+fn log_chance(places: Vec<(f64, f64)>, width: f64, turns: f64) -> f64 {
+    // A clump of events in one turn counts as one.
+    let nearest =
+        |clump: &[(f64, f64)]| clump.iter().fold(0.5, |least, own| own.1.abs().min(least));
+    let mut lates = Vec::from_iter(places.chunk_by(|a, b| a.0 == b.0).map(nearest));
+    lates.resize(places.len(), 0.5);
     lates.sort_by(f64::total_cmp);
     let (count, mut ways, mut lowest) = (lates.len(), 0.0, f64::INFINITY);
     // A period must hold for most of the pulses.
@@ -166,7 +179,10 @@ mod tests {
             assert!(is_right || case % 2 == 1, "{case}: {found:?}");
             // By luck a stray falls on a fraction of the period, or five turns share a divisor.
             let harmonic = ratio.max(1.0 / ratio);
-            assert!((harmonic - harmonic.round()).abs() < 1e-3, "{case}: {found:?}");
+            assert!(
+                (harmonic - harmonic.round()).abs() < 1e-3,
+                "{case}: {found:?}"
+            );
             assert!(found.chance < [1e-4, 1e-2][case % 2], "{case}: {found:?}");
             misled += usize::from(!is_right);
         }
@@ -188,6 +204,12 @@ mod tests {
             below(0.1),
             below(0.01)
         );
+    }
+
+    #[test]
+    fn three_clumps_of_events_give_no_significant_period() {
+        let found = find(&[20.0, 20.4, 141.9, 142.3, 263.9], 0.1).unwrap();
+        assert!(found.chance > 0.01, "{found:?}");
     }
 
     #[test]

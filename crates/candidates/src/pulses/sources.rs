@@ -186,7 +186,7 @@ impl<'a> Pulsar<'a> {
         let apart =
             (bin - pulse.start as f64 - pulse.width as f64 / 2.0 + bins / 2.0).rem_euclid(bins);
         let reach = 1.5 * pulse.width as f64 + event.width / 2.0 / spin.period * bins;
-        (apart - bins / 2.0).abs() <= reach
-            || self.profile[bin as usize % self.profile.len()] > ON_PULSE
+        let is_on = self.profile[bin as usize % self.profile.len()] > ON_PULSE;
+        event.width < spin.period / 2.0 && ((apart - bins / 2.0).abs() <= reach || is_on)
     }
 }

@@ -75,10 +75,8 @@ pub struct Tier {
 /// An undispersed burst that the search does not see.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blank {
-    /// The stored samples that are replaced.
+    /// The stored samples that it was taken from.
     pub samples: Range<usize>,
-    /// The mean of the stored samples around it, times 256.
-    pub level: u32,
     /// Its S/N in the sum over the band.
     pub snr: f64,
 }
@@ -172,7 +170,6 @@ impl PulseFilterbank {
             let Range { start, end } = blank.samples;
             within("the start of a blank", start, reached..=len - 1)?;
             within("the end of a blank", end, start + 1..=len)?;
-            within("the level of a blank", blank.level, 0..=255 * 256)?;
             within("the S/N of a blank", blank.snr, 0.0..=1e12)?;
             reached = end;
         }

@@ -42,7 +42,6 @@ fn write_filterbank(filterbank: &PulseFilterbank) -> Element {
         Element::new("blank")
             .with("start", blank.samples.start)
             .with("end", blank.samples.end)
-            .with("level", blank.level)
             .with("snr", blank.snr)
     };
     Element::new("filterbank")
@@ -79,7 +78,6 @@ fn read_filterbank(e: &mut Element) -> Result<PulseFilterbank> {
         blanks: e.each("blank", |e| {
             Ok(Blank {
                 samples: e.count("start")?..e.count("end")?,
-                level: e.count("level")?.try_into().unwrap_or(u32::MAX),
                 snr: e.number("snr")?,
             })
         })?,

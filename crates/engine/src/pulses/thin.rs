@@ -77,10 +77,14 @@ impl Found {
     }
 }
 
-/// Whether `weaker` may be no more than a view of `stronger`. Each comes with its start.
+/// Whether `weaker` may be no more than a view of `stronger`. Each comes with its start in the middle
+/// of the band.
 fn explains((from, stronger): (i64, Detection), (start, weaker): (i64, Detection)) -> bool {
     let (own, other) = (f64::from(stronger.width), f64::from(weaker.width));
-    let most = || Detection::most_from(snr_of(stronger.score), own, other, (other / own).min(1.0));
+    // Another DM smears it by about twice the change in its delay to the middle of the band.
+    let later = (from - i64::from(stronger.start)) - (start - i64::from(weaker.start));
+    let overlap = (other / (own + 2.0 * later.abs() as f64)).min(1.0);
+    let most = || Detection::most_from(snr_of(stronger.score), own, other, overlap);
     start < from + i64::from(stronger.width)
         && from < start + i64::from(weaker.width)
         && snr_of(weaker.score) <= most()

@@ -33,8 +33,11 @@ pub fn event_columns(events: &[&Event]) -> Vec<Column> {
     columns_of(events, &all)
 }
 
-pub fn source_columns(sources: &[(usize, &Source)]) -> Vec<Column> {
-    let all: [(&str, &str, Cell<(usize, &Source)>); 6] = [
+/// A source and its number.
+type Numbered<'a> = (usize, &'a Source);
+
+pub fn source_columns(sources: &[Numbered]) -> Vec<Column> {
+    let all: [(&str, &str, Cell<Numbered>); 6] = [
         ("source", "number", &|(number, _)| Some(number.to_string())),
         ("pulses", "events", &|(_, s)| {
             Some(s.events.len().to_string())

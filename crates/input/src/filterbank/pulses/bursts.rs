@@ -23,6 +23,9 @@ const CHUNK: usize = 16;
 const SEGMENT: usize = 1024;
 /// A burst that lags by this many standard deviations is left alone.
 const LAGS: f64 = 2.0;
+/// A bright one must also lag by this share of its S/N, which a sweep of a tenth of its width gives.
+/// A faint pulse that crosses it would otherwise save it.
+const LAG_SHARE: f64 = 0.05;
 
 /// A boxcar that stands out in the sum over the band.
 struct Excess {
@@ -33,20 +36,29 @@ struct Excess {
     noise: f32,
 }
 
-/// The blanks of `filterbank`, whose `channels` add up to `sums`. Boxcars reach `widest` samples.
+/// A burst in the sum over the band.
+pub struct Burst {
+    pub blank: Blank,
+    /// The mean of the stored samples around it.
+    pub level: f32,
+    pub is_undispersed: bool,
+}
+
+/// The bursts of `filterbank`, in order. Its `channels` add up to `sums`, and boxcars reach `widest`
+/// samples.
 pub fn find(
     filterbank: &PulseFilterbank,
     channels: &Channels,
-    sums: Vec<u32>,
+    sums: &[u32],
     widest: usize,
     cancel: &CancelFlag,
-) -> Result<Vec<Blank>> {
+) -> Result<Vec<Burst>> {
     let count = filterbank.freqs.len();
     if count < 8 {
         return Ok(Vec::new());
     }
     let centre = (PulseFilterbank::LEVEL * count as u32) as f32;
-    let sums = Vec::from_iter(sums.into_iter().map(|sum| sum as f32 - centre));
+    let sums = Vec::from_iter(sums.iter().map(|&sum| sum as f32 - centre));
     let white = PulseFilterbank::NOISE as f32 * (count as f32).sqrt();
     let (mut all, mut means, mut step) = (excesses(&sums, 1, white), halved(&sums), 2);
     while step <= widest && means.len() >= 3 * CHUNK {
@@ -61,26 +73,29 @@ pub fn find(
         if bursts.len() < MAX_BLANKS && !taken.overlaps(&excess.samples) {
             let samples = grown(&sums, &excess, &taken, 4 * widest);
             taken.insert(samples.clone());
-            bursts.push(Blank {
-                samples,
-                level: (256.0 * (centre + excess.baseline) / count as f32).round() as u32,
-                snr: (10.0 * f64::from(excess.snr)).round() / 10.0,
-            });
+            let snr = (10.0 * f64::from(excess.snr)).round() / 10.0;
+            bursts.push((
+                Blank { samples, snr },
+                (centre + excess.baseline) / count as f32,
+            ));
         }
     }
     let lags = filterbank.lags();
-    let judge = |burst: Blank| {
+    let judge = |(blank, level): (Blank, f32)| {
         cancel.check()?;
-        if burst.samples.len() > 4 * widest {
-            return Ok(None);
-        }
-        let picture = Picture::read(channels, &lags, &burst.samples, sums.len())?;
-        Ok((!picture.is_narrow() && picture.lag() < LAGS).then_some(burst))
+        let Blank { samples, snr } = &blank;
+        let is_undispersed = samples.len() <= 4 * widest && {
+            let picture = Picture::read(channels, &lags, samples, sums.len())?;
+            !picture.is_narrow() && picture.lag() < LAGS.max(LAG_SHARE * snr)
+        };
+        Ok(Burst {
+            blank,
+            level,
+            is_undispersed,
+        })
     };
-    let judged: Result<Vec<_>> = bursts.into_par_iter().map(judge).collect();
-    let mut blanks = Vec::from_iter(judged?.into_iter().flatten());
-    blanks.sort_by_key(|blank| blank.samples.start);
-    Ok(blanks)
+    bursts.sort_by_key(|(blank, _)| blank.samples.start);
+    bursts.into_par_iter().map(judge).collect()
 }
 
 fn halved(values: &[f32]) -> Vec<f32> {

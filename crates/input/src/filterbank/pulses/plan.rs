@@ -8,6 +8,7 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::text::counted;
 
 use super::levels::Levels;
+use super::undispersed::Stored;
 use super::{bursts, tiers, write};
 use crate::channels::Channels;
 use crate::data::DATA_MAGIC;
@@ -106,7 +107,7 @@ impl PulsePlan {
             24 * channels * (samples / self.window() as u64 + 1),
             192 << 20,
         );
-        levels + 16 * samples + (channels * samples).min(rounds)
+        levels + 24 * samples + (channels * samples).min(rounds)
     }
 
     /// Prepares the filterbank into the new file `spool`, on the current rayon pool.
@@ -119,11 +120,17 @@ impl PulsePlan {
         ensure!(!groups.is_empty(), NO_CHANNEL);
         let mut filterbank = self.filterbank(&groups)?;
         let sums = write::write(plan, &levels, &groups, spool, cancel)?;
-        let place = Place::in_file(spool, DATA_MAGIC.len() as u64);
-        filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
+        // A place holds the time at which its file was last written.
+        let place = || Place::in_file(spool, DATA_MAGIC.len() as u64);
+        let mut stored = Stored::open(spool, groups.len(), &sums)?;
         if cleans {
-            let channels = Channels::of_bytes(place.open()?, plan.nsamples());
-            filterbank.blanks = bursts::find(&filterbank, &channels, sums, self.widest, cancel)?;
+            let channels = Channels::of_bytes(place().open()?, plan.nsamples());
+            let mut bursts = bursts::find(&filterbank, &channels, &sums, self.widest, cancel)?;
+            // Subtracting only the mean would leave whatever is uneven in a burst's spectrum.
+            bursts.retain(|burst| burst.is_undispersed || plan.zero_dm);
+            stored.take_out(&bursts, cancel)?;
+            bursts.retain(|burst| burst.is_undispersed);
+            filterbank.blanks = bursts.into_iter().map(|burst| burst.blank).collect();
             let blanked: usize = filterbank.blanks.iter().map(|one| one.samples.len()).sum();
             log::info!(
                 "single pulses: masked {} of the {} channels, and blanked {} in {:.2}% of the time",
@@ -139,6 +146,11 @@ impl PulsePlan {
                 100.0 * blanked as f64 / plan.nsamples() as f64
             );
         }
-        Ok((filterbank, place))
+        if plan.zero_dm {
+            stored.zero_dm(cancel)?;
+        }
+        drop(stored);
+        filterbank.hash = place().open()?.hash(filterbank.stored_bytes(), cancel)?;
+        Ok((filterbank, place()))
     }
 }

@@ -66,11 +66,6 @@ fn tile(
                 even * 12.0_f32.sqrt()
             };
         }
-        if plan.zero_dm {
-            let live = || packer.groups().iter().flatten();
-            let mean = live().map(|&at| values[at]).sum::<f32>() / live().count() as f32;
-            values.iter_mut().for_each(|value| *value -= mean);
-        }
         packer.push(&mut rows, sample, &values);
     }
     let (mut tile, mut sums) = (packer.tile(len, Vec::new()), vec![0_u32; len]);
