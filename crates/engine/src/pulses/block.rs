@@ -45,7 +45,13 @@ impl Block<'_> {
         })
     }
 
-    fn read_row(&self, channel: usize, row: &mut [u8], piece: &mut Vec<u8>) -> Result<()> {
+    /// Fills the row of one channel. `piece` is room to work in.
+    pub(crate) fn read_row(
+        &self,
+        channel: usize,
+        row: &mut [u8],
+        piece: &mut Vec<u8>,
+    ) -> Result<()> {
         let Blocks { factor, scan, .. } = self.blocks;
         let start = self.blocks.start(self.number) - scan.margin() as i64;
         let start = (start + self.delays.rows[channel]) * *factor as i64;

@@ -17,7 +17,8 @@ pub struct ReferencePulses(Vec<u8>);
 impl PulseEngine for ReferencePulses {
     fn load(&mut self, block: &Block) -> Result<()> {
         self.0 = vec![0; block.delays.rows.len() * block.row_len()];
-        block.read(0, &mut self.0)
+        let mut rows = self.0.chunks_mut(block.row_len()).enumerate();
+        rows.try_for_each(|(channel, row)| block.read_row(channel, row, &mut Vec::new()))
     }
 
     fn search(&mut self, block: &Block, dms: Range<usize>, floor: i32) -> Result<Vec<Summary>> {
