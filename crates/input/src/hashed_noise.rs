@@ -9,6 +9,12 @@ pub fn hashed(time: usize, channel: usize) -> i32 {
     (bits ^ bits >> 15).wrapping_mul(0x7feb_352d) as i32
 }
 
+/// The same as even noise between -0.5 and 0.5.
+#[inline(always)]
+pub fn even(time: usize, channel: usize) -> f32 {
+    hashed(time, channel) as f32 / 4_294_967_296.0
+}
+
 /// The same as even noise whose standard deviation is about `deviation`.
 pub fn even_noise(time: usize, channel: usize, deviation: i32) -> i32 {
     // The square root of 12 is 887 / 256.

@@ -27,6 +27,9 @@ const CALM: f32 = 3.0;
 /// on one for every `RARE` windows.
 const OCCASIONS: f32 = 3.0;
 const RARE: f32 = 200.0;
+/// Such a channel is kept between those occasions, if they take under this share of the time. What
+/// replaces them is noise without signal, so beyond a half it would cost more than it gives.
+const MOSTLY_QUIET: f32 = 0.4;
 
 /// What one channel holds in one window. All is NaN where it has no samples.
 #[derive(Clone, Copy)]
@@ -47,9 +50,17 @@ pub struct Row {
 pub struct Levels {
     pub rows: Vec<Row>,
     nsamples: usize,
-    /// For each channel, whether it is wanted and has noise, and whether it is often loud.
+    /// For each channel, whether it is wanted and has noise.
     pub live: Vec<bool>,
-    pub loud: Vec<bool>,
+    /// The [`loudness`] of each window.
+    loudness: Vec<Option<Vec<bool>>>,
+}
+
+/// The numbers of channels that are masked throughout, and only while they are loud.
+#[derive(Default)]
+pub struct Masked {
+    pub wholly: usize,
+    pub partly: usize,
 }
 
 impl Levels {
@@ -91,22 +102,39 @@ impl Levels {
         let live = Vec::from_iter((0..channels).map(|at| plan.wanted[at] && has_noise(at)));
         let windows = cells.par_iter().zip(&rows);
         let loudness = windows.map(|(cells, row)| loudness(cells, row, &live, nsamples / count));
-        // A bright pulse is uneven over the band, and its sweep may end in the next window.
-        let loudness: Vec<_> = loudness.collect();
-        let is_calm = |at: &usize| {
-            loudness[at.saturating_sub(1)..count.min(at + 2)]
-                .iter()
-                .all(Option::is_some)
-        };
-        let calm = (0..count)
-            .filter(is_calm)
-            .filter_map(|at| loudness[at].as_deref());
         Ok(Levels {
-            loud: often_loud(&Vec::from_iter(calm), plan.descending()),
+            loudness: loudness.collect(),
             rows,
             nsamples,
             live,
         })
+    }
+
+    /// Masks the channels that are often loud. One that is quiet most of the time only loses its gain
+    /// around the windows in which it is loud, and any other is no longer live.
+    pub fn mask(&mut self, descending: &[usize]) -> Masked {
+        let (count, loudness) = (self.rows.len(), &self.loudness);
+        let around = |at: usize| &loudness[at.saturating_sub(1)..count.min(at + 2)];
+        // A bright pulse is uneven over the band, and its sweep may end in the next window.
+        let calm = (0..count)
+            .filter(|&at| around(at).iter().all(Option::is_some))
+            .filter_map(|at| loudness[at].as_deref());
+        let loud = often_loud(&Vec::from_iter(calm), descending);
+        let mut masked = Masked::default();
+        for channel in (0..loud.len()).filter(|&channel| loud[channel]) {
+            let is_spoilt = |&at: &usize| {
+                loudness[at].is_none() || around(at).iter().flatten().any(|own| own[channel])
+            };
+            let spoilt = Vec::from_iter((0..count).filter(is_spoilt));
+            if (spoilt.len() as f32) < MOSTLY_QUIET * count as f32 {
+                (spoilt.into_iter()).for_each(|at| self.rows[at].gains[channel] = f32::NAN);
+                masked.partly += 1;
+            } else {
+                self.live[channel] = false;
+                masked.wholly += 1;
+            }
+        }
+        masked
     }
 
     /// The window whose middle is the last before stored sample `sample`, and how far that sample

@@ -113,17 +113,17 @@ impl PulsePlan {
     /// Prepares the filterbank into the new file `spool`, on the current rayon pool.
     pub fn prepare(&self, spool: &Path, cancel: &CancelFlag) -> Result<(PulseFilterbank, Place)> {
         let plan = &self.plan;
-        let levels = Levels::measure(plan, self.window(), cancel)?;
+        let mut levels = Levels::measure(plan, self.window(), cancel)?;
         let cleans = plan.clean && !plan.is_sparse();
-        let is_loud = |channel: usize| cleans && levels.loud[channel];
-        let groups = plan.groups(|channel| levels.live[channel] && !is_loud(channel));
+        let masked = cleans.then(|| levels.mask(plan.descending()));
+        let groups = plan.groups(|channel| levels.live[channel]);
         ensure!(!groups.is_empty(), NO_CHANNEL);
         let mut filterbank = self.filterbank(&groups)?;
         let sums = write::write(plan, &levels, &groups, spool, cancel)?;
         // A place holds the time at which its file was last written.
         let place = || Place::in_file(spool, DATA_MAGIC.len() as u64);
         let mut stored = Stored::open(spool, groups.len(), &sums)?;
-        if cleans {
+        if let Some(masked) = masked {
             let channels = Channels::of_bytes(place().open()?, plan.nsamples());
             let mut bursts = bursts::find(&filterbank, &channels, &sums, self.widest, cancel)?;
             // Subtracting only the mean would leave whatever is uneven in a burst's spectrum.
@@ -133,11 +133,10 @@ impl PulsePlan {
             filterbank.blanks = bursts.into_iter().map(|burst| burst.blank).collect();
             let blanked: usize = filterbank.blanks.iter().map(|one| one.samples.len()).sum();
             log::info!(
-                "single pulses: masked {} of the {} channels, and blanked {} in {:.2}% of the time",
-                (0..plan.wanted.len())
-                    .filter(|&channel| is_loud(channel))
-                    .count(),
+                "single pulses: masked {} of the {} channels and {} more at times, and blanked {} in {:.2}% of the time",
+                masked.wholly,
                 plan.wanted.len(),
+                masked.partly,
                 counted(
                     filterbank.blanks.len(),
                     "undispersed burst",

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::bursts::Burst;
 use crate::data::DATA_MAGIC;
-use crate::hashed_noise::hashed;
+use crate::hashed_noise::even;
 use crate::store::{PIECE, fill_at, write_at};
 
 const NOISE: f32 = PulseFilterbank::NOISE as f32;
@@ -108,11 +108,6 @@ impl<'a> Stored<'a> {
         write_at(&self.file, self.byte(channel, first), &bytes)
             .with_context(|| CannotWrite(self.path.to_owned()))
     }
-}
-
-/// Even noise between -0.5 and 0.5. Each `row` has its own.
-fn even(sample: usize, row: usize) -> f32 {
-    hashed(sample, row) as f32 / 4_294_967_296.0
 }
 
 fn centred(values: &[f32]) -> Vec<f32> {

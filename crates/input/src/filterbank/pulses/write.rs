@@ -12,7 +12,7 @@ use super::summed::Summed;
 use crate::filterbank::packer::Packer;
 use crate::filterbank::plan::FilterbankPlan;
 use crate::filterbank::spool::SpoolFile;
-use crate::hashed_noise::hashed;
+use crate::hashed_noise::even;
 
 /// Writes the channels `groups` into the new file `path`. Returns their sum at each sample.
 pub fn write(
@@ -57,7 +57,7 @@ fn tile(
         for (channel, (value, ((x, gain), (from, to)))) in
             values.iter_mut().zip(spectrum.zip(ends)).enumerate()
         {
-            let even = hashed(sample, channel) as f32 / 4_294_967_296.0;
+            let even = even(sample, channel);
             let levelled = (x - (from + (to - from) * share)) * gain;
             let is_known = levelled.abs() < f32::INFINITY;
             *value = if is_known {
