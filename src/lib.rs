@@ -47,9 +47,9 @@ mod exit;
 mod error;
 
 pub use api::{
-    ByteOrder, Candidate, Candidates, Estimate, Findings, Flag, Fold, Format, Ifs, Options, Peak,
-    Periodogram, Plan, Pulse, PulseFile, PulseSource, Pulses, Refdm, Runner, Science, Sifting,
-    Source, Span,
+    ByteOrder, Candidate, CandidateFile, Candidates, Estimate, Findings, Flag, Fold, FollowUp,
+    Format, Ifs, KnownPulsar, Options, Peak, Periodogram, Plan, Pulse, PulseFile, PulseSource,
+    Pulses, Refdm, Runner, Science, Sifting, Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};

@@ -24,7 +24,7 @@ pub struct Sifting {
     pub keep_harmonics: bool,
     /// In science 2, the list ends where noise would give this many candidates.
     pub false_alarms: Option<f64>,
-    /// In science 2, the number of candidates that are folded and get files. `None` means 50.
+    /// The number of candidates that are folded and get files. `None` means 50.
     pub fold: Option<usize>,
 }
 
@@ -107,6 +107,25 @@ pub struct Candidate {
     pub harmonics: usize,
     /// What folding it tells. Only the first candidates are folded: see [`Sifting::fold`].
     pub fold: Option<Fold>,
+    /// The MJD at which its periods hold, if the header has a date.
+    pub epoch: Option<f64>,
+    /// The fitted period, or else `period`, at the Solar System's barycentre. Unless the samples were
+    /// barycentred, that takes a date and a position.
+    pub period_bary: Option<f64>,
+    /// The barycentric MJD, in TDB, at which that holds.
+    pub epoch_bary: Option<f64>,
+    /// The pulsar of [`FollowUp::catalogue`](crate::FollowUp::catalogue) that explains it.
+    pub known: Option<KnownPulsar>,
+}
+
+/// A catalogue's pulsar that a candidate is, or is a harmonic of.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct KnownPulsar {
+    /// Its name.
+    pub name: String,
+    /// The candidate's frequency divided by the pulsar's, as numerator and denominator.
+    pub ratio: (u32, u32),
 }
 
 /// Why a candidate is probably RFI. Flagged candidates are listed last.
@@ -186,6 +205,13 @@ impl Candidates {
             bins: candidate.bins,
             duty_cycle: candidate.ducy,
             harmonics: candidate.harmonics,
+            epoch: candidate.epoch,
+            period_bary: candidate.barycentric.map(|timing| timing.period),
+            epoch_bary: candidate.barycentric.and_then(|timing| timing.epoch),
+            known: candidate.known.clone().map(|known| KnownPulsar {
+                name: known.name,
+                ratio: known.ratio,
+            }),
             fold: candidate.folded.as_ref().map(|folded| Fold {
                 snr: folded.snr,
                 period: estimate(folded.period),

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use pulsefold_candidates::Export;
+use pulsefold_candidates::{Export, FollowUp};
 use pulsefold_core::result::TrialResults;
 
 use super::candidates::{Candidates, Sifting};
@@ -42,13 +42,19 @@ pub struct Findings {
     // This is dropped first, so that it saves its checkpoint while the folder is still locked.
     pub(crate) finished: Finished,
     workspace: Option<Arc<Workspace>>,
+    follow_up: Arc<FollowUp>,
 }
 
 impl Findings {
-    pub(crate) fn new(finished: Finished, workspace: Option<Arc<Workspace>>) -> Findings {
+    pub(crate) fn new(
+        finished: Finished,
+        workspace: Option<Arc<Workspace>>,
+        follow_up: Arc<FollowUp>,
+    ) -> Findings {
         Findings {
             finished,
             workspace,
+            follow_up,
         }
     }
 
@@ -122,7 +128,7 @@ impl Findings {
         self.sift_into(None, settings, watch)
     }
 
-    /// As [`Findings::sift`], and writes into `folder` what `--out` holds: the result file, the
+    /// As [`Findings::sift`], and writes into `folder` what `--out` holds: the result file, the job, the
     /// tables, the plots and the report. Files that are right already are left alone. Then it
     /// removes the search's checkpoint. It fails if another search is using the folder.
     pub fn write(
@@ -163,6 +169,7 @@ impl Findings {
     ) -> Result<Candidates> {
         let job = &self.finished.unit.job;
         let settings = settings.over(job.sifting).map_err(Error::of)?;
+        let settings = (settings, Arc::clone(&self.follow_up));
         let host = &mut Watcher::of_sifting(&mut watch);
         let sifted = match folder {
             Some(folder) => self

@@ -5,6 +5,7 @@
 
 mod candidates;
 mod findings;
+mod follow_up;
 mod forecast;
 mod options;
 mod periodogram;
@@ -13,8 +14,9 @@ mod pulses;
 mod runner;
 mod source;
 
-pub use candidates::{Candidate, Candidates, Estimate, Flag, Fold, Sifting};
+pub use candidates::{Candidate, Candidates, Estimate, Flag, Fold, KnownPulsar, Sifting};
 pub use findings::{Findings, Peak};
+pub use follow_up::{CandidateFile, FollowUp};
 pub use options::{ByteOrder, Format, Ifs, Options, Refdm, Science, Span};
 pub use periodogram::Periodogram;
 pub use plan::Plan;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use pulsefold_input::{self as input, Flags, Preparation, Request};
 
+use super::follow_up::FollowUp;
+
 /// A format of input files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -169,10 +171,13 @@ pub struct Options {
     pub subbands: Option<usize>,
     /// Bits in a stored sample: 1, 2, 4 or 8 (`--data-bits`).
     pub data_bits: Option<u32>,
+
+    /// How the candidates are labelled and handed over.
+    pub follow_up: FollowUp,
 }
 
 impl Options {
-    pub(super) fn request(&self, files: Vec<PathBuf>) -> Request {
+    pub(crate) fn request(&self, files: Vec<PathBuf>) -> Request {
         Request {
             files,
             science: self.science.map(|science| match science {
@@ -180,6 +185,7 @@ impl Options {
                 Science::Two => pulsefold_core::Science::Two,
             }),
             checkpoint: None,
+            to_fold: None,
             periodogram: self.periodogram,
             false_alarms: self.false_alarms,
             fold: self.fold,

@@ -8,6 +8,7 @@ use pulsefold_input::Outline;
 use pulsefold_support::cancel::CancelFlag;
 
 use super::findings::Findings;
+use super::follow_up::FollowUp;
 use super::forecast;
 use super::options::Science;
 use super::periodogram::Periodogram;
@@ -26,13 +27,16 @@ use crate::runner::{Halt, Status, Watcher, thread_pool};
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) outline: Arc<Outline>,
+    pub(crate) follow_up: Arc<pulsefold_candidates::FollowUp>,
 }
 
 impl Plan {
-    pub(super) fn new(outline: Outline) -> Plan {
-        Plan {
+    pub(crate) fn new(outline: Outline, follow_up: &FollowUp) -> anyhow::Result<Plan> {
+        let follow_up = follow_up.read_for(&outline.job, outline.provenance().is_barycentric)?;
+        Ok(Plan {
             outline: Arc::new(outline),
-        }
+            follow_up: Arc::new(follow_up),
+        })
     }
 
     /// The version of the search.
@@ -91,7 +95,10 @@ impl Plan {
     ) -> Result<Findings> {
         let mut attempt = |saved| {
             let again = thread_pool(1)?.install(|| self.outline.with_checkpoint(saved))?;
-            let plan = again.map_or_else(|| self.clone(), Plan::new);
+            let plan = Plan {
+                outline: again.map_or_else(|| Arc::clone(&self.outline), Arc::new),
+                ..self.clone()
+            };
             plan.run(runner, &mut watch)
         };
         let outcome = match attempt(saved_science(runner.folder.as_deref())) {
@@ -119,6 +126,7 @@ impl Plan {
             can_postpone: false,
             checkpoint: workspace.as_deref().and_then(Workspace::checkpoint),
             periodogram: runner.periodogram.clone(),
+            turn: runner.turn.clone(),
             announce: &|target| log::debug!("searching on {}", target.description),
         };
         let input = Input::Observation {
@@ -128,7 +136,7 @@ impl Plan {
         };
         let host = &mut Watcher::of_search(watch, runner.checkpoint_period);
         let finished = pipeline.run(input, host).map_err(Halt::into_error)?;
-        Ok(Findings::new(finished, workspace))
+        Ok(Findings::new(finished, workspace, self.follow_up.clone()))
     }
 
     /// Every S/N of one trial in one of [`Plan::ranges`]. In science 2 these are the values that

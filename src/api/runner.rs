@@ -25,6 +25,8 @@ pub struct Runner {
     pub(crate) checkpoint_period: Option<f64>,
     /// Where the command line's `--periodogram` goes.
     pub(crate) periodogram: Option<PathBuf>,
+    /// In a survey, the file whose lock is the turn on the devices.
+    pub(crate) turn: Option<PathBuf>,
 }
 
 impl Runner {
@@ -94,6 +96,7 @@ impl Runner {
             force: false,
             checkpoint_period: None,
             periodogram: None,
+            turn: None,
         }
     }
 

@@ -88,6 +88,6 @@ impl Source {
             Origin::Memory(samples) => thread_pool(1)?
                 .install(|| Outline::of_memory(&request(Vec::new()), samples.clone())),
         };
-        attempt().map(Plan::new).map_err(Error::of)
+        (attempt().and_then(|outline| Plan::new(outline, &options.follow_up))).map_err(Error::of)
     }
 }

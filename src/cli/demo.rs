@@ -11,6 +11,7 @@ use pulsefold_support::text::counted;
 use super::output::print;
 use super::search;
 use super::search_options::SearchOptions;
+use super::typed::Typed;
 use crate::pipeline::Workspace;
 use crate::run_options::RunOptions;
 use crate::supervisor::signals;
@@ -69,9 +70,13 @@ pub fn run(args: Args) -> Result<()> {
 
     let start = Instant::now();
     let words = SEARCH.split(' ').map(OsString::from);
-    let options = SearchOptions::from_words(words.chain(["--".into(), observation.into()]))?;
+    let options = Typed::<SearchOptions>::parse(words.chain(["--".into(), observation.into()]))?;
     let runner = search::runner(args.run, args.out.clone()).force(args.force);
-    let (findings, table) = search::search(&options.plan()?, &runner, None)?;
+    let plan = options.plan()?;
+    let (findings, table) = search::search(&plan, &runner, None)?;
+    if let Some(out) = &args.out {
+        search::record(&options, &plan)?.write(out)?;
+    }
 
     let used = (findings.finished.record.outcomes.iter()).filter(|outcome| outcome.trials > 0);
     let used: Vec<_> = used

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::follow_up::FollowUpOptions;
 use super::output::print;
-use super::pulse_files::{self, PulseFiles};
-use super::search_options::PULSES;
+use super::pulse_files::{self, PULSES};
+use super::run_file::{Kind, RunFile};
+use super::typed::Typed;
 use crate::api::Findings;
+use crate::deploy::joint_table::Pointing;
 use crate::deploy::manifest::{Manifest, RESULT, TASKS};
 use crate::deploy::merge::{self, Collector};
 use crate::pipeline::{Finished, Store};
@@ -33,7 +36,7 @@ pub struct Args {
     out: PathBuf,
 
     #[command(flatten)]
-    pulse_files: PulseFiles,
+    follow_up: Typed<FollowUpOptions>,
 
     /// The observation's file, for the list for `your`; repeat it for several, in order of time
     #[arg(long, value_name = "FILE", requires = "pulse_files", help_heading = PULSES)]
@@ -44,7 +47,14 @@ pub fn run(mut args: Args) -> Result<()> {
     let manifest = Manifest::read(&args.split)?;
     let whole = manifest.read_job(&args.split)?;
     log::info!("science {}, as the split asks", whole.job.science);
-    let files = (args.pulse_files).check(&whole.job, &args.observation, "so give --observation")?;
+    let options = args.follow_up.after(&manifest.labels.follow_up)?;
+    let files =
+        (options.pulse_files).check(&whole.job, &args.observation, "so give --observation")?;
+    let follow_up =
+        (options.follow_up()).read_for(&whole.job, manifest.is_barycentric(&whole.job))?;
+    let pointing = Pointing::of(&whole.job, manifest.labels.beam);
+    let inputs = [std::slice::from_ref(&args.split), &args.observation].concat();
+    let record = RunFile::new(Kind::Merge, &inputs, options.words()?, pointing);
     if args.results.is_empty() {
         args.results.push(args.split.join(TASKS));
     }
@@ -69,7 +79,7 @@ pub fn run(mut args: Args) -> Result<()> {
         Store::Results(results),
         thread_pool(rayon::current_num_threads())?,
     );
-    let findings = Findings::new(finished, None);
+    let findings = Findings::new(finished, None, follow_up.into());
     let candidates =
         findings.write(
             &args.out,
@@ -77,5 +87,6 @@ pub fn run(mut args: Args) -> Result<()> {
             |_| ControlFlow::Continue(()),
         )?;
     pulse_files::write(&files, &args.out, &findings, &candidates)?;
+    record.write(&args.out)?;
     print(&candidates.to_string())
 }

@@ -6,6 +6,9 @@ mod bench;
 mod campaign;
 mod demo;
 mod devices;
+mod fold;
+mod follow_up;
+mod input_options;
 mod install;
 mod isolated;
 mod logger;
@@ -14,14 +17,18 @@ mod merge;
 mod output;
 mod probe;
 mod pulse_files;
+mod run_file;
 mod search;
 mod search_options;
 mod selftest;
+mod sift;
 mod simulate;
 mod sizing;
 mod split;
+mod survey;
 mod task;
 mod terminal;
+mod typed;
 mod uninstall;
 mod validate;
 mod worker;
@@ -57,6 +64,9 @@ enum Command {
     Demo(demo::Args),
     Simulate(simulate::Args),
     Search(search::Args),
+    Sift(sift::Args),
+    Fold(fold::Args),
+    Survey(survey::Args),
     Split(split::Args),
     Task(task::Args),
     Validate(validate::Args),
@@ -144,6 +154,9 @@ fn parse_and_run(line: Vec<OsString>) -> Result<()> {
         Command::Demo(args) => demo::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Search(args) => search::run(args),
+        Command::Sift(args) => sift::run(args),
+        Command::Fold(args) => fold::run(args),
+        Command::Survey(args) => survey::run(args),
         Command::Split(args) => split::run(args),
         Command::Task(args) => task::run(args),
         Command::Validate(args) => validate::run(args),

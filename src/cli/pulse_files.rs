@@ -1,18 +1,20 @@
-//! The option that writes single pulses for other programs, shared by `search` and `merge`.
+//! The option that writes single pulses for other programs.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use pulsefold_core::job::Job;
 
-use super::search_options::PULSES;
 use crate::api::{Candidates, Findings, PulseFile};
 use crate::exit::Exit;
 
+pub const PULSES: &str = "Single pulses";
+
 #[derive(clap::Args, Debug)]
+#[command(about = None, long_about = None)]
 pub struct PulseFiles {
     /// Also write the single pulses for these programs
-    #[arg(long, value_name = "PROGRAMS", value_delimiter = ',', ignore_case = true, requires = "out", help_heading = PULSES)]
+    #[arg(long, value_name = "PROGRAMS", value_delimiter = ',', ignore_case = true, help_heading = PULSES)]
     pulse_files: Vec<Program>,
 }
 
@@ -28,6 +30,10 @@ enum Program {
 }
 
 impl PulseFiles {
+    pub fn is_empty(&self) -> bool {
+        self.pulse_files.is_empty()
+    }
+
     /// The files that are asked for, unless `job` cannot give them. `observation` has the files of its
     /// filterbank, and `lack` says why it may be empty.
     pub fn check(&self, job: &Job, observation: &[PathBuf], lack: &str) -> Result<Vec<PulseFile>> {

@@ -10,14 +10,21 @@ use pulsefold_support::text::counted;
 
 use super::logger;
 use super::output::print;
-use super::pulse_files::{self, PulseFiles};
+use super::pulse_files;
+use super::run_file::{Kind, RunFile};
 use super::search_options::SearchOptions;
 use super::terminal::{RESUMABLE, Terminal};
+use super::typed::Typed;
 use crate::api::{Candidates, Findings, Plan, Runner};
+use crate::deploy::joint_table::Pointing;
 use crate::error::ErrorKind;
 use crate::exit::Exit;
 use crate::pipeline::Processes;
 use crate::run_options::{RunOptions, SaveOptions};
+use crate::supervisor::signals;
+
+/// Why a search may have no filterbank's file to name.
+pub const NO_FILTERBANK: &str = "and the input is time series";
 
 /// Search time series or a filterbank for pulsars, and print the candidates, best first
 #[derive(clap::Args, Debug)]
@@ -42,11 +49,12 @@ pub struct Args {
     #[arg(long)]
     timings: bool,
 
-    #[command(flatten)]
-    options: SearchOptions,
+    /// Wait for the lock on this file before computing, and stop when the standard input ends
+    #[arg(long, value_name = "FILE", hide = true)]
+    survey_turn: Option<PathBuf>,
 
     #[command(flatten)]
-    pulse_files: PulseFiles,
+    options: Typed<SearchOptions>,
 
     #[command(flatten)]
     run: RunOptions,
@@ -59,17 +67,26 @@ pub fn run(args: Args) -> Result<()> {
     if args.save.exit_after.is_some() && args.out.is_none() {
         return Err(Exit::Usage.error("--exit-after needs --out, where the checkpoint is kept"));
     }
+    if args.out.is_none() {
+        args.options.follow_up.refuse_files()?;
+    }
+    if args.survey_turn.is_some() {
+        signals::catch_end_of_input();
+    }
     let start = Instant::now();
     let plan = (args.options).plan_for(args.out.as_deref(), args.periodogram.is_some())?;
     if let Some(path) = &args.periodogram {
         check_periodogram(&plan.outline.job, path, args.out.as_deref())?;
     }
     let (job, observation) = (&plan.outline.job, plan.outline.filterbank_files());
-    let files = (args.pulse_files).check(job, &observation, "and the input is time series")?;
+    let files = (args.options.follow_up.pulse_files).check(job, &observation, NO_FILTERBANK)?;
+    let mut record = record(&args.options, &plan)?;
+    record.periodogram = args.periodogram.is_some();
     let runner = Runner {
         checkpoint_period: args.save.checkpoint_period,
         periodogram: args.periodogram,
         force: args.force,
+        turn: args.survey_turn,
         ..runner(args.run, args.out)
     };
     if args.dry_run {
@@ -81,12 +98,24 @@ pub fn run(args: Args) -> Result<()> {
     let (findings, candidates) = search(&plan, &runner, args.save.exit_after)?;
     if let Some(out) = &runner.folder {
         pulse_files::write(&files, out, &findings, &candidates)?;
+        record.write(out)?;
     }
     print(&candidates.to_string())?;
     if args.timings {
         show_timings(headers, &findings, start);
     }
     Ok(())
+}
+
+/// The `run.json` of a search.
+pub fn record(options: &Typed<SearchOptions>, plan: &Plan) -> Result<RunFile> {
+    let pointing = Pointing::of(&plan.outline.job, plan.outline.provenance().beam);
+    Ok(RunFile::new(
+        Kind::Search,
+        &options.files,
+        options.words()?,
+        pointing,
+    ))
 }
 
 /// The command line's runner: workers that are this program again, with `out` as their folder.

@@ -7,10 +7,13 @@ use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 use pulsefold_support::cancel::CancelFlag;
 
+use super::follow_up::FollowUpOptions;
 use super::output::{duration, print};
 use super::search_options::SearchOptions;
 use super::sizing::{Reference, Sizing};
+use super::typed::Typed;
 use crate::deploy::kit::{self, Slot};
+use crate::deploy::manifest::Labels;
 use crate::deploy::partition::Trials;
 use crate::deploy::split::{self, Split, Staging};
 use crate::pipeline::suggest_science_2;
@@ -42,13 +45,18 @@ pub struct Args {
     htcondor: Option<Slot>,
 
     #[command(flatten)]
-    search: SearchOptions,
+    search: Typed<SearchOptions>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     // What the headers can refuse is refused before a folder is made or a sample is read.
     let outline = args.search.plan()?.outline;
     args.sizing.task_count(&split::trials_of(&outline.job))?;
+    (args.search.follow_up.pulse_files).check(
+        &outline.job,
+        &[],
+        "so give it to `merge` with --observation",
+    )?;
     let staging = Staging::new(&args.out)?;
     let (job, data) = outline.load(&staging.spool(), &CancelFlag::default())?;
     suggest_science_2(&job, &data);
@@ -84,9 +92,14 @@ pub fn run(args: Args) -> Result<()> {
         }
         Ok(split)
     };
-    let split =
+    let mut split =
         write().with_context(|| format!("cannot write the tasks to {}", args.out.display()))?;
     outline.check_unchanged()?;
+    split.manifest.labels = Labels {
+        barycentric: outline.provenance().is_barycentric,
+        beam: outline.provenance().beam,
+        follow_up: args.search.words_of::<FollowUpOptions>()?,
+    };
     staging.commit(&split.manifest)?;
     print(&summary(&args, &split, &trials)?)
 }

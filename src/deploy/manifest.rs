@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pulsefold_core::job::{Hash, Input};
+use pulsefold_core::job::{Hash, Input, Job};
 use pulsefold_core::{MAX_WORK_UNIT_BYTES, WorkUnit};
 use pulsefold_support::text::{self, quoted};
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,20 @@ pub struct Manifest {
     job: String,
     /// In the order of their trials.
     pub tasks: Vec<Task>,
+    #[serde(flatten)]
+    pub labels: Labels,
+}
+
+/// What only labels the candidates, and so is not in the job. A split of an earlier release has none.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Labels {
+    /// Whether the header says that the samples have been barycentred.
+    pub barycentric: Option<bool>,
+    /// The beam's number in a receiver of several.
+    pub beam: Option<u32>,
+    /// The options for `merge` that `split` was given.
+    pub follow_up: Vec<String>,
 }
 
 /// One task of a split.
@@ -94,7 +108,19 @@ impl Manifest {
             job: hex(&whole.hash()),
             tasks: runs.iter().enumerate().map(task).collect(),
             name,
+            labels: Labels::default(),
         }
+    }
+
+    /// Whether the samples of its `job` have been barycentred. If the split does not say, a filterbank's
+    /// have not, and time series may have been.
+    pub fn is_barycentric(&self, job: &Job) -> Option<bool> {
+        (self.labels.barycentric).or(job.is_of_filterbank().then_some(false))
+    }
+
+    /// Whether `other` has the same tasks, however it labels their candidates.
+    pub fn is_same_split(&self, other: &Manifest) -> bool {
+        (&self.name, &self.job, &self.tasks) == (&other.name, &other.job, &other.tasks)
     }
 
     /// Reads `split.json` in the folder `split`.

@@ -3,14 +3,13 @@
 
 #[cfg(unix)]
 pub mod campaign;
+mod coincidence;
 pub mod install;
-#[cfg(unix)]
-mod joint_table;
+pub mod joint_table;
 pub mod kit;
 pub mod manifest;
 mod markup;
 pub mod merge;
-#[cfg(unix)]
 pub mod observations;
 pub mod partition;
 mod release;

@@ -8,6 +8,10 @@ use anyhow::{Context, Result, ensure};
 /// What is searched in a folder. A PRESTO series is named by its `.inf`.
 const EXTENSIONS: [&str; 5] = ["fil", "fits", "sf", "tim", "inf"];
 
+/// The help of a command's argument that [`find`] reads.
+pub const HELP: &str =
+    "Observations, or folders with .fil, .fits, .sf, .tim or .inf files under them";
+
 /// The files of each observation in `paths`, as absolute paths in the order of their names.
 ///
 /// Each file that is named, or lies anywhere under a named folder, is an observation. With

@@ -64,7 +64,7 @@ impl Staging {
         let names = [JOB, TASKS, CLEANING].into_iter();
         let mut written = names.filter(|name| self.path().join(name).exists());
         if self.out.join(MANIFEST).exists() {
-            if Manifest::read(&self.out)? != *manifest {
+            if !Manifest::read(&self.out)?.is_same_split(manifest) {
                 bail!("{out} holds another split; remove it, or give another --out");
             }
         } else if let Some(name) = written.find(taken) {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use pulsefold_candidates::{Pulses, Sifted};
+use pulsefold_candidates::{FollowUp, Pulses, Sifted};
 use pulsefold_core::WorkUnit;
-use pulsefold_core::job::Sifting;
+use pulsefold_core::job::{Job, Sifting};
 use pulsefold_core::result::{self, SomeResults};
 use pulsefold_input::Data;
 use pulsefold_support::files;
@@ -16,7 +16,7 @@ use rayon::ThreadPool;
 use super::earlier::{EarlierResult, is_own_checkpoint};
 use super::store::Store;
 use super::workspace::Workspace;
-use crate::deploy::manifest::RESULT;
+use crate::deploy::manifest::{JOB, MANIFEST, RESULT};
 use crate::error::ErrorKind;
 use crate::runner::{Background, Halt, Host, Outcome, TrialRunner};
 
@@ -32,6 +32,21 @@ pub struct RunRecord {
 pub struct Found {
     pub periods: Option<Sifted>,
     pub pulses: Option<Pulses>,
+}
+
+impl Found {
+    /// Logs what the user should know of the candidates of `job`.
+    pub fn log_notes(&self, job: &Job) {
+        let Some(periods) = &self.periods else {
+            return;
+        };
+        for note in &periods.notes {
+            log::log!(note.level(), "{note}");
+        }
+        if let Some(note) = periods.frame_note(job) {
+            log::info!("{note}");
+        }
+    }
 }
 
 /// A finished work unit. If it was run with a checkpoint, dropping it leaves every trial in that
@@ -87,14 +102,20 @@ impl Finished {
     }
 
     /// Sifts the peaks of a whole job into candidates, and logs what the user should know of them.
-    pub fn sift(&self, settings: Sifting, host: &mut dyn Host) -> Result<Arc<Found>, Halt> {
+    pub fn sift(
+        &self,
+        (settings, follow_up): (Sifting, Arc<FollowUp>),
+        host: &mut dyn Host,
+    ) -> Result<Arc<Found>, Halt> {
         let (unit, data, trials) = (self.unit.clone(), self.data.clone(), self.trials.clone());
         let sifting = Background::cancellable(&self.threads, move |cancel| {
             let (job, own) = (
                 &unit.job,
                 SomeResults(&*trials, 0..unit.job.periodic_trials()),
             );
-            let sift = |job| pulsefold_candidates::sift(&job, &data, &own, &settings, cancel);
+            let sift = |job| {
+                pulsefold_candidates::sift(&job, &data, &own, (&settings, &follow_up), cancel)
+            };
             let periods = job.periodic().map(sift).transpose()?;
             let known = (
                 &settings,
@@ -105,13 +126,11 @@ impl Finished {
             Ok(Found { periods, pulses })
         });
         let sifted = sifting.finish(host)?;
-        for note in sifted.periods.iter().flat_map(|periods| &periods.notes) {
-            log::log!(note.level(), "{note}");
-        }
+        sifted.log_notes(&self.unit.job);
         Ok(Arc::new(sifted))
     }
 
-    /// Writes what `folder` lacks of a whole job's result, tables, plots and report, and then
+    /// Writes what `folder` lacks of a whole job's result, work unit, tables, plots and report, and then
     /// removes the checkpoint. The result goes first, so that it survives a failure of the rest.
     ///
     /// The folder is locked meanwhile, unless it is that of `workspace`, which is locked already.
@@ -119,7 +138,7 @@ impl Finished {
         &self,
         folder: &Path,
         workspace: Option<&Workspace>,
-        settings: Sifting,
+        settings: (Sifting, Arc<FollowUp>),
         host: &mut dyn Host,
     ) -> Result<Arc<Found>, Halt> {
         let mut other = None;
@@ -129,6 +148,10 @@ impl Finished {
             EarlierResult::at(&folder.join(RESULT), &self.unit).warn_of_replacing();
         }
         self.write_result(&folder.join(RESULT))?;
+        // A split's folder has a job of its own, which `merge` needs.
+        if !folder.join(MANIFEST).exists() {
+            files::update(&folder.join(JOB), self.unit.to_xml().as_bytes())?;
+        }
         let sifted = self.sift(settings, host)?;
         let (unit, data) = (self.unit.clone(), self.data.clone());
         let (folder, shared) = (folder.to_owned(), sifted.clone());

@@ -16,6 +16,7 @@ use super::advice::suggest_science_2;
 use super::earlier::{EarlierResult, is_own_checkpoint, spare_checkpoint};
 use super::finished::{Finished, RunRecord};
 use super::store::Store;
+use super::turn;
 use super::workspace::{Workspace, spool};
 use crate::deploy::result_file::ResultFile;
 use crate::run_options::{Choice, Extras, Memory, Place, RunOptions};
@@ -63,6 +64,8 @@ pub struct Pipeline<'a> {
     pub checkpoint: Option<PathBuf>,
     /// Where to write the first trial's periodogram, if anywhere.
     pub periodogram: Option<PathBuf>,
+    /// The file whose lock is the turn on the devices, if other searches share them.
+    pub turn: Option<PathBuf>,
     /// Told of each target once it has been chosen.
     pub announce: &'a dyn Fn(&Target),
 }
@@ -101,12 +104,16 @@ impl Pipeline<'_> {
         };
         lap("rest of loading");
 
+        let turn = self.turn.as_deref().filter(|_| earlier.is_none());
+        let turn = turn.map(|path| turn::wait_for(path, host)).transpose()?;
         let work = Work {
             job: &unit.job,
             data: &data,
             periodogram: self.periodogram.as_deref(),
         };
-        let ending = match runner.run(work, &mut progress, host) {
+        let outcomes = runner.run(work, &mut progress, host);
+        drop(turn);
+        let ending = match outcomes {
             Ok(outcomes) => check_unchanged(&input, work, &threads, host).map(|()| outcomes),
             Err(Halt::Failed(why)) if self.can_postpone && why.is::<CannotWrite>() => {
                 Err(Halt::wait_for_volunteer(&why))

@@ -60,7 +60,8 @@ impl Workspace {
         Ok(workspace)
     }
 
-    fn out(&self) -> Option<&Path> {
+    /// The folder, unless it is temporary.
+    pub fn out(&self) -> Option<&Path> {
         self.temporary.is_none().then_some(&self.folder)
     }
 

@@ -12,4 +12,4 @@ pub mod words;
 
 pub use choice::{Allotment, Choice, Place};
 pub use memory::{Extras, Memory, share_heap_if_limited};
-pub use options::{Devices, Engine, MAX_THREADS, RunOptions, SaveOptions};
+pub use options::{Devices, Engine, MAX_THREADS, RunOptions, SaveOptions, Threads};

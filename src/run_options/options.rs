@@ -1,8 +1,12 @@
 //! The run options as the command line declares them.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use clap::value_parser;
+use rayon::ThreadPool;
+
+use crate::runner::thread_pool;
 
 /// The most threads that may be asked for.
 pub const MAX_THREADS: u32 = 4096;
@@ -66,20 +70,22 @@ impl Devices {
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(about = None, long_about = None)]
 pub struct Tuning {
-    /// Threads [default: all processors, or as many as BOINC budgets]
-    #[arg(long, visible_alias = "nthreads", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_THREADS)))]
+    /// Threads [default: all processors]
+    ///
+    /// Under BOINC, the default is as many as the client budgets. It may be spelt --nthreads.
+    #[arg(long, alias = "nthreads", value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_THREADS)))]
     pub threads: Option<u32>,
 
     /// Most trial periods in one GPU launch (also -ffa_block)
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = value_parser!(u32).range(1..))]
     pub ffa_block: Option<u32>,
 
     /// The same for the launches that fetch rows (also -ffa_block_fetch)
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", hide_short_help = true, value_parser = value_parser!(u32).range(1..))]
     pub ffa_block_fetch: Option<u32>,
 
     /// Most milliseconds of work queued on a GPU at once (also -tt)
-    #[arg(long, alias = "tt", value_name = "MS", value_parser = within(0.1..=60_000.0))]
+    #[arg(long, alias = "tt", value_name = "MS", hide_short_help = true, value_parser = within(0.1..=60_000.0))]
     pub launch_ms: Option<f64>,
 
     /// Largest single GPU buffer (also -sbs)
@@ -174,12 +180,28 @@ impl Tuning {
     }
 }
 
+/// The one run option of a command that searches nothing.
+#[derive(clap::Args, Clone, Copy, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Threads {
+    /// Threads [default: all processors]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_THREADS)))]
+    threads: Option<u32>,
+}
+
+impl Threads {
+    pub fn pool(self) -> anyhow::Result<Arc<ThreadPool>> {
+        let all = || std::thread::available_parallelism().map_or(1, usize::from);
+        thread_pool(self.threads.map_or_else(all, |count| count as usize))
+    }
+}
+
 /// When a run saves, and when it stops of its own accord.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None, next_help_heading = "Checkpoints")]
 pub struct SaveOptions {
     /// Time between checkpoints [default: 60, or the volunteer's preference under BOINC]
-    #[arg(long, value_name = "SECONDS", value_parser = within(0.0..=1e9))]
+    #[arg(long, value_name = "SECONDS", hide_short_help = true, value_parser = within(0.0..=1e9))]
     pub checkpoint_period: Option<f64>,
 
     /// After this long, save and exit with code 85; the same command carries on

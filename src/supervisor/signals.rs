@@ -35,6 +35,16 @@ pub fn catch() {
     }
 }
 
+/// Counts the end of the standard input as such a signal. By closing it, a parent asks this process to
+/// stop, on any system.
+pub fn catch_end_of_input() {
+    // Without the thread, only a signal stops this process.
+    let _ = std::thread::Builder::new().spawn(|| {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        CAUGHT.store(libc::SIGTERM, Ordering::Relaxed);
+    });
+}
+
 /// Whether such a signal has come.
 pub fn caught() -> bool {
     CAUGHT.load(Ordering::Relaxed) != 0

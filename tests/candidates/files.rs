@@ -101,7 +101,11 @@ fn a_source_name_stays_text() {
     assert_eq!(rows[0].0["source"], format!("'{name}"));
     let page = scratch.text("run/report.html");
     let shown = "<h1>=1+1,&#34;&#60;/title&#62;&#60;script&#62;alert(&#39;é&#39;)&#60;/script&#62;&#38;amp;</h1>";
-    assert!(page.contains(shown) && !page.contains("<script"));
+    assert!(page.contains(shown));
+    // The only script is the page's own, and the policy allows no other.
+    assert_eq!(page.matches("<script").count(), 1);
+    assert!(page.contains("default-src 'none';") && page.contains("script-src 'sha256-"));
+    assert!(!page.contains("unsafe-"));
     assert_eq!(
         page.matches("</title>").count(),
         page.matches("<title>").count()

@@ -1,5 +1,6 @@
 //! One candidate for each pulsar, and the files that describe it.
 
+mod browser;
 #[path = "../common/mod.rs"]
 mod common;
 mod files;

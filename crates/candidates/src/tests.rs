@@ -65,7 +65,13 @@ impl Search {
 
     fn sift(&self, settings: Sifting) -> anyhow::Result<Sifted> {
         let cancel = CancelFlag::default();
-        sift(&self.job, &self.data, &self.trials, &settings, &cancel)
+        sift(
+            &self.job,
+            &self.data,
+            &self.trials,
+            (&settings, &Default::default()),
+            &cancel,
+        )
     }
 
     fn written(&self, sifted: &Sifted, file: &str) -> String {
@@ -129,26 +135,26 @@ fn a_candidate_has_its_pulsars_period_and_profile_and_the_values_of_the_csv_file
 }
 
 #[test]
-fn the_report_escapes_names_and_shows_notes_and_the_first_2000_candidates() {
+fn the_report_escapes_names_and_shows_notes_and_the_first_10000_candidates() {
     let search = Search::new();
     let mut sifted = search.sift(Sifting::default()).unwrap();
     let mut unfolded = sifted.candidates[1].clone();
     unfolded.folded = None;
     sifted.candidates.truncate(1);
-    sifted.candidates.resize(2001, unfolded);
+    sifted.candidates.resize(10_001, unfolded);
     sifted.notes.push(Note::NotAllFolded {
         folded: 1,
-        candidates: 2001,
+        candidates: 10_001,
     });
     let page = search.written(&sifted, "report.html");
     for (text, count) in [
         ("<b>", 0),
         ("<h1>&#60;b&#62;&#38;</h1>", 1),
-        (">only the first 1 of 2001 candidates were folded.<", 1),
-        (">2001 candidates<", 1),
-        (">The first 2000; candidates.csv has them all.<", 1),
-        ("<tr><td>", 2000),
-        ("<circle class=\"candidate\"", 2000),
+        (">only the first 1 of 10001 candidates were folded.<", 1),
+        (">10001 candidates<", 1),
+        (">The first 10000; candidates.csv has them all.<", 1),
+        ("<tr data-key=", 10_000),
+        ("<circle class=\"candidate\"", 10_000),
         ("<figure", 1),
         ("href=\"#candidate_", 2),
     ] {
@@ -182,7 +188,7 @@ fn the_report_sets_flagged_candidates_apart() {
     sifted.candidates[1].flag = Some(Flag::Transient);
     let page = search.written(&sifted, "report.html");
     for (text, count) in [
-        ("<tr class=\"flagged\">", 1),
+        ("<tr class=\"flagged\" ", 1),
         ("<td>transient</td>", 1),
         ("<circle class=\"candidate\"", 1),
         ("<circle class=\"candidate flagged\"", 1),
@@ -214,7 +220,13 @@ fn a_raised_flag_cancels_sifting_and_writing() {
     let Search { job, data, trials } = &search;
     let (out, cancel) = (tempfile::tempdir().unwrap(), CancelFlag::default());
     cancel.raise();
-    let sifting = sift(job, data, trials, &Sifting::default(), &cancel);
+    let sifting = sift(
+        job,
+        data,
+        trials,
+        (&Sifting::default(), &Default::default()),
+        &cancel,
+    );
     assert!(sifting.unwrap_err().is::<Cancelled>());
     let writing = write_files(out.path(), job, data, (Some(&sifted), None), &cancel);
     assert!(writing.unwrap_err().is::<Cancelled>());

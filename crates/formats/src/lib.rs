@@ -6,6 +6,9 @@
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
 //! `pulsefold` crate.
 
+pub mod archive;
+pub mod catalogue;
+pub mod ephemeris;
 mod fits;
 pub mod npz;
 pub mod presto;
@@ -15,6 +18,7 @@ pub mod rfifind;
 pub mod sigproc;
 pub mod sky;
 pub mod spectra;
+pub mod telescopes;
 #[cfg(test)]
 mod tests;
 pub mod zaplist;

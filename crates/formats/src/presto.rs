@@ -16,6 +16,8 @@ pub struct Inf {
     pub position: Option<(f64, f64)>,
     /// The MJD of the first sample.
     pub mjd: Option<f64>,
+    /// Whether the times are those at the Solar System's barycentre, if the file says.
+    pub is_barycentric: Option<bool>,
     /// The number of samples in the `.dat`, padding included.
     pub nsamples: usize,
     /// The time between samples, in seconds.
@@ -132,6 +134,7 @@ pub fn parse(inf: &str) -> Result<Inf> {
             angle("j2000 declination", sky::degrees)?,
         ),
         mjd: number("epoch of observation")?,
+        is_barycentric: number("barycent").ok().flatten().map(|flag| flag != 0.0),
         nsamples,
         tsamp,
         real,
@@ -167,7 +170,70 @@ fn real_stretches(lines: &Lines, nsamples: usize) -> Result<Vec<Range<usize>>> {
     Ok(real)
 }
 
-/// Writes the `.inf` of a simulated radio series without breaks. `band` has its edges in MHz.
+/// The `.inf` of a radio series without breaks, to be written.
+pub struct NewInf<'a> {
+    /// The name of the files, without the extension.
+    pub stem: &'a str,
+    pub telescope: &'a str,
+    pub instrument: &'a str,
+    pub source: &'a str,
+    /// J2000 right ascension and declination, in degrees.
+    pub position: (f64, f64),
+    pub mjd: f64,
+    pub is_barycentric: bool,
+    pub nsamples: usize,
+    pub tsamp: f64,
+    pub dm: f64,
+    /// The edges of the band in MHz.
+    pub band: (f64, f64),
+    pub nchans: usize,
+    pub note: &'a str,
+}
+
+impl NewInf<'_> {
+    /// The text of the file.
+    pub fn text(&self) -> String {
+        let (low, high) = self.band;
+        let width = (high - low) / self.nchans as f64;
+        let (ra, dec) = sky::sexagesimal(self.position);
+        let lines: [(&str, &dyn std::fmt::Display); 20] = [
+            ("Data file name without suffix", &self.stem),
+            ("Telescope used", &self.telescope),
+            ("Instrument used", &self.instrument),
+            ("Object being observed", &self.source),
+            ("J2000 Right Ascension (hh:mm:ss.ssss)", &ra),
+            (
+                "J2000 Declination     (dd:mm:ss.ssss)",
+                &dec.trim_start_matches('+'),
+            ),
+            ("Data observed by", &"Unknown"),
+            ("Epoch of observation (MJD)", &format!("{:.15}", self.mjd)),
+            (
+                "Barycentered?           (1 yes, 0 no)",
+                &u8::from(self.is_barycentric),
+            ),
+            ("Number of bins in the time series", &self.nsamples),
+            ("Width of each time series bin (sec)", &self.tsamp),
+            ("Any breaks in the data? (1 yes, 0 no)", &0),
+            ("Type of observation (EM band)", &"Radio"),
+            ("Beam diameter (arcsec)", &900),
+            ("Dispersion measure (cm-3 pc)", &self.dm),
+            ("Central freq of low channel (MHz)", &(low + width / 2.0)),
+            ("Total bandwidth (MHz)", &(high - low)),
+            ("Number of channels", &self.nchans),
+            ("Channel bandwidth (MHz)", &width),
+            ("Data analyzed by", &"pulsefold"),
+        ];
+        let body = lines.map(|(label, value)| format!(" {label:39}=  {value}\n"));
+        format!(
+            "{} Any additional notes:\n    {}\n",
+            body.concat(),
+            self.note
+        )
+    }
+}
+
+/// Writes the `.inf` of a simulated series. `band` has its edges in MHz.
 pub fn simulated_inf(
     name: &str,
     nsamples: usize,
@@ -176,29 +242,20 @@ pub fn simulated_inf(
     band: (f64, f64),
     nchans: usize,
 ) -> String {
-    let width = (band.1 - band.0) / nchans as f64;
-    let lines: [(&str, &dyn std::fmt::Display); 20] = [
-        ("Data file name without suffix", &"simulated"),
-        ("Telescope used", &"Unknown"),
-        ("Instrument used", &"Simulation"),
-        ("Object being observed", &name),
-        ("J2000 Right Ascension (hh:mm:ss.ssss)", &"00:00:00.0000"),
-        ("J2000 Declination     (dd:mm:ss.ssss)", &"00:00:00.0000"),
-        ("Data observed by", &"Unknown"),
-        ("Epoch of observation (MJD)", &"60000.000000000000000"),
-        ("Barycentered?           (1 yes, 0 no)", &1),
-        ("Number of bins in the time series", &nsamples),
-        ("Width of each time series bin (sec)", &tsamp),
-        ("Any breaks in the data? (1 yes, 0 no)", &0),
-        ("Type of observation (EM band)", &"Radio"),
-        ("Beam diameter (arcsec)", &900),
-        ("Dispersion measure (cm-3 pc)", &dm),
-        ("Central freq of low channel (MHz)", &(band.0 + width / 2.0)),
-        ("Total bandwidth (MHz)", &(band.1 - band.0)),
-        ("Number of channels", &nchans),
-        ("Channel bandwidth (MHz)", &width),
-        ("Data analyzed by", &"pulsefold"),
-    ];
-    let body = lines.map(|(label, value)| format!(" {label:39}=  {value}\n"));
-    body.concat() + " Any additional notes:\n    Simulated by pulsefold.\n"
+    let inf = NewInf {
+        stem: "simulated",
+        telescope: "Unknown",
+        instrument: "Simulation",
+        source: name,
+        position: (0.0, 0.0),
+        mjd: 60_000.0,
+        is_barycentric: true,
+        nsamples,
+        tsamp,
+        dm,
+        band,
+        nchans,
+        note: "Simulated by pulsefold.",
+    };
+    inf.text()
 }

@@ -22,6 +22,9 @@ pub struct Header {
     pub position: Option<(f64, f64)>,
     /// 1 is a filterbank, 2 a time series, 3 folded profiles and 6 dedispersed sub-bands.
     pub data_type: Option<i32>,
+    pub barycentric: Option<i32>,
+    /// The beam's number in a receiver of several.
+    pub ibeam: Option<i32>,
     pub nbits: Option<i32>,
     pub nchans: Option<i32>,
     pub nifs: Option<i32>,
@@ -189,6 +192,8 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
                 header.telescope = telescope_name(id).map(str::to_owned);
             }
             (b"data_type", Value::Int(value)) => header.data_type = Some(value),
+            (b"barycentric", Value::Int(value)) => header.barycentric = Some(value),
+            (b"ibeam", Value::Int(value)) => header.ibeam = Some(value),
             (b"nbits", Value::Int(value)) => header.nbits = Some(value),
             (b"nchans", Value::Int(value)) => header.nchans = Some(value),
             (b"nifs", Value::Int(value)) => header.nifs = Some(value),

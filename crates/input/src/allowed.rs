@@ -37,6 +37,16 @@ pub fn frequencies(span: Span) -> Result<Span> {
     Ok(span)
 }
 
+/// Checks a period in seconds, or a range of them (`--period`, `--ignore-periods`).
+pub fn periods(span: Span) -> Result<Span> {
+    let span = frequencies(span)?;
+    ensure!(
+        span.low >= 0.0 && span.high > 0.0,
+        "a period must be above 0"
+    );
+    Ok(span)
+}
+
 /// Checks a range of channel numbers to mask (`--mask-channels`).
 pub fn channels(span: Span) -> Result<Span> {
     for end in [span.low, span.high] {

@@ -66,7 +66,7 @@ pub fn ranges(flags: &Flags, tsamp: f64, duration: f64) -> Result<Vec<SearchRang
 }
 
 /// Adjoining ranges from the period `low` to `high`, none of which has more than `bins_max` bins.
-fn climb(
+pub fn climb(
     low: f64,
     high: f64,
     bins_max: Option<usize>,

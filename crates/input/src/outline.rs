@@ -14,6 +14,7 @@ use crate::dm_bounds::DmBounds;
 use crate::filterbank::{self, FilterbankPlan, PulsePlan, Recording, SpectraFile};
 use crate::inputs::Inputs;
 use crate::memory::InMemory;
+use crate::provenance::Provenance;
 use crate::request::{Preparation, Request, UsageError};
 use crate::series::{self, SeriesFile};
 use crate::settings::{Settings, narrowest_pulse};
@@ -76,6 +77,11 @@ impl Outline {
             .collect()
     }
 
+    /// What the headers say beyond the job.
+    pub fn provenance(&self) -> Provenance {
+        self.source.provenance()
+    }
+
     /// Whether the science version is that of a checkpoint, and would be another without it.
     pub fn follows_checkpoint(&self) -> bool {
         matches!(self.version, Version::OfCheckpoint(_))
@@ -104,7 +110,9 @@ impl Outline {
             None => Inputs::of_files(&request, &mut warnings)?,
         };
         let version = Version::choose(&request, matches!(inputs, Inputs::Series(_)));
-        log::info!("{version}");
+        if request.to_fold.is_none() {
+            log::info!("{version}");
+        }
         warnings.log();
         match Outline::job_of(&request, version.science(), inputs) {
             Ok((job, source)) => Ok(Outline {
@@ -270,7 +278,10 @@ fn settings(
     if let Some(config) = config {
         return Ok(config);
     }
-    let config = defaults::from_flags(request, tsamp, duration)?;
+    let config = match &request.to_fold {
+        Some(to_fold) => to_fold.settings(tsamp, duration)?,
+        None => defaults::from_flags(request, tsamp, duration)?,
+    };
     config.check().map_err(UsageError::tag)?;
     Ok(config)
 }
@@ -286,6 +297,11 @@ fn outline_filterbank(
     config: Option<Settings>,
     files: Vec<SpectraFile>,
 ) -> Result<Outlined> {
+    if request.to_fold.is_some() && request.dm.is_none() {
+        return Err(UsageError::tag(
+            "a filterbank is folded at a DM, and none is given",
+        ));
+    }
     let recording = Recording::new(files)?;
     let observation = recording.observation();
     let select = dmselect(config.as_ref());
@@ -349,6 +365,11 @@ fn outline_series(
         ));
     }
     series::sort(&mut files);
+    // A fold takes the series that is nearest to its DM, so all are kept.
+    let request = &Request {
+        dm: request.dm.filter(|_| request.to_fold.is_none()),
+        ..request.clone()
+    };
     let first = files.first().context("no input file")?;
     let (select, position) = (dmselect(config.as_ref()), first.observation.position);
     let bounds = DmBounds::new(request.dm, select, position, f64::INFINITY);

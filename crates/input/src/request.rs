@@ -8,6 +8,7 @@ use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
 
 use crate::allowed;
+use crate::folding::ToFold;
 use crate::span::Span;
 
 /// An error that lies in the options themselves, and not in a file or in the samples.
@@ -67,6 +68,8 @@ pub struct Request {
     pub single_pulse_only: bool,
     /// The widest single pulse, in seconds.
     pub max_width: Option<f64>,
+    /// What will be folded in place of a search. `dm` then spans its DMs.
+    pub to_fold: Option<ToFold>,
     /// The options that apply only to a filterbank.
     pub preparation: Preparation,
 }

@@ -11,6 +11,7 @@ use pulsefold_support::text;
 use rayon::prelude::*;
 
 use crate::memory::MemorySeries;
+use crate::provenance::Provenance;
 use crate::reading::{self, Claim, Silence};
 use crate::request::Request;
 use crate::scan;
@@ -26,6 +27,7 @@ pub struct SeriesFile {
     pub place: Place,
     pub series: Series,
     pub observation: Observation,
+    pub provenance: Provenance,
 }
 
 impl SeriesFile {
@@ -43,6 +45,7 @@ impl SeriesFile {
             place: Place::Memory(Memory::Floats(given.samples)),
             series,
             observation: Observation::default(),
+            provenance: Provenance::TOPOCENTRIC,
         })
     }
 
@@ -70,6 +73,7 @@ impl SeriesFile {
             place,
             series,
             observation: file.observation(),
+            provenance: file.provenance(),
         })
     }
 
@@ -151,6 +155,10 @@ impl SeriesFile {
             place,
             series,
             observation,
+            provenance: Provenance {
+                is_barycentric: inf.is_barycentric,
+                beam: None,
+            },
         })
     }
 }

@@ -7,6 +7,7 @@ use pulsefold_core::job::{Observation, check_tsamp};
 use pulsefold_formats::sigproc;
 use pulsefold_formats::spectra::{Layout, Packing};
 
+use crate::provenance::Provenance;
 use crate::reading::{self, Claim, Silence};
 use crate::request::Request;
 use crate::store::Place;
@@ -29,6 +30,14 @@ impl SigprocFile<'_> {
             mjd: self.header.tstart,
             position: self.header.position,
             band: None,
+        }
+    }
+
+    /// What else it says of the samples.
+    pub fn provenance(&self) -> Provenance {
+        Provenance {
+            is_barycentric: Some(self.header.barycentric == Some(1)),
+            beam: self.header.ibeam.and_then(|beam| beam.try_into().ok()),
         }
     }
 

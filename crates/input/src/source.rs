@@ -9,6 +9,7 @@ use pulsefold_support::files;
 
 use crate::data::Data;
 use crate::filterbank::{self, FilterbankPlan, PulsePlan, Recording};
+use crate::provenance::Provenance;
 use crate::scan::Rules;
 use crate::series::{self, SeriesFile};
 
@@ -50,6 +51,19 @@ impl Source {
             Source::Filterbank(_, Some(pulses)) => Some(&pulses.plan.recording),
             _ => None,
         }
+    }
+
+    /// What all the files' headers say alike.
+    pub fn provenance(&self) -> Provenance {
+        let spectra = self.recording().into_iter().flat_map(|own| &own.files);
+        let series = match self {
+            Source::Series(files) => &files[..],
+            Source::Filterbank(..) => &[],
+        };
+        let all =
+            (spectra.map(|file| file.provenance)).chain(series.iter().map(|file| file.provenance));
+        all.reduce(Provenance::shared_with)
+            .unwrap_or(Provenance::TOPOCENTRIC)
     }
 
     /// Fails if a filterbank's file has been rewritten or replaced since its header was read.

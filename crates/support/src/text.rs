@@ -61,7 +61,12 @@ pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// Reads a settings file of at most 4 MiB, and returns its [`plain`] text.
 pub fn read(path: &Path) -> Result<String> {
-    let text = decode(&read_bounded(path, 4 << 20)?);
+    read_within(path, 4 << 20)
+}
+
+/// The same for a file of at most `limit` bytes.
+pub fn read_within(path: &Path, limit: u64) -> Result<String> {
+    let text = decode(&read_bounded(path, limit)?);
     ensure!(
         !text.contains('\0'),
         "this is not a text file, or it is UTF-16 with no byte-order mark; save it as UTF-8"

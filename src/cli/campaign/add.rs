@@ -1,11 +1,8 @@
 //! `pulsefold campaign add`.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::parser::ValueSource;
-use clap::{ArgMatches, Args as _, Command, FromArgMatches};
 use indicatif::DecimalBytes;
 use log::LevelFilter;
 use pulsefold_core::job::{Input, Series};
@@ -15,12 +12,11 @@ use rayon::prelude::*;
 use crate::cli::output::print;
 use crate::cli::search_options::SearchOptions;
 use crate::cli::sizing::Sizing;
+use crate::cli::typed::Typed;
 use crate::deploy::campaign::add::{self, Size};
 use crate::deploy::campaign::folder::Campaign;
 use crate::deploy::{observations, split};
 
-/// The options whose value is a file.
-const FILE_OPTIONS: [&str; 3] = ["config", "zap", "mask"];
 /// The most observations whose errors are printed.
 const MOST_ERRORS: usize = 20;
 
@@ -29,13 +25,14 @@ const MOST_ERRORS: usize = 20;
 /// Only their headers are read now, so leave the files where they are. An observation that the
 /// campaign already has with these options is skipped.
 #[derive(clap::Args, Debug)]
+#[command(mut_arg("files", |files| files.help(observations::HELP)))]
 pub struct Args {
     /// Take each folder as one observation, and the files that are named as another
     #[arg(long)]
     as_one: bool,
 
     #[command(flatten)]
-    typed: Typed,
+    typed: Typed<SplitOptions>,
 }
 
 #[derive(clap::Args, Debug)]
@@ -46,78 +43,13 @@ struct SplitOptions {
     search: SearchOptions,
 }
 
-/// [`SplitOptions`] as they were typed, so that the daemon can pass them to `split`.
-#[derive(Debug)]
-struct Typed {
-    paths: Vec<PathBuf>,
-    /// Each option's long name, and its value if it takes one.
-    options: Vec<(String, Option<OsString>)>,
-}
-
-impl clap::Args for Typed {
-    fn augment_args(command: Command) -> Command {
-        let help = "Observations, or folders with .fil, .fits, .sf, .tim or .inf files under them";
-        SplitOptions::augment_args(command).mut_arg("files", |files| files.help(help))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Typed::augment_args(command)
-    }
-}
-
-impl FromArgMatches for Typed {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Typed, clap::Error> {
-        let mut options = Vec::new();
-        for option in split_command().get_arguments() {
-            let id = option.get_id().as_str();
-            let Some(name) = option.get_long() else {
-                continue;
-            };
-            if matches.value_source(id) == Some(ValueSource::CommandLine) {
-                let takes_value = option.get_action().takes_values();
-                let values = matches.get_raw(id).into_iter().flatten();
-                options
-                    .extend(values.map(|value| (name.into(), takes_value.then(|| value.into()))));
-            }
-        }
-        let paths = SplitOptions::from_arg_matches(matches)?.search.files;
-        Ok(Typed { paths, options })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Typed::from_arg_matches(matches).map(|new| *self = new)
-    }
-}
-
-fn split_command() -> Command {
-    SplitOptions::augment_args(Command::new("split").no_binary_name(true))
-}
-
-impl Typed {
-    /// Has the campaign keep each file that an option names. Returns the options as words, once with
-    /// the copies' paths from the project's root, and once with their whole paths.
-    fn words(&self, campaign: &Campaign) -> Result<(Vec<String>, Vec<String>)> {
-        let word = |(name, value): &(String, Option<OsString>)| {
-            let (short, whole) = match value {
-                None => return Ok((format!("--{name}"), format!("--{name}"))),
-                Some(file) if FILE_OPTIONS.contains(&name.as_str()) => {
-                    let copy = add::keep_option_file(campaign, file.as_ref())?;
-                    (
-                        copy.clone(),
-                        campaign.project.path(copy).display().to_string(),
-                    )
-                }
-                Some(value) => (value.display().to_string(), value.display().to_string()),
-            };
-            Ok((format!("--{name}={short}"), format!("--{name}={whole}")))
-        };
-        self.options.iter().map(word).collect()
-    }
-}
-
 pub fn run(args: Args, campaign: &Campaign) -> Result<()> {
-    let found = observations::find(&args.typed.paths, args.as_one)?;
-    let (options, from_here) = args.typed.words(campaign)?;
+    let found = observations::find(&args.typed.search.files, args.as_one)?;
+    // The campaign keeps each file that an option names, and its daemon runs in the project's root.
+    let keep = |file: &Path| add::keep_option_file(campaign, file);
+    let options = args.typed.words_with(keep)?;
+    let from_here = (args.typed)
+        .words_with(|file| Ok(campaign.project.path(keep(file)?).display().to_string()))?;
     let forecast = |files: &Vec<PathBuf>| {
         let (files, first) = (add::texts_of(files)?, files[0].display().to_string());
         let size = forecast(&from_here, &files).map_err(|error| {

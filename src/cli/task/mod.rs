@@ -172,6 +172,7 @@ fn compute(
         can_postpone: attached,
         checkpoint: Some(CHECKPOINT.into()),
         periodogram: None,
+        turn: None,
         announce: &|target| report(format!("{trials} on {}", target.description)),
     };
     let finished = pipeline.run(Input::Task { unit, data }, host)?;

@@ -86,7 +86,7 @@ fn pass(
     pass.release_files(&tallies)?;
     pass.free_ended();
     pass.fill_queue(tallies.iter().map(|(_, tally)| tally.waiting()).sum());
-    Ok(())
+    pass.steps.mark_table()
 }
 
 /// The most beams that may meet a problem in one pass. More would only repeat the same one.

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use pulsefold_core::job::Observation;
-use pulsefold_support::files::CannotWrite;
+use pulsefold_support::files::{CannotWrite, write_atomic};
 use pulsefold_support::text::counted;
 
 use super::beam::{Batch, Beam, Size, State};
@@ -119,11 +119,11 @@ impl Steps<'_> {
             Ending::Killed { why } => return self.count_kill(beam, why),
         }
 
-        let whole = Manifest::read(&folder)?.read_job(&folder)?;
-        let Observation { mjd, position, .. } = whole.job.observation;
-        let pointing = Pointing { mjd, position };
+        let manifest = Manifest::read(&folder)?;
+        let pointing = Pointing::of(&manifest.read_job(&folder)?.job, manifest.labels.beam);
         let rows = Rows::read(&campaign.path(""), &out, beam.file(), pointing)?;
         self.repair_table()?;
+        write_atomic(&self.unmarked(), b"")?;
         let size = rows.make_room(&campaign.table())?;
         self.journal.write(Event::TableBytes(Some(size)))?;
         rows.append_to(&campaign.table())?;
@@ -161,9 +161,32 @@ impl Steps<'_> {
             }
         }
         if draft.exists() {
+            write_atomic(&self.unmarked(), b"")?;
             std::fs::rename(&draft, &table).context(CannotWrite(table))?;
         }
         Ok(())
+    }
+
+    /// The file whose presence says that the table has rows which have not been compared with the rest.
+    fn unmarked(&self) -> PathBuf {
+        self.campaign.path(".unmarked")
+    }
+
+    /// Marks the interference in the table and sorts it, if it has new rows.
+    pub fn mark_table(&mut self) -> Result<()> {
+        if !self.unmarked().exists() {
+            return Ok(());
+        }
+        self.repair_table()?;
+        let done = |beam: &Beam| match beam.state {
+            State::Done { pointing, .. } => Some((out_of(beam), pointing)),
+            _ => None,
+        };
+        let observations = Vec::from_iter(self.journal.record.beams.iter().filter_map(done));
+        if self.campaign.table().exists() {
+            joint_table::mark(&self.campaign.table(), &observations)?;
+        }
+        remove(&self.unmarked())
     }
 
     /// Ends a beam that has nothing left but tasks that were given up.

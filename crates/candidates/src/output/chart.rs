@@ -1,25 +1,58 @@
-//! The layout of the report's overview: every cluster by period and DM, or by period and S/N if the
-//! job has only one DM. `templates/chart.html` draws it as SVG.
+//! The layout of a list's chart, which `templates/triage/chart.html` draws as SVG. That of the
+//! candidates has every cluster by period and DM, or by period and S/N if the job has only one DM.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
+use pulsefold_core::Science;
 use pulsefold_core::job::Job;
 
-use super::{describe, names, plot};
+use super::{describe, plot};
 use crate::cluster::Cluster;
 use crate::sifting::{Candidate, Sifted};
 
+/// A chart shows at most this many signals that are not in its list.
+pub const MAX_OTHERS: usize = 2000;
+
 /// The places of everything in the chart.
 pub struct Chart {
-    /// Whether the vertical axis is DM. Otherwise it is S/N.
-    pub shows_dm: bool,
-    pub x_ticks: Vec<Tick>,
-    pub y_ticks: Vec<Tick>,
-    /// The clusters that did not become candidates.
-    pub others: Vec<OtherCluster>,
-    /// The candidates, with the best first.
-    pub candidates: Vec<CandidateMark>,
+    pub title: String,
+    /// The sentences that explain the markers.
+    pub caption: String,
+    pub x: Axis,
+    pub y: Axis,
+    pub others: Vec<Other>,
+    /// One for each row of the list, in the same order.
+    pub marks: Vec<Mark>,
+}
+
+pub struct Axis {
+    pub name: &'static str,
+    pub ticks: Vec<Tick>,
+}
+
+impl Axis {
+    /// An axis with `ticks` at the places that `place` gives their values.
+    pub fn new(
+        name: &'static str,
+        ticks: Vec<(f64, String)>,
+        place: &dyn Fn(f64) -> Pixels,
+    ) -> Axis {
+        let tick = |(value, label)| Tick {
+            at: place(value),
+            label,
+        };
+        let ticks = ticks.into_iter().map(tick).collect();
+        Axis { name, ticks }
+    }
+}
+
+/// The short and the full name of the vertical axis, which is DM or else S/N.
+pub fn height_names(shows_dm: bool) -> (&'static str, &'static str) {
+    match shows_dm {
+        true => ("DM", "DM (pc cm⁻³)"),
+        false => ("S/N", "S/N"),
+    }
 }
 
 /// A coordinate or a length in the SVG. It displays with one decimal.
@@ -37,15 +70,6 @@ pub struct Tick {
     pub label: String,
 }
 
-/// `ticks` at the places that `place` gives their values.
-pub fn placed(ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> Pixels) -> Vec<Tick> {
-    let tick = |(value, label)| Tick {
-        at: place(value),
-        label,
-    };
-    ticks.into_iter().map(tick).collect()
-}
-
 /// A signal's marker, which is larger for a higher S/N.
 pub struct Circle {
     pub x: Pixels,
@@ -55,27 +79,25 @@ pub struct Circle {
 
 impl Circle {
     pub fn new(x: Pixels, y: Pixels, snr: f64) -> Circle {
-        let radius = Pixels((2.5 * libm::log(snr.max(1.0)) - 1.5).clamp(2.5, 14.0));
+        let radius = Pixels((2.5 * libm::log(snr.max(1.0)) - 0.5).clamp(3.5, 14.0));
         Circle { x, y, radius }
     }
 }
 
-/// A cluster that is not a candidate, either because it is a harmonic or because of a filter.
-pub struct OtherCluster {
+/// A signal that is not in the list.
+pub struct Other {
     pub circle: Circle,
-    pub is_harmonic: bool,
+    /// Whether a threshold or a filter removed it. Otherwise it is a harmonic or interference.
+    pub is_filtered: bool,
+    pub summary: Option<String>,
 }
 
-/// A candidate in the chart.
-pub struct CandidateMark {
-    pub number: usize,
+/// A row of the list in the chart.
+pub struct Mark {
     pub circle: Circle,
-    /// The heights of the lowest and the highest DM at which the candidate was found.
-    pub span: (Pixels, Pixels),
+    /// The heights of the lowest and the highest DM at which it was found.
+    pub span: Option<(Pixels, Pixels)>,
     pub summary: String,
-    pub is_flagged: bool,
-    /// The HTML id of the candidate's plot, if it has one.
-    pub plot_id: Option<String>,
 }
 
 impl Chart {
@@ -96,8 +118,9 @@ impl Chart {
         Pixels(Chart::BOTTOM + (Chart::TOP - Chart::BOTTOM) * (0.05 + 0.9 * share))
     }
 
-    /// Lays out the strongest `limit` clusters and candidates. It is `None` if there is no cluster.
-    pub fn new(job: &Job, sifted: &Sifted, limit: usize) -> Option<Chart> {
+    /// Lays out the first `limit` candidates and the strongest other clusters. It is `None` if there
+    /// is no cluster.
+    pub fn of_periods(job: &Job, sifted: &Sifted, limit: usize) -> Option<Chart> {
         let (clusters, candidates) = (&sifted.clusters, &sifted.candidates);
         // In science 2, a bright candidate's S/N is above that of any peak.
         let snrs = candidates.iter().map(|candidate| candidate.snr);
@@ -114,49 +137,57 @@ impl Chart {
             |period: f64, dm: Option<f64>, snr: f64| Circle::new(x(period), height(dm, snr), snr);
         let other = |cluster: &Cluster| {
             let best = &cluster.best;
-            OtherCluster {
+            Other {
                 circle: circle(best.period, job.dm(best.series), best.snr),
-                is_harmonic: cluster.harmonic_of.is_some(),
+                is_filtered: cluster.harmonic_of.is_none(),
+                summary: None,
             }
         };
         let mark = |(number, candidate): (usize, &Candidate)| {
             let (first, last) = clusters[candidate.rank].series_span();
             let end = |series| height(job.dm(series), candidate.snr);
-            CandidateMark {
-                number,
+            Mark {
                 circle: circle(candidate.period, candidate.dm, candidate.snr),
-                span: (end(first), end(last)),
+                span: (dms.is_some() && first != last).then(|| (end(first), end(last))),
                 summary: describe::summary(number, candidate),
-                is_flagged: candidate.flag.is_some(),
-                plot_id: candidate
-                    .folded
-                    .is_some()
-                    .then(|| names::CANDIDATE.stem(number)),
             }
         };
+        let shown = &candidates[..candidates.len().min(limit)];
         let chosen: BTreeSet<usize> = candidates.iter().map(|candidate| candidate.rank).collect();
-        let not_chosen = (0..clusters.len().min(limit)).filter(|rank| !chosen.contains(rank));
+        let not_chosen = (0..clusters.len()).filter(|rank| !chosen.contains(rank));
+        let others = not_chosen
+            .take(MAX_OTHERS)
+            .map(|rank| other(&clusters[rank]));
+        let (quantity, y_name) = height_names(dms.is_some());
         Some(Chart {
-            shows_dm: dms.is_some(),
-            x_ticks: placed(plot::log_ticks((shortest, longest), 10.0), &x),
-            y_ticks: placed(plot::ticks((low, high), 9.0), &y),
-            others: not_chosen.map(|rank| other(&clusters[rank])).collect(),
-            candidates: candidates
-                .iter()
-                .take(limit)
-                .enumerate()
-                .map(mark)
-                .collect(),
+            title: format!("Period against {quantity}"),
+            caption: caption(job, shown, dms.is_some()),
+            x: Axis::new("Period (s)", plot::log_ticks((shortest, longest), 10.0), &x),
+            y: Axis::new(y_name, plot::ticks((low, high), 9.0), &y),
+            others: others.collect(),
+            marks: shown.iter().enumerate().map(mark).collect(),
         })
     }
+}
 
-    /// Whether any candidate in the chart is flagged.
-    pub fn has_flags(&self) -> bool {
-        self.candidates.iter().any(|mark| mark.is_flagged)
-    }
-
-    /// The name of the quantity on the vertical axis.
-    pub fn quantity(&self) -> &'static str {
-        if self.shows_dm { "DM" } else { "S/N" }
-    }
+/// What the markers in the chart of `candidates` mean.
+fn caption(job: &Job, candidates: &[Candidate], shows_dm: bool) -> String {
+    let has_flags = candidates.iter().any(|candidate| candidate.flag.is_some());
+    let parts = [
+        (true, "Blue: candidates"),
+        (
+            shows_dm,
+            ", with a line over the DMs at which each was found",
+        ),
+        (has_flags, ". Red rings: flagged candidates"),
+        (
+            true,
+            ". Grey rings: harmonics and side lobes. Orange: clusters that ",
+        ),
+        (job.science == Science::Two, "are below the threshold or "),
+        (true, "a filter removed. Size follows S/N."),
+    ];
+    (parts.into_iter())
+        .filter_map(|(applies, text)| applies.then_some(text))
+        .collect()
 }

@@ -10,7 +10,7 @@ use pulsefold_support::files::update_with;
 
 use super::{describe, table};
 use crate::cluster::{Cluster, Detection};
-use crate::sifting::Candidate;
+use crate::sifting::Sifted;
 
 /// The columns of `peaks.csv`, with which `candidates.csv` also begins.
 const PEAK_COLUMNS: &str = "period,freq,dm,width,ducy,snr,acc";
@@ -63,12 +63,7 @@ pub fn write_clusters(
 }
 
 /// Writes `candidates.csv`. A value that was not measured leaves its cell empty.
-pub fn write_candidates(
-    out: &Path,
-    job: &Job,
-    candidates: &[Candidate],
-    cancel: &CancelFlag,
-) -> Result<()> {
+pub fn write_candidates(out: &Path, job: &Job, sifted: &Sifted, cancel: &CancelFlag) -> Result<()> {
     let is_ranked = job.science != Science::One;
     let mut header = format!(
         "{PEAK_COLUMNS},snr_off,period_fit,period_err,dm_fit,dm_err,acc_fit,acc_err,\
@@ -77,8 +72,10 @@ pub fn write_candidates(
     if is_ranked {
         header.push_str(",false_alarms,flag,persistence,snr_search");
     }
+    header.push_str(",frame,epoch,period_bary,epoch_bary,site,known,known_num,known_denom");
     let source = without_formulas(job.observation.source_name.as_deref().unwrap_or(""));
-    let rows = candidates.iter().map(|candidate| {
+    let (frame, site) = (sifted.frame.name(), sifted.frame.assumed_site());
+    let rows = sifted.candidates.iter().map(|candidate| {
         let folded = candidate.folded.as_ref();
         let mut row = vec![
             number(candidate.period),
@@ -112,6 +109,18 @@ pub fn write_candidates(
             row.push(optional(candidate.persistence));
             row.push(number(candidate.snr_search));
         }
+        let (timing, known) = (candidate.barycentric, candidate.known.as_ref());
+        let labels = [
+            frame.map(str::to_owned),
+            candidate.epoch.map(number),
+            timing.map(|timing| format!("{:.12}", timing.period)),
+            timing.and_then(|timing| timing.epoch).map(number),
+            site.map(|site| site.name.clone()),
+            known.map(|known| without_formulas(&known.name)),
+            known.map(|known| known.ratio.0.to_string()),
+            known.map(|known| known.ratio.1.to_string()),
+        ];
+        row.extend(labels.map(Option::unwrap_or_default));
         row
     });
     write_csv(&out.join("candidates.csv"), &header, rows, cancel)

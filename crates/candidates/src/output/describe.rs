@@ -173,7 +173,26 @@ pub fn parameters(
         )
     });
     let lines = [
+        (
+            "Known pulsar",
+            candidate.known.as_ref().map(ToString::to_string),
+        ),
         ("Period", Some(with_error(folded.period, 1e3, "ms"))),
+        ("at MJD", candidate.epoch.map(|mjd| format!("{mjd:.6}"))),
+        (
+            "Barycentric period",
+            candidate.barycentric.map(|timing| {
+                let value = timing.period;
+                with_error(
+                    Estimate {
+                        value,
+                        ..folded.period
+                    },
+                    1e3,
+                    "ms",
+                )
+            }),
+        ),
         (
             "Frequency",
             Some(format!("{:.6} Hz", 1.0 / folded.period.value)),
@@ -201,6 +220,8 @@ pub fn parameters(
             )),
         ),
         ("Off-pulse S/N", Some(format!("{:.1}", folded.snr))),
+    ];
+    let searched = [
         ("Search S/N", Some(format!("{:.1}", candidate.snr_search))),
         (
             "False alarms",
@@ -225,7 +246,17 @@ pub fn parameters(
         ),
         ("Harmonic", harmonic),
     ];
-    lines
+    let given = [(
+        "Given period",
+        Some(format!("{:.6} ms", 1e3 * candidate.period)),
+    )];
+    let last = if candidate.is_given {
+        &given[..]
+    } else {
+        &searched
+    };
+    [&lines, last]
+        .concat()
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
         .collect()

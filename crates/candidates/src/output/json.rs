@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::cluster::{Cluster, Detection};
 use crate::folding::Folded;
 use crate::folding::samples::Samples;
+use crate::follow_up::Frame;
 use crate::sifting::Candidate;
 
 /// The riptide release whose format is written.
@@ -22,7 +23,7 @@ const FORMAT_VERSION: u32 = 1;
 pub fn write(
     path: &Path,
     samples: &Samples,
-    candidate: &Candidate,
+    (frame, candidate): (&Frame, &Candidate),
     cluster: &Cluster,
     folded: &Folded,
 ) -> Result<()> {
@@ -102,6 +103,13 @@ pub fn write(
         params["persistence"] = json!(candidate.persistence);
         params["snr_search"] = json!(candidate.snr_search);
     }
+    let (params, timing) = (&mut all["params"], candidate.barycentric);
+    params["frame"] = json!(frame.name());
+    params["epoch"] = json!(candidate.epoch);
+    params["period_bary"] = json!(timing.map(|timing| timing.period));
+    params["epoch_bary"] = json!(timing.and_then(|timing| timing.epoch));
+    params["site"] = json!(frame.assumed_site().map(|site| &site.name));
+    params["known"] = json!(candidate.known.as_ref().map(ToString::to_string));
     // A cluster can have millions of peaks, so they go straight to the file, into the array that was
     // left empty. A row's 48 bytes are a whole number of base64's groups.
     const DATA: &str = "\"data\": \"";

@@ -4,11 +4,13 @@ mod chart;
 mod csv_files;
 mod describe;
 mod diagnostics;
+mod hand_over;
 mod json;
 mod names;
 mod plot;
 mod pulses;
 mod report;
+mod survey;
 mod table;
 
 use std::collections::BTreeMap;
@@ -22,10 +24,13 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::{self, update};
 
 pub use self::csv_files::without_formulas;
+pub use self::hand_over::check_hand_over;
+use self::plot::Plot;
 pub use self::pulses::{Export, export, pulse_table};
+pub use self::survey::survey_report;
 pub use self::table::table;
 use crate::folding::Folded;
-use crate::folding::samples::Samples;
+use crate::folding::samples::{Samples, SeriesCache};
 use crate::pulses::Pulses;
 use crate::sifting::Sifted;
 
@@ -60,19 +65,26 @@ pub fn write_files(
         Some((job, sifted)) => plots[0] = write_periodic(out, job, data, sifted, cancel)?,
         None => (PERIODIC_FILES.iter()).for_each(|name| files::remove(&out.join(name))),
     }
+    let mut extensions = vec!["json", "png"];
+    if let Some((job, sifted)) = sifted {
+        let samples = Samples::new(job, data, SeriesCache::new(), cancel);
+        extensions.extend(hand_over::write(out, &samples, sifted)?);
+    }
     match pulses {
         Some(pulses) => plots[1] = pulses::write(out, job, data, pulses, cancel)?,
         None => (pulses::FILES.iter()).for_each(|name| files::remove(&out.join(name))),
     }
     for (kind, plots) in [names::CANDIDATE, names::PULSE].iter().zip(&plots) {
-        remove_stale(out, kind, |number| plots.contains_key(&number))?;
+        remove_stale(out, kind, |(number, extension)| {
+            plots.contains_key(&number) && extensions.contains(&extension)
+        })?;
     }
     cancel.check()?;
     let periods =
         sifted.map(|(job, sifted)| report::Periods::new(job, data.cleaning(), sifted, &plots[0]));
     let pulses = (pulses.zip(job.pulses.as_ref()))
-        .map(|(pulses, search)| report::SinglePulses::new(search, pulses, &plots[1]));
-    let page = report::page(job, periods.transpose()?, pulses)?;
+        .map(|(pulses, search)| report::SinglePulses::new(job, search, pulses, &plots[1]));
+    let page = report::page(job, periods.transpose()?, pulses.transpose()?)?;
     update(&out.join("report.html"), page.as_bytes())
 }
 
@@ -83,17 +95,19 @@ fn write_periodic(
     data: &Data,
     sifted: &Sifted,
     cancel: &CancelFlag,
-) -> Result<BTreeMap<usize, Vec<u8>>> {
+) -> Result<BTreeMap<usize, Plot>> {
     let samples = Samples::new(job, data, sifted.series.clone(), cancel);
     let write_candidate = |&(number, folded): &(usize, &Folded)| {
         let candidate = &sifted.candidates[number];
         let cluster = &sifted.clusters[candidate.rank];
         let path = out.join(names::CANDIDATE.stem(number));
         let json = path.with_extension("json");
-        json::write(&json, &samples, candidate, cluster, folded)?;
-        let png = plot::png(job, number, candidate, cluster, folded)?;
+        json::write(&json, &samples, (&sifted.frame, candidate), cluster, folded)?;
+        let stem = names::CANDIDATE.stem(number);
+        let commands = hand_over::commands(&sifted.frame, &stem, candidate, folded);
+        let png = plot::png(job, number, candidate, cluster, folded, &commands)?;
         update(&path.with_extension("png"), &png)?;
-        Ok((number, png))
+        Ok((number, Plot { png, commands }))
     };
     let numbered = sifted.candidates.iter().enumerate();
     let folds: Vec<(usize, &Folded)> = numbered
@@ -102,23 +116,28 @@ fn write_periodic(
     // peaks.csv can have millions of rows, so it is written while the plots are drawn.
     let (plots, peaks_written) = rayon::join(
         || samples.map(&folds, write_candidate),
-        || csv_files::write_peaks(out, job, &sifted.peaks, cancel),
+        || match sifted.is_given() {
+            true => Ok(()),
+            false => csv_files::write_peaks(out, job, &sifted.peaks, cancel)
+                .and_then(|()| csv_files::write_clusters(out, job, &sifted.clusters, cancel)),
+        },
     );
     let plots = BTreeMap::from_iter(peaks_written.and(plots)?);
-    csv_files::write_clusters(out, job, &sifted.clusters, cancel)?;
-    csv_files::write_candidates(out, job, &sifted.candidates, cancel)?;
+    csv_files::write_candidates(out, job, sifted, cancel)?;
     Ok(plots)
 }
 
-/// Removes the JSON files and plots in `out` whose number of this `kind` was not just `written`.
-fn remove_stale(out: &Path, kind: &names::Kind, written: impl Fn(usize) -> bool) -> Result<()> {
+/// Removes the numbered files of this `kind` in `out` whose number and extension were not just `written`.
+fn remove_stale(
+    out: &Path,
+    kind: &names::Kind,
+    written: impl Fn((usize, &str)) -> bool,
+) -> Result<()> {
     let listing = fs::read_dir(out).with_context(|| format!("cannot list {}", out.display()))?;
     for entry in listing {
         let entry = entry?;
-        let number = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| kind.number(name));
+        let name = entry.file_name();
+        let number = name.to_str().and_then(|name| kind.number(name));
         if number.is_some_and(|number| !written(number)) {
             let path = entry.path();
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;

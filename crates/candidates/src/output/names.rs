@@ -12,12 +12,13 @@ impl Kind {
         format!("{}_{number:04}", self.0)
     }
 
-    /// The number whose JSON file or plot has exactly this name, if there can be one.
-    pub fn number(&self, file_name: &str) -> Option<usize> {
-        let (stem, "json" | "png") = file_name.rsplit_once('.')? else {
+    /// The number that has a file of exactly this name, if there can be one, and the file's extension.
+    pub fn number<'a>(&self, file_name: &'a str) -> Option<(usize, &'a str)> {
+        let (stem, extension @ ("json" | "png" | "par" | "ar")) = file_name.rsplit_once('.')?
+        else {
             return None;
         };
         let number = stem.strip_prefix(self.0)?.strip_prefix('_')?.parse().ok()?;
-        (stem == self.stem(number)).then_some(number)
+        (stem == self.stem(number)).then_some((number, extension))
     }
 }

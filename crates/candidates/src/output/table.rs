@@ -15,7 +15,8 @@ pub struct Column {
 /// The columns of riptide's `rseek`, in its formats, followed by pulsefold's own. A column is left
 /// out if no candidate has a value for it, except for `dm`, which `rseek` always prints.
 pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
-    let all: [(&str, &str, Cell<Candidate>); 16] = [
+    let any_known = candidates.iter().any(|c| c.known.is_some());
+    let all: [(&str, &str, Cell<Candidate>); 18] = [
         ("period", "s", &|c| fixed(c.period, 9)),
         ("freq", "Hz", &|c| fixed(c.frequency(), 9)),
         ("width", "bins", &|c| Some(c.width.to_string())),
@@ -50,6 +51,11 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
         ("persistence", "0 to 1", &|c| fixed(c.persistence?, 2)),
         ("snr_search", "capped", &|c| {
             c.false_alarms.and(fixed(c.snr_search, 1))
+        }),
+        ("period_bary", "s", &|c| fixed(c.barycentric?.period, 9)),
+        ("known", "pulsar", &|c| {
+            let none = any_known.then(|| "-".to_owned());
+            c.known.as_ref().map(ToString::to_string).or(none)
         }),
     ];
     columns_of(candidates, &all)
@@ -100,7 +106,13 @@ pub fn table(job: &Job, sifted: &Sifted) -> String {
     if candidates.is_empty() {
         return nothing_found(job, &sifted.settings) + "\n";
     }
-    aligned(columns(candidates))
+    let mut columns = columns(candidates);
+    columns.push(Column {
+        name: "rank",
+        caption: "",
+        cells: (0..candidates.len()).map(|rank| rank.to_string()).collect(),
+    });
+    aligned(columns)
 }
 
 /// The lines of a table that has `columns`, of which there is at least one.

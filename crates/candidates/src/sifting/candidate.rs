@@ -2,7 +2,11 @@
 
 use std::fmt;
 
+use pulsefold_core::job::Job;
+
+use crate::cluster::Detection;
 use crate::folding::Folded;
+use crate::follow_up::{Known, Timing};
 
 /// Why a candidate is probably RFI. The variants are in the order in which they are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +67,14 @@ pub struct Candidate {
     pub harmonics: usize,
     /// What folding measured. Only the first candidates are folded, usually 50.
     pub folded: Option<Folded>,
+    /// The MJD at which its periods hold, if the header has a date.
+    pub epoch: Option<f64>,
+    /// Its best period and acceleration at the barycentre, if the headers tell enough.
+    pub barycentric: Option<Timing>,
+    /// The catalogue's pulsar that explains it.
+    pub known: Option<Known>,
+    /// Whether the user gave its period. It then has a cluster of one peak, which no search found.
+    pub(crate) is_given: bool,
     /// The rank of the candidate's cluster, counting from 0 for the strongest.
     pub(crate) rank: usize,
     /// The DM at which the search found the peak. Folding may have moved `dm` away from it.
@@ -71,7 +83,49 @@ pub struct Candidate {
     pub(crate) range: usize,
 }
 
+/// A candidate's fitted values, or the search's where there is no fit.
+pub struct Best {
+    pub period: f64,
+    pub dm: Option<f64>,
+    pub acceleration: f64,
+}
+
 impl Candidate {
+    /// What the search alone knows of `peak`, of the cluster `rank`.
+    pub(crate) fn of_peak(job: &Job, rank: usize, peak: &Detection) -> Candidate {
+        Candidate {
+            period: peak.period,
+            dm: job.dm(peak.series),
+            acceleration: peak.acc,
+            snr: peak.snr,
+            snr_search: peak.snr,
+            false_alarms: None,
+            flag: None,
+            persistence: None,
+            width: peak.width,
+            bins: peak.bins,
+            ducy: peak.ducy(),
+            harmonics: 0,
+            folded: None,
+            epoch: None,
+            barycentric: None,
+            known: None,
+            is_given: false,
+            rank,
+            peak_dm: job.dm(peak.series),
+            range: peak.range,
+        }
+    }
+
+    pub(crate) fn best(&self) -> Best {
+        let folded = self.folded.as_ref();
+        Best {
+            period: folded.map_or(self.period, |folded| folded.period.value),
+            dm: (folded.and_then(|folded| Some(folded.dm?.value))).or(self.dm),
+            acceleration: folded.map_or(self.acceleration, |folded| folded.spin.acc),
+        }
+    }
+
     /// The spin frequency in Hz.
     pub fn frequency(&self) -> f64 {
         1.0 / self.period

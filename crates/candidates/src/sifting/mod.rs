@@ -8,6 +8,7 @@
 //! 5. `select` applies the filters and folds the strongest clusters.
 //!
 //! Those are the steps of science 1. After the first, science 2 goes its own way, in `science2`.
+//! In both, `label` comes last. `given` makes candidates without a search.
 //!
 //! Throughout, a harmonic is any cluster that a stronger signal causes: at a multiple or a rational
 //! fraction of its frequency, or in a side lobe of one of those.
@@ -15,8 +16,10 @@
 mod candidate;
 mod clustering;
 mod gather;
+mod given;
 mod harmonics;
 mod hidden;
+mod label;
 mod note;
 mod science2;
 mod select;
@@ -28,18 +31,20 @@ mod threshold;
 use std::fmt;
 
 use anyhow::Result;
-use pulsefold_core::job::{MAX_SIFTED_PEAKS, Sifting, check_settings};
+use pulsefold_core::job::{Job, MAX_SIFTED_PEAKS, Sifting, check_settings};
 use pulsefold_core::result::TrialResults;
 use pulsefold_core::{CheckedJob, Science};
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 
 pub use self::candidate::{Candidate, Flag};
+pub use self::given::{Spun, Wanted, fold_given};
 pub use self::note::Note;
 pub use self::threshold::threshold;
-use crate::cluster::{Cluster, Detection};
+use crate::cluster::{Cluster, Detection, span};
 use crate::folding::raw::RawReader;
 use crate::folding::samples::{Samples, SeriesCache};
+use crate::follow_up::{FollowUp, Frame, HandOver};
 use crate::spectrum::Spectrum;
 
 /// The candidates of a search, with all that is needed to write their files.
@@ -52,6 +57,10 @@ pub struct Sifted {
     pub candidates: Vec<Candidate>,
     /// Warnings and hints for the user, which have not been logged.
     pub notes: Vec<Note>,
+    /// The frame that the periods are in.
+    pub frame: Frame,
+    /// The files for other programs that are wanted.
+    pub(crate) files: Vec<HandOver>,
     /// The settings with which the peaks were sifted.
     pub(crate) settings: Sifting,
     /// The peaks that were sifted, by increasing period.
@@ -75,6 +84,19 @@ impl fmt::Debug for Sifted {
     }
 }
 
+impl Sifted {
+    /// Whether the candidates' periods were given, and not searched for.
+    pub(crate) fn is_given(&self) -> bool {
+        self.candidates.iter().any(|candidate| candidate.is_given)
+    }
+
+    /// A sentence on the frame and the epoch of the periods, unless there is no candidate.
+    pub fn frame_note(&self, job: &Job) -> Option<String> {
+        let middle = span(job, 0) / 2.0;
+        (!self.candidates.is_empty()).then(|| self.frame.describe(middle))
+    }
+}
+
 /// Sifts the peaks in `trials`, which are the results of all the job's trials in order, and folds
 /// the strongest candidates.
 ///
@@ -89,7 +111,7 @@ pub fn sift(
     job: &CheckedJob,
     data: &Data,
     trials: &(impl TrialResults + ?Sized),
-    settings: &Sifting,
+    (settings, follow_up): (&Sifting, &FollowUp),
     cancel: &CancelFlag,
 ) -> Result<Sifted> {
     check_settings(&job.dereddening, &job.ranges, settings)?;
@@ -99,12 +121,13 @@ pub fn sift(
     let mut clusters = clustering::clusters(job, settings, &gathered.peaks, cancel)?;
     let reader = RawReader::new(&samples);
     let candidates = || match job.science {
-        Science::One => by_strength(&samples, settings, &mut clusters),
-        Science::Two => science2::candidates(&reader, settings, &mut clusters),
+        Science::One => by_strength(&samples, (settings, follow_up), &mut clusters),
+        Science::Two => science2::candidates(&reader, (settings, follow_up), &mut clusters),
     };
     let (candidates, spectrum) = rayon::join(candidates, || Spectrum::measure(&reader));
     drop(reader);
-    let (candidates, spectrum) = (candidates?, spectrum?);
+    let (mut candidates, spectrum) = (candidates?, spectrum?);
+    let frame = label::label(job, follow_up, &clusters, &mut candidates);
 
     let mut series = samples.into_cache();
     let folds = || candidates.iter().filter_map(|c| c.folded.as_ref());
@@ -117,6 +140,8 @@ pub fn sift(
     }
     Ok(Sifted {
         notes,
+        frame,
+        files: follow_up.files.clone(),
         spectrum,
         candidates,
         settings: *settings,
@@ -130,7 +155,7 @@ pub fn sift(
 /// strongest first.
 fn by_strength(
     samples: &Samples,
-    settings: &Sifting,
+    (settings, follow_up): (&Sifting, &FollowUp),
     clusters: &mut Vec<Cluster>,
 ) -> Result<Vec<Candidate>> {
     let mark_harmonics = |clusters: &mut [Cluster]| {
@@ -141,5 +166,5 @@ fn by_strength(
     if hidden::uncover(samples, clusters)? {
         mark_harmonics(clusters)?;
     }
-    select::candidates(samples, settings, clusters)
+    select::candidates(samples, (settings, follow_up), clusters)
 }

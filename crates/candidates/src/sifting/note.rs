@@ -83,6 +83,13 @@ pub enum Note {
         /// The frequencies in Hz of the strongest few, each with as many decimals as are known.
         strongest: Vec<String>,
     },
+    /// A given period spans too few samples, or too much of the data.
+    Unfoldable {
+        /// In seconds.
+        period: f64,
+    },
+    /// A given pulsar's orbit is incomplete, or too short for one acceleration to follow.
+    OrbitNotFollowed,
 }
 
 impl Note {
@@ -91,6 +98,7 @@ impl Note {
         match self {
             Note::PeaksDropped { .. } | Note::NotAllFolded { .. } => log::Level::Warn,
             Note::Thinned { .. } | Note::TooManyClusters { .. } => log::Level::Warn,
+            Note::Unfoldable { .. } | Note::OrbitNotFollowed => log::Level::Warn,
             Note::PeriodMayBeShorter { .. } => log::Level::Info,
             Note::Crowded { .. } | Note::Notched { .. } => log::Level::Info,
         }
@@ -137,6 +145,14 @@ impl fmt::Display for Note {
                 }
                 write!(out, ". The result has them all")
             }
+            Note::Unfoldable { period } => write!(
+                out,
+                "the period of {period:.6} s is left out, as too short for the sampling or too long for the data"
+            ),
+            Note::OrbitNotFollowed => write!(
+                out,
+                "the pulsar's orbit is incomplete, or shorter than ten times the data, so its pulse may be smeared"
+            ),
             Note::TooManyClusters { clusters, snr } => write!(
                 out,
                 "only the strongest {clusters} clusters were sifted, down to S/N {snr:.1}"

@@ -4,17 +4,18 @@ use anyhow::Result;
 use pulsefold_core::job::Sifting;
 
 use super::candidate::Candidate;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, span};
 use crate::folding::samples::Samples;
 use crate::folding::{Folded, refine};
+use crate::follow_up::FollowUp;
 
-/// Only this many candidates, the strongest, are folded. Each gets a JSON file and a plot.
+/// Usually only this many candidates, the strongest, are folded. Each gets a JSON file and a plot.
 pub const MAX_FOLDED: usize = 50;
 
 /// The candidates among `clusters`. Both lists have the strongest first.
 pub fn candidates(
     samples: &Samples,
-    settings: &Sifting,
+    (settings, follow_up): (&Sifting, &FollowUp),
     clusters: &[Cluster],
 ) -> Result<Vec<Candidate>> {
     let job = samples.job;
@@ -35,6 +36,7 @@ pub fn candidates(
             cluster.best.series
         };
         dm_passes(series)
+            && !follow_up.ignores(cluster.best.period, span(job, series))
             && settings.snr_min.is_none_or(|min| cluster.best.snr >= min)
             && !(settings.remove_harmonics && cluster.harmonic_of.is_some())
     };
@@ -49,22 +51,10 @@ pub fn candidates(
             &cluster.best
         };
         Candidate {
-            period: peak.period,
             dm: job.dm(series),
-            acceleration: peak.acc,
-            snr: peak.snr,
-            snr_search: peak.snr,
-            false_alarms: None,
-            flag: None,
-            persistence: None,
-            width: peak.width,
-            bins: peak.bins,
-            ducy: peak.ducy(),
             harmonics: harmonics[rank],
             folded,
-            rank,
-            peak_dm: job.dm(peak.series),
-            range: peak.range,
+            ..Candidate::of_peak(job, rank, peak)
         }
     };
 
@@ -73,9 +63,10 @@ pub fn candidates(
     let mut chosen = Vec::new();
     // Folding can move a cluster's DM below the limit. The next cluster is then folded in its
     // place, but the total is capped so that a flood of RFI cannot make this take hours.
-    let mut folds_left = 2 * MAX_FOLDED;
+    let most = settings.fold.unwrap_or(MAX_FOLDED);
+    let mut folds_left = 2 * most;
     loop {
-        let room = wanted.min(MAX_FOLDED) - chosen.len();
+        let room = wanted.min(most) - chosen.len();
         let ranks: Vec<usize> = queue.by_ref().take(room.min(folds_left)).collect();
         if ranks.is_empty() {
             break;

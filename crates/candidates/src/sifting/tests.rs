@@ -138,7 +138,14 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
         remove_harmonics: false,
         ..Sifting::default()
     };
-    let sifted = sift(&job, &data, &trials, &settings, &CancelFlag::default()).unwrap();
+    let sifted = sift(
+        &job,
+        &data,
+        &trials,
+        (&settings, &Default::default()),
+        &CancelFlag::default(),
+    )
+    .unwrap();
     let table = crate::table(&job, &sifted);
     let folded = table.lines().skip(1).filter(|line| !line.ends_with("None"));
     assert!(table.lines().count() > 1000 && folded.count() <= select::MAX_FOLDED);

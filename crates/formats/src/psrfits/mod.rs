@@ -24,6 +24,8 @@ pub struct Psrfits {
     pub position: Option<(f64, f64)>,
     /// The MJD of the first spectrum.
     pub mjd: Option<f64>,
+    /// The beam's number in a receiver of several (IBEAM).
+    pub beam: Option<u32>,
     pub start: Start,
     /// The DM that was removed within each channel (CHAN_DM), or 0.
     pub chan_dm: f64,
@@ -211,6 +213,7 @@ pub fn parse(file: &mut (impl Read + Seek), size: u64) -> Result<Psrfits> {
         telescope: primary.text("TELESCOP").and_then(text::label),
         position: position(&primary, &mut warnings),
         mjd: (day.map(|day| day + (seconds + lead_in) / 86400.0)).filter(|mjd| mjd.is_finite()),
+        beam: primary.text("IBEAM").and_then(|beam| beam.parse().ok()),
         start: Start {
             day: day.unwrap_or(0.0),
             seconds,

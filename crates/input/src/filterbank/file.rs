@@ -10,6 +10,7 @@ use pulsefold_formats::spectra::{self, Layout, Packing, Run, Start, Unpacker};
 use pulsefold_support::bounds::within;
 
 use crate::memory::MemoryFilterbank;
+use crate::provenance::Provenance;
 use crate::reading::{self, Claim, Silence};
 use crate::request::{Ifs, Request};
 use crate::sigproc_file::SigprocFile;
@@ -26,6 +27,7 @@ pub struct SpectraFile {
     /// The start of the file.
     pub place: Place,
     pub observation: Observation,
+    pub provenance: Provenance,
     pub start: Option<Start>,
     /// A DM that the header says has been removed, and the keyword that says so.
     pub removed_dm: Option<(f64, DmKeyword)>,
@@ -104,6 +106,7 @@ impl SpectraFile {
             name: "the filterbank".to_owned(),
             place: Place::Memory(Memory::Floats(given.spectra)),
             observation: Observation::default(),
+            provenance: Provenance::TOPOCENTRIC,
             start: None,
             removed_dm: None,
             tsamp: given.tsamp,
@@ -163,6 +166,7 @@ impl SpectraFile {
             name: file.path.display().to_string(),
             place: Place::in_file(file.path, 0),
             observation: file.observation(),
+            provenance: file.provenance(),
             start: header.tstart.map(|day| Start {
                 day,
                 ..Start::default()
@@ -224,6 +228,10 @@ impl SpectraFile {
                 telescope: fits.telescope,
                 position: fits.position,
                 band: None,
+            },
+            provenance: Provenance {
+                beam: fits.beam,
+                ..Provenance::TOPOCENTRIC
             },
             start: Some(fits.start),
             removed_dm: removed_dm(fits.chan_dm, DmKeyword::ChanDm),

@@ -114,7 +114,10 @@ impl FilterbankPlan {
             plan.factor = band.downsampling(&config.ranges, plan.recording.tsamp(), (low, high));
         }
         plan.level_seconds = 2.0 * config.dereddening.rmed_width;
-        plan.dms = band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?;
+        plan.dms = match &request.to_fold {
+            Some(to_fold) => to_fold.dms.clone(),
+            None => band.trials(low, high, request.dm.and_then(|span| span.step), pulse)?,
+        };
         plan.resolution =
             (plan.science == Science::Two).then(|| Resolution::new(band, &config.ranges));
         let trials = match plan.dms[..] {

@@ -75,10 +75,19 @@ fn report(job: &CheckedJob, data: &Data) -> (Sifted, String) {
         ..Sifting::default()
     };
     let (out, cancel) = (tempfile::tempdir().unwrap(), CancelFlag::default());
-    let sifted = sift(job, data, &[nothing], &settings, &cancel).unwrap();
+    let sifted = sift(
+        job,
+        data,
+        &[nothing],
+        (&settings, &Default::default()),
+        &cancel,
+    )
+    .unwrap();
     write_files(out.path(), job, data, (Some(&sifted), None), &cancel).unwrap();
     let page = std::fs::read_to_string(out.path().join("report.html")).unwrap();
-    (sifted, page)
+    // The head holds the script and the style sheet, which are the same in every report.
+    let (_, body) = page.split_once("</head>").unwrap();
+    (sifted, body.to_owned())
 }
 
 #[test]

@@ -70,6 +70,15 @@ impl Canvas {
         Ok(Canvas { pixmap, font })
     }
 
+    /// Adds this many white lines of pixels at the bottom.
+    pub fn extend(&mut self, lines: u32) -> Result<()> {
+        let mut taller = Canvas::new(self.pixmap.width(), self.pixmap.height() + lines)?;
+        let drawn = self.pixmap.data();
+        taller.pixmap.data_mut()[..drawn.len()].copy_from_slice(drawn);
+        *self = taller;
+        Ok(())
+    }
+
     /// Mixes the share `cover` of `colour` into a pixel. A pixel outside the canvas is ignored.
     fn blend(&mut self, x: i64, y: i64, colour: Rgb, cover: f32) {
         let (width, height) = (

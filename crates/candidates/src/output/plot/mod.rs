@@ -2,28 +2,37 @@
 //! and period, and a list of its parameters.
 
 pub mod canvas;
+mod images;
+mod text;
 mod ticks;
 
 use anyhow::Result;
 use pulsefold_core::job::Job;
 
 use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
+pub use self::text::{draw_parameters, headed};
 pub use self::ticks::{log_ticks, ticks};
 use super::describe;
 use crate::cluster::Cluster;
-use crate::folding::fold::Rows;
-use crate::folding::samples::Subbands;
 use crate::folding::{Folded, profile, refine};
 use crate::sifting::Candidate;
 
 /// The width of a plot in pixels.
-pub const WIDTH: u32 = 1280;
-/// The height of a plot in pixels.
-pub const HEIGHT: u32 = 800;
+const WIDTH: u32 = 1280;
+/// The height of a plot in pixels, without its footer.
+const HEIGHT: u32 = 800;
 
 pub const BLUE: Rgb = [24, 82, 160];
 const RED: Rgb = [200, 72, 40];
 const GREY: Rgb = [150, 158, 168];
+
+/// A finished plot.
+pub struct Plot {
+    /// The contents of the PNG file.
+    pub png: Vec<u8>,
+    /// The commands in its footer, which the report repeats as text.
+    pub commands: Vec<String>,
+}
 
 pub fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
     Area {
@@ -34,77 +43,30 @@ pub fn area(left: f64, top: f64, right: f64, bottom: f64) -> Area {
     }
 }
 
-/// A canvas that is headed by `title`, and by what is known of the observation.
-pub fn headed(job: &Job, title: &str, colour: Rgb) -> Result<Canvas> {
-    let mut canvas = Canvas::new(WIDTH, HEIGHT)?;
-    canvas.text(title, (24.0, 38.0), Anchor::Start, 25.0, colour);
-    let beside = 44.0 + canvas.text_width(title, 25.0);
-    let source = describe::source(job);
-    let shrink = ((1256.0 - beside) / canvas.text_width(&source, 25.0)).clamp(0.4, 1.0);
-    canvas.text(
-        &source,
-        (beside, 38.0),
-        Anchor::Start,
-        25.0 * shrink as f32,
-        BLUE,
-    );
-    canvas.text(
-        &describe::observation(job).join("  ·  "),
-        (24.0, 63.0),
-        Anchor::Start,
-        15.0,
-        MUTED,
-    );
-    Ok(canvas)
-}
-
-/// Lists `parameters` with their values at the top right.
-pub fn draw_parameters(canvas: &mut Canvas, parameters: &[(&str, String)]) {
-    let spacing = (290 / parameters.len()).min(25);
-    for (line, (name, value)) in parameters.iter().enumerate() {
-        let y = 103.0 + (spacing * line) as f64;
-        canvas.text(name, (916.0, y), Anchor::Start, 15.0, MUTED);
-        canvas.text(value, (1257.0, y), Anchor::End, 16.0, INK);
-        canvas.rule((916.0, y + 7.0), (1256.0, y + 7.0), [236, 238, 241]);
-    }
-}
-
-/// Draws candidate `number`, and returns the contents of the PNG file.
+/// Draws candidate `number` with the lines of `footer` below it, and returns the contents of the PNG
+/// file.
 pub fn png(
     job: &Job,
     number: usize,
     candidate: &Candidate,
     cluster: &Cluster,
     folded: &Folded,
+    footer: &[String],
 ) -> Result<Vec<u8>> {
     let colour = if candidate.flag.is_some() { RED } else { INK };
     let mut canvas = headed(job, &describe::title(number, candidate), colour)?;
-    let view = View::new(folded);
     let right = if folded.subbands.is_some() {
         440.0
     } else {
         886.0
     };
-    draw_profile(&mut canvas, area(76.0, 90.0, right, 300.0), &view, folded);
-    let folded_time = folded.spin.period * folded.spin.turns() as f64;
-    let cells = folded
-        .subints
-        .iter()
-        .flat_map(|row| view.resample(row))
-        .collect();
-    let lower = area(76.0, 360.0, right, 745.0);
-    draw_rows(
-        &mut canvas,
-        lower,
-        Rows {
-            bins: view.bins,
-            cells,
-        },
-        (0.0, folded_time),
-        "Time (s)",
-    );
+    draw_profile(&mut canvas, area(76.0, 90.0, right, 300.0), folded);
+    images::draw_subints(&mut canvas, area(76.0, 360.0, right, 745.0), folded);
 
-    let mut period_area = area(970.0, 400.0, 1255.0, 745.0);
+    // The curves at the right take the room that the parameters leave.
+    let parameters = describe::parameters(job, candidate, cluster, folded);
+    let top = (draw_parameters(&mut canvas, &parameters) + 20.0).max(400.0);
+    let mut period_area = area(970.0, top, 1255.0, 745.0);
     if let Some(bands) = &folded.subbands {
         draw_dm_curve(
             &mut canvas,
@@ -113,31 +75,19 @@ pub fn png(
             cluster,
             folded,
         );
-        draw_subbands(
-            &mut canvas,
-            area(522.0, 360.0, 886.0, 745.0),
-            &view,
-            bands,
-            folded,
-        );
+        images::draw_subbands(&mut canvas, area(522.0, 360.0, 886.0, 745.0), bands, folded);
     } else if folded.dm.is_some() {
-        draw_dm_curve(
-            &mut canvas,
-            area(970.0, 400.0, 1255.0, 555.0),
-            job,
-            cluster,
-            folded,
-        );
-        period_area.top = 615.0;
+        let middle = top.midpoint(745.0).floor();
+        let upper = area(970.0, top, 1255.0, middle - 28.0);
+        draw_dm_curve(&mut canvas, upper, job, cluster, folded);
+        period_area.top = middle + 28.0;
     }
     draw_period_curve(&mut canvas, period_area, folded);
-
-    let parameters = describe::parameters(job, candidate, cluster, folded);
-    draw_parameters(&mut canvas, &parameters);
+    text::draw_footer(&mut canvas, footer)?;
     canvas.png()
 }
 
-/// The phase axis that the panels share. It puts the pulse in the middle of the turn, and has fewer
+/// The phase axis of the profile. It puts the pulse in the middle of the turn, and has fewer
 /// bins for a wide or faint pulse.
 struct View {
     bins: usize,
@@ -175,8 +125,8 @@ pub fn padded(values: impl Iterator<Item = f64>) -> (f64, f64) {
 }
 
 /// Draws two turns of the profile, with the bins of the pulse shaded.
-fn draw_profile(canvas: &mut Canvas, area: Area, view: &View, folded: &Folded) {
-    let off = folded.off_pulse;
+fn draw_profile(canvas: &mut Canvas, area: Area, folded: &Folded) {
+    let (view, off) = (View::new(folded), folded.off_pulse);
     let noise = off.noise * (view.bins as f64 / folded.subints.bins as f64).sqrt();
     let means = view.resample(&folded.subints.sum());
     let profile: Vec<f64> = means
@@ -213,88 +163,23 @@ pub fn quantile(values: &[f64], share: f64) -> f64 {
 
 /// The colours of an image of `cells`, which are darker where the signal is stronger.
 pub fn shades(cells: &[f64]) -> Vec<Rgb> {
-    let (white, black) = (quantile(cells, 0.08), quantile(cells, 0.997));
-    let shade = |x: &f64| {
-        let depth = ((x - white) / (black - white)).clamp(0.0, 1.0);
-        let (from, to, share) = match depth {
-            ..0.6 => (
-                [255.0, 255.0, 255.0],
-                [96.0, 140.0, 196.0],
-                depth * depth / 0.36,
-            ),
-            0.6.. => ([96.0, 140.0, 196.0], [6.0, 20.0, 56.0], (depth - 0.6) / 0.4),
-            _ => return [255; 3],
-        };
-        [0, 1, 2].map(|i: usize| (from[i] + share * (to[i] - from[i])) as u8)
-    };
-    cells.iter().map(shade).collect()
+    let ends = (quantile(cells, 0.08), quantile(cells, 0.997));
+    cells.iter().map(|&x| shade(x, ends)).collect()
 }
 
-/// Draws two turns of `rows` as an image. The first row is at the bottom. `y` and `name` describe the
-/// vertical axis.
-fn draw_rows(canvas: &mut Canvas, area: Area, rows: Rows, y: (f64, f64), name: &str) {
-    let rows = rows.map(|_, row| {
-        let level = quantile(row, 0.4);
-        row.iter().map(|x| x - level).collect()
-    });
-    let shades = shades(&rows.cells);
-    canvas.frame(
-        &Axes {
-            area,
-            x: (0.0, 2.0),
-            y,
-        },
-        "Phase",
-        name,
-    );
-    canvas.paint(area, |x, y| {
-        let (row, bin) = ((1.0 - y) * rows.len() as f64, x * 2.0 * rows.bins as f64);
-        shades[row as usize * rows.bins + bin as usize % rows.bins]
-    });
-}
-
-/// Draws the folded sub-bands as an image of phase against frequency.
-fn draw_subbands(canvas: &mut Canvas, area: Area, view: &View, bands: &Subbands, folded: &Folded) {
-    // The sub-bands' phase refers to the middle of the band and the series' phase to its top, so
-    // the pulse has to be found and centred again.
-    let (shown, bins) = (folded.off_pulse.pulse, bands.rows.bins);
-    let found = profile::Pulse::among(&bands.rows.sum(), std::iter::once(shown.width));
-    let view = View {
-        origin: view.origin + (found.start + bins - shown.start) as f64,
-        ..*view
+/// The colour of the value `x`, on a scale between the values that are `white` and `black`.
+fn shade(x: f64, (white, black): (f64, f64)) -> Rgb {
+    let depth = ((x - white) / (black - white)).clamp(0.0, 1.0);
+    let (from, to, share) = match depth {
+        ..0.6 => (
+            [255.0, 255.0, 255.0],
+            [96.0, 140.0, 196.0],
+            depth * depth / 0.36,
+        ),
+        0.6.. => ([96.0, 140.0, 196.0], [6.0, 20.0, 56.0], (depth - 0.6) / 0.4),
+        _ => return [255; 3],
     };
-    let profiles: Vec<Vec<f64>> = bands.rows.iter().map(|row| view.resample(row)).collect();
-    // Each line of pixels shows the sub-band at its frequency, so that a masked part of the band
-    // appears as a gap.
-    let channels = &bands.channels;
-    let mut steps: Vec<f64> = channels
-        .windows(2)
-        .map(|pair| pair[0].0 - pair[1].0)
-        .collect();
-    steps.sort_by(f64::total_cmp);
-    let half = steps.get(steps.len() / 2).map_or(0.5, |step| step / 2.0);
-    let (low, high) = (channels[channels.len() - 1].0 - half, channels[0].0 + half);
-    let lines = (area.bottom - area.top) as usize;
-    let mut cells = Vec::new();
-    for line in 0..lines {
-        let freq = low + (high - low) * (line as f64 + 0.5) / lines as f64;
-        let nearest =
-            channels.get(channels.partition_point(|channel| channel.0 > freq + 1.2 * half));
-        match nearest.filter(|channel| channel.0 >= freq - 1.2 * half) {
-            Some(&(_, row)) => cells.extend(&profiles[row]),
-            None => cells.resize(cells.len() + view.bins, 0.0),
-        }
-    }
-    draw_rows(
-        canvas,
-        area,
-        Rows {
-            bins: view.bins,
-            cells,
-        },
-        (low, high),
-        "Frequency (MHz)",
-    );
+    [0, 1, 2].map(|i: usize| (from[i] + share * (to[i] - from[i])) as u8)
 }
 
 /// Draws S/N against DM: the search's as dots, the off-pulse S/N as a line, and a mark at the

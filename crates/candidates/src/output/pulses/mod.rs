@@ -16,13 +16,14 @@ use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::update;
 use rayon::prelude::*;
 
-pub use self::chart::PulseChart;
+pub use self::chart::chart;
 pub use self::csv_files::FILES;
 pub use self::exports::{Export, export};
 pub use self::table::{
     event_columns, nothing_found, pulse_table, set_aside, source_columns, summary,
 };
 use super::names;
+use super::plot::Plot;
 use crate::pulses::Pulses;
 
 /// Writes the CSV files and the plots. Returns each plot by the number of its event.
@@ -32,7 +33,7 @@ pub fn write(
     data: &Data,
     pulses: &Pulses,
     cancel: &CancelFlag,
-) -> Result<BTreeMap<usize, Vec<u8>>> {
+) -> Result<BTreeMap<usize, Plot>> {
     csv_files::write(out, job, pulses, cancel)?;
     // A bright pulsar's further pulses come after every other source.
     let mut numbers = Vec::from_iter(0..pulses.events.len());
@@ -45,7 +46,8 @@ pub fn write(
             &out.join(names::PULSE.stem(number)).with_extension("png"),
             &png,
         )?;
-        Ok((number, png))
+        let commands = Vec::new();
+        Ok((number, Plot { png, commands }))
     };
     let subjects = plot::subjects(job, data, pulses, numbers, cancel)?;
     let pngs = subjects

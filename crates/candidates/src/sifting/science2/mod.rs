@@ -5,9 +5,12 @@
 //! 2. `measure` folds the most promising of the other clusters, and `doubts` looks for signs of
 //!    RFI in them.
 //! 3. `evidence` turns the measurements into a flag and a place in the list.
+//!
+//! `given` measures in the same way at periods that the user gives.
 
 mod doubts;
 mod evidence;
+pub mod given;
 mod measure;
 mod residual;
 mod separate;
@@ -29,9 +32,10 @@ use self::study::Study;
 use super::candidate::Candidate;
 use super::select::MAX_FOLDED;
 use super::threshold::threshold;
-use crate::cluster::{Cluster, Detection};
+use crate::cluster::{Cluster, Detection, span};
 use crate::folding::Folded;
 use crate::folding::raw::RawReader;
+use crate::follow_up::FollowUp;
 
 /// A fold shows more than noise above the S/N that gives this many false alarms.
 const FALSE_ALARMS: f64 = 0.1;
@@ -127,7 +131,7 @@ impl Entry {
 /// Marks the harmonics among `clusters`, and returns the candidates with the best first.
 pub fn candidates(
     reader: &RawReader,
-    settings: &Sifting,
+    (settings, follow_up): (&Sifting, &FollowUp),
     clusters: &mut [Cluster],
 ) -> Result<Vec<Candidate>> {
     let (samples, job) = (reader.samples, reader.samples.job);
@@ -174,7 +178,8 @@ pub fn candidates(
         let harmonics = harmonics(clusters, &list, threshold, entry);
         list.extend(harmonics);
     }
-    list.retain(passes);
+    // Ignored signals are measured like the rest, so that ignoring one changes no other.
+    list.retain(|entry| passes(entry) && !follow_up.ignores(entry.peak.period, span(job, 0)));
     sort(&mut list);
     list.truncate(settings.max_number.unwrap_or(usize::MAX));
 
@@ -199,24 +204,16 @@ pub fn candidates(
     }
     let candidate = |entry: Entry| {
         samples.cancel.check()?;
-        let peak = entry.peak;
         Ok(Candidate {
-            period: peak.period,
             dm: job.dm(entry.series),
-            acceleration: peak.acc,
             snr: entry.evidence.snr,
             snr_search: entry.snr_search,
             false_alarms: Some(significance.false_alarms(entry.snr_search)),
             flag: entry.place.flag,
             persistence: entry.evidence.persistence,
-            width: peak.width,
-            bins: peak.bins,
-            ducy: peak.ducy(),
             harmonics: related[entry.rank],
             folded: entry.folded.map(|folded| *folded),
-            rank: entry.rank,
-            peak_dm: job.dm(peak.series),
-            range: peak.range,
+            ..Candidate::of_peak(job, entry.rank, &entry.peak)
         })
     };
     list.into_par_iter().map(candidate).collect()

@@ -167,6 +167,7 @@ impl Separation<'_> {
             clusters: self.clusters,
             signals: &found.signals,
             studies: &found.studies,
+            keeps_period: false,
         };
         let Suspect { rank, peak, .. } = found.suspects[index];
         let (signal, study) = known.study(rank, peak)?;

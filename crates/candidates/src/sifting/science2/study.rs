@@ -52,6 +52,8 @@ pub struct Known<'a> {
     /// The stronger signals, which are subtracted first, and their studies.
     pub signals: &'a [Signal],
     pub studies: &'a [Study],
+    /// Whether the period was given, so that no multiple or fraction of it is tried.
+    pub keeps_period: bool,
 }
 
 impl Known<'_> {
@@ -165,7 +167,10 @@ impl Known<'_> {
             false => capped,
         };
         let folded = measure::fold(job, series, index, peak, fine_bins(job, series, peak));
-        true_spin(series, &folded, searched_periods(job).1)
+        match self.keeps_period {
+            true => folded.spin,
+            false => true_spin(series, &folded, searched_periods(job).1),
+        }
     }
 
     /// The cluster that stands for the signal with `spin` in series `index`. For a period that was
