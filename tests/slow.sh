@@ -12,4 +12,5 @@ if [ ! -x "$PULSEFOLD_TEST_TOOLS/your/bin/your_candmaker.py" ]; then
     "$PULSEFOLD_TEST_TOOLS/your/bin/pip" install --quiet your==0.6.7
 fi
 tests/run.sh --tests -- --ignored slow_
+tests/wheel.sh
 tests/cross.sh aarch64 linux32 windows32 arm macos android

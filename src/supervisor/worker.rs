@@ -297,7 +297,8 @@ fn save_periodogram(search: Search, path: &Path) -> Result<()> {
         scores,
     } = search.periodogram(0, 0)?;
     let snrs: Vec<f32> = scores.into_iter().map(|s| snr_of(s) as f32).collect();
+    let (tobs, dm) = (search.job.shape(0).duration(), search.job.dm(0));
     files::write_atomic_with(path, |out| {
-        npz::write_periodogram(out, &periods, &foldbins, &widths, &snrs)
+        npz::write_periodogram(out, &periods, &foldbins, &widths, &snrs, tobs, dm)
     })
 }

@@ -70,6 +70,13 @@ def compare(seed):
         if peak.snr > 1.1 * max(7.0, np.polyval(fits[peak.iw], np.log(peak.freq)))
     ]
     assert strong
+    saved = riptide.Periodogram(
+        *(ours[name] for name in ["widths", "periods", "foldbins", "snrs"]),
+        metadata={"tobs": ours["tobs"], "dm": ours["dm"]},
+    )
+    assert saved.tobs == theirs.tobs
+    best = riptide.find_peaks(saved, smin=7.0, clrad=0.2)[0][0]
+    assert best.dm == peaks[0].dm and abs(best.snr / peaks[0].snr - 1) < 0.02
     for peak in strong:
         assert any(
             int(row["width"]) == peak.width

@@ -21,12 +21,14 @@ use crate::pulse_schedule::PulseRun;
 use crate::schedule::Work;
 use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
 use crate::timings::{Stopwatch, Timings};
-use crate::trial::TrialState;
+use crate::trial::{TrialState, chunk_end};
 
 /// A trial of fewer operations than this takes a core less time than handing its stages to other
 /// threads. If there are this many, each thread is given trials of its own instead.
 const TINY_OPERATIONS: f64 = 1e6;
 const MANY_TRIALS: usize = 1024;
+/// The operations that each thread is given in a chunk of a periodogram: about a tenth of a second.
+const PERIODOGRAM_CHUNK: f64 = 2e9;
 
 /// Where trials are computed.
 pub enum Backend {
@@ -158,6 +160,17 @@ impl Search<'_> {
 
     /// Every score of `trial` in range number `range`.
     pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
+        self.periodogram_with(trial, range, &mut || Ok(()))
+    }
+
+    /// The same, but in science 1 it calls `between` on this thread between chunks. An error from
+    /// that ends the work.
+    pub fn periodogram_with(
+        self,
+        trial: usize,
+        range: usize,
+        between: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Periodogram> {
         let Search { job, threads, .. } = self;
         ensure!(
             trial < job.periodic_trials(),
@@ -174,7 +187,9 @@ impl Search<'_> {
                 condition_one(&mut cpu(Isa::best()), job, samples, series, &plan)?
                     .every_score(resampling, range)
             }
-            Backend::Cpu(isa) => self.every_score(cpu(*isa), &plan, series, resampling, range)?,
+            Backend::Cpu(isa) => {
+                self.every_score(cpu(*isa), &plan, series, resampling, range, between)?
+            }
             Backend::OpenCl(gpu, overrides) => {
                 let mut session = Session::new(gpu, threads, &|| ());
                 opencl::choose_kernels(
@@ -190,6 +205,7 @@ impl Search<'_> {
                     series,
                     resampling,
                     range,
+                    between,
                 )?
             }
         };
@@ -199,7 +215,7 @@ impl Search<'_> {
             .iter()
             .flat_map(|t| std::iter::repeat_n(t.bins as u32, t.scored));
         Ok(Periodogram {
-            periods: (0..range.rows).map(|row| range.period(row)).collect(),
+            periods: range.periods().collect(),
             foldbins: bins.collect(),
             widths: range.widths.clone(),
             scores,
@@ -214,18 +230,28 @@ impl Search<'_> {
         series: usize,
         resampling: Resampling,
         index: usize,
+        between: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Vec<i32>> {
         let mut series = condition_one(&mut engine, self.job, self.samples, series, plan)?;
         let resamplings = [resampling];
         let mut sum = series.normalise(&resamplings)?;
         let range = &plan.ranges[index];
         let widths = range.widths.len();
-        let mut scores = Vec::with_capacity(range.rows * widths);
-        let at_once = (sum.score_capacity() / widths).max(1);
-        for first in (0..range.rows).step_by(at_once) {
-            let rows = at_once.min(range.rows - first);
-            let columns = sum.score(index, first..first + rows)?.1.read_back()?;
-            scores.extend((0..rows * widths).map(|i| columns[i % widths * rows + i / widths]));
+        let operations = PERIODOGRAM_CHUNK * self.threads.current_num_threads() as f64;
+        let (mut scores, mut first) = (vec![0; range.rows * widths], 0);
+        while first < range.rows {
+            if first > 0 {
+                between()?;
+            }
+            let end = chunk_end(range, first, operations, sum.score_capacity());
+            let columns = sum.score(index, first..end)?.1.read_back()?;
+            let rows = scores[first * widths..end * widths].chunks_mut(widths);
+            for (row, out) in rows.enumerate() {
+                for (width, score) in out.iter_mut().enumerate() {
+                    *score = columns[width * (end - first) + row];
+                }
+            }
+            first = end;
         }
         Ok(scores)
     }

@@ -333,7 +333,7 @@ fn affordable(plan: &RangePlan, start: usize, operations: f64) -> usize {
 /// Where the chunk that starts at trial period `start` ends. It costs at most `operations`, but
 /// holds at least one transform. It has at most `scores` scores, but holds at least one segment,
 /// and it never ends inside one.
-fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
+pub fn chunk_end(plan: &RangePlan, start: usize, operations: f64, scores: usize) -> usize {
     let affordable = affordable(plan, start, operations);
     let last = &plan.transforms[affordable.saturating_sub(1).max(plan.transform_of(start))];
     let step = plan.segments.map_or(1, |segments| segments.rows);

@@ -7,13 +7,16 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
 /// Writes the arrays of riptide's `Periodogram`, with the names and types that it gives them.
-/// `snrs` has a row for each period and a column for each width.
+/// `snrs` has a row for each period and a column for each width. Two scalars follow, which
+/// riptide's `find_peaks` wants as metadata: `tobs` in seconds, and `dm`, which is NaN if unknown.
 pub fn write_periodogram(
     out: impl Write + Seek,
     periods: &[f64],
     foldbins: &[u32],
     widths: &[u32],
     snrs: &[f32],
+    tobs: f64,
+    dm: Option<f64>,
 ) -> Result<()> {
     let (rows, columns) = (periods.len(), widths.len());
     ensure!(
@@ -26,6 +29,8 @@ pub fn write_periodogram(
     add(&mut zip, "foldbins", "<u4", &[rows], foldbins)?;
     add(&mut zip, "widths", "<i8", &[columns], &widths)?;
     add(&mut zip, "snrs", "<f4", &[rows, columns], snrs)?;
+    add(&mut zip, "tobs", "<f8", &[], &[tobs])?;
+    add(&mut zip, "dm", "<f8", &[], &[dm.unwrap_or(f64::NAN)])?;
     zip.finish()?;
     Ok(())
 }

@@ -155,6 +155,11 @@ impl Splitter {
 
 /// Reads the header at the start of `bytes`.
 pub fn parse(bytes: &[u8]) -> Result<Header> {
+    parse_showing(bytes, &mut |_, _| ())
+}
+
+/// The same, and shows each known keyword and its value to `visit`.
+pub fn parse_showing(bytes: &[u8], visit: &mut dyn FnMut(&[u8], &Value)) -> Result<Header> {
     const CUT: &str = "the header has no HEADER_END: the file is cut short or damaged";
     ensure!(
         recognises(bytes),
@@ -182,6 +187,7 @@ pub fn parse(bytes: &[u8]) -> Result<Header> {
         };
         let value;
         (value, rest) = split.value(&kind, after).context(CUT)?;
+        visit(keyword, &value);
         match (keyword, value) {
             (b"HEADER_END", _) => break,
             // This is a C `long`, which has 4 or 8 bytes depending on the computer that wrote it.

@@ -48,6 +48,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+pub mod untouched;
 mod version;
 mod warnings;
 mod zap;

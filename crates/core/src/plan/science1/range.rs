@@ -158,8 +158,18 @@ impl RangePlan {
     /// Trial period `row` in seconds.
     pub fn period(&self, row: usize) -> f64 {
         let transform = &self.transforms[self.transform_of(row)];
+        self.period_in(transform, row - transform.first_row)
+    }
+
+    /// Every trial period in seconds, in order.
+    pub fn periods(&self) -> impl Iterator<Item = f64> {
+        (self.transforms.iter()).flat_map(|t| (0..t.scored).map(|row| self.period_in(t, row)))
+    }
+
+    /// The period of a `transform`'s own `row`.
+    fn period_in(&self, transform: &Transform, row: usize) -> f64 {
         let bins = transform.bins as f64;
-        let drift = (row - transform.first_row) as f64 / (transform.rows as f64 - 1.0);
+        let drift = row as f64 / (transform.rows as f64 - 1.0);
         self.downsamplings[transform.downsampling].tau * bins * bins / (bins - drift)
     }
 

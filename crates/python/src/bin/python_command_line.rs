@@ -1,0 +1,5 @@
+//! The `pulsefold` program.
+
+fn main() -> std::process::ExitCode {
+    pulsefold::main()
+}
