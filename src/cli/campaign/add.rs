@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::{Args as _, Command, FromArgMatches};
 use indicatif::DecimalBytes;
 use log::LevelFilter;
 use pulsefold_core::job::{Input, Series};
@@ -111,7 +112,8 @@ pub fn run(args: Args, campaign: &Campaign) -> Result<()> {
 /// Checks the search against the headers, as `split` will.
 fn forecast(options: &[String], files: &[String]) -> Result<Size> {
     let words = [options, &["--".to_owned()], files].concat();
-    let matches = split_command().try_get_matches_from(words);
+    let command = SplitOptions::augment_args(Command::new("split").no_binary_name(true));
+    let matches = command.try_get_matches_from(words);
     let options = SplitOptions::from_arg_matches(&matches.context("internal error")?)?;
     let job = &options.search.plan()?.outline.job;
     Ok(Size {

@@ -39,7 +39,7 @@ pub struct Args {
 #[derive(clap::Subcommand, Debug)]
 enum Command {
     Setup(setup::Args),
-    Add(add::Args),
+    Add(Box<add::Args>),
     Status(status::Args),
     /// Try failed beams again; only their tasks without a result are sent
     Retry {
@@ -76,7 +76,7 @@ fn numbers(text: &str) -> Result<RangeInclusive<usize>> {
 pub fn run(Args { command, project }: Args) -> Result<()> {
     match command {
         Command::Setup(args) => setup::run(args, &project),
-        Command::Add(args) => add::run(args, &Campaign::open(&project)?),
+        Command::Add(args) => add::run(*args, &Campaign::open(&project)?),
         Command::Status(args) => status::run(args, &Campaign::open(&project)?),
         Command::Retry { beams } => {
             let count = campaign::add::retry(&Campaign::open(&project)?, &beams)?;

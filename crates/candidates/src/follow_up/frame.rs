@@ -16,6 +16,7 @@ pub struct Frame {
     pub is_barycentric: Option<bool>,
     /// The telescope, or the Earth's centre if that is not known.
     pub site: Site,
+    /// Right ascension and declination, in degrees.
     pub position: Option<(f64, f64)>,
     /// The MJD of the first sample.
     pub start: Option<f64>,
@@ -24,6 +25,7 @@ pub struct Frame {
 /// A pulsar's spin at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
+    /// In seconds.
     pub period: f64,
     /// In m/s^2, positive away from us.
     pub acceleration: f64,
