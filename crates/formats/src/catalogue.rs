@@ -21,8 +21,13 @@ pub fn parse(text: &str) -> Result<Vec<Ephemeris>> {
         None => records(text),
     };
     let mut pulsars = Vec::new();
-    for (line, fields) in rows {
-        let pulsar = fields.ephemeris().with_context(|| format!("line {line}"))?;
+    for (line, mut fields) in rows {
+        // The ATNF catalogue has a few impossible orbits. Those pulsars count as binaries of unknown orbit.
+        let pulsar = fields.ephemeris().or_else(|_| {
+            fields.0.retain(|(key, _)| key != "A1");
+            fields.ephemeris()
+        });
+        let pulsar = pulsar.with_context(|| format!("line {line}"))?;
         pulsars.extend(pulsar.filter(|pulsar| !pulsar.name.is_empty()));
     }
     ensure!(
@@ -65,16 +70,21 @@ impl Table {
         let headings = &self.headings[usize::from(is_comment && self.separator.is_none())..];
         // The long form follows a value with its error and its source, which have no heading.
         let is_long = self.separator.is_none() && cells.len() > headings.len();
-        let field = |(index, (start, heading)): (usize, &(usize, String))| {
-            let cell = match is_long {
-                true => cells.iter().find(|cell| cell.0 >= *start),
-                false => cells.get(index),
+        let (mut rest, mut drift) = (&cells[..], 0);
+        let field = |(start, heading): &(usize, String)| {
+            // Its columns drift from their headings, by a little after each value that is missing.
+            let off = |index: &usize| rest[*index].0.abs_diff(start.saturating_add_signed(drift));
+            let choices = if is_long {
+                rest.len()
+            } else {
+                rest.len().min(1)
             };
-            Some((heading.clone(), cell?.1))
+            let index = (0..choices).rev().min_by_key(off)?;
+            let (at, value) = rest[index];
+            (rest, drift) = (&rest[index + 1..], at as isize - *start as isize);
+            Some((heading.clone(), value))
         };
-        Some(Fields(
-            headings.iter().enumerate().filter_map(field).collect(),
-        ))
+        Some(Fields(headings.iter().filter_map(field).collect()))
     }
 }
 
@@ -123,6 +133,24 @@ mod tests {
         for other in [short, typed, semicolons, commas, database] {
             assert_eq!(parse(other).unwrap(), wanted, "{other}");
         }
+    }
+
+    #[test]
+    fn columns_may_drift_from_their_headings() {
+        let list = "\
+#  NAME   PX          PMRA        P0          DM
+1  A1     *        0 *        0 0.5   1e-3  12.5  0.1
+2  B2     1.5   0.25  2.5   0.25  0.25  1e-3  30.5  0.1
+";
+        let read = parse(list).unwrap().into_iter();
+        let read = read.map(|one| (one.spin[0], one.dm));
+        assert!(read.eq([(2.0, Some(12.5)), (4.0, Some(30.5))]));
+    }
+
+    #[test]
+    fn an_impossible_orbit_leaves_a_binary() {
+        let pulsar = &parse("NAME P0 PB A1 TASC EPS2\nB1 0.5 0.2 0.06 58590 -3\n").unwrap()[0];
+        assert!(pulsar.is_binary && pulsar.orbit.is_none());
     }
 
     #[test]
