@@ -114,16 +114,17 @@ impl Archive<'_> {
     fn table(&self, row_bytes: usize) -> Cards {
         let (nchan, mut cards) = (self.live.len(), Cards::default());
         let columns = [
-            ("TSUBINT", 1, 'D'),
-            ("OFFS_SUB", 1, 'D'),
-            ("PERIOD", 1, 'D'),
-            ("RA_SUB", 1, 'D'),
-            ("DEC_SUB", 1, 'D'),
-            ("DAT_FREQ", nchan, 'D'),
-            ("DAT_WTS", nchan, 'E'),
-            ("DAT_OFFS", nchan, 'E'),
-            ("DAT_SCL", nchan, 'E'),
-            ("DATA", nchan * self.bins, 'I'),
+            ("TSUBINT", 1, 'D', "s"),
+            ("OFFS_SUB", 1, 'D', "s"),
+            ("PERIOD", 1, 'D', "s"),
+            // PSRCHIVE takes an angle without a unit for turns.
+            ("RA_SUB", 1, 'D', "deg"),
+            ("DEC_SUB", 1, 'D', "deg"),
+            ("DAT_FREQ", nchan, 'D', "MHz"),
+            ("DAT_WTS", nchan, 'E', ""),
+            ("DAT_OFFS", nchan, 'E', ""),
+            ("DAT_SCL", nchan, 'E', ""),
+            ("DATA", nchan * self.bins, 'I', ""),
         ];
         cards.text("XTENSION", "BINTABLE");
         for (keyword, count) in [
@@ -142,9 +143,10 @@ impl Archive<'_> {
         ] {
             cards.value(keyword, count);
         }
-        for ((name, count, letter), number) in columns.into_iter().zip(1..) {
+        for ((name, count, letter, unit), number) in columns.into_iter().zip(1..) {
             cards.text(&format!("TTYPE{number}"), name);
             cards.text(&format!("TFORM{number}"), &format!("{count}{letter}"));
+            cards.text(&format!("TUNIT{number}"), unit);
         }
         let shape = format!("({},{nchan},1)", self.bins);
         cards.text(&format!("TDIM{}", columns.len()), &shape);
