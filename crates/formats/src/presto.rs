@@ -90,6 +90,11 @@ impl<'a> Lines<'a> {
     }
 }
 
+/// Reads a 1 or a 0. It has no sign, so a stray byte beside it is a no-break space.
+fn flag(value: &str) -> Result<bool> {
+    Ok(text::number(value.replace(text::STRAY, " ").trim())? != 0.0)
+}
+
 /// Reads the [`text::plain`] text of an `.inf`.
 pub fn parse(inf: &str) -> Result<Inf> {
     ensure!(!inf.trim().is_empty(), "the file is empty");
@@ -134,7 +139,7 @@ pub fn parse(inf: &str) -> Result<Inf> {
             angle("j2000 declination", sky::degrees)?,
         ),
         mjd: number("epoch of observation")?,
-        is_barycentric: number("barycent").ok().flatten().map(|flag| flag != 0.0),
+        is_barycentric: lines.get("barycent", flag).ok().flatten(),
         nsamples,
         tsamp,
         real,
