@@ -19,6 +19,8 @@ const RATIOS: [f64; 5] = [1.0, 2.0, 0.5, 3.0, 1.0 / 3.0];
 const APART: f64 = 1.0;
 /// The signals that chance puts at a frequency are counted in a band this many times as wide.
 const AROUND: f64 = 50.0;
+/// That band reaches at most this share of the frequency, since signals crowd at low ones.
+const SLOPE: f64 = 0.1;
 
 /// When and where an observation was made, as far as its header says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,8 +170,7 @@ pub fn spreads(observations: &[Pointing], signals: &[Signal]) -> Vec<Spread> {
     strongest.sort_by(|a, b| a.value.total_cmp(&b.value));
     for one in &placed {
         let same = near(&strongest, one.value, one.reach);
-        let around = near(&strongest, one.value, AROUND * one.reach).len() - same.len();
-        let by_chance = around as f64 / (AROUND - 1.0);
+        let by_chance = by_chance(&strongest, one);
         let places = same
             .iter()
             .filter_map(|other| observations[signals[other.number].observation].place());
@@ -179,6 +180,14 @@ pub fn spreads(observations: &[Pointing], signals: &[Signal]) -> Vec<Spread> {
             same.len() as f64 > 3.0 + by_chance + 5.0 * by_chance.sqrt() && are_far_apart(places);
     }
     spreads
+}
+
+/// How many of `sorted` chance puts within reach of `one`. Its denser side counts, since the other may
+/// lie beyond the periods that were searched.
+fn by_chance(sorted: &[Placed], one: &Placed) -> f64 {
+    let half = (SLOPE * one.value).min(AROUND * one.reach).max(one.reach) / 2.0;
+    let side = |sign: f64| near(sorted, one.value + sign * (one.reach + half), half).len();
+    side(-1.0).max(side(1.0)) as f64 * one.reach / half
 }
 
 /// Whether [`MANY`] of `places` lie [`APART`] from each other.
