@@ -10,7 +10,7 @@ use pulsefold_formats::telescopes::Site;
 use pulsefold_input::allowed;
 use pulsefold_support::text;
 
-use super::options::Span;
+use super::span::Span;
 use crate::error::ErrorKind;
 
 /// Several times the size of `psrcat`'s whole database.

@@ -13,13 +13,15 @@ mod plan;
 mod pulses;
 mod runner;
 mod source;
+mod span;
 
 pub use candidates::{Candidate, Candidates, Estimate, Flag, Fold, KnownPulsar, Sifting};
 pub use findings::{Findings, Peak};
 pub use follow_up::{CandidateFile, FollowUp};
-pub use options::{ByteOrder, Format, Ifs, Options, Refdm, Science, Span};
+pub use options::{ByteOrder, Format, Ifs, Options, Refdm, Science};
 pub use periodogram::Periodogram;
 pub use plan::Plan;
 pub use pulses::{Pulse, PulseFile, PulseSource, Pulses};
 pub use runner::Runner;
 pub use source::Source;
+pub use span::Span;

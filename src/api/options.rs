@@ -1,11 +1,11 @@
 //! What to search for.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use pulsefold_input::{self as input, Flags, Preparation, Request};
 
 use super::follow_up::FollowUp;
+use super::span::Span;
 
 /// A format of input files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,30 +60,6 @@ pub enum Refdm {
     Between,
     /// Only within each channel.
     Within,
-}
-
-/// A range of values that includes both ends, made from one such as `0.0..=500.0`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span(pub(crate) input::Span);
-
-impl Span {
-    /// Trial values that are `step` apart. Without a step, one is chosen from the data.
-    pub fn stepped(range: RangeInclusive<f64>, step: f64) -> Span {
-        let mut span = Span::from(range);
-        span.0.step = Some(step);
-        span
-    }
-}
-
-impl From<RangeInclusive<f64>> for Span {
-    fn from(range: RangeInclusive<f64>) -> Span {
-        // Adding 0 turns -0 into 0, which is the same job.
-        Span(input::Span {
-            low: range.start() + 0.0,
-            high: range.end() + 0.0,
-            step: None,
-        })
-    }
 }
 
 /// The options that define a search. Each is the flag of `pulsefold search` that is named beside

@@ -5,20 +5,12 @@ use pulsefold_core::job::{Dereddening, Sifting};
 use pulsefold_formats::rffa::DmSelect;
 
 use crate::ladder;
+use crate::request::ToFold;
 use crate::rounding::{round, round_down};
 use crate::settings::Settings;
 
 /// A period must span this many samples.
 pub const FEWEST_SAMPLES: f64 = 4.0;
-
-/// What will be folded.
-#[derive(Clone, Debug)]
-pub struct ToFold {
-    /// The shortest and the longest period, in seconds.
-    pub periods: (f64, f64),
-    /// The DMs at which a filterbank is dedispersed, which increase.
-    pub dms: Vec<f64>,
-}
 
 impl ToFold {
     /// The settings of a search over those of the periods that fit data of this sampling and length.

@@ -8,8 +8,16 @@ use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
 
 use crate::allowed;
-use crate::folding::ToFold;
 use crate::span::Span;
+
+/// What will be folded.
+#[derive(Clone, Debug)]
+pub struct ToFold {
+    /// The shortest and the longest period, in seconds.
+    pub periods: (f64, f64),
+    /// The DMs at which a filterbank is dedispersed, which increase.
+    pub dms: Vec<f64>,
+}
 
 /// An error that lies in the options themselves, and not in a file or in the samples.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -8,10 +8,16 @@ use super::ticks::ticks;
 
 const FONT: &[u8] = include_bytes!("font/DejaVuSans-subset.ttf");
 
+/// The width of a plot in pixels.
+pub const WIDTH: u32 = 1280;
+/// The height of a plot in pixels, without its footer.
+pub const HEIGHT: u32 = 800;
+
 /// A colour as red, green and blue.
 pub type Rgb = [u8; 3];
 pub const INK: Rgb = [28, 33, 40];
 pub const MUTED: Rgb = [96, 106, 118];
+pub const BLUE: Rgb = [24, 82, 160];
 const GRID: Rgb = [228, 231, 235];
 
 /// A rectangle, with its edges in pixels from the top left corner of the canvas.

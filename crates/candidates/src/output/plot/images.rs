@@ -4,7 +4,7 @@
 //! cells are made as large as the pulse needs to stand out in each of them.
 
 use super::canvas::{Area, Axes, Canvas, Rgb};
-use super::{quantile, shade};
+use super::shading::{quantile, shade};
 use crate::folding::fold::{Rows, first_turn};
 use crate::folding::samples::Subbands;
 use crate::folding::{Folded, profile};

@@ -3,13 +3,16 @@
 
 pub mod canvas;
 mod images;
+mod shading;
 mod text;
 mod ticks;
 
 use anyhow::Result;
 use pulsefold_core::job::Job;
 
+pub use self::canvas::BLUE;
 use self::canvas::{Anchor, Area, Axes, Canvas, INK, MUTED, Rgb};
+pub use self::shading::{quantile, shades};
 pub use self::text::{draw_parameters, headed};
 pub use self::ticks::{log_ticks, ticks};
 use super::describe;
@@ -17,12 +20,6 @@ use crate::cluster::Cluster;
 use crate::folding::{Folded, profile, refine};
 use crate::sifting::Candidate;
 
-/// The width of a plot in pixels.
-const WIDTH: u32 = 1280;
-/// The height of a plot in pixels, without its footer.
-const HEIGHT: u32 = 800;
-
-pub const BLUE: Rgb = [24, 82, 160];
 const RED: Rgb = [200, 72, 40];
 const GREY: Rgb = [150, 158, 168];
 
@@ -153,33 +150,6 @@ fn draw_profile(canvas: &mut Canvas, area: Area, folded: &Folded) {
             .map(|edge| axes.place((edge as f64 / view.bins as f64, profile[bin % view.bins])))
     });
     canvas.line(steps, 1.3, INK);
-}
-
-/// The value that this `share` of `values` lie below.
-pub fn quantile(values: &[f64], share: f64) -> f64 {
-    let rank = ((values.len() - 1) as f64 * share) as usize;
-    *(values.to_vec().select_nth_unstable_by(rank, f64::total_cmp)).1
-}
-
-/// The colours of an image of `cells`, which are darker where the signal is stronger.
-pub fn shades(cells: &[f64]) -> Vec<Rgb> {
-    let ends = (quantile(cells, 0.08), quantile(cells, 0.997));
-    cells.iter().map(|&x| shade(x, ends)).collect()
-}
-
-/// The colour of the value `x`, on a scale between the values that are `white` and `black`.
-fn shade(x: f64, (white, black): (f64, f64)) -> Rgb {
-    let depth = ((x - white) / (black - white)).clamp(0.0, 1.0);
-    let (from, to, share) = match depth {
-        ..0.6 => (
-            [255.0, 255.0, 255.0],
-            [96.0, 140.0, 196.0],
-            depth * depth / 0.36,
-        ),
-        0.6.. => ([96.0, 140.0, 196.0], [6.0, 20.0, 56.0], (depth - 0.6) / 0.4),
-        _ => return [255; 3],
-    };
-    [0, 1, 2].map(|i: usize| (from[i] + share * (to[i] - from[i])) as u8)
 }
 
 /// Draws S/N against DM: the search's as dots, the off-pulse S/N as a line, and a mark at the

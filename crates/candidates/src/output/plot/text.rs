@@ -3,8 +3,7 @@
 use anyhow::Result;
 use pulsefold_core::job::Job;
 
-use super::canvas::{Anchor, Canvas, INK, MUTED, Rgb};
-use super::{BLUE, HEIGHT, WIDTH};
+use super::canvas::{Anchor, BLUE, Canvas, HEIGHT, INK, MUTED, Rgb, WIDTH};
 use crate::output::describe;
 
 /// The margins of the text, in pixels from the left edge.
@@ -111,7 +110,7 @@ mod tests {
         assert_eq!(extent(&[]), (HEIGHT, 0));
         let command = "-p 1.234521328 ".repeat(11) + "a.fil";
         assert_eq!(extent(&[command.clone(), command.clone()]).0, HEIGHT + 46);
-        for long in [command.repeat(2) + " and more", "é".repeat(400)] {
+        for long in ["-p 1.234521328 ".repeat(28), "é".repeat(400)] {
             let (height, last) = extent(&[long]);
             assert_eq!(height, HEIGHT + 63);
             assert!((1100..=RIGHT as usize).contains(&last), "{last}");
