@@ -1,5 +1,6 @@
 //! `run.json`: what made a folder's files, and so how `sift` and `survey` find its samples again.
 
+use std::fs::Metadata;
 use std::path::{self, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -44,7 +45,7 @@ pub enum Kind {
     Fold,
 }
 
-/// A file as it was when it was read.
+/// A file as it was when it was read. A PRESTO header stands for its samples too.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub path: String,
@@ -56,21 +57,18 @@ pub struct Input {
 impl Input {
     pub fn of(path: impl AsRef<Path>) -> Input {
         let path = path.as_ref();
-        let file = path.metadata().ok().filter(|file| file.is_file());
-        let modified = || {
-            file.as_ref()?
-                .modified()
-                .ok()?
-                .duration_since(UNIX_EPOCH)
-                .ok()
-        };
+        let is_header = (path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("inf"));
+        let samples = is_header.then(|| path.with_extension("dat"));
+        let paths = [path].into_iter().chain(samples.as_deref());
+        let files = Vec::from_iter(paths.flat_map(Path::metadata).filter(Metadata::is_file));
+        let modified = |file: &Metadata| file.modified().ok()?.duration_since(UNIX_EPOCH).ok();
         Input {
             path: path::absolute(path)
                 .unwrap_or_else(|_| path.to_owned())
                 .display()
                 .to_string(),
-            bytes: file.as_ref().map(|file| file.len()),
-            modified: modified().map(|since| since.as_secs_f64()),
+            bytes: files.iter().map(Metadata::len).reduce(u64::saturating_add),
+            modified: (files.iter().filter_map(modified).max()).map(|since| since.as_secs_f64()),
         }
     }
 }

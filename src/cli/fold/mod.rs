@@ -2,9 +2,9 @@
 
 mod list;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pulsefold_candidates::{Spun, Timing, Wanted};
 use pulsefold_formats::ephemeris::parse_par;
 use pulsefold_input::{Outline, Request, Span, ToFold, allowed};
@@ -14,6 +14,7 @@ use super::follow_up::LabelOptions;
 use super::input_options::{CleaningOptions, InputOptions};
 use super::output::print;
 use super::run_file::{Kind, RunFile};
+use super::survey::BEAMS;
 use super::terminal::Terminal;
 use super::typed::Typed;
 use crate::api::{Plan, Science};
@@ -112,6 +113,31 @@ impl FoldOptions {
         Ok(wanted)
     }
 
+    /// Refuses a folder in which the fold would replace another command's candidates, or its own input.
+    fn check_out(&self, out: &Path) -> Result<()> {
+        let is_survey = out.join(BEAMS).is_dir() && out.join("report.html").exists();
+        ensure!(
+            !is_survey && !out.join(RESULT).exists() && saved_science(Some(out)).is_none(),
+            "{} holds a search, whose candidates a fold would replace; give another --out",
+            out.display()
+        );
+        let is_at_risk = |file: &&PathBuf| {
+            let both = file.canonicalize().ok().zip(out.canonicalize().ok());
+            both.is_some_and(|(file, out)| {
+                let name = file.file_name().unwrap_or_default().as_encoded_bytes();
+                file.parent() == Some(&out)
+                    && (name == b"candidates.csv" || name.starts_with(b"candidate_"))
+            })
+        };
+        match self.par.iter().chain(&self.candidates).find(is_at_risk) {
+            Some(file) => bail!(
+                "the fold would replace {}; give another --out",
+                file.display()
+            ),
+            None => Ok(()),
+        }
+    }
+
     /// The plan that prepares `files` for folding at `wanted`, of which there is at least one.
     fn plan(&self, files: &[PathBuf], wanted: &[Wanted]) -> Result<Plan> {
         let mut options = self.cleaning.over(self.input.options());
@@ -143,11 +169,7 @@ impl FoldOptions {
 
 pub fn run(args: Args) -> Result<()> {
     match &args.out {
-        Some(out) => ensure!(
-            !out.join(RESULT).exists() && saved_science(Some(out)).is_none(),
-            "{} holds a search, whose candidates a fold would replace; give another --out",
-            out.display()
-        ),
+        Some(out) => args.options.check_out(out)?,
         None => args.options.labels.refuse_files()?,
     }
     let (wanted, threads) = (args.options.wanted()?, args.threads.pool()?);

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use pulsefold_support::files;
 use pulsefold_support::text::counted;
 
+pub use self::beam::BEAMS;
 use self::beam::{Beam, Failure};
 use super::output::print;
 use super::search_options::SearchOptions;
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
     signals::catch();
     let workspace = Workspace::open(Some(out))?;
     // The survey's folder may lie among its input, and may hold dedispersed series.
-    let own = out.canonicalize()?.join(beam::BEAMS);
+    let own = out.canonicalize()?.join(BEAMS);
     found
         .iter_mut()
         .for_each(|files| files.retain(|file| !file.starts_with(&own)));
@@ -82,9 +83,9 @@ pub fn run(args: Args) -> Result<()> {
             .filter(|beam| beam.finished(out, &options).is_none()),
     );
     log::info!(
-        "{}, of which {} are searched already",
+        "{}, with {} left to search",
         counted(beams.len(), "observation", "observations"),
-        beams.len() - waiting.len()
+        waiting.len()
     );
 
     let turn = std::path::absolute(workspace.path(TURN))?;

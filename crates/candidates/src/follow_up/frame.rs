@@ -119,7 +119,7 @@ impl Frame {
     /// A sentence on periods that hold at `seconds` after the first sample.
     pub fn describe(&self, seconds: f64) -> String {
         let at = (self.epoch(seconds)).map_or(String::new(), |mjd| format!(" at MJD {mjd:.6}"));
-        let frame = self.name().unwrap_or("those");
+        let frame = self.name().unwrap_or("in the data's frame");
         let more = match (self.lack(), self.assumed_site()) {
             (Some(lack), _) => format!("; there is no period_bary, since {lack}"),
             (_, Some(site)) if *site == Site::geocentre() => {

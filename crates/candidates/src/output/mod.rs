@@ -19,6 +19,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use pulsefold_core::CheckedJob;
+use pulsefold_core::job::Job;
 use pulsefold_input::Data;
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::{self, update};
@@ -31,6 +32,7 @@ pub use self::survey::survey_report;
 pub use self::table::table;
 use crate::folding::Folded;
 use crate::folding::samples::{Samples, SeriesCache};
+use crate::follow_up::{FollowUp, Frame};
 use crate::pulses::Pulses;
 use crate::sifting::Sifted;
 
@@ -84,6 +86,8 @@ pub fn write_files(
         sifted.map(|(job, sifted)| report::Periods::new(job, data.cleaning(), sifted, &plots[0]));
     let pulses = (pulses.zip(job.pulses.as_ref()))
         .map(|(pulses, search)| report::SinglePulses::new(job, search, pulses, &plots[1]));
+    let shown = sifted.map(|(_, sifted)| as_labelled(job, &sifted.frame));
+    let job = shown.as_ref().unwrap_or(job);
     let page = report::page(job, periods.transpose()?, pulses.transpose()?)?;
     update(&out.join("report.html"), page.as_bytes())
 }
@@ -97,6 +101,7 @@ fn write_periodic(
     cancel: &CancelFlag,
 ) -> Result<BTreeMap<usize, Plot>> {
     let samples = Samples::new(job, data, sifted.series.clone(), cancel);
+    let shown = as_labelled(job, &sifted.frame);
     let write_candidate = |&(number, folded): &(usize, &Folded)| {
         let candidate = &sifted.candidates[number];
         let cluster = &sifted.clusters[candidate.rank];
@@ -105,7 +110,7 @@ fn write_periodic(
         json::write(&json, &samples, (&sifted.frame, candidate), cluster, folded)?;
         let stem = names::CANDIDATE.stem(number);
         let commands = hand_over::commands(&sifted.frame, &stem, candidate, folded);
-        let png = plot::png(job, number, candidate, cluster, folded, &commands)?;
+        let png = plot::png(&shown, number, candidate, cluster, folded, &commands)?;
         update(&path.with_extension("png"), &png)?;
         Ok((number, Plot { png, commands }))
     };
@@ -125,6 +130,16 @@ fn write_periodic(
     let plots = BTreeMap::from_iter(peaks_written.and(plots)?);
     csv_files::write_candidates(out, job, sifted, cancel)?;
     Ok(plots)
+}
+
+/// `job` with the position and the telescope that the user has put in place of the header's.
+fn as_labelled(job: &Job, frame: &Frame) -> Job {
+    let mut shown = job.clone();
+    shown.observation.position = frame.position.or(job.observation.position);
+    if frame.site != Frame::new(job, &FollowUp::default()).site {
+        shown.observation.telescope = Some(frame.site.name.clone());
+    }
+    shown
 }
 
 /// Removes the numbered files of this `kind` in `out` whose number and extension were not just `written`.

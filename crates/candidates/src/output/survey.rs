@@ -26,14 +26,14 @@ const COLUMNS: [(&str, &str, Option<usize>); 21] = [
     ("period", "s", Some(9)),
     ("time", "s", Some(4)),
     ("dm", "pc cm⁻³", Some(2)),
-    ("snr", "", Some(1)),
+    ("snr", "in its beam", Some(1)),
     ("flag", "in its beam", None),
     ("interference", "in many", None),
     ("beams", "at once", None),
     ("pointings", "at any time", None),
     ("known", "pulsar", None),
     ("beam", "number", None),
-    ("folder", "", None),
+    ("folder", "of its files", None),
     ("rank", "in its beam", None),
     ("ducy", "of a turn", Some(4)),
     ("width_s", "s", Some(5)),
@@ -43,7 +43,7 @@ const COLUMNS: [(&str, &str, Option<usize>); 21] = [
     ("mjd", "start", Some(6)),
     ("ra", "degrees", Some(4)),
     ("dec", "degrees", Some(4)),
-    ("file", "", None),
+    ("file", "searched", None),
 ];
 
 #[derive(Template)]
