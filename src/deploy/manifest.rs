@@ -48,10 +48,13 @@ pub struct Manifest {
 #[serde(default)]
 pub struct Labels {
     /// Whether the header says that the samples have been barycentred.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub barycentric: Option<bool>,
     /// The beam's number in a receiver of several.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub beam: Option<u32>,
     /// The options for `merge` that `split` was given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow_up: Vec<String>,
 }
 
