@@ -136,5 +136,4 @@ def search(
             dtype=dict.fromkeys(TEXT_COLUMNS, str) if is_periodic else None,
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )

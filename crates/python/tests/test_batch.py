@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pulsefold import DeviceError, TimeSeries, ffa_search, find_peaks, generate_signal, search_batch
+from pulsefold import (
+    DeviceError,
+    TimeSeries,
+    ffa_search,
+    find_peaks,
+    generate_signal,
+    search_batch,
+)
 
 SETTINGS = {"period_min": 0.2, "period_max": 0.6, "bins_min": 60, "bins_max": 66, "ducy_max": 0.25}
 
@@ -43,10 +50,13 @@ def test_opencl_gives_the_same_peaks_and_stays_out_of_this_process(monkeypatch, 
 
 
 def test_a_driver_that_crashes_spares_the_interpreter():
-    source = """
+    source = f"""
         #include <stdio.h>
-        __attribute__((constructor)) void crash(void) { fopen("%s", "w"); __builtin_trap(); }
-    """ % Path("loaded").resolve()
+        __attribute__((constructor)) void crash(void) {{
+            fopen("{Path("loaded").resolve()}", "w");
+            __builtin_trap();
+        }}
+    """
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-o", "bad.so", "-"], input=source.encode(), check=True
     )
