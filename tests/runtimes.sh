@@ -7,8 +7,7 @@ cd "$(dirname "$0")/.."
 source tests/setup.sh
 
 pocl7() {
-    "$(command -v micromamba || command -v mamba || command -v conda)" \
-        create --quiet --yes --prefix "$1" --channel conda-forge 'pocl-cpu=7.1' >&2
+    conda_create "$1" 'pocl-cpu=7.1'
     echo "OCL_ICD_VENDORS='$1/lib/libpocl.so.2' POCL_CACHE_DIR='$1/cache' exec \"\$@\""
 }
 

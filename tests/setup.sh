@@ -20,6 +20,21 @@ apt_install() {
 }
 export -f apt_install
 
+conda_program() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# conda_create PREFIX ARGUMENT...: makes an environment of packages from conda-forge.
+conda_create() {
+    local program
+    if ! program=$(conda_program); then
+        echo "${*:2} comes from conda-forge, which needs micromamba, mamba or conda on the PATH" >&2
+        return 1
+    fi
+    "$program" create --quiet --yes --channel conda-forge --prefix "$@" >&2
+}
+export -f conda_program conda_create
+
 install_test_tools() {
     local script
     mkdir -p "$PULSEFOLD_TEST_TOOLS"

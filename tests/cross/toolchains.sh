@@ -11,7 +11,7 @@
 #   use_target TARGET check    cargo check --target TARGET
 #
 # A target's standard library comes from rustup. Where that fails it is compiled from conda-forge's
-# rust-src, which takes micromamba and a minute; RUSTFLAGS must then be unset.
+# rust-src, which takes a minute; RUSTFLAGS must then be unset.
 
 # shellcheck source=tests/setup.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../setup.sh"
@@ -32,9 +32,9 @@ compile_std() (
     exec 9>"$CROSS/$target.lock"
     flock 9
     [ ! -e "$out/complete" ] || exit 0
-    [ -d "$library" ] || flock "$CROSS/source.lock" sh -c '[ -d "$1" ] ||
-        micromamba create -q -y -p "$2" -c conda-forge --no-deps "rust-src=$3" >/dev/null' \
-        sh "$library" "$source" "$RUST_VERSION"
+    [ -d "$library" ] || flock "$CROSS/source.lock" bash -c '[ -d "$1" ] ||
+        conda_create "$2" --no-deps "rust-src=$3"' \
+        bash "$library" "$source" "$RUST_VERSION"
 
     export RUSTC_BOOTSTRAP=1
     RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" CARGO_PROFILE_RELEASE_DEBUG=0 \
