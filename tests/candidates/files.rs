@@ -1,25 +1,10 @@
 //! The files that a search writes into its `--out` folder.
 
-use std::collections::BTreeMap;
-
 use crate::common::{Ran, Scratch};
-use crate::{csv_rows, table};
+use crate::{assert_same_files, contents, csv_rows, table};
 
 const SIZE: &str = "--nsamples 16384 --tsamp 0.004";
 const SEARCH: &str = "search --backend cpu --Pmin 0.26 --Pmax 2 --bmin 64 --bmax 70";
-
-fn contents(scratch: &Scratch, folder: &str) -> BTreeMap<String, Vec<u8>> {
-    let entries = std::fs::read_dir(scratch.path(folder))
-        .unwrap()
-        .map(Result::unwrap);
-    let named = |entry: std::fs::DirEntry| {
-        (
-            entry.file_name().into_string().unwrap(),
-            std::fs::read(entry.path()).unwrap(),
-        )
-    };
-    entries.map(named).collect()
-}
 
 #[test]
 fn every_file_is_the_same_for_any_thread_count_and_path() {
@@ -41,11 +26,8 @@ fn every_file_is_the_same_for_any_thread_count_and_path() {
         one.stdout,
         scratch.run(&format!("{search} a.fil")).ok().stdout
     );
-    let (one, five) = (contents(&scratch, "one"), contents(&scratch, "five"));
-    assert!(one.contains_key("candidate_0001.png") && one.keys().eq(five.keys()));
-    for (name, bytes) in &one {
-        assert!(*bytes == five[name], "{name} differs");
-    }
+    assert!(scratch.path("one/candidate_0001.png").exists());
+    assert_same_files(&scratch, "one", "five");
 }
 
 #[test]
@@ -67,8 +49,7 @@ fn a_second_run_leaves_no_stale_candidate() {
     let ran = scratch.run(&format!("{SEARCH} noise.tim --out run")).ok();
     assert_eq!(ran.stdout, "No peaks found above S/N = 7.00\n");
     let left: Vec<String> = contents(&scratch, "run").into_keys().collect();
-    let expected =
-        "candidate_0001_notes.png candidates.csv clusters.csv peaks.csv report.html result";
+    let expected = "candidate_0001_notes.png candidates.csv clusters.csv job.xml peaks.csv report.html result run.json";
     assert_eq!(left.join(" "), expected);
     for (file, riptides) in [
         ("peaks", "period,freq,dm,width,ducy,snr,"),

@@ -87,15 +87,20 @@ impl Campaign {
     fn assert_finished(&self, count: usize, options: &str) {
         assert_eq!(self.counts("beams"), [0, 0, 0, count as u64]);
         let table = self.table();
+        let unflagged = table.iter().take_while(|row| row["flag"].is_empty());
+        let snrs = unflagged.map(|row| -row["snr"].parse::<f64>().unwrap());
+        assert!(snrs.is_sorted(), "{table:?}");
+        assert!(table.iter().all(|row| row["beams"] == "1"), "{table:?}");
         for number in 1..=count {
             let (file, out) = (format!("b{number}.fil"), format!("searched{number}"));
             let search =
                 format!("search beams/{file} {SEARCH} {options} --backend cpu --out {out}");
             self.scratch.run(&search).ok();
-            let rows: Vec<_> = table
+            let mut rows: Vec<_> = table
                 .iter()
                 .filter(|row| row["file"].ends_with(&file))
                 .collect();
+            rows.sort_by_key(|row| row["rank"].parse::<usize>().unwrap());
             let folder = self
                 .server
                 .root
@@ -444,4 +449,29 @@ fn moved_and_damaged_folders_cost_no_beam_and_repeat_none() {
     server.shell("rm pulsefold/campaign/candidates.csv").ok();
     campaign.pass();
     assert_eq!(server.text("pulsefold/campaign/candidates.csv"), table);
+}
+
+#[test]
+fn the_joint_table_marks_a_signal_in_every_beam_and_spares_a_known_pulsar() {
+    let campaign = Campaign::new(0, "");
+    for seed in 1..=4 {
+        let signals = format!("--period 1.1,1.37 --snr 30,15 --dm 50 --seed {seed}");
+        let line = format!("simulate beams/{seed}.tim --nsamples 16384 --tsamp 0.004 {signals}");
+        campaign.scratch.run(&line).ok();
+    }
+    campaign
+        .scratch
+        .write("known", "NAME P0 DM\nB1 1.37000 50\n");
+    let add = "add ../beams --science 2 --Pmin 1 --Pmax 1.5 --fold 0 --tasks 1";
+    campaign.run(&format!("{add} --catalogue ../known")).ok();
+    fs::remove_file(campaign.scratch.path("known")).unwrap();
+    campaign.pass();
+    campaign.compute_all();
+    campaign.pass();
+    let table = campaign.table();
+    let marks = |row: &BTreeMap<String, String>| {
+        ["known", "beams", "interference"].map(|column| row[column].clone())
+    };
+    let expected = [[["B1", "4", ""]; 4], [["", "4", "beams"]; 4]].concat();
+    assert_eq!(Vec::from_iter(table.iter().map(marks)), expected);
 }

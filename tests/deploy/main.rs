@@ -59,7 +59,7 @@ fn name_of(path: &Path) -> &str {
     path.file_name().unwrap().to_str().unwrap()
 }
 
-/// The hash, mode and owner of each file in a folder.
+/// The hash, mode and owner of each file in a folder, apart from the one that records the command.
 fn snapshot(folder: &Path) -> BTreeMap<String, (blake3::Hash, u32, u32)> {
     let about = |path: &PathBuf| {
         let file = path.metadata().unwrap();
@@ -68,7 +68,7 @@ fn snapshot(folder: &Path) -> BTreeMap<String, (blake3::Hash, u32, u32)> {
     };
     listing(folder)
         .iter()
-        .filter(|path| path.is_file())
+        .filter(|path| path.is_file() && name_of(path) != "run.json")
         .map(about)
         .collect()
 }

@@ -12,11 +12,14 @@ fn a_good_search_is_quiet_and_gives_the_tasks_result() {
         .run(&format!("{search} --out out --backend cpu"))
         .ok();
     let start = "note: science 2, as --science asks\nnote: 3 accelerations";
+    let frame = "note: periods are topocentric at MJD 60000.000190; there is no period_bary, \
+                 since the header has no position (give --position)\n";
     let log = &ran.stderr;
-    assert!(log.starts_with(start) && log.lines().count() == 2, "{log}");
+    assert!(log.starts_with(start) && log.ends_with(frame), "{log}");
+    assert_eq!(log.lines().count(), 3, "{log}");
     assert_eq!(
         scratch.run("search a.tim --science 1").ok().stderr,
-        "note: science 1, as --science asks\n"
+        format!("note: science 1, as --science asks\n{frame}")
     );
     assert_eq!(
         scratch

@@ -147,7 +147,8 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
     )
     .unwrap();
     let table = crate::table(&job, &sifted);
-    let folded = table.lines().skip(1).filter(|line| !line.ends_with("None"));
+    let is_folded = |line: &&str| line.split_whitespace().nth_back(1) != Some("None");
+    let folded = table.lines().skip(1).filter(is_folded);
     assert!(table.lines().count() > 1000 && folded.count() <= select::MAX_FOLDED);
     let (folded, candidates) = (select::MAX_FOLDED, sifted.candidates.len());
     assert_eq!(sifted.notes[1], Note::NotAllFolded { folded, candidates });
