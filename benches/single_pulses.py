@@ -86,7 +86,7 @@ def main() -> bool:
                 f"{sky:<5}{snr:>5}{len(found):>8}{share:>12.1%}{median:>12.1%}{others:>21.2f}"
             )
             if snr == 10:
-                passed &= share >= target and (sky == "dirty" or median >= 0.92)
+                passed &= share >= target and median >= 0.92
 
     noise = [one["alarms"] for one in records if one["sky"] == "noise"]
     for limit in LIMITS:

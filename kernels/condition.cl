@@ -57,24 +57,51 @@ KERNEL remove_baseline(LAUNCH, __global const int* samples, uint start, uint len
     }
 }
 
-// Sample `index` of the resampled series, or 0 past its end.
-int resampled(__global const int* series, uint len, long curvature, uint index) {
+__constant int sine_terms[] = {WAVE_SINE};
+
+// The product of two numbers with WAVE_SINE_BITS fractional bits.
+int sine_product(int a, int b) {
+    return (int)((long)a * (long)b >> WAVE_SINE_BITS);
+}
+
+// The whole samples by which the orbit of the RESAMPLE record `how` delays sample `index`.
+int orbit_delay(__global const ulong* how, uint index) {
+    uint block = index / WAVE_BLOCK;
+    uint phase = (uint)((how[RESAMPLE_PHASE] + how[RESAMPLE_RATE] * block) >> 32);
+    int x = (int)(phase + 0x40000000u >= 0x80000000u ? 0x80000000u - phase : phase);
+    int square = sine_product(x, x), sum = 0;
+    for (uint i = 0; i < sizeof(sine_terms) / sizeof(int); i++) {
+        sum = sine_product(sum, square) + sine_terms[i];
+    }
+    long wave = (long)(int)how[RESAMPLE_AMPLITUDE] * (long)sine_product(sum, x);
+    return (int)((wave + (long)(how[RESAMPLE_START] + how[RESAMPLE_SLOPE] * block)) >> WAVE_SHIFT);
+}
+
+// Sample `index` of the series as the RESAMPLE record `how` resamples it, or 0 past its end.
+int resampled(__global const int* series, uint len, __global const ulong* how, uint index) {
     if (index >= len) return 0;
+    if (how[RESAMPLE_AMPLITUDE] != 0) {
+        return series[min(max((int)index + orbit_delay(how, index), 0), (int)len - 1)];
+    }
+    long curvature = (long)how[RESAMPLE_CURVATURE];
     if (curvature == 0) return series[index];
     ulong size = (ulong)(curvature > 0 ? curvature : -curvature);
     uint offset = ((uint)mul_hi((ulong)(2 * index) * (ulong)(len - index), size) + 1) / 2;
     return series[curvature > 0 ? max(index, offset) - offset : min(index + offset, len - 1)];
 }
 
-// Writes a MOMENTS record for each stretch of the resampled series.
-KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __global uint* out) {
+// Writes a MOMENTS record for each stretch of each member. Each series gives `turns` members, one for
+// each RESAMPLE record in `resamplings`.
+KERNEL moments(LAUNCH, __global const int* series, uint len, __global const ulong* resamplings,
+               uint turns, __global uint* out) {
     __local ulong scratch[GROUP];
     uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
-    series += group / CEIL_DIV(len, STRETCH) * len;
+    uint member = group / CEIL_DIV(len, STRETCH);
+    series += member / turns * len, resamplings += member % turns * RESAMPLE_SIZE;
     int sum = 0;
     long squares = 0;
     for (uint i = 0; i < ITEM_SAMPLES; i++) {
-        int sample = resampled(series, len, curvature, stretch * STRETCH + i * GROUP + ITEM);
+        int sample = resampled(series, len, resamplings, stretch * STRETCH + i * GROUP + ITEM);
         sum += sample;
         squares += (long)sample * sample;
     }
@@ -86,19 +113,20 @@ KERNEL moments(LAUNCH, __global const int* series, uint len, long curvature, __g
     }
 }
 
-// The running sum of the resampled and normalised series, in `sum` from `target` on. `scales` has a
+// The running sum of each of those members, once it is resampled and normalised. `scales` has a
 // SCALE record for each stretch. A work-item sums ITEM_SAMPLES neighbours, which pass through local
 // memory so that device memory is read and written in order.
-KERNEL running_sum(LAUNCH, __global const int* series, uint len, long curvature,
-                   __global const ulong* scales, __global uint* sum, uint target) {
+KERNEL running_sum(LAUNCH, __global const int* series, uint len, __global const ulong* resamplings,
+                   uint turns, __global const ulong* scales, __global uint* sum) {
     __local int runs[GROUP * (ITEM_SAMPLES + 1)];
     __local long totals[GROUP];
     uint group = begin(launch_counter, first_group), stretch = group % CEIL_DIV(len, STRETCH);
-    series += group / CEIL_DIV(len, STRETCH) * len, sum += target + group / CEIL_DIV(len, STRETCH) * len;
-    scales += SCALE_SIZE * group;
+    uint member = group / CEIL_DIV(len, STRETCH);
+    series += member / turns * len, resamplings += member % turns * RESAMPLE_SIZE;
+    scales += SCALE_SIZE * group, sum += member * len;
     ulong start = scales[SCALE_BEFORE], gain = scales[SCALE_GAIN], offset = scales[SCALE_OFFSET];
     for (uint i = ITEM; i < STRETCH; i += GROUP) {
-        runs[i + i / ITEM_SAMPLES] = resampled(series, len, curvature, stretch * STRETCH + i);
+        runs[i + i / ITEM_SAMPLES] = resampled(series, len, resamplings, stretch * STRETCH + i);
     }
     SYNC();
     __local int* mine = runs + ITEM * (ITEM_SAMPLES + 1);

@@ -48,8 +48,8 @@ mod error;
 
 pub use api::{
     ByteOrder, Candidate, CandidateFile, Candidates, Estimate, Findings, Flag, Fold, FollowUp,
-    Format, Ifs, KnownPulsar, Options, Peak, Periodogram, Plan, Pulse, PulseFile, PulseSource,
-    Pulses, Refdm, Runner, Science, Sifting, Source, Span,
+    Format, Ifs, KnownPulsar, Options, Orbit, Peak, Periodogram, Plan, Pulse, PulseFile,
+    PulseSource, Pulses, Refdm, Runner, Science, Sifting, Source, Span,
 };
 pub use cli::main;
 pub use error::{Error, ErrorKind, Result};

@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use pulsefold_core::job::{self, Job};
 
+use super::orbit::Orbit;
 use super::pulses::Pulses;
 use crate::error::ErrorKind;
 use crate::pipeline::Found;
@@ -84,6 +85,9 @@ pub struct Candidate {
     pub dm: Option<f64>,
     /// The acceleration in m/s^2.
     pub acceleration: f64,
+    /// Its orbit, which is fitted if it was folded. Its periods and its acceleration are then the means over
+    /// the observation.
+    pub orbit: Option<Orbit>,
     /// The signal-to-noise ratio, as riptide defines it. In science 2, a bright pulsar has that of
     /// its fold instead.
     pub snr: f64,
@@ -192,6 +196,7 @@ impl Candidates {
             period: candidate.period,
             dm: candidate.dm,
             acceleration: candidate.acceleration,
+            orbit: candidate.orbit().map(Orbit::of),
             snr: candidate.snr,
             snr_search: candidate.snr_search,
             false_alarms: candidate.false_alarms,

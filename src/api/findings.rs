@@ -10,6 +10,7 @@ use pulsefold_candidates::{Export, FollowUp};
 use pulsefold_core::result::TrialResults;
 
 use super::candidates::{Candidates, Sifting};
+use super::orbit::Orbit;
 use super::pulses::{PulseFile, Pulses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Finished, Workspace};
@@ -24,9 +25,11 @@ pub struct Peak {
     pub trial: usize,
     /// The trial's DM in pc/cm^3, if its time series has one.
     pub dm: Option<f64>,
-    /// The trial's acceleration in m/s^2.
+    /// The acceleration in m/s^2 at which it was found. That of an orbit is its mean.
     pub acceleration: f64,
-    /// The period in seconds, at mid-observation.
+    /// The orbit in which it was found, if any.
+    pub orbit: Option<Orbit>,
+    /// The period in seconds, at mid-observation. In an orbit it is the mean period.
     pub period: f64,
     /// The boxcar's width in bins.
     pub width: u32,
@@ -64,10 +67,12 @@ impl Findings {
         let (job, mut trial) = (&self.finished.unit.job, 0);
         let outcome = self.finished.trials.for_each(&mut |result| {
             for peak in &result.peaks {
+                let (series, template) = (job.series_of(trial), peak.template_in(job, trial));
                 visit(Peak {
                     trial,
-                    dm: job.dm(job.series_of(trial)),
-                    acceleration: job.acceleration_of(trial),
+                    dm: job.dm(series),
+                    acceleration: job.acceleration(template, job.shape(series).duration()),
+                    orbit: job.orbit(template).map(Orbit::of),
                     period: peak.period,
                     width: peak.width,
                     bins: peak.bins,

@@ -138,6 +138,13 @@ fn describe_periods(job: &Job, row: &mut impl FnMut(&str, String)) -> f64 {
     } else if grid.first != 0.0 {
         row("acceleration", format!("{:.3} m/s^2", grid.first));
     }
+    if let Some(bank) = &job.orbits {
+        row("orbits", counted(bank.count, "template", "templates"));
+    }
+    if let Some(packing) = &job.packing {
+        let (bits, size) = (packing.bits, HumanBytes(plan::packed_bytes(job)));
+        row("packed", format!("{bits} bits a sample, {size} on disk"));
+    }
     for range in &job.ranges {
         let ffa = &range.ffa;
         let periods = format!("periods {} to {} s", ffa.period_min, ffa.period_max);
@@ -154,8 +161,9 @@ fn describe_periods(job: &Job, row: &mut impl FnMut(&str, String)) -> f64 {
     }
 
     let costs = plan::trial_costs(job);
-    let total =
-        |part: fn(&plan::Cost) -> f64| costs.iter().map(part).sum::<f64>() * grid.count as f64;
+    let total = |part: fn(&plan::Cost) -> f64| {
+        costs.iter().map(part).sum::<f64>() * job.trials_per_series() as f64
+    };
     let (rows, bins, operations) = (
         total(|c| c.rows),
         total(|c| c.bins),

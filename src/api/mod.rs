@@ -8,6 +8,7 @@ mod findings;
 mod follow_up;
 mod forecast;
 mod options;
+mod orbit;
 mod periodogram;
 mod plan;
 mod pulses;
@@ -18,6 +19,7 @@ pub use candidates::{Candidate, Candidates, Estimate, Flag, Fold, KnownPulsar, S
 pub use findings::{Findings, Peak};
 pub use follow_up::{CandidateFile, FollowUp};
 pub use options::{ByteOrder, Format, Ifs, Options, Refdm, Science, Span};
+pub use orbit::Orbit;
 pub use periodogram::Periodogram;
 pub use plan::Plan;
 pub use pulses::{Pulse, PulseFile, PulseSource, Pulses};

@@ -149,6 +149,14 @@ pub struct Options {
     pub dm: Option<Span>,
     /// Accelerations in m/s^2, positive away from us (`--acc`).
     pub acceleration: Option<Span>,
+    /// The shortest orbital period in seconds, from which a bank of orbits is built (`--orbit-min`).
+    pub orbit_min: Option<f64>,
+    /// The heaviest companion of that bank, in solar masses (`--companion-max`).
+    pub companion_max: Option<f64>,
+    /// A list of orbits to try, or a `.par` file with one (`--orbits`).
+    pub orbits: Option<PathBuf>,
+    /// Bits in a sample of a packed series: 2, 4 or 8 (`--series-bits`).
+    pub series_bits: Option<u32>,
 
     /// Whether a filterbank is searched without automatic cleaning (`--no-clean`).
     pub no_clean: bool,
@@ -217,6 +225,10 @@ impl Options {
             },
             dm: self.dm.map(|span| span.0),
             acc: self.acceleration.map(|span| span.0),
+            orbit_min: self.orbit_min,
+            companion_max: self.companion_max,
+            orbits: self.orbits.clone(),
+            series_bits: self.series_bits,
             zap: self.zap.clone(),
             clip: self.clip,
             max_peaks: self.max_peaks,

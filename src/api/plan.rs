@@ -11,11 +11,12 @@ use super::findings::Findings;
 use super::follow_up::FollowUp;
 use super::forecast;
 use super::options::Science;
+use super::orbit::Orbit;
 use super::periodogram::Periodogram;
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{
-    ForeignCheckpoint, Input, Pipeline, Processes, Workspace, saved_science, spool,
+    ForeignCheckpoint, Input, Pipeline, Processes, Workspace, packed, saved_science, spool,
 };
 use crate::run_options::{Extras, Memory, Place};
 use crate::runner::{Halt, Status, Watcher, thread_pool};
@@ -23,7 +24,8 @@ use crate::runner::{Halt, Status, Watcher, thread_pool};
 /// A search that has been checked against the headers. It can be run any number of times.
 ///
 /// A *trial* is one time series, or one DM of a filterbank, at one acceleration. Trial `i` has DM
-/// number `i / n` and acceleration number `i % n`, where there are `n` accelerations.
+/// number `i / n` and acceleration number `i % n`, where there are `n` accelerations. If the series are
+/// packed, as they are for orbits, a trial has a run of the accelerations or the orbits instead.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) outline: Arc<Outline>,
@@ -68,6 +70,12 @@ impl Plan {
     pub fn accelerations(&self) -> Vec<f64> {
         let grid = self.outline.job.accelerations;
         (0..grid.count).map(|index| grid.value(index)).collect()
+    }
+
+    /// The orbits at which each time series is searched, if any are. One at rest has a radius of 0.
+    pub fn orbits(&self) -> Vec<Orbit> {
+        let orbits = self.outline.job.orbits.iter().flat_map(|bank| &bank.held);
+        orbits.copied().map(Orbit::of).collect()
     }
 
     /// The plan, its memory and its estimated time, as `--dry-run` prints them for people.
@@ -140,7 +148,8 @@ impl Plan {
     }
 
     /// Every S/N of one trial in one of [`Plan::ranges`]. In science 2 these are the values that
-    /// peaks are picked from, in which a bright pulsar is capped.
+    /// peaks are picked from, in which a bright pulsar is capped. A trial of packed series gives those of
+    /// its first acceleration or orbit.
     ///
     /// Every engine gives the same values, so these are computed on the CPU in this process.
     /// `runner` gives only the number of threads.
@@ -174,7 +183,8 @@ impl Plan {
             memory.check(job, extras.on_cpu(count))?;
             let (workspace, threads) = (self.workspace(&runner)?, &thread_pool(count)?);
             let (job, data) = threads.install(|| {
-                (self.outline).load(&spool(workspace.as_deref()), &CancelFlag::default())
+                let (spool, cancel) = (spool(workspace.as_deref()), CancelFlag::default());
+                packed(self.outline.load(&spool, &cancel)?, &spool, &cancel)
             })?;
             let search = Search {
                 backend: &Backend::Cpu(Isa::best()),
@@ -198,6 +208,7 @@ impl Plan {
     /// The folder for the working files. Time series that stay in this process need none.
     fn workspace(&self, runner: &Runner) -> anyhow::Result<Option<Arc<Workspace>>> {
         let may_spool = self.outline.job.is_of_filterbank()
+            || self.outline.job.packing.is_some()
             || matches!(runner.processes, Processes::Workers(_));
         (may_spool || runner.folder.is_some())
             .then(|| Workspace::open(runner.folder.as_deref()).map(Arc::new))

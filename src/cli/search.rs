@@ -156,7 +156,8 @@ pub fn search(
 
 /// Refuses, before the search, a `--periodogram` that could not be written after it.
 fn check_periodogram(job: &Job, path: &Path, out: Option<&Path>) -> Result<()> {
-    let (trials, ranges) = (job.periodic_trials(), job.ranges.len());
+    let trials = job.series_count().saturating_mul(job.template_count());
+    let ranges = job.ranges.len();
     if (trials, ranges) != (1, 1) {
         return Err(Exit::Usage.error(format!(
             "--periodogram is for one series and one range, but this search has {} and {}",

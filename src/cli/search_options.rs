@@ -34,7 +34,7 @@ pub struct SearchOptions {
     config: Option<PathBuf>,
     #[command(flatten)]
     flags: RseekFlags,
-    /// Keep only the N strongest peaks of each trial [default: 256; science 1: 5000]
+    /// Keep only the N strongest peaks of each trial [default: 256, down to 40 for packed series; science 1: 5000]
     #[arg(long, value_name = "N", value_parser = |word: &str| allowed::max_peaks(count(word)?), help_heading = PERIODS)]
     max_peaks: Option<usize>,
     /// List harmonics as candidates of their own
@@ -53,6 +53,19 @@ pub struct SearchOptions {
     /// Accelerations in m/s^2, positive away from us [default: 0]
     #[arg(long, value_name = "LO:HI[:STEP]", value_parser = |word: &str| allowed::accelerations(word.parse()?), allow_hyphen_values = true, help_heading = TRIALS)]
     acc: Option<Span>,
+    /// Search circular orbits of this period and longer, in place of accelerations; science 2 only
+    #[arg(long, value_name = "SECONDS", value_parser = |word: &str| allowed::orbit_min(number(word)?), allow_negative_numbers = true, help_heading = TRIALS)]
+    orbit_min: Option<f64>,
+    /// The heaviest companion in those orbits, in solar masses [default: 1.6]
+    #[arg(long, value_name = "MSUN", value_parser = |word: &str| allowed::companion(number(word)?), allow_negative_numbers = true, help_heading = TRIALS)]
+    companion_max: Option<f64>,
+    /// Search these orbits: lines of period (s), radius (light seconds) and phase (turns), or a .par file
+    #[arg(long, value_name = "FILE", help_heading = TRIALS)]
+    orbits: Option<PathBuf>,
+    /// Pack each whitened series into 2, 4 or 8 bits a sample, which makes tasks small [default: 4 for
+    /// orbits or over 64 accelerations]
+    #[arg(long, value_name = "N", value_parser = |word: &str| allowed::series_bits(count(word)?), help_heading = TRIALS)]
+    series_bits: Option<u32>,
 
     /// Search for single pulses too, such as FRBs and RRATs; science 2 only
     #[arg(long, help_heading = PULSES)]
@@ -144,6 +157,10 @@ impl SearchOptions {
             keep_harmonics: self.keep_harmonics,
             dm: self.dm.map(api::Span),
             acceleration: self.acc.map(api::Span),
+            orbit_min: self.orbit_min,
+            companion_max: self.companion_max,
+            orbits: self.orbits.clone(),
+            series_bits: self.series_bits,
             follow_up: self.follow_up.follow_up(),
             ..self.cleaning.over(self.input.options())
         };

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::output::print;
 use crate::exit::Exit;
+use pulsefold_core::job::Orbit;
 use pulsefold_input::simulate::{
     Added, Burst, Interference, Pulsar, RedNoise, Simulation, WHOLE_BEAM_NCHANS, WHOLE_BEAM_TSAMP,
 };
@@ -114,6 +115,18 @@ pub struct Args {
     /// Acceleration in m/s^2, positive away from us
     #[arg(long, value_parser = number, value_delimiter = ',', default_value = "0", allow_hyphen_values = true, help_heading = PULSARS)]
     acc: Vec<f64>,
+    /// The period of a circular orbit; 0 is none
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
+    orbit_period: Vec<f64>,
+    /// The companion's mass in solar masses, in an orbit that is seen edge on
+    #[arg(long, value_name = "MSUN", value_parser = |word: &str| pulsefold_input::allowed::companion(number(word)?), value_delimiter = ',', default_value = "1.4", requires = "orbit_period", help_heading = PULSARS)]
+    companion: Vec<f64>,
+    /// The orbit's projected radius in light seconds, in place of --companion
+    #[arg(long, value_name = "SECONDS", value_parser = number, value_delimiter = ',', requires = "orbit_period", conflicts_with = "companion", help_heading = PULSARS)]
+    orbit_radius: Vec<f64>,
+    /// The orbital phase at the first sample, from the ascending node
+    #[arg(long, value_name = "TURNS", value_parser = number, value_delimiter = ',', default_value = "0", requires = "orbit_period", help_heading = PULSARS)]
+    orbit_phase: Vec<f64>,
     /// The share of the pulses that are missing
     #[arg(long, value_name = "FRACTION", value_parser = number, value_delimiter = ',', help_heading = PULSARS)]
     nulling: Vec<f64>,
@@ -203,6 +216,13 @@ impl Args {
         };
         let is_left_out = self.rrat.is_some() || !self.burst.is_empty();
         let period = self.period[index];
+        let orbit_period = pick("orbit-period", &self.orbit_period, 0.0)?;
+        let edge_on = Orbit::radius_for(orbit_period, pick("companion", &self.companion, 0.0)?);
+        let orbit = Orbit {
+            period: orbit_period,
+            radius: pick("orbit-radius", &self.orbit_radius, edge_on)?,
+            phase: pick("orbit-phase", &self.orbit_phase, 0.0)?,
+        };
         Ok(Pulsar {
             period,
             ducy: match self.width.is_empty() {
@@ -212,6 +232,7 @@ impl Args {
             snr: pick("snr", &self.snr, if is_left_out { 0.0 } else { base.snr })?,
             dm: pick("dm", &self.dm, base.dm)?,
             acceleration: pick("acc", &self.acc, base.acceleration)?,
+            orbit: (orbit_period != 0.0).then_some(orbit),
             nulling: pick("nulling", &self.nulling, base.nulling)?,
             null_cycle: pick("null-cycle", &self.null_cycle, base.null_cycle)?,
             modulation: pick("modulation", &self.modulation, base.modulation)?,
@@ -293,6 +314,7 @@ fn contents(simulation: &Simulation, added: &[Added]) -> Value {
             "snr": pulsar.snr,
             "dm": pulsar.dm,
             "acc": pulsar.acceleration,
+            "orbit": pulsar.orbit,
             "nulling": pulsar.nulling,
             "null_cycle_s": pulsar.null_cycle,
             "modulation": pulsar.modulation,

@@ -16,12 +16,16 @@ use crate::deploy::kit::{self, Slot};
 use crate::deploy::manifest::Labels;
 use crate::deploy::partition::Trials;
 use crate::deploy::split::{self, Split, Staging};
-use crate::pipeline::suggest_science_2;
-use pulsefold_core::WorkUnit;
+use crate::pipeline::{packed, suggest_science_2};
+use pulsefold_core::job::Job;
 use pulsefold_core::plan::{CORE_SPEED, H100_SPEED};
+use pulsefold_core::{Science, WorkUnit};
 
 /// The connection that download times are quoted for: 10 Mbit/s.
 const DOWNLOAD_BYTES_PER_SECOND: f64 = 1.25e6;
+/// The speed that a mid-range GPU is taken to have. Folding is bound by memory, and such a card has about
+/// a tenth of the bandwidth.
+const MID_RANGE_SPEED: f64 = H100_SPEED / 10.0;
 
 /// Cut a search into tasks for BOINC or a cluster
 ///
@@ -58,7 +62,8 @@ pub fn run(args: Args) -> Result<()> {
         "so give it to `merge` with --observation",
     )?;
     let staging = Staging::new(&args.out)?;
-    let (job, data) = outline.load(&staging.spool(), &CancelFlag::default())?;
+    let (spool, cancel) = (staging.spool(), CancelFlag::default());
+    let (job, data) = packed(outline.load(&spool, &cancel)?, &spool, &cancel)?;
     suggest_science_2(&job, &data);
     let whole = WorkUnit::whole(job);
     let trials = split::trials_of(&whole.job);
@@ -101,7 +106,59 @@ pub fn run(args: Args) -> Result<()> {
         follow_up: args.search.words_of::<FollowUpOptions>()?,
     };
     staging.commit(&split.manifest)?;
+    warn_of_download(&whole.job, &split);
     print(&summary(&args, &split, &trials)?)
+}
+
+/// The mean size of a task's data and work unit.
+fn mean_download(split: &Split) -> f64 {
+    let each = (split.demands.iter())
+        .map(|task| split.data_files[task.data_file].bytes + task.work_unit_bytes);
+    each.sum::<u64>() as f64 / split.demands.len() as f64
+}
+
+/// Warns if the mean task is fetched more slowly than a volunteer's GPU computes it.
+fn warn_of_download(job: &Job, split: &Split) {
+    let operations: f64 = split.demands.iter().map(|task| task.operations).sum();
+    let computing = operations / split.demands.len() as f64 / MID_RANGE_SPEED;
+    let fetching = mean_download(split) / DOWNLOAD_BYTES_PER_SECOND;
+    if fetching <= computing {
+        return;
+    }
+    let has_channels = job.is_of_filterbank() && job.packing.is_none();
+    let may_pack = job.is_periodic() && job.science == Science::Two;
+    let cures = [
+        (
+            split.data_files.iter().any(|file| file.tasks > 1),
+            "fewer tasks (--task-seconds, --tasks)",
+        ),
+        (
+            job.orbits.is_some(),
+            "more orbits (--orbit-min, --companion-max)",
+        ),
+        (
+            job.is_periodic() && job.orbits.is_none(),
+            "a search over orbits (--orbit-min) or many accelerations (--acc)",
+        ),
+        (
+            may_pack && job.packing.as_ref().is_none_or(|own| own.bits > 2),
+            "series in fewer bits (--series-bits)",
+        ),
+        (
+            has_channels,
+            "a smaller filterbank (--downsample, --subbands, --data-bits)",
+        ),
+    ];
+    let cures = Vec::from_iter(cures.iter().filter(|cure| cure.0).map(|cure| cure.1));
+    let advice = match cures.is_empty() {
+        true => "`search` does this work without a download".to_owned(),
+        false => format!("what changes that is {}", cures.join(", or ")),
+    };
+    log::warn!(
+        "a task takes {} to download at 10 Mbit/s, and {} to compute on a mid-range GPU; {advice}",
+        duration(fetching),
+        duration(computing)
+    );
 }
 
 /// Sets the time that a task computes against the size of its download.
@@ -111,9 +168,7 @@ fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
     let (total, largest) = (operations().sum::<f64>(), operations().fold(0.0, f64::max));
     let mean = total / count as f64;
     let Reference { name, speed } = args.sizing.reference;
-    let stored: u64 = split.data_files.iter().map(|file| file.bytes).sum();
-    let files = split.data_files.len();
-    let download = stored / files as u64;
+    let (files, download) = (split.data_files.len(), mean_download(split) as u64);
     let download_seconds = download as f64 / DOWNLOAD_BYTES_PER_SECOND;
 
     let mut text = String::new();
@@ -134,7 +189,7 @@ fn summary(args: &Args, split: &Split, trials: &Trials) -> Result<String> {
         duration(largest / speed),
         duration(total / speed)
     )?;
-    let sharing = if files < count {
+    let sharing = if split.data_files.iter().any(|file| file.is_sticky) {
         format!("a sticky file that {} tasks share", count.div_ceil(files))
     } else {
         "a task".into()

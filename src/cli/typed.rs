@@ -9,7 +9,15 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
 /// The options whose value is a file.
-const FILE_OPTIONS: [&str; 6] = ["config", "zap", "mask", "catalogue", "par", "candidates"];
+const FILE_OPTIONS: [&str; 7] = [
+    "config",
+    "orbits",
+    "zap",
+    "mask",
+    "catalogue",
+    "par",
+    "candidates",
+];
 
 /// The options `T`, which also remember their words.
 #[derive(Debug)]

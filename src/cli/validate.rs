@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "workunit")]
     data: Option<PathBuf>,
 
-    /// How many trials, chosen at random, to recompute on the CPU: 0, a number, or `all`
+    /// How many trials, or pieces of them in a search over orbits, to choose at random and recompute on the CPU: 0, a number, or `all`
     #[arg(long, value_name = "N", default_value = "1", value_parser = validate::recompute_count, requires = "workunit")]
     recompute: usize,
 }
@@ -66,12 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         if args.recompute > 0 {
             let data = args.data.unwrap_or_else(|| path.with_file_name(DATA));
             let data = Data::open_task(&unit.job, &data)?;
-            let count = args.recompute.min(unit.trials.len());
-            let last = validate::recompute(&result, &unit, &data, count)?;
-            checks.push(match count {
-                1 => format!("trial {last} recomputed"),
-                _ => format!("{count} trials recomputed"),
-            });
+            checks.push(validate::recompute(&result, &unit, &data, args.recompute)?);
         }
     }
     print(&format!("valid: {}\n", checks.join("; ")))

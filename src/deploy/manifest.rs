@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use pulsefold_core::job::{Hash, Input, Job};
+use pulsefold_core::job::{Hash, Job};
 use pulsefold_core::{MAX_WORK_UNIT_BYTES, WorkUnit};
 use pulsefold_support::text::{self, quoted};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,9 @@ pub const MANIFEST: &str = "split.json";
 pub const JOB: &str = "job.xml";
 /// The record of how a filterbank was cleaned, in the split folder. Only `merge` reads it.
 pub const CLEANING: &str = "cleaning";
+/// The filterbank or the time series of a split whose tasks have packed series, in the split folder. Only
+/// `merge` reads it.
+pub const SAMPLES: &str = "samples";
 /// The folder that has a folder for each task.
 pub const TASKS: &str = "tasks";
 /// A task's work unit, in its folder.
@@ -95,10 +98,8 @@ impl Manifest {
         let task = |(number, trials): (usize, &Range<usize>)| Task {
             name: task_name(&name, number, runs.len()),
             trials: trials.clone(),
-            series: match job.input {
-                Input::Filterbank(_) if trials.start < job.periodic_trials() => {
-                    0..job.series_count()
-                }
+            series: match job.to_dedisperse() {
+                Some(_) if trials.start < job.periodic_trials() => 0..job.series_count(),
                 _ => job.stored_for(trials),
             },
             work_unit: hex(&WorkUnit::part(job, trials.clone()).hash()),
@@ -259,6 +260,8 @@ pub fn read_work_unit(path: &Path) -> Result<WorkUnit> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+
+    use pulsefold_core::job::Input;
 
     use proptest::prelude::*;
     use proptest::sample::{Index, select};

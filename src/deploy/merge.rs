@@ -10,7 +10,7 @@ use pulsefold_core::job::Job;
 use pulsefold_core::result::Heading;
 use pulsefold_input::Data;
 
-use super::manifest::{CLEANING, DATA, Manifest, RESULT, TASKS, hex};
+use super::manifest::{CLEANING, DATA, Manifest, RESULT, SAMPLES, TASKS, hex};
 use super::result_file::{ResultFile, invalid};
 use super::validate::{Checker, size_limit};
 use crate::exit::Exit;
@@ -168,12 +168,16 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// Opens the samples of the whole job from the tasks' data files, with any record of their
+/// Opens the samples of the whole job from the tasks' data files or the split's own, with any record of their
 /// cleaning. Where tasks share a file, any one of their copies will do.
 ///
 /// `job` is what [`Manifest::read_job`] returned for `manifest`.
 pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
-    let files: Vec<_> = (manifest.sharing_data())
+    // Nothing is folded from packed series.
+    let kept = (job.packing.as_ref()).map(|_| (0..job.series_count(), split.join(SAMPLES)));
+    let first = kept.as_ref().map_or(0, |(series, _)| series.end);
+    let of_tasks = (manifest.sharing_data())
+        .filter(|tasks| tasks[0].series.start >= first)
         .map(|tasks| {
             let mut paths = tasks.iter().map(|task| task.folder(split).join(DATA));
             let first = tasks[0].folder(split).join(DATA);
@@ -181,13 +185,14 @@ pub fn open_data(split: &Path, manifest: &Manifest, job: &Job) -> Result<Data> {
                 tasks[0].series.clone(),
                 paths.find(|path| path.exists()).unwrap_or(first),
             )
-        })
-        .collect();
+        });
+    let files = Vec::from_iter(kept.into_iter().chain(of_tasks));
     let data = Data::open_tasks(job, &files).with_context(|| {
         let tasks = split.join(TASKS);
+        let place = if job.packing.is_some() { split } else { &tasks };
         format!(
             "candidates are folded from the data files under {}",
-            tasks.display()
+            place.display()
         )
     })?;
     data.with_cleaning(job, &split.join(CLEANING)).context(

@@ -10,9 +10,9 @@ use pulsefold_core::job::Job;
 use pulsefold_core::result::MAX_RESULT_BYTES;
 use pulsefold_core::{Science, WorkUnit, plan};
 use pulsefold_engine::memory::{MEMORY_MARGIN, Usage, host_memory};
-use pulsefold_input::{Data, pulse_spool};
+use pulsefold_input::{Data, pulse_spool, remove_spools};
 
-use super::manifest::{CLEANING, DATA, JOB, Manifest, Task, WORK_UNIT};
+use super::manifest::{CLEANING, DATA, JOB, Manifest, SAMPLES, Task, WORK_UNIT};
 use super::partition::Trials;
 pub use super::staging::Staging;
 use super::validate::largest_result;
@@ -37,6 +37,10 @@ pub struct Split {
     pub demands: Vec<Demand>,
     /// The distinct data files. Several tasks may share one.
     pub data_files: Vec<DataFile>,
+    /// The size of what the server holds besides those, if the series are packed: the samples that
+    /// `merge` folds from, and the orbits in the work units.
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only a server needs it"))]
+    pub other_bytes: u64,
     /// Bytes of host memory that the largest task needs, on whichever engine needs more.
     memory: u64,
     /// The size of the largest task's result if every trial keeps as many peaks as it may.
@@ -61,15 +65,16 @@ pub struct DataFile {
     /// Its size.
     pub bytes: u64,
     /// How many tasks read it.
-    #[cfg_attr(not(unix), allow(dead_code, reason = "only a server needs it"))]
     pub tasks: usize,
+    /// Whether a volunteer keeps it for later tasks. Packed series are too small to be worth that.
+    pub is_sticky: bool,
 }
 
 /// Describes the trials of `job` for cutting it into tasks.
 pub fn trials_of(job: &Job) -> Trials {
     Trials {
         costs: plan::Costs::new(job),
-        stored_apart: !job.is_of_filterbank(),
+        stored_apart: job.to_dedisperse().is_none(),
     }
 }
 
@@ -101,7 +106,9 @@ pub fn write(
                 links.add(&path)?;
                 continue;
             }
-            if trials.stored_apart {
+            if unit.job.packing.is_some() {
+                data.write_packed(job, task.series.clone(), &path)?;
+            } else if !job.is_of_filterbank() {
                 data.write_task(job, task.series.clone(), &path)?;
             } else {
                 let spool = match unit.job.is_periodic() {
@@ -112,6 +119,14 @@ pub fn write(
             }
             links.original = path;
         }
+    }
+    if job.packing.is_some() {
+        let path = staging.path().join(SAMPLES);
+        match job.is_of_filterbank() {
+            true => fs::rename(staging.spool(), path)?,
+            false => data.write_task(job, 0..job.series_count(), &path)?,
+        }
+        remove_spools(&staging.spool());
     }
     if links.copies > count / 100 {
         log::warn!("this file system has no hard links, so each task holds a copy of its data");
@@ -142,6 +157,8 @@ impl Split {
                 first_task: demands.len(),
                 bytes: size(&sharing[0], DATA)?,
                 tasks: sharing.len(),
+                is_sticky: sharing.len() > 1
+                    && (job.packing.is_none() || sharing[0].trials.start >= job.periodic_trials()),
             });
             for task in sharing {
                 memory.include(&WorkUnit::part(job, task.trials.clone()).job);
@@ -157,7 +174,10 @@ impl Split {
             .iter()
             .map(|task| largest_result(job, &task.trials));
         let largest = largest.max().unwrap_or(0);
+        let samples = folder.join(SAMPLES).metadata().map_or(0, |file| file.len());
+        let units: u64 = demands.iter().map(|demand| demand.work_unit_bytes).sum();
         Ok(Split {
+            other_bytes: job.packing.as_ref().map_or(0, |_| samples + units),
             result_bound: largest.min(MAX_RESULT_BYTES),
             memory: memory.bytes,
             science: job.science,
@@ -189,10 +209,13 @@ impl Split {
 #[derive(Default)]
 struct LargestMemory {
     bytes: u64,
-    /// The number of series and their shapes, for each kind of task so far. Most tasks of a split
+    /// The numbers of series and of orbits, and the shapes, for each kind of task so far. Most tasks of a split
     /// are alike, and need not be planned again.
-    seen: HashSet<(usize, Vec<(usize, u64)>)>,
+    seen: HashSet<([usize; 2], Shapes)>,
 }
+
+/// The length and the bits of the sample time of some series.
+type Shapes = Vec<(usize, u64)>;
 
 impl LargestMemory {
     fn include(&mut self, task: &Job) {
@@ -200,7 +223,11 @@ impl LargestMemory {
         let pulses = pulses.flat_map(|own| (0..own.stored_count()).map(|index| own.shape(index)));
         let shapes =
             (task.shapes().chain(pulses)).map(|shape| (shape.nsamples, shape.tsamp.to_bits()));
-        if !self.seen.insert((task.series_count(), shapes.collect())) {
+        let orbits = task.orbits.as_ref().map_or(0, |bank| bank.held.len());
+        if !self
+            .seen
+            .insert(([task.series_count(), orbits], shapes.collect()))
+        {
             return;
         }
         for gpus in [0, 1] {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::files::{self, write_atomic_with};
 
-use super::manifest::{CLEANING, JOB, MANIFEST, Manifest, TASKS};
+use super::manifest::{CLEANING, JOB, MANIFEST, Manifest, SAMPLES, TASKS};
 
 /// The hidden folder, which lies in the output folder. Dropping this removes it.
 pub struct Staging {
@@ -61,7 +61,7 @@ impl Staging {
         let out = self.out.display();
         // A symbolic link takes up its name even if it leads nowhere.
         let taken = |name: &&str| self.out.join(name).symlink_metadata().is_ok();
-        let names = [JOB, TASKS, CLEANING].into_iter();
+        let names = [JOB, TASKS, CLEANING, SAMPLES].into_iter();
         let mut written = names.filter(|name| self.path().join(name).exists());
         if self.out.join(MANIFEST).exists() {
             if !Manifest::read(&self.out)?.is_same_split(manifest) {

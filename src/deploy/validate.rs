@@ -7,12 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::Science;
 use pulsefold_core::WorkUnit;
-use pulsefold_core::job::Job;
-use pulsefold_core::job::Shape;
+use pulsefold_core::job::{Job, Packing, Shape};
 use pulsefold_core::plan::pulses::{Blocks, PulseTrial, PulseTrials};
 use pulsefold_core::plan::{RangePlan, range_plans};
 use pulsefold_core::result::{
-    Heading, LINE_BYTES, MAX_RESULT_BYTES, SCORE_ONE, TrialResult, TrialResults, snr_of,
+    Heading, LINE_BYTES, MAX_RESULT_BYTES, Peak, SCORE_ONE, TrialResult, TrialResults, snr_of,
 };
 use pulsefold_engine::{Backend, Isa, Search};
 use pulsefold_input::Data;
@@ -26,8 +25,9 @@ pub fn largest_result(job: &Job, trials: &Range<usize>) -> u64 {
         .min(job.periodic_trials())
         .saturating_sub(trials.start);
     let pulses = (trials.len() - periodic) as u64 * (PulseTrial::MAX_DETECTIONS as u64 + 1);
+    let pieces = job.packing.as_ref().map_or(0, |_| Packing::MAX_PIECES);
     let lines = (periodic as u64)
-        .saturating_mul(job.max_peaks as u64 + 1)
+        .saturating_mul((job.max_peaks + pieces) as u64 + 1)
         .saturating_add(pulses);
     lines.saturating_add(8).saturating_mul(LINE_BYTES)
 }
@@ -112,6 +112,7 @@ impl<'a> Checker<'a> {
             outcome.detections.is_empty(),
             "it has single pulses, but searches for periods"
         );
+        check_pieces(job, trial, outcome)?;
         let (count, allowed) = (outcome.peaks.len(), job.max_peaks);
         ensure!(
             count <= allowed,
@@ -134,7 +135,7 @@ impl<'a> Checker<'a> {
             .map(|plan| plan.rows * plan.widths.len())
             .sum();
         ensure!(
-            outcome.dropped <= scores as u64,
+            outcome.dropped <= scores as u64 * job.templates_of(trial).len() as u64,
             "it drops more peaks than it has scores"
         );
         for peak in &outcome.peaks {
@@ -166,11 +167,48 @@ impl<'a> Checker<'a> {
     }
 }
 
+/// Checks that a periodic trial has the pieces that it should, and that its peaks are of its own templates.
+fn check_pieces(job: &Job, trial: usize, outcome: &TrialResult) -> Result<()> {
+    let (count, expected) = (outcome.pieces.len(), job.pieces_of(trial).len());
+    ensure!(
+        count == expected,
+        "it has {count} pieces, and not {expected}"
+    );
+    if count == 0 {
+        return Ok(());
+    }
+    let sum = outcome.pieces.iter().copied().fold(0, u64::wrapping_add);
+    ensure!(
+        sum == outcome.digest,
+        "its pieces do not add up to its digest"
+    );
+    let templates = job.templates_of(trial);
+    ensure!(
+        (outcome.peaks.iter()).all(|peak| templates.contains(&peak.template_in(job, trial))),
+        "a peak is of a template that it did not search"
+    );
+    ensure!(
+        keeps_its_peaks(job, trial, outcome, &[]),
+        "two peaks have one frequency"
+    );
+    Ok(())
+}
+
+/// Whether the `claimed` outcome of a trial of a packed series would have the same peaks had it met `others`.
+fn keeps_its_peaks(job: &Job, trial: usize, claimed: &TrialResult, others: &[Peak]) -> bool {
+    let mut joined = TrialResult {
+        peaks: [&claimed.peaks, others].concat(),
+        ..TrialResult::default()
+    };
+    joined.thin(job.shape(job.series_of(trial)).duration(), job.max_peaks);
+    joined.peaks == claimed.peaks
+}
+
 /// Checks that the detections of the trial for single pulses `number` are within their limit, lie at
 /// DMs, times and widths that it searched, and reach the lowest S/N.
 fn check_detections(trials: &PulseTrials, number: usize, outcome: &TrialResult) -> Result<()> {
     ensure!(
-        outcome.peaks.is_empty(),
+        outcome.peaks.is_empty() && outcome.pieces.is_empty(),
         "it has peaks, but searches for single pulses"
     );
     let (count, allowed) = (outcome.detections.len(), PulseTrial::MAX_DETECTIONS);
@@ -228,10 +266,15 @@ pub fn recompute_count(text: &str) -> Result<usize> {
     }
 }
 
-/// Recomputes `count` trials of a result that passed [`check_against`], or all if it has fewer, and
-/// returns the number of the last. They are chosen at random, so that a sender cannot compute only
-/// those.
-pub fn recompute(result: &ResultFile, unit: &WorkUnit, data: &Data, count: usize) -> Result<usize> {
+/// Recomputes `count` trials of a result that passed [`check_against`], or all if it has fewer, and says
+/// what it did. Where trials have pieces, it counts those instead. They are chosen at random, so that a
+/// sender cannot compute only those.
+pub fn recompute(
+    result: &ResultFile,
+    unit: &WorkUnit,
+    data: &Data,
+    count: usize,
+) -> Result<String> {
     let threads = Arc::new(
         rayon::ThreadPoolBuilder::new()
             .num_threads(rayon::current_num_threads())
@@ -245,22 +288,63 @@ pub fn recompute(result: &ResultFile, unit: &WorkUnit, data: &Data, count: usize
     };
     // The standard library keys this hash with randomness from the operating system.
     let secret = RandomState::new();
-    let (mut next, mut wanted, mut last) = (unit.trials.start, count, 0);
+    let (job, mut trials) = (&unit.job, unit.trials.clone());
+    let parts = |trial: usize| {
+        job.packing
+            .as_ref()
+            .map_or(1, |_| job.pieces_of(trial).len())
+    };
+    let mut left: usize = trials.clone().map(parts).sum();
+    let (count, mut last) = (count.min(left), 0);
+    let mut wanted = count;
     result.for_each(&mut |claimed| {
-        let (trial, left) = (next, (unit.trials.end - next) as u64);
-        next += 1;
-        // With a chance of `wanted` in `left` for each, every choice of trials is equally likely.
-        if secret.hash_one(trial) % left >= wanted as u64 {
-            return Ok(());
+        let trial = trials.next().context("it has too many trials")?;
+        for part in 0..parts(trial) {
+            // With a chance of `wanted` in `left` for each, every choice of them is equally likely.
+            let is_chosen = secret.hash_one(left) % (left as u64) < wanted as u64;
+            left -= 1;
+            if !is_chosen {
+                continue;
+            }
+            (wanted, last) = (wanted - 1, unit.whole_job_trial(trial));
+            let other = match agreement(search, (trial, part), claimed)? {
+                (true, true) => continue,
+                (true, false) => "other peaks",
+                (false, _) => "another digest",
+            };
+            let why = format!("trial {last} was recomputed and gives {other}");
+            return Err(invalid(&result.path, why));
         }
-        (wanted, last) = (wanted - 1, unit.whole_job_trial(trial));
-        let part = match search.trial(trial)? {
-            computed if computed == *claimed => return Ok(()),
-            computed if computed.digest == claimed.digest => "other peaks",
-            _ => "another digest",
-        };
-        let why = format!("trial {last} was recomputed and gives {part}");
-        Err(invalid(&result.path, why))
+        Ok(())
     })?;
-    Ok(last)
+    Ok(match (&job.packing, count) {
+        (None, 1) => format!("trial {last} recomputed"),
+        (None, _) => format!("{count} trials recomputed"),
+        (Some(_), 1) => format!("a piece of trial {last} recomputed"),
+        (Some(_), _) => format!("{count} pieces of trials recomputed"),
+    })
+}
+
+/// Recomputes `trial`, or its `piece` if it has pieces. Returns whether its digest is as `claimed`, and
+/// whether its peaks are.
+fn agreement(
+    search: Search,
+    (trial, piece): (usize, usize),
+    claimed: &TrialResult,
+) -> Result<(bool, bool)> {
+    let job = search.job;
+    if job.packing.is_none() {
+        let computed = search.trial(trial)?;
+        return Ok((computed.digest == claimed.digest, computed == *claimed));
+    }
+    let templates = job.pieces_of(trial).swap_remove(piece);
+    let computed = search.templates(trial, templates.clone())?;
+    // No peak of the piece may be invented, and none may be missing that the trial had room for.
+    let mut own =
+        (claimed.peaks.iter()).filter(|peak| templates.contains(&peak.template_in(job, trial)));
+    Ok((
+        Some(&computed.digest) == claimed.pieces.get(piece),
+        own.all(|peak| computed.peaks.contains(peak))
+            && keeps_its_peaks(job, trial, claimed, &computed.peaks),
+    ))
 }

@@ -50,7 +50,7 @@ impl Kept {
             outline.load(&spool(Some(&workspace)), cancel)
         });
         let (job, data) = loading.finish(host)?;
-        let data = Some(data).filter(|_| job == self.unit.job).context(
+        let data = Some(data).filter(|_| job.is_same_search(&self.unit.job)).context(
             "the input, or a file that an option names, is no longer what was searched; restore it, or search again",
         )?;
         Ok(self.with_data(data, threads))

@@ -15,6 +15,7 @@ use rayon::ThreadPool;
 use super::advice::suggest_science_2;
 use super::earlier::{EarlierResult, is_own_checkpoint, spare_checkpoint};
 use super::finished::{Finished, RunRecord};
+use super::packing::packed;
 use super::store::Store;
 use super::turn;
 use super::workspace::{Workspace, spool};
@@ -203,8 +204,9 @@ impl Pipeline<'_> {
                     if for_workers && data.is_in_memory() {
                         data.write_task(&job, 0..job.stored_count(), &spool)?;
                         cancel.check()?;
-                        data = Data::open_task(&job, &spool)?;
+                        data = Data::open_tasks(&job, &[(0..job.stored_count(), spool.clone())])?;
                     }
+                    let (job, data) = packed((job, data), &spool, cancel)?;
                     Ok((WorkUnit::whole(job), data))
                 })
             }

@@ -4,6 +4,7 @@ mod browser;
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+mod orbits;
 mod pulse_files;
 mod pulses;
 mod ranking;

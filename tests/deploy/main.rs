@@ -18,6 +18,7 @@ mod clients;
 mod install;
 mod kit;
 mod merge;
+mod orbits;
 mod pulses;
 mod server;
 mod setup;

@@ -16,6 +16,7 @@ mod compilers;
 mod discovery;
 mod faults;
 mod listing;
+mod orbits;
 mod pulses;
 mod runtimes;
 

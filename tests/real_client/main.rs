@@ -8,6 +8,7 @@ mod harness;
 mod lovell;
 #[path = "../opencl_double/mod.rs"]
 mod opencl_double;
+mod orbits;
 mod survival;
 
 /// The folder of the one task that `split --tasks 1 --out split` made.

@@ -1,7 +1,7 @@
 //! Peaks and clusters of peaks: the values that sifting, folding and output share.
 
 use pulsefold_core::Science;
-use pulsefold_core::job::Job;
+use pulsefold_core::job::{Job, Orbit};
 
 /// The seconds at whose middle the periods of `series` are given. Science 2 takes its first series
 /// for all, so that an accelerated pulsar has one period in series of every length.
@@ -12,14 +12,15 @@ pub fn span(job: &Job, series: usize) -> f64 {
     }
 }
 
-/// A peak of the search, together with the series and the acceleration of the trial that found it.
+/// A peak of the search, together with the series and the template that gave it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Detection {
-    /// The period in seconds, at the middle of the [`span`].
+    /// The period in seconds, at the middle of the [`span`]. In an orbit it is the mean over that.
     pub period: f64,
     pub snr: f64,
-    /// The acceleration in m/s^2.
+    /// The acceleration in m/s^2. That of an orbit is its mean.
     pub acc: f64,
+    pub orbit: Option<Orbit>,
     /// The index of the time series, or of the DM, in the job.
     pub series: usize,
     /// The index of the period range in the job.
@@ -59,7 +60,7 @@ pub struct HarmonicRelation {
     pub ratio: (u32, u32),
 }
 
-/// The peaks that are one signal, seen at several widths, DMs and accelerations.
+/// The peaks that are one signal, seen at several widths, DMs and templates.
 ///
 /// Clusters are kept in a list with the strongest first, and an index in that list is called a
 /// rank.

@@ -37,6 +37,7 @@ impl Search {
         // Sifting must not follow the job's own settings, which would leave no candidate.
         job.sifting.snr_min = Some(1000.0);
         let peaks = PULSARS.map(|(period, _, snr)| Peak {
+            template: None,
             range: 0,
             row: 0,
             width: 2,

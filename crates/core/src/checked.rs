@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Filterbank, Grid, Input, Job, PulseInput, PulseSearch};
+use crate::job::{Bank, Filterbank, Grid, Input, Job, Packing, PulseInput, PulseSearch};
 use crate::plan;
 use crate::plan::pulses::PulseTrials;
 
@@ -40,12 +40,12 @@ impl CheckedJob {
 
     /// The same job without its search for single pulses, if it has periodic trials.
     pub fn periodic(&self) -> Option<CheckedJob> {
-        (self.is_periodic()).then(|| self.keeping(0..self.series_count()))
+        (self.is_periodic()).then(|| self.keeping(0..self.series_count(), None))
     }
 
-    /// The same job with only the run `stored` of [`Job::stored_count`], which is not empty. Leaving
-    /// series out cannot make a check fail.
-    pub(crate) fn keeping(&self, stored: Range<usize>) -> CheckedJob {
+    /// The same job with only the run `stored` of [`Job::stored_count`], which is not empty, and with
+    /// only the `orbits` that are named, if any are. Leaving those out cannot make a check fail.
+    pub(crate) fn keeping(&self, stored: Range<usize>, orbits: Option<Range<usize>>) -> CheckedJob {
         let count = self.series_count();
         let pulses = (self.pulses.as_ref().filter(|_| stored.end > count)).map(|search| {
             let own = stored.start.saturating_sub(count)..stored.end - count;
@@ -61,12 +61,26 @@ impl CheckedJob {
                 observation: self.observation.clone(),
                 input: Input::Series(Vec::new()),
                 accelerations: Grid::ZERO,
+                orbits: None,
+                packing: None,
                 zap: Vec::new(),
                 ranges: Vec::new(),
                 pulses,
                 ..self.0
             });
         }
+        let packing = self.packing.as_ref().map(|packing| Packing {
+            bits: packing.bits,
+            hashes: (packing.hashes.get(series.clone()).unwrap_or_default()).to_vec(),
+        });
+        let orbits = self.orbits.as_ref().map(|bank| match orbits {
+            None => bank.clone(),
+            Some(own) => Bank {
+                count: bank.count,
+                first: own.start,
+                held: bank.held[own.start - bank.first..own.end - bank.first].to_vec(),
+            },
+        });
         let input = match &self.input {
             Input::Series(all) => Input::Series(all[series].to_vec()),
             Input::Filterbank(filterbank) => Input::Filterbank(Filterbank {
@@ -79,6 +93,8 @@ impl CheckedJob {
         CheckedJob(Job {
             observation: self.observation.clone(),
             input,
+            orbits,
+            packing,
             zap: self.zap.clone(),
             ranges: self.ranges.clone(),
             pulses,

@@ -23,6 +23,9 @@ pub trait SampleSource: Sync {
         out: &mut [i32],
     ) -> Result<()>;
 
+    /// Fills `out`, which has the length of a conditioned series, with packed series number `series`.
+    fn read_packed(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()>;
+
     /// Opens the job's prepared filterbank.
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>>;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pulsefold_core::Science;
+use pulsefold_core::job::Orbit;
 use pulsefold_core::job::{
     Dereddening, Encoding, FfaSearch, Filterbank, FindPeaks, Input, Job, SearchRange, Series,
     Shape, ZapBand,
@@ -131,6 +132,7 @@ impl Case {
             seed: settings.seed,
             resampling: Resampling {
                 curvature: libm::ldexp(curvature, 64) as i64,
+                ..Resampling::default()
             },
         }
     }
@@ -225,11 +227,15 @@ impl Case {
         match self.plan.science() {
             Science::One => self.score(&mut series.normalise(&[self.resampling])?),
             Science::Two => {
-                // A second acceleration gives the two halves of a pair different work.
-                let curvature = self.resampling.curvature / 2
-                    - (1 << 62) / (self.plan.shape.nsamples as i64).pow(2).max(256) * 16;
+                // An orbit gives the two halves of a pair different work.
+                let shape = self.plan.searched();
+                let orbit = Orbit {
+                    period: 0.7 * shape.duration(),
+                    radius: (1e-3 * shape.duration()).min(4.0 * shape.tsamp),
+                    phase: f64::from(self.seed % 8) / 8.0,
+                };
                 let mut answers = Vec::new();
-                for some in [self.resampling, Resampling { curvature }].chunks(together) {
+                for some in [self.resampling, Resampling::of_orbit(orbit, shape)].chunks(together) {
                     answers.extend(self.screen(&mut series.normalise(some)?)?);
                 }
                 Ok(answers)

@@ -5,6 +5,7 @@
 //! scored in *chunks*, runs of trial periods, after each of which it can be saved and resumed
 //! (`trial`). The engines are `reference`, which is slow and obvious, `cpu` and `opencl`. All three
 //! give the same integers, and [`audit`] says how a device is held to that while it works.
+//! A trial of a series that has been packed (`packing`) runs through many `templates`.
 //! The search for single `pulses` has stages and a schedule of its own, on the same engines.
 //!
 //! This is an internal crate of pulsefold and not a stable interface. Programs should use the
@@ -20,6 +21,7 @@ mod lock;
 pub mod memory;
 mod observer;
 mod opencl;
+mod packing;
 mod peaks;
 mod planning;
 mod pulse_schedule;
@@ -30,6 +32,7 @@ mod screened;
 mod search;
 mod self_test;
 mod stages;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod timings;
@@ -39,6 +42,7 @@ mod whitened;
 pub use cpu::Isa;
 pub use observer::Observer;
 pub use opencl::{Overrides, Variant};
+pub use packing::pack_series;
 pub use search::{Backend, Periodogram, Search, conditioned_series};
 pub use self_test::{code_paths, self_test};
 pub use timings::Timings;

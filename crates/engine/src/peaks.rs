@@ -86,6 +86,7 @@ pub fn peak(plan: &RangePlan, range: usize, width: u32, Point(row, score): Point
         bins: plan.transforms[plan.transform_of(row as usize)].bins as u32,
         period: plan.period(row as usize),
         score,
+        template: None,
     }
 }
 
@@ -186,6 +187,7 @@ mod tests {
     #[test]
     fn a_flood_is_cut_to_the_strongest_and_earliest() {
         let peak = |row, score| Peak {
+            template: None,
             range: 0,
             row,
             width: 1,

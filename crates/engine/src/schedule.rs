@@ -9,8 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use pulsefold_core::Science;
-use pulsefold_core::job::{Filterbank, Input, Job};
+use pulsefold_core::job::{Filterbank, Input, Job, Shape};
 use pulsefold_core::plan::{Reduction, Resampling, SeriesPlan};
+use pulsefold_core::result::TrialResult;
 use pulsefold_core::samples::SampleSource;
 use pulsefold_opencl::Fault;
 use pulsefold_support::cancel::Cancelled;
@@ -20,7 +21,8 @@ use crate::audit::{HeldReports, Stopped};
 use crate::lock::lock;
 use crate::observer::Observer;
 use crate::planning::plan_on;
-use crate::stages::{Engine, Fold, Normalise, Samples};
+use crate::stages::{Audited, Engine, Fold, Normalise, Samples};
+use crate::templates::Templates;
 use crate::timings::{Stopwatch, Timings};
 use crate::trial::{self, Pace, TrialState};
 
@@ -50,6 +52,13 @@ struct Backlog<DmGroup> {
 }
 
 impl<DmGroup> Backlog<DmGroup> {
+    /// The plan for series of `shape`.
+    fn plan(&mut self, work: &Work, shape: Shape) -> Arc<SeriesPlan> {
+        self.plan.take_if(|plan| plan.shape != shape);
+        let new = || plan_on(work.threads, work.job, shape);
+        self.plan.get_or_insert_with(new).clone()
+    }
+
     /// How many of the next trials belong to `series`, up to one share.
     fn leading(&self, job: &Job, series: usize) -> usize {
         let next = self.trials.iter().take(self.share);
@@ -108,7 +117,10 @@ impl Work<'_> {
             dm_group: None,
         });
         self.side_by_side(engines, |mut engine, reports| {
-            enter(&mut || self.work_through(&mut engine, &backlog, reports))?;
+            enter(&mut || match self.job.packing {
+                None => self.work_through(&mut engine, &backlog, reports),
+                Some(_) => self.work_through_packed(&mut engine, &backlog, reports),
+            })?;
             engine.timings()
         })
     }
@@ -204,6 +216,61 @@ impl Work<'_> {
         Ok(())
     }
 
+    /// The loop of one engine thread, where the series are packed.
+    fn work_through_packed<E: Engine>(
+        &self,
+        engine: &mut E,
+        backlog: &Mutex<Backlog<E::DmGroup>>,
+        reports: &HeldReports,
+    ) -> Result<()> {
+        let (job, samples, mut pace) = (self.job, self.samples, Pace::new(self.chunk_seconds));
+        let next = || {
+            let backlog = &mut *lock(backlog);
+            let (trial, state) = backlog.trials.pop_front()?;
+            Some((
+                trial,
+                state,
+                backlog.plan(self, job.shape(job.series_of(trial))),
+            ))
+        };
+        while let Some((trial, state, plan)) = &next() {
+            self.observer.pause_point();
+            self.may_go_on(reports)?;
+            let (trial, all, ranges) = (*trial, job.templates_of(*trial), plan.ranges.len());
+            let report = |result: &TrialResult, next: usize, audited: Audited| {
+                let audited = match audited {
+                    Audited::Member(_) => Audited::Member(0),
+                    other => other,
+                };
+                let (numbers, result) = ([trial], result.clone());
+                let own = reports.of_batch(&numbers, audited);
+                match next == all.end {
+                    true => own.finished(vec![result], ranges)?,
+                    false => {
+                        let state =
+                            TrialState::after_templates(result, next - all.start, all.len());
+                        own.templates_done(&state, ranges)?;
+                    }
+                }
+                self.may_go_on(reports)
+            };
+            let (result, done) = state.clone().into_templates();
+            Templates {
+                job,
+                samples,
+                plan,
+                trial,
+            }
+            .search(
+                (engine, &mut pace),
+                (all.start.saturating_add(done)..all.end, result),
+                || self.may_go_on(reports),
+                report,
+            )?;
+        }
+        Ok(())
+    }
+
     /// Runs `trials`, which are those of each series of a batch at the same number of `accelerations`.
     fn search(
         &self,
@@ -214,8 +281,13 @@ impl Work<'_> {
         reports: &HeldReports,
     ) -> Result<()> {
         let (numbers, states): (Vec<usize>, _) = trials.into_iter().unzip();
-        let resampling =
-            |&trial: &usize| Resampling::new(self.job.acceleration_of(trial), plan.searched());
+        let resampling = |&trial: &usize| {
+            Resampling::of_template(
+                self.job,
+                self.job.templates_of(trial).start,
+                plan.searched(),
+            )
+        };
         let resamplings: Vec<_> = numbers[..accelerations].iter().map(resampling).collect();
         let mut sums = conditioned.normalise(&resamplings)?;
         self.may_go_on(reports)?;
@@ -253,9 +325,7 @@ impl Work<'_> {
         }
         let series = self.job.series_of(first);
         let (count, shape) = (backlog.leading(self.job, series), self.job.shape(series));
-        let plan = backlog.plan.take().filter(|plan| plan.shape == shape);
-        let plan = plan.unwrap_or_else(|| plan_on(self.threads, self.job, shape));
-        backlog.plan = Some(plan.clone());
+        let plan = backlog.plan(self, shape);
 
         let mut most = engine.batch_capacity(&plan).min(backlog.share / count);
         let mut dedispersed = None;

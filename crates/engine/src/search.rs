@@ -1,5 +1,6 @@
 //! The ways to run a job: whole trials, one periodogram, or one conditioned series.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -20,8 +21,9 @@ use crate::planning::plan_on;
 use crate::pulse_schedule::PulseRun;
 use crate::schedule::Work;
 use crate::stages::{Condition, Fold, Normalise, Samples, Scores};
+use crate::templates::Templates;
 use crate::timings::{Stopwatch, Timings};
-use crate::trial::{TrialState, chunk_end};
+use crate::trial::{Pace, TrialState, chunk_end};
 
 /// A trial of fewer operations than this takes a core less time than handing its stages to other
 /// threads. If there are this many, each thread is given trials of its own instead.
@@ -158,7 +160,32 @@ impl Search<'_> {
         result.context("the trial gave no result")
     }
 
-    /// Every score of `trial` in range number `range`.
+    /// The outcome that the `templates` of one trial of a packed series would have alone. It is computed
+    /// on the CPU.
+    pub fn templates(self, trial: usize, templates: Range<usize>) -> Result<TrialResult> {
+        let Search {
+            job,
+            samples,
+            threads,
+            ..
+        } = self;
+        let plan = &plan_on(threads, job, job.shape(job.series_of(trial)));
+        let mut engine = Cpu::new(Isa::best(), Some(threads.clone()), &|| ());
+        Templates {
+            job,
+            samples,
+            plan,
+            trial,
+        }
+        .search(
+            (&mut engine, &mut Pace::new(f64::INFINITY)),
+            (templates, TrialResult::default()),
+            || Ok(()),
+            |_, _, _| Ok(()),
+        )
+    }
+
+    /// Every score of `trial` in range number `range`. Of several templates, it takes the first.
     pub fn periodogram(self, trial: usize, range: usize) -> Result<Periodogram> {
         self.periodogram_with(trial, range, &mut || Ok(()))
     }
@@ -179,7 +206,8 @@ impl Search<'_> {
         ensure!(range < job.ranges.len(), "the job has no range {range}");
         let plan = plan_on(threads, job, job.shape(job.series_of(trial)));
         let cpu = |isa| Cpu::new(isa, Some(threads.clone()), &|| ());
-        let resampling = Resampling::new(job.acceleration_of(trial), plan.searched());
+        let resampling =
+            Resampling::of_template(job, job.templates_of(trial).start, plan.searched());
         let (series, samples) = (job.series_of(trial), self.samples);
         let scores = match self.backend {
             // The kernels of a device keep no score that fails the screen.
@@ -262,7 +290,7 @@ impl Search<'_> {
 fn apart(job: &Job, trials: usize, engines: usize, threads: &ThreadPool) -> usize {
     let is_tiny = || (trial_costs(job).iter()).all(|cost| cost.operations < TINY_OPERATIONS);
     // A filterbank's DM groups need all threads.
-    let is_stored = job.science == Science::Two && matches!(job.input, Input::Series(_));
+    let is_stored = job.science == Science::Two && job.to_dedisperse().is_none();
     match trials >= MANY_TRIALS && is_tiny() {
         true => trials,
         false if is_stored && engines > 1 && engines == threads.current_num_threads() => {
@@ -294,6 +322,10 @@ fn condition_one<'e, E: Condition>(
     plan: &'e Arc<SeriesPlan>,
 ) -> Result<E::Series<'e>> {
     match &job.input {
+        _ if job.packing.is_some() => {
+            let read = |_, out: &mut [i32]| samples.read_packed(job, series, out);
+            engine.condition(plan, 1, Samples::Conditioned(&read))
+        }
         Input::Series(_) => {
             let read = |_, out: &mut [i32]| samples.read_series(job, series, out);
             engine.condition(plan, 1, Samples::Stored(&read))

@@ -3,7 +3,7 @@
 //! ```text
 //! engine.dedisperse(..)          -> DmGroup     (only for a filterbank)
 //! engine.condition(samples)      -> conditioned series: Normalise
-//! series.normalise(resamplings)  -> running sums: Fold          (once for each acceleration)
+//! series.normalise(resamplings)  -> running sums: Fold          (once for each template)
 //! sums.score(range, rows)        -> summaries, and Scores       (once for each chunk of science 1)
 //! sums.screen(range, transforms) -> what each transform found   (once for each chunk of science 2)
 //! ```
@@ -13,7 +13,7 @@
 //! stages, and a buffer cannot be overwritten while a later stage still reads it.
 //!
 //! An engine may take a *batch* of series of one shape through the stages together. Each series is
-//! a *member* of the batch. So is each acceleration, if a lone series is normalised for several. A
+//! a *member* of the batch. So is each template, if a lone series is normalised for several. A
 //! *column* holds the scores of one member at one width, and the first member's columns come first.
 
 use std::ops::Range;
@@ -84,8 +84,8 @@ pub trait Condition: Dedisperse {
 /// Prepares conditioned series for folding.
 pub trait Normalise {
     /// Resamples each member, scales it to zero mean and unit variance, and takes its running sum.
-    /// A lone series may be given as many `resamplings` as are folded together, and any other
-    /// batch only one.
+    /// A lone series may be given as many `resamplings` as a batch has members or as are folded
+    /// together, and any other batch only one.
     fn normalise(&mut self, resamplings: &[Resampling]) -> Result<impl Fold>;
 }
 
@@ -145,6 +145,8 @@ pub enum Samples<'a, DmGroup> {
     Stored(Reader<'a>),
     /// Stored series that the reader reduces, as science 2 does.
     Reduced(Reader<'a>),
+    /// Packed series, which were conditioned before they were stored.
+    Conditioned(Reader<'a>),
     /// Consecutive series of a group, from this index on.
     Dedispersed(&'a DmGroup, usize),
 }
@@ -161,7 +163,7 @@ impl<DmGroup> Samples<'_, DmGroup> {
     /// The samples in each series, as it is given.
     pub fn len(&self, plan: &SeriesPlan) -> usize {
         match self {
-            Samples::Reduced(_) => plan.searched().nsamples,
+            Samples::Reduced(_) | Samples::Conditioned(_) => plan.searched().nsamples,
             _ => plan.shape.nsamples,
         }
     }

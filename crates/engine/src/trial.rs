@@ -27,6 +27,10 @@ pub struct TrialState {
     /// For each width of that range, what its peaks will be found from.
     widths: Vec<WidthState>,
     fraction_done: f64,
+    /// In a trial of a packed series, the number of its templates that `result` has. Such a trial stops only
+    /// between templates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    templates: Option<usize>,
 }
 
 /// The scores above `smin` at one width so far, and the quartiles of the finished segments. With
@@ -84,6 +88,21 @@ impl TrialState {
             row,
             ..TrialState::default()
         }
+    }
+
+    /// The state of a trial with `count` templates, of which the first `done` have given `result`.
+    pub(crate) fn after_templates(result: TrialResult, done: usize, count: usize) -> TrialState {
+        TrialState {
+            result,
+            fraction_done: done as f64 / count as f64,
+            templates: Some(done),
+            ..TrialState::default()
+        }
+    }
+
+    /// The outcome of the templates that are done, and their number.
+    pub(crate) fn into_templates(self) -> (TrialResult, usize) {
+        (self.result, self.templates.unwrap_or(0))
     }
 
     /// How many ranges it has scored to their end.

@@ -198,6 +198,26 @@ pub fn parse_par(par: &str) -> Result<Ephemeris> {
     }
 }
 
+/// What a `.par` file says of a binary whose spin need not be known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Binary {
+    pub orbit: Orbit,
+    pub position: Option<(f64, f64)>,
+    pub dm: Option<f64>,
+}
+
+/// Reads the orbit in the text of a `.par` file.
+pub fn parse_binary(par: &str) -> Result<Binary> {
+    let [(_, fields)] = &records(par)[..] else {
+        bail!("a .par file describes one pulsar");
+    };
+    Ok(Binary {
+        orbit: fields.orbit()?.context("no lines give PB and A1")?,
+        position: fields.position()?,
+        dm: fields.number(&["DM"])?,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

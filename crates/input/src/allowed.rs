@@ -5,7 +5,7 @@
 
 use anyhow::{Result, ensure};
 use pulsefold_core::job::{
-    FALSE_ALARMS, MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, MAX_FOLDS, MAX_PEAKS,
+    FALSE_ALARMS, MAX_ACCELERATION, MAX_CHANNELS, MAX_DM, MAX_FOLDS, MAX_PEAKS, Packing,
 };
 use pulsefold_support::bounds::within;
 
@@ -28,6 +28,21 @@ pub fn accelerations(span: Span) -> Result<Span> {
     let size = span.high.max(-span.low);
     within("the size of an acceleration", size, 0.0..=MAX_ACCELERATION)?;
     Ok(span)
+}
+
+/// Checks the shortest orbital period (`--orbit-min`).
+pub fn orbit_min(seconds: f64) -> Result<f64> {
+    within("the period in seconds", seconds, 1.0..=1e6).map(|()| seconds)
+}
+
+/// Checks the mass of a companion (`--companion-max`).
+pub fn companion(suns: f64) -> Result<f64> {
+    within("the mass in solar masses", suns, 1e-6..=100.0).map(|()| suns)
+}
+
+/// Checks the number of bits in a packed sample (`--series-bits`).
+pub fn series_bits(count: usize) -> Result<u32> {
+    Packing::check_bits(count)
 }
 
 /// Checks a range of frequencies to mask (`--mask-freqs`).

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use pulsefold_core::job::{Encoding, Filterbank, Hash, Input, Job, PulseInput, Series, Shape};
-use pulsefold_core::plan::Reduction;
+use pulsefold_core::plan::{Reduction, searched_shape};
 use pulsefold_core::samples::{ChannelSource, SampleSource};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::write_atomic_with;
@@ -28,6 +28,9 @@ pub struct Data {
     /// One place for each series, or a single one for a filterbank. Those of the search for single
     /// pulses follow in the same way.
     pub(super) places: Vec<Place>,
+    /// One place for each packed series. A task that has these has no others.
+    #[serde(default)]
+    pub(super) packed: Vec<Place>,
     /// A worker needs only the samples, so this is not sent to it.
     #[serde(skip)]
     pub(super) cleaning: Option<Arc<Cleaning>>,
@@ -51,6 +54,14 @@ fn extent(job: &Job, index: usize) -> (u64, Hash) {
     }
 }
 
+/// The same for packed series number `series`.
+fn packed_extent(job: &Job, series: usize) -> Result<(u64, Hash)> {
+    let len = searched_shape(job, job.shape(series)).nsamples;
+    let packing = job.packing.as_ref();
+    let extent = packing.and_then(|own| Some((own.bytes(len), *own.hashes.get(series)?)));
+    extent.context("the series have not been packed")
+}
+
 /// The number of places that the periodic trials of `job` read.
 fn periodic_places(job: &Job) -> usize {
     match &job.input {
@@ -70,6 +81,7 @@ impl Data {
     pub(super) fn at(places: Vec<Place>) -> Data {
         Data {
             places,
+            packed: Vec::new(),
             cleaning: None,
         }
     }
@@ -160,14 +172,26 @@ impl Data {
 
     /// The samples of `job` in a task's `data` file, checked against the job's hashes.
     pub fn open_task(job: &Job, path: &Path) -> Result<Data> {
-        Data::open_tasks(job, &[(0..job.stored_count(), path.to_owned())])
+        if job.packing.is_none() {
+            return Data::open_tasks(job, &[(0..job.stored_count(), path.to_owned())]);
+        }
+        ensure!(
+            job.pulses.is_none(),
+            "no task has both packed series and single pulses"
+        );
+        let extents = (0..job.series_count()).map(|series| packed_extent(job, series));
+        Ok(Data {
+            packed: Data::checked_places(extents.collect::<Result<_>>()?, path)?,
+            ..Data::at(Vec::new())
+        })
     }
 
     /// The samples of `job` in several `data` files, each with the series that it was written for.
-    /// Together they hold every series once, in order.
+    /// Together they hold every series once, in order, and not packed.
     pub fn open_tasks(job: &Job, files: &[(Range<usize>, PathBuf)]) -> Result<Data> {
         let open = |(series, path): &(Range<usize>, PathBuf)| {
-            Data::checked_places(job, series.clone(), path)
+            let extents = places_of(job, series.clone()).map(|index| extent(job, index));
+            Data::checked_places(extents.collect(), path)
         };
         let places = files.iter().map(open).collect::<Result<Vec<_>>>()?.concat();
         ensure!(
@@ -177,16 +201,13 @@ impl Data {
         Ok(Data::at(places))
     }
 
-    /// Finds the series `series` in one `data` file, and checks its size, version and hashes.
-    fn checked_places(job: &Job, series: Range<usize>, path: &Path) -> Result<Vec<Place>> {
+    /// Finds samples of these `extents` in one `data` file, and checks its size, version and hashes.
+    fn checked_places(extents: Vec<(u64, Hash)>, path: &Path) -> Result<Vec<Place>> {
         let name = path.display();
         let size = path
             .metadata()
             .with_context(|| format!("cannot read {name}"))?
             .len();
-        let extents: Vec<_> = places_of(job, series)
-            .map(|index| extent(job, index))
-            .collect();
         let mut offset = DATA_MAGIC.len() as u64;
         let expected = offset + extents.iter().map(|&(length, _)| length).sum::<u64>();
         ensure!(
@@ -215,11 +236,26 @@ impl Data {
     /// Writes a task's `data` file for the series `series` of `job`. A filterbank is written whole.
     /// Fails if the samples no longer have the job's hashes.
     pub fn write_task(&self, job: &Job, series: Range<usize>, path: &Path) -> Result<()> {
+        let piece = |index: usize| Ok((&self.places[index], extent(job, index)));
+        Data::write(places_of(job, series).map(piece), path)
+    }
+
+    /// The same for the packed form of those series.
+    pub fn write_packed(&self, job: &Job, series: Range<usize>, path: &Path) -> Result<()> {
+        let piece = |index: usize| packed_extent(job, index).map(|own| (&self.packed[index], own));
+        Data::write(series.map(piece), path)
+    }
+
+    fn write<'a>(
+        all: impl Iterator<Item = Result<(&'a Place, (u64, Hash))>>,
+        path: &Path,
+    ) -> Result<()> {
         write_atomic_with(path, |out| {
             out.write_all(DATA_MAGIC)?;
             let mut buffer = vec![0; PIECE];
-            for index in places_of(job, series) {
-                let (store, (length, hash)) = (self.open(job, index)?, extent(job, index));
+            for one in all {
+                let (place, (length, hash)) = one?;
+                let store = place.open_as(Some((length, hash)))?;
                 let mut hasher = blake3::Hasher::new();
                 for at in (0..length).step_by(PIECE) {
                     let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
@@ -311,6 +347,18 @@ impl SampleSource for Data {
             bail!("a filterbank has no stored series");
         };
         quantise::read_reduced(&all[series], &self.open(job, series)?, reduction, out)
+    }
+
+    fn read_packed(&self, job: &Job, series: usize, out: &mut [i32]) -> Result<()> {
+        let own = job.packing.as_ref().zip(self.packed.get(series));
+        let ((packing, place), extent) = (
+            own.context("no series is packed")?,
+            packed_extent(job, series)?,
+        );
+        let mut bytes = vec![0; extent.0 as usize];
+        place.open_as(Some(extent))?.read(0, &mut bytes)?;
+        packing.unpack(&bytes, out);
+        Ok(())
     }
 
     fn open_channels(&self, job: &Job) -> Result<Box<dyn ChannelSource + '_>> {

@@ -21,7 +21,7 @@ use crate::settings::{Settings, narrowest_pulse};
 use crate::source::{Source, remove_spools};
 use crate::version::Version;
 use crate::warnings::Warnings;
-use crate::{defaults, pulse_options, same_observation, thresholds, zap};
+use crate::{defaults, orbits, pulse_options, same_observation, thresholds, zap};
 
 /// A search whose headers have been read and checked, but whose samples have not.
 #[derive(Debug)]
@@ -180,6 +180,8 @@ impl Outline {
             .context("no series")?;
         let width = narrowest_pulse(&job.ranges);
         job.accelerations = accelerations(request.acc, longest, width)?;
+        let provenance = source.provenance();
+        orbits::settle(&mut job, (request, provenance), (longest.duration(), width))?;
         let mut job = CheckedJob::new(job)?;
         zap::check_leaves_something(&job, &request.zap)?;
         if science == Science::Two {
@@ -196,7 +198,7 @@ impl Outline {
 
     /// Reads the samples, on the current rayon pool. A filterbank is prepared into the new file
     /// `spool` and its [`pulse_spool`](crate::pulse_spool). Each is also a task's `data`, and the
-    /// caller removes them after the search.
+    /// caller removes them after the search. No series is packed yet.
     ///
     /// Soon after `cancel` is raised this fails with [`Cancelled`]. No failure leaves a spool.
     pub fn load(&self, spool: &Path, cancel: &CancelFlag) -> Result<(CheckedJob, Data)> {
@@ -229,7 +231,7 @@ impl Outline {
     pub fn still_gives(&self, job: &Job, spool: &Path, cancel: &CancelFlag) -> bool {
         let again = Outline::open(&self.request, self.memory.clone());
         let loaded = again.and_then(|outline| outline.load(spool, cancel));
-        let is_same = loaded.is_ok_and(|(now, _)| *now == *job);
+        let is_same = loaded.is_ok_and(|(now, _)| now.is_same_search(job));
         remove_spools(spool);
         is_same
     }

@@ -7,9 +7,9 @@ use pulsefold_core::Science;
 use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
 
-use crate::allowed;
 use crate::folding::ToFold;
 use crate::span::Span;
+use crate::{allowed, orbits};
 
 /// An error that lies in the options themselves, and not in a file or in the samples.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,6 +48,13 @@ pub struct Request {
     pub dm: Option<Span>,
     /// The trial accelerations in m/s^2, positive away from us.
     pub acc: Option<Span>,
+    /// The shortest orbital period in seconds, and the heaviest companion in solar masses.
+    pub orbit_min: Option<f64>,
+    pub companion_max: Option<f64>,
+    /// A list of orbits, or a `.par` file with one.
+    pub orbits: Option<PathBuf>,
+    /// The bits of a packed sample. Giving them packs the series of any search.
+    pub series_bits: Option<u32>,
     /// PRESTO `.birds` or `.zaplist` files, whose frequencies are removed from every series.
     pub zap: Vec<PathBuf>,
     /// A sample or a spectrum this many standard deviations from the rest is blanked.
@@ -176,6 +183,9 @@ impl Request {
             ("--false-alarms", self.false_alarms.is_some()),
             ("--fold", self.fold.is_some()),
             ("--no-clean", self.no_clean),
+            ("--orbit-min", self.orbit_min.is_some()),
+            ("--orbits", self.orbits.is_some()),
+            ("--series-bits", self.series_bits.is_some()),
             ("--single-pulse-only", self.single_pulse_only),
             ("--single-pulse", self.single_pulse),
         ];
@@ -191,6 +201,7 @@ impl Request {
             "a configuration (--config) cannot be combined with --Pmin, --Pmax or rseek's other flags"
         );
         self.flags.check()?;
+        orbits::check(self)?;
         let options = &self.preparation;
         let spans = |spans: &[Span], check: fn(Span) -> Result<Span>| -> Result<Vec<Span>> {
             spans.iter().copied().map(check).collect()
@@ -199,6 +210,13 @@ impl Request {
         Ok(Request {
             dm: option("--dm", self.dm, allowed::dms)?,
             acc: option("--acc", self.acc, allowed::accelerations)?,
+            orbit_min: option("--orbit-min", self.orbit_min, allowed::orbit_min)?,
+            companion_max: option("--companion-max", self.companion_max, allowed::companion)?,
+            series_bits: option(
+                "--series-bits",
+                self.series_bits.map(|bits| bits as usize),
+                allowed::series_bits,
+            )?,
             clip: option("--clip", self.clip, allowed::clip)?,
             max_peaks: option("--max-peaks", self.max_peaks, allowed::max_peaks)?,
             false_alarms: option("--false-alarms", self.false_alarms, allowed::false_alarms)?,

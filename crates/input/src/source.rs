@@ -9,6 +9,7 @@ use pulsefold_support::files;
 
 use crate::data::Data;
 use crate::filterbank::{self, FilterbankPlan, PulsePlan, Recording};
+use crate::packed::packed_spool;
 use crate::provenance::Provenance;
 use crate::scan::Rules;
 use crate::series::{self, SeriesFile};
@@ -25,10 +26,11 @@ pub fn pulse_spool(spool: &Path) -> PathBuf {
     spool.with_added_extension("pulses")
 }
 
-/// Removes both files in which a filterbank may have been prepared.
+/// Removes every file in which a search may have prepared its samples.
 pub fn remove_spools(spool: &Path) {
     files::remove(spool);
     files::remove(&pulse_spool(spool));
+    files::remove(&packed_spool(spool));
 }
 
 impl Source {

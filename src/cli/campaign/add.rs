@@ -7,6 +7,7 @@ use clap::{Args as _, Command, FromArgMatches};
 use indicatif::DecimalBytes;
 use log::LevelFilter;
 use pulsefold_core::job::{Input, Series};
+use pulsefold_core::plan;
 use pulsefold_support::text::counted;
 use rayon::prelude::*;
 
@@ -18,6 +19,8 @@ use crate::deploy::campaign::add::{self, Size};
 use crate::deploy::campaign::folder::Campaign;
 use crate::deploy::{observations, split};
 
+/// About the bytes of an orbit in a work unit.
+const ORBIT_BYTES: u64 = 22;
 /// The most observations whose errors are printed.
 const MOST_ERRORS: usize = 20;
 
@@ -116,11 +119,14 @@ fn forecast(options: &[String], files: &[String]) -> Result<Size> {
     let matches = command.try_get_matches_from(words);
     let options = SplitOptions::from_arg_matches(&matches.context("internal error")?)?;
     let job = &options.search.plan()?.outline.job;
+    let orbits = job.orbits.as_ref().map_or(0, |bank| bank.count as u64);
+    let small = plan::packed_bytes(job) + ORBIT_BYTES * orbits * job.series_count() as u64;
     Ok(Size {
         tasks: options.sizing.task_count(&split::trials_of(job))?,
-        bytes: match &job.input {
-            Input::Series(all) => all.iter().map(Series::stored_bytes).sum(),
-            Input::Filterbank(filterbank) => filterbank.stored_bytes(),
-        },
+        bytes: small
+            + match &job.input {
+                Input::Series(all) => all.iter().map(Series::stored_bytes).sum(),
+                Input::Filterbank(filterbank) => filterbank.stored_bytes(),
+            },
     })
 }

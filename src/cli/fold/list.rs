@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 use pulsefold_candidates::{Spun, Timing, Wanted};
-use pulsefold_core::job::MAX_FOLDS;
+use pulsefold_core::job::{MAX_FOLDS, Orbit};
 use pulsefold_support::text;
 
 /// The candidates in the file `path`, of which there is at least one.
@@ -107,7 +107,25 @@ impl Cells<'_> {
         Ok(Wanted {
             dm: self.number(&["dm_fit", "dm"])?,
             spin: Spun::Seen(timing, barycentric),
+            orbit: self.orbit()?,
         })
+    }
+
+    fn orbit(&self) -> Result<Option<Orbit>> {
+        let [period, radius, phase] =
+            ["orbit_period", "orbit_radius", "orbit_phase"].map(|name| self.number(&[name]));
+        match (period?, radius?, phase?) {
+            (None, None, None) => Ok(None),
+            (Some(period), Some(radius), Some(phase)) => {
+                let orbit = Orbit {
+                    period,
+                    radius,
+                    phase,
+                };
+                orbit.check().map(|()| Some(orbit))
+            }
+            _ => bail!("an orbit needs all of orbit_period, orbit_radius and orbit_phase"),
+        }
     }
 }
 

@@ -92,7 +92,11 @@ impl FoldOptions {
                 },
                 None,
             );
-            wanted.push(Wanted { dm: None, spin });
+            wanted.push(Wanted {
+                dm: None,
+                spin,
+                orbit: None,
+            });
         }
         if let Some(path) = &self.par {
             let pulsar = text::read(path).and_then(|par| parse_par(&par));
@@ -100,6 +104,7 @@ impl FoldOptions {
             wanted.push(Wanted {
                 dm: pulsar.dm,
                 spin: Spun::Modelled(pulsar),
+                orbit: None,
             });
         }
         if let Some(path) = &self.candidates {

@@ -60,7 +60,7 @@ impl Steps<'_> {
             after: History::of(&database, &name)?.last_id(),
             name,
         };
-        let bytes = split.data_files.iter().map(|file| file.bytes).sum();
+        let bytes = split.other_bytes + split.data_files.iter().map(|file| file.bytes).sum::<u64>();
         self.journal.write(Event::Split {
             beam: beam.number,
             time: now(),

@@ -189,9 +189,9 @@ fn replication(policy: &Policy, app: &App, batch: u64) -> Vec<String> {
 /// The options of `create_work` that depend on the task. They are rounded, so that most tasks of a
 /// split share them.
 fn bounds(split: &Split, demand: &Demand) -> Vec<String> {
-    let template = match split.data_files[demand.data_file].tasks {
-        1 => "templates/pulsefold_in",
-        _ => "templates/pulsefold_sticky_in",
+    let template = match split.data_files[demand.data_file].is_sticky {
+        false => "templates/pulsefold_in",
+        true => "templates/pulsefold_sticky_in",
     };
     let operations = |times: f64| format!("{:.3e}", demand.operations * times);
     let disk = split.disk_bound(demand).next_multiple_of(1 << 20);

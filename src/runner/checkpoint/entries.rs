@@ -148,7 +148,10 @@ impl Index {
             } else if let Some(trial) = trial_number(line) {
                 layout.add(trial, start as u64);
                 layout.trial_bytes = text.len() as u64;
-            } else if line.starts_with(b"peak ") || line.starts_with(b"pulse ") {
+            } else if ["peak ", "pulse ", "piece "]
+                .iter()
+                .any(|word| line.starts_with(word.as_bytes()))
+            {
                 layout.trial_bytes = text.len() as u64;
             }
         };

@@ -14,6 +14,7 @@ type Trials = BTreeMap<usize, TrialResult>;
 
 fn trial(digest: usize, peaks: u32) -> TrialResult {
     let peak = |row| Peak {
+        template: None,
         range: 0,
         row,
         width: 2,
@@ -22,6 +23,7 @@ fn trial(digest: usize, peaks: u32) -> TrialResult {
         score: 99_999,
     };
     TrialResult {
+        pieces: Vec::new(),
         detections: Vec::new(),
         digest: digest as u64,
         peaks: (0..peaks).map(peak).collect(),

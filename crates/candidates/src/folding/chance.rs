@@ -131,6 +131,7 @@ mod tests {
             .collect();
         let series = Series::new(&samples, 0.02, 1);
         let spin = Spin {
+            delay: None,
             period: 1.0,
             acc: 0.0,
             tobs: turns as f64,

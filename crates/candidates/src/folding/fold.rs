@@ -1,6 +1,6 @@
-//! Folds a time series at one period and acceleration into rows of phase bins.
+//! Folds a time series at one period, and one acceleration or orbit, into rows of phase bins.
 
-use pulsefold_core::job::{Folding, Job, SPEED_OF_LIGHT, Shape};
+use pulsefold_core::job::{Folding, Job, Orbit, OrbitDelay, SPEED_OF_LIGHT, Shape};
 
 use crate::cluster::{Detection, span};
 
@@ -11,10 +11,12 @@ const MAX_CELLS: usize = 1 << 22;
 /// A pulsar's rotation over an observation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spin {
-    /// The period in seconds, at the middle of `span`.
+    /// The period in seconds, at the middle of `span`. In an orbit it is the mean over that.
     pub period: f64,
     /// The acceleration in m/s^2, positive away from the observer.
     pub acc: f64,
+    /// The delays of an orbit over `span`, which take the place of `acc`.
+    pub delay: Option<OrbitDelay>,
     /// The seconds that are folded, and those of the series by which periods are given.
     pub tobs: f64,
     pub span: f64,
@@ -26,6 +28,7 @@ impl Spin {
         Spin {
             period: peak.period,
             acc: peak.acc,
+            delay: peak.orbit.map(|orbit| orbit.over(tobs)),
             tobs,
             span: tobs,
         }
@@ -34,9 +37,20 @@ impl Spin {
     /// The same in series number `series` of `job`.
     pub fn in_series(job: &Job, peak: &Detection, series: usize) -> Spin {
         Spin {
-            span: span(job, series),
-            ..Spin::of(peak, job.shape(series).duration())
+            tobs: job.shape(series).duration(),
+            ..Spin::of(peak, span(job, series))
         }
+    }
+
+    pub fn orbit(&self) -> Option<Orbit> {
+        self.delay.map(|delay| delay.orbit)
+    }
+
+    /// The same mean period in another orbit, or at rest.
+    pub fn in_orbit(self, orbit: Option<Orbit>) -> Spin {
+        let delay = orbit.map(|orbit| orbit.over(self.span));
+        let acc = delay.map_or(0.0, |delay| delay.mean_acceleration());
+        Spin { acc, delay, ..self }
     }
 
     /// The number of whole turns in the observation, and at least 1. The part of a turn that is
@@ -47,13 +61,19 @@ impl Spin {
 
     /// The phase in turns, `time` seconds after the start of the observation. It is 0 at the start.
     pub fn phase(&self, time: f64) -> f64 {
+        if let Some(delay) = &self.delay {
+            return delay.steady(time) / self.period;
+        }
         let curve = self.acc / (2.0 * SPEED_OF_LIGHT);
         time * (1.0 - curve * (time - self.span)) / self.period
     }
 
-    /// The inverse of `phase`, to first order in v / c.
+    /// The inverse of `phase`, for an acceleration to first order in v / c.
     pub fn time(&self, phase: f64) -> f64 {
         let steady = phase * self.period;
+        if let Some(delay) = &self.delay {
+            return steady + delay.at(steady);
+        }
         steady * (1.0 + self.acc / (2.0 * SPEED_OF_LIGHT) * (steady - self.span))
     }
 }
@@ -257,6 +277,7 @@ mod tests {
         let spin = Spin {
             period: 0.01,
             acc: 100.0,
+            delay: None,
             tobs: 600.0,
             span: 600.0,
         };
@@ -274,6 +295,7 @@ mod tests {
             let spin = Spin {
                 period,
                 acc: 1e4,
+                delay: None,
                 tobs: 10.0,
                 span: 10.0,
             };

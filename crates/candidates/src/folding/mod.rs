@@ -7,7 +7,7 @@
 //!
 //! Science 2 starts from `raw` series and folds `subbands` for many candidates at once. It also
 //! measures `persistence` and the `chance` that bursts made a pulse, finds the `true_period`, and
-//! puts a bright pulsar's `pulses` back.
+//! puts a bright pulsar's `pulses` back. It fits an `orbit` where the search tried several.
 
 pub mod chance;
 pub mod cube;
@@ -16,6 +16,7 @@ pub mod fold;
 mod folded;
 pub mod fourier;
 pub mod model;
+pub mod orbit;
 pub mod persistence;
 pub mod profile;
 pub mod pulses;

@@ -96,7 +96,7 @@ pub fn fit(
 }
 
 /// The time of the middle of each of `rows` sub-integrations, in seconds from mid-observation.
-fn row_times(spin: Spin, rows: usize) -> impl Iterator<Item = f64> {
+pub fn row_times(spin: Spin, rows: usize) -> impl Iterator<Item = f64> {
     let start = move |row| first_turn(row, rows, spin.turns()) as f64;
     (0..rows).map(move |row| spin.time((start(row) + start(row + 1)) / 2.0) - spin.span / 2.0)
 }

@@ -149,6 +149,7 @@ mod tests {
                     period: 0.913 * ratio,
                     snr: 20.0,
                     acc: 0.0,
+                    orbit: None,
                     series: 0,
                     range: 0,
                     width: 5,

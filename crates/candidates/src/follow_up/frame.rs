@@ -1,10 +1,10 @@
 //! Where and when the periods of a search hold, and what they are at the barycentre.
 
-use pulsefold_core::job::Job;
+use pulsefold_core::job::{DISPERSION_CONSTANT, Input, Job};
 use pulsefold_formats::telescopes::Site;
 
-use super::barycentre::{DAY, Motion};
 use super::settings::FollowUp;
+use pulsefold_input::barycentre::{DAY, Motion};
 
 /// From 1941 to 2105. A header's date outside these is a placeholder.
 const DATES: std::ops::Range<f64> = 30_000.0..90_000.0;
@@ -85,6 +85,28 @@ impl Frame {
         }
         let motion = Motion::of(self.site.position, self.position?, self.epoch(seconds)?);
         Some((motion.doppler, motion.acceleration, Some(motion.epoch)))
+    }
+
+    /// The barycentric MJD of the first of `seconds` of data, and the share by which a time at the barycentre
+    /// is longer than theirs.
+    pub fn clock(&self, seconds: f64) -> Option<(f64, f64)> {
+        let (doppler, _, middle) = self.motion(seconds / 2.0)?;
+        Some((middle? - seconds / 2.0 * (1.0 + doppler) / DAY, doppler))
+    }
+
+    /// The seconds by which a pulse at `dm` is late in the series of `job`.
+    pub fn dispersion_delay(&self, job: &Job, dm: f64) -> f64 {
+        self.reference_frequency(job)
+            .map_or(0.0, |mhz| DISPERSION_CONSTANT * dm / (mhz * mhz))
+    }
+
+    /// The frequency in MHz to which the series of `job` are dedispersed, unless it is infinite or unknown.
+    pub fn reference_frequency(&self, job: &Job) -> Option<f64> {
+        match (self.is_barycentric, &job.input) {
+            (Some(true), _) => None,
+            (_, Input::Filterbank(filterbank)) => Some(filterbank.freqs[0]),
+            _ => job.observation.band.map(|band| band.1),
+        }
     }
 
     /// The spin at the barycentre of a pulsar that is seen with `period` and `acceleration` at

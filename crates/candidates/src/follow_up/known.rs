@@ -7,10 +7,10 @@ use pulsefold_core::job::{Job, SPEED_OF_LIGHT};
 use pulsefold_formats::ephemeris::{Ephemeris, Orbit};
 use pulsefold_formats::sky;
 
-use super::barycentre::DAY;
 use super::frame::Frame;
-use super::kepler::{derivatives, place};
 use crate::dispersion::delay_per_dm;
+use pulsefold_input::barycentre::DAY;
+use pulsefold_input::kepler::{derivatives, place};
 
 /// A pulsar is looked for within this many degrees. Below the second number, in MHz, the radius grows
 /// as beams do.

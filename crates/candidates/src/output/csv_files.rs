@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use pulsefold_core::Science;
-use pulsefold_core::job::Job;
+use pulsefold_core::job::{Job, Orbit};
 use pulsefold_support::cancel::CancelFlag;
 use pulsefold_support::files::update_with;
 
@@ -14,11 +14,28 @@ use crate::sifting::Sifted;
 
 /// The columns of `peaks.csv`, with which `candidates.csv` also begins.
 const PEAK_COLUMNS: &str = "period,freq,dm,width,ducy,snr,acc";
+/// The last columns of each table, where there are orbits.
+const ORBIT_COLUMNS: &str = ",orbit_period,orbit_radius,orbit_phase";
+
+/// `columns`, and after them those of an orbit if they are `wanted`.
+fn with_orbit_columns(columns: &str, wanted: bool) -> String {
+    [columns, if wanted { ORBIT_COLUMNS } else { "" }].concat()
+}
+
+/// The same for the cells of a `row`. A signal at rest leaves them empty.
+fn with_orbit(mut row: Vec<String>, orbit: Option<Orbit>, wanted: bool) -> Vec<String> {
+    if wanted {
+        let values = orbit.map(|orbit| [orbit.period, orbit.radius, orbit.phase].map(number));
+        row.extend(values.unwrap_or_default());
+    }
+    row
+}
 
 /// Writes `peaks.csv`, with a row for every peak that was sifted.
 pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFlag) -> Result<()> {
+    let has_orbits = job.orbits.is_some();
     let rows = peaks.iter().map(|peak| {
-        vec![
+        let row = vec![
             number(peak.period),
             number(peak.freq()),
             optional(job.dm(peak.series)),
@@ -26,9 +43,11 @@ pub fn write_peaks(out: &Path, job: &Job, peaks: &[Detection], cancel: &CancelFl
             number(peak.ducy()),
             number(peak.snr),
             number(peak.acc),
-        ]
+        ];
+        with_orbit(row, peak.orbit, has_orbits)
     });
-    write_csv(&out.join("peaks.csv"), PEAK_COLUMNS, rows, cancel)
+    let header = with_orbit_columns(PEAK_COLUMNS, has_orbits);
+    write_csv(&out.join("peaks.csv"), &header, rows, cancel)
 }
 
 /// Writes `clusters.csv`. As in `rffa`, a cluster that is not a harmonic has the ratio 0/0 and is
@@ -43,7 +62,7 @@ pub fn write_clusters(
     let rows = clusters.iter().enumerate().map(|(rank, cluster)| {
         let (best, relation) = (&cluster.best, cluster.harmonic_of);
         let (numerator, denominator) = relation.map_or((0, 0), |relation| relation.ratio);
-        vec![
+        let row = vec![
             rank.to_string(),
             number(best.period),
             optional(job.dm(best.series)),
@@ -57,9 +76,11 @@ pub fn write_clusters(
                 .map_or(rank, |relation| relation.fundamental)
                 .to_string(),
             number(best.acc),
-        ]
+        ];
+        with_orbit(row, best.orbit, job.orbits.is_some())
     });
-    write_csv(&out.join("clusters.csv"), header, rows, cancel)
+    let header = with_orbit_columns(header, job.orbits.is_some());
+    write_csv(&out.join("clusters.csv"), &header, rows, cancel)
 }
 
 /// Writes `candidates.csv`. A value that was not measured leaves its cell empty.
@@ -73,6 +94,8 @@ pub fn write_candidates(out: &Path, job: &Job, sifted: &Sifted, cancel: &CancelF
         header.push_str(",false_alarms,flag,persistence,snr_search");
     }
     header.push_str(",frame,epoch,period_bary,epoch_bary,site,known,known_num,known_denom");
+    // Science 2 always has these, so that the tables of all its searches can be joined.
+    let header = with_orbit_columns(&header, is_ranked);
     let source = without_formulas(job.observation.source_name.as_deref().unwrap_or(""));
     let (frame, site) = (sifted.frame.name(), sifted.frame.assumed_site());
     let rows = sifted.candidates.iter().map(|candidate| {
@@ -121,7 +144,7 @@ pub fn write_candidates(out: &Path, job: &Job, sifted: &Sifted, cancel: &CancelF
             known.map(|known| known.ratio.1.to_string()),
         ];
         row.extend(labels.map(Option::unwrap_or_default));
-        row
+        with_orbit(row, candidate.orbit(), is_ranked)
     });
     write_csv(&out.join("candidates.csv"), &header, rows, cancel)
 }

@@ -94,6 +94,7 @@ pub fn search(job: &Job, clusters: &[Cluster]) -> Vec<String> {
         Some(format!("Periods from {shortest} to {longest} s")),
         dms,
         (count > 1).then(|| format!("{count} accelerations from {first:.2} to {last:.2} m/s²")),
+        (job.orbits.as_ref()).map(|bank| counted(bank.count, "orbit", "orbits")),
         Some(format!(
             "{} in {}, {harmonics} of them harmonics or side lobes",
             counted(peaks, "peak", "peaks"),
@@ -164,7 +165,9 @@ pub fn parameters(
 ) -> Vec<(&'static str, String)> {
     let ducy = folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64;
     let searched_dm = candidate.dm.map(|dm| format!("{dm:.2} pc cm⁻³"));
-    let searched_acc = (job.accelerations.count > 1 || candidate.acceleration != 0.0)
+    let is_accelerated = job.accelerations.count > 1 || candidate.acceleration != 0.0;
+    let orbit = candidate.orbit();
+    let searched_acc = (is_accelerated && candidate.template.is_none())
         .then(|| format!("{:.2} m/s²", candidate.acceleration));
     let harmonic = cluster.harmonic_of.map(|relation| {
         format!(
@@ -210,6 +213,14 @@ pub fn parameters(
                 .acceleration
                 .map(|acc| with_error(acc, 1.0, "m/s²"))
                 .or(searched_acc),
+        ),
+        (
+            "Orbital period",
+            orbit.map(|orbit| format!("{:.1} s", orbit.period)),
+        ),
+        (
+            "Radius, phase",
+            orbit.map(|orbit| format!("{:.4} lt-s, {:.3}", orbit.radius, orbit.phase)),
         ),
         (
             "Pulse width",

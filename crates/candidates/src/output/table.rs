@@ -16,7 +16,7 @@ pub struct Column {
 /// out if no candidate has a value for it, except for `dm`, which `rseek` always prints.
 pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
     let any_known = candidates.iter().any(|c| c.known.is_some());
-    let all: [(&str, &str, Cell<Candidate>); 18] = [
+    let all: [(&str, &str, Cell<Candidate>); 21] = [
         ("period", "s", &|c| fixed(c.period, 9)),
         ("freq", "Hz", &|c| fixed(c.frequency(), 9)),
         ("width", "bins", &|c| Some(c.width.to_string())),
@@ -53,6 +53,11 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
             c.false_alarms.and(fixed(c.snr_search, 1))
         }),
         ("period_bary", "s", &|c| fixed(c.barycentric?.period, 9)),
+        ("orbit_period", "s", &|c| fixed(c.orbit()?.period, 1)),
+        ("orbit_radius", "light seconds", &|c| {
+            fixed(c.orbit()?.radius, 5)
+        }),
+        ("orbit_phase", "turns", &|c| fixed(c.orbit()?.phase, 4)),
         ("known", "pulsar", &|c| {
             let none = any_known.then(|| "-".to_owned());
             c.known.as_ref().map(ToString::to_string).or(none)

@@ -1,4 +1,4 @@
-//! Groups the peaks that are one signal seen at several widths, DMs and accelerations.
+//! Groups the peaks that are one signal seen at several widths, DMs and templates.
 
 use std::cmp::Ordering;
 

@@ -69,10 +69,16 @@ pub fn gather(
 }
 
 fn detection(job: &Job, trial: usize, peak: &Peak) -> Detection {
-    let (series, acc) = (job.series_of(trial), job.acceleration_of(trial));
-    let later = (span(job, series) - job.shape(series).duration()) / 2.0;
+    let (series, template) = (job.series_of(trial), peak.template_in(job, trial));
+    let (span, seconds) = (span(job, series), job.shape(series).duration());
+    let (acc, orbit) = (job.acceleration(template, span), job.orbit(template));
+    let longer = match orbit {
+        Some(orbit) => orbit.over(span).doppler_factor() / orbit.over(seconds).doppler_factor(),
+        None => 1.0 + acc * ((span - seconds) / 2.0) / SPEED_OF_LIGHT,
+    };
     Detection {
-        period: peak.period * (1.0 + acc * later / SPEED_OF_LIGHT),
+        period: peak.period * longer,
+        orbit,
         snr: peak.snr(),
         acc,
         series,
@@ -126,10 +132,15 @@ impl Gathered {
         // This leaves no two peaks equal, so an unstable sort has one outcome and needs no memory.
         let order = |a: &Detection, b: &Detection| {
             let rest = |peak: &Detection| (peak.series, peak.range, peak.width, peak.bins);
+            let orbit = |peak: &Detection| {
+                peak.orbit
+                    .map(|own| [own.period, own.radius, own.phase].map(f64::to_bits))
+            };
             stronger_first(a, b)
                 .then_with(|| a.period.total_cmp(&b.period))
                 .then_with(|| a.acc.total_cmp(&b.acc))
                 .then_with(|| rest(a).cmp(&rest(b)))
+                .then_with(|| orbit(a).cmp(&orbit(b)))
         };
         let peaks = &mut self.peaks;
         peaks.sort_unstable_by(|a, b| band(a).cmp(&band(b)).then_with(|| order(a, b)));
@@ -173,6 +184,7 @@ mod tests {
         let mut trials = vec![TrialResult::default(); 100];
         for &(trial, hz, snr) in peaks {
             trials[trial].peaks.push(Peak {
+                template: None,
                 range: 0,
                 row: 0,
                 width: 1,

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use pulsefold_core::CheckedJob;
-use pulsefold_core::job::{Job, SPEED_OF_LIGHT};
+use pulsefold_core::job::{self, Job, SPEED_OF_LIGHT};
 use pulsefold_formats::ephemeris::{Ephemeris, Orbit};
-use pulsefold_input::{Data, FEWEST_SAMPLES};
+use pulsefold_input::{Data, FEWEST_SAMPLES, orbits};
 use pulsefold_support::cancel::CancelFlag;
 
 use super::Sifted;
@@ -20,6 +20,11 @@ use crate::follow_up::{DAY, FollowUp, Frame, Timing, spin_at};
 /// A constant acceleration follows an orbit over this share of it.
 const SHARE_OF_AN_ORBIT: f64 = 0.1;
 
+/// An orbit counts as circular if its eccentricity moves the pulse by under this share of a turn.
+const CIRCULAR: f64 = 0.01;
+/// An orbit's phase holds for data whose middle lies within this share of their length of its epoch.
+const SAME_DATA: f64 = 0.05;
+
 /// A signal to fold.
 #[derive(Clone, Debug)]
 pub struct Wanted {
@@ -27,6 +32,8 @@ pub struct Wanted {
     pub dm: Option<f64>,
     /// How it spins.
     pub spin: Spun,
+    /// The orbit in which it was seen, if any. Its period is then the mean over that observation.
+    pub orbit: Option<job::Orbit>,
 }
 
 /// What is known of a signal's spin.
@@ -47,11 +54,43 @@ impl Wanted {
         }
     }
 
+    /// Its mean period in the first series of `job`, and the circular orbit to fold it with, if it needs one.
+    fn orbit_in(&self, job: &Job, frame: &Frame) -> Option<(f64, job::Orbit)> {
+        let seconds = span(job, 0);
+        match &self.spin {
+            Spun::Seen(seen, _) => {
+                let apart = seen
+                    .epoch
+                    .zip(frame.epoch(seconds / 2.0))
+                    .map(|(a, b)| (a - b).abs() * DAY);
+                let is_same = apart.is_none_or(|apart| apart < SAME_DATA * seconds);
+                Some(seen.period).zip(self.orbit).filter(|_| is_same)
+            }
+            Spun::Modelled(pulsar) => {
+                let orbit = pulsar.orbit.filter(|orbit| {
+                    orbit.radius * orbit.eccentricity * pulsar.spin[0] < CIRCULAR
+                })?;
+                let (start, doppler) = frame.clock(seconds)?;
+                let start = start - frame.dispersion_delay(job, self.dm.unwrap_or(0.0)) / DAY;
+                let orbit = orbits::circular(orbit, start, doppler).ok()?;
+                let alone = Ephemeris {
+                    orbit: None,
+                    ..*pulsar.clone()
+                };
+                let own = frame
+                    .seen(seconds / 2.0, |mjd| spin_at(&alone, mjd))?
+                    .period;
+                Some((own * orbit.over(seconds).doppler_factor(), orbit))
+            }
+        }
+    }
+
     /// Its period and acceleration in the middle of `seconds` of data in `frame`.
     fn spin_in(&self, frame: &Frame, seconds: f64, notes: &mut Vec<Note>) -> (f64, f64) {
         let middle = seconds / 2.0;
         match &self.spin {
             Spun::Seen(seen, at_barycentre) => {
+                notes.extend(self.orbit.map(|_| Note::OrbitNotFollowed));
                 // Another beam of the same observation has the same period, if it is in the same frame.
                 let was_barycentric = *at_barycentre == Some(seen.period);
                 let same_time = || {
@@ -105,10 +144,11 @@ pub fn fold_given(
     let (frame, seconds) = (Frame::new(job, follow_up), span(job, 0));
     let (mut targets, mut notes) = (Vec::new(), Vec::new());
     for one in wanted {
-        let (series, (period, acceleration)) = (
-            one.series_in(job)?,
-            one.spin_in(&frame, seconds, &mut notes),
-        );
+        let (series, in_orbit) = (one.series_in(job)?, one.orbit_in(job, &frame));
+        let (period, acceleration) = match in_orbit {
+            Some((period, orbit)) => (period, orbit.over(seconds).mean_acceleration()),
+            None => one.spin_in(&frame, seconds, &mut notes),
+        };
         let shape = job.shape(series);
         ensure!(
             acceleration.abs() * seconds < 0.01 * SPEED_OF_LIGHT,
@@ -118,6 +158,7 @@ pub fn fold_given(
             true => targets.push(Target {
                 period,
                 acceleration,
+                orbit: in_orbit.unzip().1,
                 series,
             }),
             false => notes.push(Note::Unfoldable { period }),

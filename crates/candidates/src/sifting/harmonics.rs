@@ -53,6 +53,15 @@ pub fn mark_unless(
     by_freq.sort_by(|a, b| a.0.total_cmp(&b.0));
     let freqs = (by_freq[0].0, by_freq[by_freq.len() - 1].0);
 
+    let acc_span = match (&job.orbits, job.accelerations) {
+        (Some(_), _) => {
+            2.0 * clusters
+                .iter()
+                .map(|c| c.best.acc.abs())
+                .fold(0.0, f64::max)
+        }
+        (None, grid) => (grid.value(grid.count - 1) - grid.first).abs(),
+    };
     let mut fundamentals = 0;
     for rank in 0..clusters.len() {
         if clusters[rank].harmonic_of.is_some() {
@@ -61,7 +70,7 @@ pub fn mark_unless(
         cancel.check()?;
         let parent = &clusters[rank];
         let mut matches = Vec::new();
-        for window in windows(job, settings, &parent.best, faintest, freqs) {
+        for window in windows(job, settings, &parent.best, faintest, (freqs, acc_span)) {
             let first = by_freq.partition_point(|entry| entry.0 < window.low);
             let inside = by_freq[first..].iter();
             for &(_, other) in inside.take_while(|entry| entry.0 <= window.high) {
@@ -103,17 +112,15 @@ struct Window {
 }
 
 /// The windows in which `parent` can cause a peak with an S/N of `faintest` or more. Only windows
-/// that overlap the frequency range `freqs` are returned.
+/// that overlap the frequency range `freqs` are returned. Accelerations differ by `acc_span` at most.
 fn windows(
     job: &Job,
     settings: &Sifting,
     parent: &Detection,
     faintest: f64,
-    freqs: (f64, f64),
+    (freqs, acc_span): ((f64, f64), f64),
 ) -> Vec<Window> {
     let tobs = job.shape(parent.series).duration();
-    let grid = job.accelerations;
-    let acc_span = (grid.value(grid.count - 1) - grid.first).abs();
     let mut found = Vec::new();
     // The ratio is a / b. A pulse has almost no power in harmonics far above 1 / ducy, which limits
     // a.

@@ -88,7 +88,7 @@ pub enum Note {
         /// In seconds.
         period: f64,
     },
-    /// A given pulsar's orbit is incomplete, or too short for one acceleration to follow.
+    /// A given pulsar's orbit is incomplete, of other data, or eccentric and too short for one acceleration.
     OrbitNotFollowed,
 }
 
@@ -151,7 +151,7 @@ impl fmt::Display for Note {
             ),
             Note::OrbitNotFollowed => write!(
                 out,
-                "the pulsar's orbit is incomplete, or shorter than ten times the data, so its pulse may be smeared"
+                "the pulsar's orbit is incomplete, of other data, or eccentric and shorter than ten times the data, so its pulse may be smeared"
             ),
             Note::TooManyClusters { clusters, snr } => write!(
                 out,

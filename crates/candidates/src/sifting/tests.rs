@@ -24,6 +24,7 @@ fn noise_job(count: usize) -> (Job, Data) {
 
 fn peak(freq: f64, snr: f64, series: usize) -> Detection {
     Detection {
+        orbit: None,
         period: 1.0 / freq,
         snr,
         acc: 0.0,
@@ -119,6 +120,7 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
     let mut random = Random(2);
     let mut trial = || {
         let peaks = (0..2000).map(|row| Peak {
+            template: None,
             range: 0,
             row,
             width: 1 + row % 4,

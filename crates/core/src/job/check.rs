@@ -7,8 +7,8 @@ use pulsefold_support::bounds::within;
 
 use super::units::{FREQUENCIES, MAX_CHANNELS, MAX_DM, MAX_SERIES};
 use super::{
-    Dereddening, Filterbank, Input, Job, MAX_PARTS, MAX_SAMPLES, SearchRange, Series, Shape,
-    Sifting,
+    Dereddening, Filterbank, Grid, Input, Job, MAX_ORBITS, MAX_PARTS, MAX_SAMPLES, Packing,
+    SearchRange, Series, Shape, Sifting,
 };
 use crate::science::Science;
 
@@ -77,8 +77,9 @@ impl Job {
             grid.count,
             1..=MAX_ACCELERATIONS,
         )?;
+        self.check_orbits_and_packing()?;
         ensure!(
-            self.series_count().checked_mul(grid.count).is_some(),
+            (self.series_count().checked_mul(self.trials_per_series())).is_some(),
             "the search has more trials than a 32-bit program can count"
         );
         within(
@@ -115,6 +116,35 @@ impl Job {
             "there are periods or accelerations to try, but no series or DM"
         );
         self.sifting.check()
+    }
+
+    fn check_orbits_and_packing(&self) -> Result<()> {
+        if let Some(packing) = &self.packing {
+            ensure!(
+                self.science != Science::One && self.is_periodic(),
+                "only science 2's search for periods has packed series"
+            );
+            Packing::check_bits(packing.bits as usize).context("the bits of a packed sample")?;
+            ensure!(
+                [0, self.series_count()].contains(&packing.hashes.len()),
+                "there must be one hash for each packed series"
+            );
+        }
+        let Some(bank) = &self.orbits else {
+            return Ok(());
+        };
+        ensure!(
+            self.packing.is_some() && self.accelerations == Grid::ZERO,
+            "a search over orbits has packed series and no accelerations"
+        );
+        within("the number of orbits", bank.count, 1..=MAX_ORBITS)?;
+        within("the first orbit", bank.first, 0..=bank.count - 1)?;
+        within(
+            "the orbits held",
+            bank.held.len(),
+            1..=bank.count - bank.first,
+        )?;
+        bank.held.iter().try_for_each(|orbit| orbit.check())
     }
 }
 

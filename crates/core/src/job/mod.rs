@@ -3,9 +3,12 @@
 
 mod check;
 mod filterbank;
+mod orbit;
+mod packing;
 mod pulses;
 mod series;
 mod settings;
+mod templates;
 mod units;
 
 use std::collections::HashSet;
@@ -16,6 +19,8 @@ use crate::science::Science;
 
 pub use check::*;
 pub use filterbank::{DmStretch, Filterbank};
+pub use orbit::*;
+pub use packing::Packing;
 pub use pulses::*;
 pub use series::*;
 pub use settings::*;
@@ -23,9 +28,9 @@ pub use units::*;
 
 /// One search, which is a list of trials.
 ///
-/// The *periodic* trials come first, and each is one time series at one acceleration: trial `i` is
-/// series `i / accelerations.count` at acceleration `i % accelerations.count`. The trials of
-/// `pulses` follow. A search for single pulses alone has no series and no ranges.
+/// The *periodic* trials come first, series after series. Each is one time series at one template,
+/// or at a run of them if the series are packed. The trials of `pulses` follow. A search for single
+/// pulses alone has no series and no ranges.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     /// The version of the rules by which the search is computed.
@@ -35,6 +40,12 @@ pub struct Job {
     pub input: Input,
     /// The trial accelerations in m/s^2, positive away from us.
     pub accelerations: Grid,
+    /// The orbits that are tried in place of accelerations. Their series are always packed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orbits: Option<Bank>,
+    /// Science 1 never packs its series.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packing: Option<Packing>,
     pub dereddening: Dereddening,
     /// The frequencies that are removed from every series.
     pub zap: Vec<ZapBand>,
@@ -56,6 +67,8 @@ impl Job {
             observation: Observation::default(),
             input,
             accelerations: Grid::ZERO,
+            orbits: None,
+            packing: None,
             dereddening: Dereddening::default(),
             zap: Vec::new(),
             ranges,
@@ -82,6 +95,17 @@ impl Job {
             || matches!(pulses, Some(PulseInput::Filterbank(_)))
     }
 
+    /// Whether it is `other`, apart from whether their series have been packed yet.
+    pub fn is_same_search(&self, other: &Job) -> bool {
+        let unpacked = |mut job: Job| {
+            job.packing
+                .iter_mut()
+                .for_each(|packing| packing.hashes.clear());
+            job
+        };
+        unpacked(self.clone()) == unpacked(other.clone())
+    }
+
     /// Whether it searches for periods.
     pub fn is_periodic(&self) -> bool {
         self.series_count() > 0
@@ -101,19 +125,22 @@ impl Job {
         self.series_count() + self.pulses.as_ref().map_or(0, PulseSearch::stored_count)
     }
 
-    /// The number of periodic trials: each series at each acceleration.
+    /// The number of periodic trials.
     pub fn periodic_trials(&self) -> usize {
-        self.series_count() * self.accelerations.count
+        self.series_count() * self.trials_per_series()
     }
 
     /// The series that the periodic `trial` searches.
     pub fn series_of(&self, trial: usize) -> usize {
-        trial / self.accelerations.count
+        trial / self.trials_per_series()
     }
 
-    /// The acceleration of `trial` in m/s^2.
-    pub fn acceleration_of(&self, trial: usize) -> f64 {
-        self.accelerations.value(trial % self.accelerations.count)
+    /// The filterbank that its periodic trials dedisperse, unless they read time series.
+    pub fn to_dedisperse(&self) -> Option<&Filterbank> {
+        match (&self.input, &self.packing) {
+            (Input::Filterbank(filterbank), None) => Some(filterbank),
+            _ => None,
+        }
     }
 
     /// The DM of `series` in pc/cm^3. A stored series may have none.

@@ -7,7 +7,7 @@ use super::pulses::PulseTrials;
 use super::science1::{Notch, Transform};
 use super::science2::fourier;
 use super::series::{range_plans, searched_shape};
-use crate::job::{Input, Job, Shape};
+use crate::job::{Job, Shape};
 use crate::science::Science;
 
 /// Operations a second, for estimates: one core of a recent x86-64 processor.
@@ -26,7 +26,7 @@ pub struct Cost {
     pub operations: f64,
 }
 
-/// The cost of one trial of each series of a checked job.
+/// The mean cost of one trial of each series of a checked job.
 pub fn trial_costs(job: &Job) -> Vec<Cost> {
     let mut known = HashMap::new();
     (0..job.series_count())
@@ -54,7 +54,7 @@ impl Costs {
                 .iter()
                 .map(|cost| cost.operations)
                 .collect(),
-            per_series: job.accelerations.count,
+            per_series: job.trials_per_series(),
             pulses: (job.pulses.as_ref().map(PulseTrials::new)).map_or(Vec::new(), each),
         }
     }
@@ -82,29 +82,32 @@ fn trial_cost(job: &Job, shape: Shape) -> Cost {
     // The other stages are counted as the additions of folding that take a CPU as long.
     let (samples, searched) = (shape.nsamples as f64, searched_shape(job, shape).nsamples);
     let mut per_series = 20.0 * samples;
-    if let Input::Filterbank(filterbank) = &job.input {
+    if let Some(filterbank) = job.to_dedisperse() {
         per_series += 0.5 * filterbank.freqs.len() as f64 * samples;
     }
     let points = match job.science {
         Science::One => Notch::len_for(&job.zap, shape),
-        Science::Two => Some(fourier::points_for(searched)),
+        Science::Two => (job.packing.is_none()).then(|| fourier::points_for(searched)),
     };
     if let Some(len) = points {
         per_series += 20.0 * len as f64 * f64::from(len.trailing_zeros());
     }
-    let operations = per_series / job.accelerations.count as f64 + 20.0 * searched as f64;
+    let trials = job.trials_per_series() as f64;
+    let templates = job.template_count() as f64 / trials;
+    let operations = per_series / trials + 20.0 * searched as f64 * templates;
     let mut cost = Cost {
         operations,
         ..Cost::default()
     };
     for plan in range_plans(job, shape) {
-        cost.rows += plan.rows as f64;
-        cost.bins += plan
-            .transforms
-            .iter()
-            .map(Transform::profile_bins)
-            .sum::<f64>();
-        cost.operations += plan.operations;
+        cost.rows += templates * plan.rows as f64;
+        cost.bins += templates
+            * plan
+                .transforms
+                .iter()
+                .map(Transform::profile_bins)
+                .sum::<f64>();
+        cost.operations += templates * plan.operations;
     }
     cost
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::resampling::Wave;
 use super::science1::{downsamplings, widths};
 use super::series::{range_plan, searched_shape};
 use crate::job::{Job, SPEED_OF_LIGHT, SearchRange, Shape};
@@ -24,8 +25,16 @@ pub fn check(job: &Job) -> Result<()> {
             check_widths(range).with_context(|| in_range(range))?;
         }
     }
+    let orbits = job.orbits.iter().flat_map(|bank| &bank.held);
+    let widest = orbits.map(|orbit| orbit.radius).fold(0.0, f64::max);
     for shape in job.shapes() {
         check_shape(job, shape)?;
+        let most = Wave::MAX_RADIUS * searched_shape(job, shape).tsamp;
+        ensure!(
+            widest <= most,
+            "an orbit's radius of {widest} light seconds is past the limit of {most:.0} at this sampling; \
+             so wide an orbit needs only an acceleration (--acc)"
+        );
         let mut has_rows = false;
         for range in &job.ranges {
             check_sampling(range, shape).with_context(|| in_range(range))?;

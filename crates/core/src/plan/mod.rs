@@ -7,7 +7,9 @@
 
 mod cost;
 mod limits;
+mod metric;
 pub mod pulses;
+mod resampling;
 mod science1;
 mod science2;
 mod scored;
@@ -16,14 +18,16 @@ mod significance;
 
 pub use cost::{CORE_SPEED, Cost, Costs, H100_SPEED, trial_costs};
 pub(crate) use limits::check;
+pub use metric::Residuals;
+pub use resampling::{Resampling, Wave};
 pub use science1::{
-    Baseline, Downsampling, Factor, MapDownsamplings, Normalisation, Notch, RangePlan, Resampling,
-    Segments, Transform, dedispersed_shift,
+    Baseline, Downsampling, Factor, MapDownsamplings, Normalisation, Notch, RangePlan, Segments,
+    Transform, dedispersed_shift,
 };
 pub use science2::{
     BUNDLE_ROWS, Continuum, Extent, Filter, Gain, Level, Lines, Quantiser, Ramp, Reduction,
     Requantiser, Screen, Spectrum, Whitening, fourier,
 };
 pub use scored::ScoredRange;
-pub use series::{Conditioning, SeriesPlan, coarseness, range_plans, searched_shape};
+pub use series::{Conditioning, SeriesPlan, coarseness, packed_bytes, range_plans, searched_shape};
 pub use significance::Significance;

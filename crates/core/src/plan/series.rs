@@ -3,7 +3,7 @@
 use super::science1::{Baseline, MapDownsamplings, Notch, RangePlan};
 use super::science2::{self, Reduction, Whitening};
 use super::scored::ScoredRange;
-use crate::job::{Input, Job, SearchRange, Shape};
+use crate::job::{Input, Job, Packing, SearchRange, Shape};
 use crate::science::Science;
 
 /// Everything an engine needs to search series of one shape.
@@ -101,4 +101,15 @@ pub(super) fn range_plan(job: &Job, range: &SearchRange, shape: Shape) -> RangeP
         Science::One => RangePlan::new(range, searched),
         Science::Two => science2::range_plan(range, searched, coarseness(job, shape)),
     }
+}
+
+/// The size of all the packed series of `job`, if it has any.
+pub fn packed_bytes(job: &Job) -> u64 {
+    let len = |series| searched_shape(job, job.shape(series)).nsamples;
+    let total = |packing: &Packing| {
+        (0..job.series_count())
+            .map(|series| packing.bytes(len(series)))
+            .sum()
+    };
+    job.packing.as_ref().map_or(0, total)
 }

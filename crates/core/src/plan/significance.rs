@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 use std::f64::consts::SQRT_2;
 
-use crate::job::{DISPERSION_CONSTANT, Input, Job, SPEED_OF_LIGHT, Shape};
+use crate::job::{DISPERSION_CONSTANT, Input, Job, Orbit, SPEED_OF_LIGHT, Shape};
+use crate::plan::metric::Residuals;
 use crate::plan::science1::Transform;
 use crate::plan::series::{coarseness, range_plans, searched_shape};
 
@@ -15,6 +16,10 @@ use crate::plan::series::{coarseness, range_plans, searched_shape};
 /// the end of the observation or the edge of the band.
 const SHIFT: f64 = 2.0;
 const DRIFT: f64 = 8.0;
+/// The same for the root mean square of the smear between two orbits, along each of their three axes.
+const SMEAR: f64 = 1.2;
+/// This many orbits stand for all those whose place in a bank is in one octave.
+const SAMPLED_ORBITS: usize = 12;
 /// The ratio of the false alarms that searches of noise gave to those of the bare formula.
 const CALIBRATION: f64 = 1.7;
 /// Series count as alike if their lengths and resolutions agree to one part in this many.
@@ -22,7 +27,10 @@ const LIKE: f64 = 32.0;
 
 /// The relation between S/N and false alarms for one whole search.
 #[derive(Clone, Debug)]
-pub struct Significance(Vec<Part>);
+pub struct Significance {
+    parts: Vec<Part>,
+    orbits: OrbitSteps,
+}
 
 /// The series of about one length and resolution, such as those of one stretch of DMs.
 #[derive(Clone, Debug)]
@@ -65,6 +73,50 @@ impl Axis {
     }
 }
 
+/// When the orbits of a bank are taken in a scattered order, the distance in seconds from each to the nearest
+/// before it. Each distance comes with the number of orbits that it stands for.
+#[derive(Clone, Debug)]
+struct OrbitSteps(Vec<(f64, f64)>);
+
+impl OrbitSteps {
+    fn new(orbits: &[Orbit], seconds: f64) -> OrbitSteps {
+        let mut order: Vec<usize> = (0..orbits.len()).collect();
+        order.sort_by_key(|&index| (index as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let residuals = |place: usize| Residuals::new(orbits[order[place]], seconds);
+        let (mut places, mut steps) = (Vec::new(), Vec::new());
+        let octaves = (0..)
+            .map(|bit| 1 << bit)
+            .take_while(|&first| first < orbits.len());
+        for first in octaves {
+            let len = first.min(orbits.len() - first);
+            let count = len.min(SAMPLED_ORBITS);
+            for place in (0..count).map(|sample| first + (2 * sample + 1) * len / (2 * count)) {
+                places.push((place, residuals(place)));
+                steps.push((f64::INFINITY, len as f64 / count as f64));
+            }
+        }
+        for place in 0..orbits.len() {
+            let (own, later) = (
+                residuals(place),
+                places.partition_point(|one| one.0 <= place),
+            );
+            for ((_, other), (step, _)) in places[later..].iter().zip(&mut steps[later..]) {
+                *step = step.min(own.distance(other));
+            }
+        }
+        OrbitSteps(steps)
+    }
+
+    /// The number of independent orbits, if scores stay alike over a smear of `alike` seconds.
+    fn trials(&self, alike: f64) -> f64 {
+        let each = self.0.iter().map(|(step, count)| {
+            let share = step / (step + alike);
+            count * share * share * share
+        });
+        1.0 + each.sum::<f64>()
+    }
+}
+
 impl Part {
     /// For series that count as having `shape`, with these steps in DM to them.
     fn new(job: &Job, shape: Shape, dm_steps: Vec<f64>) -> Part {
@@ -91,12 +143,13 @@ impl Part {
     }
 
     /// The number of its scores that count as independent at this `snr`.
-    fn independent(&self, snr: f64) -> f64 {
+    fn independent(&self, snr: f64, orbits: &OrbitSteps) -> f64 {
         let independent = |boxcars: &Boxcars| {
             let (bins, seconds) = (boxcars.bins / (snr * snr), boxcars.seconds / (snr * snr));
             boxcars.count / ((1.0 + SHIFT * bins) * (1.0 + DRIFT * bins))
                 * self.dms.trials(DRIFT * seconds)
                 * self.accelerations.trials(DRIFT * seconds)
+                * orbits.trials(SMEAR * seconds)
         };
         self.boxcars.iter().map(independent).sum()
     }
@@ -115,14 +168,22 @@ impl Significance {
             part.or_insert((shape, Vec::new())).1.push(step);
         }
         let part = |(shape, steps)| Part::new(job, shape, steps);
-        Significance(parts.into_values().map(part).collect())
+        let orbits = job.orbits.as_ref().map_or(&[][..], |bank| &bank.held);
+        Significance {
+            parts: parts.into_values().map(part).collect(),
+            orbits: OrbitSteps::new(orbits, longest),
+        }
     }
 
     /// The number of candidates of at least `snr` that noise would give in the whole search. An S/N
     /// below 3 counts as 3, where the formula ends.
     pub fn false_alarms(&self, snr: f64) -> f64 {
         let snr = snr.max(3.0);
-        let independent: f64 = self.0.iter().map(|part| part.independent(snr)).sum();
+        let each = self
+            .parts
+            .iter()
+            .map(|part| part.independent(snr, &self.orbits));
+        let independent: f64 = each.sum();
         CALIBRATION * independent * normal_tail(snr)
     }
 

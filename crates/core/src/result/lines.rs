@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 
 use super::{Detection, Peak, TrialResult};
-use crate::job::MAX_PEAKS;
+use crate::job::{MAX_PEAKS, Packing};
 
 /// No line of a result is longer, with its line end.
 pub const LINE_BYTES: u64 = 96;
@@ -17,8 +17,12 @@ pub(super) const NOT_CANONICAL: &str = "it is not in canonical form";
 /// Adds the lines of trial number `number` to `text`.
 pub fn write_trial(text: &mut String, number: usize, trial: &TrialResult) {
     // Writing to a string cannot fail.
-    let count = trial.peaks.len() + trial.detections.len();
+    let count = trial.pieces.len() + trial.peaks.len() + trial.detections.len();
     let _ = trial_line(text, number, trial, count as u64);
+    let _ = trial
+        .pieces
+        .iter()
+        .try_for_each(|one| piece_line(text, *one));
     let _ = trial.peaks.iter().try_for_each(|one| peak_line(text, one));
     let _ = (trial.detections.iter()).try_for_each(|one| pulse_line(text, one));
 }
@@ -29,11 +33,19 @@ fn trial_line(text: &mut String, number: usize, trial: &TrialResult, peaks: u64)
 }
 
 fn peak_line(text: &mut String, peak: &Peak) -> fmt::Result {
-    writeln!(
+    write!(
         text,
         "peak {} {} {} {} {:.16e} {}",
         peak.range, peak.width, peak.row, peak.bins, peak.period, peak.score
-    )
+    )?;
+    match peak.template {
+        Some(template) => writeln!(text, " {template}"),
+        None => writeln!(text),
+    }
+}
+
+fn piece_line(text: &mut String, digest: u64) -> fmt::Result {
+    writeln!(text, "piece {digest:016x}")
 }
 
 fn pulse_line(text: &mut String, one: &Detection) -> fmt::Result {
@@ -127,8 +139,16 @@ impl<R: BufRead, W: Write> Lines<R, W> {
             ..TrialResult::default()
         };
         self.is_spelled(|text| trial_line(text, expected, &trial, count))?;
-        for _ in 0..count {
+        for line in 0..count {
             ensure!(self.advance()?, "expected `peak`");
+            if trial.pieces.len() as u64 == line && self.line.starts_with(b"piece ") {
+                ensure!(trial.pieces.len() < Packing::MAX_PIECES, "too many pieces");
+                let [digest] = self.last_fields("piece")?;
+                let digest = u64::from_str_radix(digest, 16).context("expected a digest")?;
+                self.is_spelled(|text| piece_line(text, digest))?;
+                trial.pieces.push(digest);
+                continue;
+            }
             if trial.peaks.is_empty() && self.line.starts_with(b"pulse ") {
                 let one = self.detection()?;
                 let all = &mut trial.detections;
@@ -138,7 +158,7 @@ impl<R: BufRead, W: Write> Lines<R, W> {
                 continue;
             }
             ensure!(trial.detections.is_empty(), "expected `pulse`");
-            let peak = self.peak()?;
+            let peak = self.peak(!trial.pieces.is_empty())?;
             let order = |peak: &Peak| (peak.range, peak.width, peak.row);
             ensure!(
                 (trial.peaks.last()).is_none_or(|last| order(last) < order(&peak)),
@@ -162,8 +182,9 @@ impl<R: BufRead, W: Write> Lines<R, W> {
         Ok(one)
     }
 
-    fn peak(&mut self) -> Result<Peak> {
-        let [range, width, row, bins, period, score] = self.last_fields("peak")?;
+    fn peak(&mut self, has_template: bool) -> Result<Peak> {
+        let [range, width, row, bins, period, score, template] = self.last_fields("peak")?;
+        ensure!(has_template || template.is_empty(), "too many fields");
         let peak = Peak {
             range: number(range)?,
             row: number(row)?,
@@ -171,6 +192,7 @@ impl<R: BufRead, W: Write> Lines<R, W> {
             bins: number(bins)?,
             period: number(period)?,
             score: number(score)?,
+            template: has_template.then(|| number(template)).transpose()?,
         };
         ensure!(
             peak.period.is_normal() && peak.period > 0.0,

@@ -1,6 +1,7 @@
 //! What a search found, and the `result` file that stores it.
 
 mod lines;
+mod templates;
 mod text;
 
 use std::ops::Range;
@@ -8,7 +9,7 @@ use std::ops::Range;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::job::Hash;
+use crate::job::{Hash, Job};
 
 pub use lines::{LINE_BYTES, Lines, write_trial};
 pub use text::{MAX_RESULT_BYTES, Reader, write};
@@ -32,13 +33,21 @@ pub struct Peak {
     pub width: u32,
     /// The number of bins in the folded profile.
     pub bins: u32,
-    /// The period in seconds, at the middle of the observation.
+    /// The period in seconds, at the middle of the observation. In an orbit it is the mean period.
     pub period: f64,
     /// The S/N times [`SCORE_ONE`].
     pub score: i32,
+    /// In a trial of a packed series, the number of the template that gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<u32>,
 }
 
 impl Peak {
+    /// The number of its template in `job`, of whose `trial` it is a peak.
+    pub fn template_in(&self, job: &Job, trial: usize) -> usize {
+        (self.template).map_or_else(|| job.templates_of(trial).start, |own| own as usize)
+    }
+
     /// The score as an S/N.
     pub fn snr(&self) -> f64 {
         snr_of(self.score)
@@ -79,6 +88,9 @@ pub struct TrialResult {
     /// What a trial for single pulses has in place of peaks, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub detections: Vec<Detection>,
+    /// In a trial of a packed series, the digest of each piece. They add up to `digest`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pieces: Vec<u64>,
 }
 
 /// The outcomes of consecutive trials. They may be too many for memory, so they are shown one at a

@@ -205,12 +205,13 @@ mod tests {
             bins: 240,
             period,
             score,
+            template: None,
         };
         let found = TrialResult {
             digest,
             peaks: vec![peak(7), peak(90)],
             dropped: 2,
-            detections: Vec::new(),
+            ..TrialResult::default()
         };
         let heading = Heading {
             science_version: 1,

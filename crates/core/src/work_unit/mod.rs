@@ -4,6 +4,7 @@ mod element;
 #[cfg(test)]
 mod tests;
 mod xml;
+mod xml_orbits;
 mod xml_pulses;
 mod xml_series;
 
@@ -21,7 +22,7 @@ pub const MAX_WORK_UNIT_BYTES: u64 = 64 << 20;
 /// Consecutive trials of a job. `search` runs the work unit that holds them all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorkUnit {
-    /// The job, cut down to the series or DMs that `trials` touch.
+    /// The job, cut down to the series or DMs, and the orbits, that `trials` touch.
     pub job: CheckedJob,
     /// The trials to run, as `job` numbers them.
     pub trials: Range<usize>,
@@ -44,19 +45,20 @@ impl WorkUnit {
     pub fn part(job: &CheckedJob, trials: Range<usize>) -> WorkUnit {
         let stored = job.stored_for(&trials);
         let (skipped, first_series) = match stored.start.checked_sub(job.series_count()) {
-            None => (stored.start * job.accelerations.count, stored.start),
+            None => (stored.start * job.trials_per_series(), stored.start),
             Some(own) => (job.periodic_trials() + own, job.periodic_trials() + own),
         };
+        let orbits = (trials.end <= job.periodic_trials()).then(|| job.templates_for(&trials));
         WorkUnit {
             trials: trials.start - skipped..trials.end - skipped,
             first_series,
-            job: job.keeping(stored),
+            job: job.keeping(stored, orbits),
         }
     }
 
     /// The number that `trial` has in the whole job.
     pub fn whole_job_trial(&self, trial: usize) -> usize {
-        self.first_series * self.job.accelerations.count + trial
+        self.first_series * self.job.trials_per_series() + trial
     }
 
     /// The heading of this work unit's result.
@@ -88,6 +90,18 @@ impl WorkUnit {
         ensure!(
             start < end && *end <= count,
             "trials {start} to {end} are not among the {count} that the work unit describes"
+        );
+        let periodic = *start..job.periodic_trials().min(*end);
+        if let Some(bank) = job.orbits.as_ref().filter(|_| !periodic.is_empty()) {
+            let needed = job.templates_for(&periodic);
+            ensure!(
+                bank.first <= needed.start && needed.end <= bank.first + bank.held.len(),
+                "trials {start} to {end} need orbits that the work unit lacks"
+            );
+        }
+        ensure!(
+            (job.packing.as_ref()).is_none_or(|packing| !packing.hashes.is_empty()),
+            "the packed series have no hashes"
         );
         let most = match job.is_periodic() {
             true => MAX_SERIES,

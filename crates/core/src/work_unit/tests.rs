@@ -5,7 +5,8 @@ use proptest::test_runner::RngSeed;
 
 use super::WorkUnit;
 use crate::job::{
-    Encoding, Filterbank, Grid, Input, Job, Observation, SearchRange, Series, Shape, ZapBand,
+    Encoding, Filterbank, Grid, Input, Job, Observation, Orbit, Packing, SearchRange, Series,
+    Shape, ZapBand,
 };
 
 /// A job of three series, or three DMs, at four accelerations.
@@ -77,10 +78,71 @@ proptest! {
         prop_assert_eq!((&read, read.hash()), (&part, part.hash()));
         prop_assert_eq!(part.job.series_count(), (trials.end - 1) / 4 - start / 4 + 1);
         prop_assert_eq!(part.trials.len(), trials.len());
-        let meaning = |job: &Job, trial| (job.dm(job.series_of(trial)), job.acceleration_of(trial));
+        let meaning = |job: &Job, trial| (job.dm(job.series_of(trial)), job.acceleration(job.templates_of(trial).start, 1.0));
         for (own, whole) in part.trials.clone().zip(trials) {
             prop_assert_eq!((part.whole_job_trial(own), meaning(&part.job, own)), (whole, meaning(&job, whole)));
         }
+    }
+}
+
+/// A packed job of three DMs with 100 orbits, which makes seven trials of each.
+fn in_orbits() -> Job {
+    let orbit = |number: u32| Orbit {
+        period: 1e3 + f64::from(number) / 3.0,
+        radius: f64::from(number) * 1e-5,
+        phase: 0.25,
+    };
+    Job {
+        science: crate::Science::Two,
+        accelerations: Grid::ZERO,
+        orbits: Some(Vec::from_iter((0..100).map(orbit)).into()),
+        packing: Some(Packing {
+            bits: 4,
+            hashes: vec![[1; 32], [2; 32], [3; 32]],
+        }),
+        ..job(true)
+    }
+}
+
+#[test]
+fn a_part_holds_just_the_orbits_and_the_series_of_its_trials() {
+    let job = in_orbits().try_into().unwrap();
+    for (trials, held) in [(0..21, 100), (7..8, 14), (9..14, 72), (6..8, 100)] {
+        let part = WorkUnit::part(&job, trials.clone());
+        assert_eq!(WorkUnit::from_xml(part.to_xml().as_bytes()).unwrap(), part);
+        assert_eq!(part.job.orbits.as_ref().unwrap().held.len(), held);
+        let meaning = |job: &Job, trial| {
+            let orbits = job
+                .pieces_of(trial)
+                .into_iter()
+                .flatten()
+                .map(|own| job.orbit(own));
+            (
+                job.packing.as_ref().unwrap().hashes[job.series_of(trial)],
+                Vec::from_iter(orbits),
+            )
+        };
+        for (own, whole) in part.trials.clone().zip(trials) {
+            assert_eq!(part.whole_job_trial(own), whole);
+            assert_eq!(meaning(&part.job, own), meaning(&job, whole));
+        }
+    }
+    let xml = WorkUnit::part(&job, 8..9).to_xml();
+    for (old, new, cause) in [
+        ("end=\"2\"", "end=\"3\"", "orbits that the work unit lacks"),
+        ("count=\"100\"", "count=\"20\"", "the orbits held"),
+        (" 0.25\"/>", "\"/>", "three values"),
+        (" 0.25\"/>", " 7\"/>", "the orbital phase"),
+        ("bits=\"4\"", "bits=\"3\"", "2, 4 or 8"),
+        (&"02".repeat(32), "", "no hashes"),
+        (
+            "science_version=\"2\"",
+            "science_version=\"1\"",
+            "only science 2",
+        ),
+    ] {
+        let error = WorkUnit::from_xml(xml.replace(old, new).as_bytes()).unwrap_err();
+        assert!(format!("{error:#}").contains(cause), "{error:#}");
     }
 }
 

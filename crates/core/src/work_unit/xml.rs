@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pulsefold_support::text::{self, count, number};
 
 use super::element::Element;
+use super::xml_orbits::{read_bank, read_packing, write_bank, write_packing};
 use super::xml_pulses::{read_pulses, write_pulses};
 use super::xml_series::{hash, hex, read_list, read_series, write_list, write_series};
 use crate::job::{
@@ -52,7 +53,9 @@ pub fn write(job: &Job, trials: &Range<usize>, first_series: usize) -> String {
         Input::Series(all) => root.holding(all.iter().map(write_series)),
         Input::Filterbank(filterbank) => root.holding([write_filterbank(filterbank)]),
     };
-    let root = root.holding(job.pulses.iter().map(write_pulses));
+    let root = (root.holding(job.packing.iter().map(write_packing)))
+        .holding(job.orbits.iter().map(write_bank))
+        .holding(job.pulses.iter().map(write_pulses));
     let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
     root.write(0, &mut xml);
     xml
@@ -82,10 +85,9 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
     })?;
     let series = root.each("series", read_series)?;
     let mut filterbanks = root.each("filterbank", read_filterbank)?;
-    let mut pulses = root.each("single_pulses", read_pulses)?;
-    ensure!(pulses.len() <= 1, "expected one <single_pulses> at most");
+    let pulses = optional(&mut root, "single_pulses", read_pulses)?;
     let input = match (series.len(), filterbanks.len()) {
-        (count, 0) if count + pulses.len() > 0 => Input::Series(series),
+        (count, 0) if count > 0 || pulses.is_some() => Input::Series(series),
         (0, 1) => Input::Filterbank(filterbanks.remove(0)),
         _ => bail!("expected either <series> elements or one <filterbank>"),
     };
@@ -115,10 +117,23 @@ pub fn read(bytes: &[u8]) -> Result<(Job, Range<usize>, usize)> {
         ranges: root.each("range", read_range)?,
         max_peaks,
         sifting: root.one("sifting", read_sifting)?,
-        pulses: pulses.pop(),
+        orbits: optional(&mut root, "orbits", read_bank)?,
+        packing: optional(&mut root, "packing", read_packing)?,
+        pulses,
     };
     root.finish()?;
     Ok((job, trials, first_series))
+}
+
+/// Reads the child `name` of `parent`, if it has one.
+fn optional<T>(
+    parent: &mut Element,
+    name: &str,
+    read: fn(&mut Element) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut all = parent.each(name, read)?;
+    ensure!(all.len() <= 1, "expected one <{name}> at most");
+    Ok(all.pop())
 }
 
 /// Reads a name, and refuses one that would be unsafe to show in a terminal or a table.

@@ -50,6 +50,8 @@ pub struct Auditor<'a> {
     member: usize,
     /// That series as the CPU conditioned it, kept until its first trial begins.
     conditioned: Option<(Cpu<'a>, Vec<i32>)>,
+    /// A packed series, which is kept so that the resampling of any of its templates can be audited.
+    packed: Option<Vec<i32>>,
     /// That member's running sum. It is empty until it has been computed or fetched.
     sum: Vec<i32>,
 }
@@ -64,6 +66,7 @@ impl<'a> Auditor<'a> {
             claimed: false,
             member: 0,
             conditioned: None,
+            packed: None,
             sum: Vec::new(),
         })
     }
@@ -86,7 +89,11 @@ impl<'a> Auditor<'a> {
         read_back: impl FnOnce(&DmGroup, usize) -> Result<Vec<i32>, Fault>,
     ) -> Result<()> {
         let member = random_below(members);
-        self.series = member;
+        (self.series, self.packed) = (member, None);
+        if let Samples::Conditioned(read) = *samples {
+            let series = self.packed.insert(vec![0; samples.len(plan)]);
+            return self.thread.install(|| read(member, series));
+        }
         if !self.claim() {
             return Ok(());
         }
@@ -96,7 +103,7 @@ impl<'a> Auditor<'a> {
                 Samples::Stored(read) => {
                     cpu.condition(plan, 1, Samples::Stored(&|_, out| read(member, out)))?
                 }
-                Samples::Reduced(read) => {
+                Samples::Reduced(read) | Samples::Conditioned(read) => {
                     cpu.condition(plan, 1, Samples::Reduced(&|_, out| read(member, out)))?
                 }
                 Samples::Dedispersed(group, index) => {
@@ -118,8 +125,12 @@ impl<'a> Auditor<'a> {
         self.sum = Vec::new();
         if let Some((mut cpu, series)) = self.conditioned.take() {
             self.sum = self.timed(|_| cpu.running_sum(&series, resampling));
-        } else {
-            self.claim();
+        } else if self.claim()
+            && let Some(series) = self.packed.take()
+        {
+            let mut cpu = Cpu::new(Isa::best(), Some(self.thread.clone()), self.pause);
+            self.sum = self.timed(|_| cpu.running_sum(&series, resampling));
+            self.packed = Some(series);
         }
     }
 

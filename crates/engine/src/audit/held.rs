@@ -67,7 +67,17 @@ impl<'a> HeldReports<'a> {
     }
 
     fn advanced(&self, trial: usize, state: &TrialState, audited: bool) -> Result<(), Stopped> {
-        let ranges = state.ranges_begun();
+        self.advanced_through(trial, state, state.ranges_begun(), audited)
+    }
+
+    /// The same for a state to which the first `ranges` ranges have contributed.
+    fn advanced_through(
+        &self,
+        trial: usize,
+        state: &TrialState,
+        ranges: usize,
+        audited: bool,
+    ) -> Result<(), Stopped> {
         match self.admit(ranges, audited)? {
             Some(mut locked) => {
                 (locked.held).insert(trial, (ranges, Report::Advanced(state.clone())));
@@ -139,6 +149,19 @@ impl BatchReports<'_> {
             .advanced(self.trials[member], state, self.is_audited(member))
     }
 
+    /// The only trial has reached `state` with a batch of its templates, in a job of `ranges` ranges.
+    pub fn templates_done(self, state: &TrialState, ranges: usize) -> Result<(), Stopped> {
+        (self.reports).advanced_through(self.trials[0], state, ranges, self.is_audited(0))?;
+        self.tell_of_audit();
+        Ok(())
+    }
+
+    fn tell_of_audit(&self) {
+        if let Audited::Member(_) = self.audited {
+            self.reports.observer.audit_passed();
+        }
+    }
+
     /// All the trials are done, with one result for each member, in a job of `ranges` ranges.
     pub fn finished(self, results: Vec<TrialResult>, ranges: usize) -> Result<(), Stopped> {
         let observer = self.reports.observer;
@@ -147,9 +170,7 @@ impl BatchReports<'_> {
             self.reports
                 .finished(self.trials[member], result, ranges, self.is_audited(member))?;
         }
-        if let Audited::Member(_) = self.audited {
-            observer.audit_passed();
-        }
+        self.tell_of_audit();
         Ok(())
     }
 }

@@ -3,7 +3,8 @@
 //! Checksums and row sums catch most faults of a device in every chunk. Audits catch those that
 //! leave the sums intact. The whole rule is here, and other modules only call this one.
 //!
-//! **When a trial is audited** (`pacing`). The CPU takes longer over one trial period than a fast
+//! **When a trial is audited** (`pacing`). Each batch of templates of a packed series counts as a trial
+//! here. The CPU takes longer over one trial period than a fast
 //! card over a whole trial, so it cannot check much. A run's first trial is audited, and a later
 //! one whenever audits have so far taken under 3% of the time. Only one trial is under audit at a
 //! time. Besides those, a chunk is audited if its best score is a quarter above any audited before,
@@ -11,7 +12,7 @@
 //!
 //! **What is recomputed** (`auditor`, `recompute`). In each audited chunk, the strongest trial
 //! period and a random one, or in science 2 their whole transforms. If the trial is the first of
-//! its series, the CPU starts from the samples, and otherwise from the device's running sum.
+//! its series, or that is packed, the CPU starts from the samples, and otherwise from the device's running sum.
 //! A short stretch of every DM group is
 //! recomputed as well. In a trial for single pulses (`pulses`), it is the whole block at its strongest
 //! DM and at a random one. A difference is a `Fault::WrongAnswer`, and ends the run.

@@ -1,6 +1,6 @@
 //! Removing the baseline, resampling, normalising and summing.
 
-use pulsefold_core::plan::{Baseline, Normalisation, Resampling};
+use pulsefold_core::plan::{Baseline, Normalisation, Resampling, Wave};
 use rayon::prelude::*;
 
 use super::context::Context;
@@ -151,12 +151,26 @@ pub fn normalised(context: Context, mut series: Vec<i32>) -> Vec<f32> {
 }
 
 fn resample(context: Context, series: &[i32], resampling: Resampling, out: &mut [i32]) {
+    const { assert!(PIECE.is_multiple_of(Wave::BLOCK)) };
     out.par_chunks_mut(PIECE)
         .enumerate()
         .for_each(|(index, piece)| {
             (context.pause)();
-            for (place, sample) in (index * PIECE..).zip(piece) {
-                *sample = series[resampling.source(place, series.len())];
+            let starts = (index * PIECE..).step_by(Wave::BLOCK);
+            for (start, block) in starts.zip(piece.chunks_mut(Wave::BLOCK)) {
+                // An orbit moves a block as a whole, except where that would pass an end of the series.
+                let moved = || {
+                    let first = start as i64 + resampling.wave.delay(start / Wave::BLOCK);
+                    series
+                        .get(usize::try_from(first).ok()?..)?
+                        .get(..block.len())
+                };
+                match (resampling.wave.amplitude != 0).then(moved).flatten() {
+                    Some(samples) => block.copy_from_slice(samples),
+                    None => (start..).zip(block).for_each(|(place, sample)| {
+                        *sample = series[resampling.source(place, series.len())];
+                    }),
+                }
             }
         });
 }

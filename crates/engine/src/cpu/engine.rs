@@ -192,10 +192,14 @@ impl<'a> Condition for Cpu<'a> {
         room(&mut self.series, len);
         self.series.truncate(len);
         let (series, threads) = (&mut self.series[..], &mut self.threads);
+        if let Samples::Conditioned(read) = samples {
+            threads.run("read", || read(0, series))?;
+            return Ok(Conditioned { cpu: self, plan });
+        }
         match &plan.conditioning {
             Conditioning::Median(baseline, notch) => {
                 match samples {
-                    Samples::Stored(read) | Samples::Reduced(read) => {
+                    Samples::Stored(read) | Samples::Reduced(read) | Samples::Conditioned(read) => {
                         threads.run("read", || read(0, series))?
                     }
                     Samples::Dedispersed(group, index) => series.copy_from_slice(&group[index]),
@@ -209,7 +213,7 @@ impl<'a> Condition for Cpu<'a> {
             }
             Conditioning::Whitening(whitening) => {
                 let stored = match samples {
-                    Samples::Stored(read) | Samples::Reduced(read) => {
+                    Samples::Stored(read) | Samples::Reduced(read) | Samples::Conditioned(read) => {
                         let stored = room(&mut self.stored, samples.len(plan));
                         threads.run("read", || read(0, stored))?;
                         &*stored

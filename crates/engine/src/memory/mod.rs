@@ -54,8 +54,10 @@ const TRIAL_ON_GPU: u64 = 1024;
 /// Bytes that describe a stored series or a DM, in all the copies of the job.
 const STORED_SERIES: u64 = 2048;
 const DM: u64 = 256;
+/// Bytes for each orbit, in all the copies of the job and in its text.
+const ORBIT: u64 = 512;
 /// Bytes for each peak that is sifted, and for each cluster with its candidate and row of the table.
-const SIFTED_PEAK: f64 = 144.0;
+const SIFTED_PEAK: f64 = 208.0;
 const CLUSTER: f64 = 1536.0;
 
 /// How a job is run, as far as that decides its memory.
@@ -118,7 +120,10 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
                 whitening(job, &sizes, usage.threads) + sifting(job, &sizes, usage.flood)
             }
         };
-        searching.max(sifting).max(usage.preparing)
+        // A search that sifts also packs its own series.
+        let packs = usage.sifting && job.packing.is_some();
+        let packing = u64::from(packs) * packing(job, &sizes, usage.threads);
+        searching.max(sifting).max(packing).max(usage.preparing)
     };
     let for_pulses = |search| {
         let sifting = u64::from(usage.sifting) * pulses::sifting(search, usage.threads);
@@ -134,7 +139,8 @@ pub fn host_memory(job: &Job, usage: Usage) -> u64 {
         Input::Series(_) => STORED_SERIES,
         Input::Filterbank(_) => DM,
     };
-    let buffers = buffers + described * job.stored_count() as u64;
+    let orbits = job.orbits.as_ref().map_or(0, |bank| bank.held.len() as u64);
+    let buffers = buffers + described * job.stored_count() as u64 + ORBIT * orbits;
     // The allocator does not hand all freed memory back to the system at once.
     PROGRAM + usage.gpus as u64 * DRIVER + buffers + buffers / 32
 }
@@ -239,14 +245,14 @@ fn cpu_engine(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
     // The series and its running sum, the filter's working space, and one chunk. Science 2 holds
     // a stored series whole only if it has holes, but that is not known until it has been read.
     let trial = sizes.series + sizes.summed + sizes.working + chunk + sizes.trial_state();
-    let dm_groups = match &job.input {
-        Input::Filterbank(filterbank) => {
+    let dm_groups = match job.to_dedisperse() {
+        Some(filterbank) => {
             // One group may still be in use while the next is dedispersed.
             let group = host_dm_batch(sizes.shape.nsamples);
             let delays = WORD * (group * filterbank.freqs.len()) as u64;
             (2 * group).min(filterbank.dms.len()) as u64 * sizes.series + delays
         }
-        Input::Series(_) => 0,
+        None => 0,
     };
     let running = engine_threads(job, threads) as u64;
     running * trial
@@ -288,7 +294,8 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     let trials = job.periodic_trials() as u64;
     let threads = ((1 << 26) / shortest as u64).clamp(3, 6).min(trials);
     // Short series are searched in batches, which together take a quarter of the trials at most.
-    let share = trials / (4 * threads);
+    let share =
+        (job.packing.as_ref()).map_or(trials / (4 * threads), |_| job.template_count() as u64);
     let batch = match job.science {
         Science::One => (16 * MIB / sizes.series).min(share).clamp(1, 64),
         Science::Two => (32 * MIB / sizes.searched).min(share + 1).clamp(2, 64),
@@ -298,6 +305,7 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     // A queue's staging memory grows to its longest transfer. A filterbank goes up in blocks, and
     // an audit fetches its own copy of the dedispersed series.
     let (upload, fetched) = match &job.input {
+        _ if job.packing.is_some() => (sizes.searched, threads * sizes.searched),
         Input::Series(_) if job.science == Science::One => (sizes.series, 0),
         Input::Series(_) => (batch * sizes.searched, sizes.series),
         Input::Filterbank(filterbank) => {
@@ -327,6 +335,13 @@ fn opencl_engine(job: &Job, sizes: &Sizes) -> u64 {
     threads * staging + audits + tiles + states + sizes.plan()
 }
 
+/// Bytes that packing holds: a group of series, of which several are conditioned side by side.
+fn packing(job: &Job, sizes: &Sizes, threads: usize) -> u64 {
+    let group = host_dm_batch(sizes.shape.nsamples).min(job.series_count()) as u64;
+    let each = sizes.series + sizes.working + sizes.summed;
+    group * sizes.series + group.min(engine_threads(job, threads) as u64) * each + sizes.table
+}
+
 /// Bytes in a periodogram: each score as an integer and as a float, and each period with its bins.
 fn periodogram(sizes: &Sizes) -> u64 {
     sizes.most(|range| 2 * WORD * scores(range) + 12 * range.rows as u64)
@@ -338,6 +353,7 @@ fn sifting(job: &Job, sizes: &Sizes, flood: bool) -> u64 {
         true => sizes.most_peaks(job),
         false => sizes.peaks(job),
     };
+    let each = (each * job.templates_of(0).len() as f64).min(job.max_peaks as f64);
     let peaks = (each * job.periodic_trials() as f64).min(MAX_SIFTED_PEAKS as f64);
     (SIFTED_PEAK * peaks + CLUSTER * peaks.min(MAX_CLUSTERS as f64)) as u64
 }

@@ -53,7 +53,7 @@ impl Rehearsal {
         if !job.is_periodic() {
             return Ok(());
         }
-        let trials = (0..job.periodic_trials()).step_by(job.accelerations.count);
+        let trials = (0..job.periodic_trials()).step_by(job.trials_per_series());
         let plan = plan_on(&session.threads, job, job.shape(0));
         choose_kernels(session, overrides, &Demands::new(job, trials), &plan)?;
         *lock(&self.periodic) = Some(Rehearsed {
@@ -73,6 +73,7 @@ impl Rehearsal {
                 == Job {
                     input,
                     pulses,
+                    packing: own.job.packing.clone(),
                     ..job.clone()
                 }
                 && own.job.shapes().eq(job.shapes())

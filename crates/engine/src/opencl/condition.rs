@@ -10,7 +10,7 @@ use super::dedisperse::DmGroup;
 use super::device::Device;
 use super::kernels;
 use super::queue::{CheckedQueue, Launch, Room, cost};
-use super::records::{ITEM_SAMPLES, Moments, Record, Scale};
+use super::records::{ITEM_SAMPLES, Moments, Record, Resample, Scale};
 use super::whiten::{Batch, Whitener};
 use crate::stages::Samples;
 
@@ -23,6 +23,9 @@ pub struct Conditioner {
     sum: Room,
     medians: Room,
     scales: Room,
+    /// The resamplings that were uploaded last, and their records.
+    uploaded: Vec<Resampling>,
+    resamplings: Room,
     /// The tables and the complex points of the filter that zaps in science 1.
     twiddles: Room,
     mask: Room,
@@ -270,16 +273,24 @@ impl Conditioner {
         )
     }
 
-    /// Makes the running sums of the batch in `series`, as those from number `first` on. The
+    /// Makes the running sums of the `count` series in `series`, each at every one of `wanted`. The
     /// variance needs 128 bits, so the device gives the moments of each stretch of samples and the
     /// host adds them up.
     pub fn normalise(
         &mut self,
         queue: &mut CheckedQueue,
         len: usize,
-        (members, first): (usize, usize),
-        Resampling { curvature }: Resampling,
+        count: usize,
+        wanted: &[Resampling],
     ) -> Result<(), Fault> {
+        let (turns, members) = (wanted.len(), count * wanted.len());
+        self.sum.reserve(queue.device, members * len)?;
+        if self.uploaded != wanted {
+            let records: Vec<Resample> = wanted.iter().map(record).collect();
+            queue.upload(&mut self.resamplings, bytemuck::cast_slice(&records))?;
+            self.uploaded = wanted.to_vec();
+        }
+        let resamplings = self.resamplings.buffer();
         let stretch = queue.device.group * ITEM_SAMPLES;
         let (series, stretches) = (self.series.buffer(), len.div_ceil(stretch));
         let moments = queue.ask(members * stretches * Moments::END, |queue, out| {
@@ -287,7 +298,8 @@ impl Conditioner {
                 kernels::Moments {
                     series,
                     len,
-                    curvature,
+                    resamplings,
+                    turns,
                     out,
                 },
                 for_each(members, stretches, cost(&[20, len])),
@@ -303,13 +315,24 @@ impl Conditioner {
             kernels::RunningSum {
                 series,
                 len,
-                curvature,
+                resamplings,
+                turns,
                 scales,
                 sum,
-                target: first * len,
             },
             for_each(members, stretches, cost(&[40, len])),
         )
+    }
+}
+
+fn record(&Resampling { curvature, wave }: &Resampling) -> Resample {
+    Resample {
+        curvature,
+        phase: wave.phase,
+        rate: wave.rate,
+        amplitude: wave.amplitude,
+        start: wave.start,
+        slope: wave.slope,
     }
 }
 

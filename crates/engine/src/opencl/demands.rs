@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use pulsefold_core::Science;
-use pulsefold_core::job::{Input, Job, Shape};
+use pulsefold_core::job::{Job, Shape};
 use pulsefold_core::plan::{Baseline, Notch, Quantiser, RangePlan, range_plans, searched_shape};
 use pulsefold_kernels::tree;
 
@@ -28,7 +28,7 @@ pub struct Demands<'a> {
     pub longest: usize,
     /// Words that the largest transform takes in a buffer.
     pub largest_transform: usize,
-    /// Operations that folding and scoring take in the average trial.
+    /// Operations that folding and scoring take for the average template.
     pub mean_operations: f64,
 }
 
@@ -144,7 +144,7 @@ impl<'a> Demands<'a> {
     }
 
     pub fn dedisperses(&self) -> bool {
-        matches!(self.job.input, Input::Filterbank(_))
+        self.job.to_dedisperse().is_some()
     }
 
     /// Words that an engine needs to condition any one of the series.

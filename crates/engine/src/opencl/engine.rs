@@ -146,7 +146,8 @@ impl<'a> Condition for OpenCl<'a> {
         }
         self.conditioner
             .make_room(device, plan, members, &samples)?;
-        if let Samples::Stored(read) | Samples::Reduced(read) = samples {
+        if let Samples::Stored(read) | Samples::Reduced(read) | Samples::Conditioned(read) = samples
+        {
             // Engines that read side by side would all finish together, and then all wait together.
             let _alone = matches!(samples, Samples::Reduced(_)).then(|| lock(&device.reading));
             let mut outcome = Ok(());
@@ -169,7 +170,9 @@ impl<'a> Condition for OpenCl<'a> {
                 auditor.begin_batch(plan, members, &samples, read_back)
             })?;
         }
-        self.conditioner.condition(queue, plan, members, &samples)?;
+        if !matches!(samples, Samples::Conditioned(_)) {
+            self.conditioner.condition(queue, plan, members, &samples)?;
+        }
         queue.end_turn()?;
         Ok(Conditioned {
             engine: self,
@@ -203,14 +206,7 @@ impl<'a> Conditioned<'_, 'a> {
         }
         let _turn = engine.device.turn();
         let queue = &mut engine.queue;
-        for (turn, &resampling) in resamplings.iter().enumerate() {
-            (engine.conditioner).normalise(
-                queue,
-                plan.searched().nsamples,
-                (members, turn),
-                resampling,
-            )?;
-        }
+        (engine.conditioner).normalise(queue, plan.searched().nsamples, members, resamplings)?;
         queue.end_turn()?;
         Ok(RunningSums {
             engine,

@@ -116,10 +116,12 @@ programs! {
             samples: &'a Buffer, start: usize, len: usize, series: &'a Buffer, medians: &'a Buffer,
             block: usize, blocks: usize, reciprocal: u32
         );
-        Moments = moments(series: &'a Buffer, len: usize, curvature: i64, out: &'a Buffer);
+        Moments = moments(
+            series: &'a Buffer, len: usize, resamplings: &'a Buffer, turns: usize, out: &'a Buffer
+        );
         RunningSum = running_sum(
-            series: &'a Buffer, len: usize, curvature: i64, scales: &'a Buffer, sum: &'a Buffer,
-            target: usize
+            series: &'a Buffer, len: usize, resamplings: &'a Buffer, turns: usize,
+            scales: &'a Buffer, sum: &'a Buffer
         );
         Downsample = downsample(
             table: &'a Buffer, pieces: usize, hints: usize, sum: &'a Buffer, len: usize,

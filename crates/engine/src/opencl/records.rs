@@ -9,7 +9,7 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use pulsefold_core::plan::pulses::{self, Scan};
 use pulsefold_core::plan::{
-    BUNDLE_ROWS, Factor, Notch, Quantiser, Reduction, Screen as Rules, Spectrum, fourier,
+    BUNDLE_ROWS, Factor, Notch, Quantiser, Reduction, Screen as Rules, Spectrum, Wave, fourier,
 };
 use pulsefold_kernels::tree;
 
@@ -142,6 +142,16 @@ records! {
         end: Long,
         /// Where the member's running sum starts.
         sum: u32,
+    }
+
+    /// How a series is resampled: see `plan::Resampling` and `plan::Wave`.
+    Resample as RESAMPLE in u64, from 0 => {
+        curvature: i64,
+        phase: u64,
+        rate: u64,
+        amplitude: i64,
+        start: i64,
+        slope: i64,
     }
 
     /// What `moments` finds in a stretch of a series.
@@ -351,6 +361,9 @@ pub fn definitions() -> String {
         ("ITEM_WORDS", ITEM_WORDS),
         ("PIECE", PIECE),
         ("HINTED", HINTED),
+        ("WAVE_BLOCK", Wave::BLOCK),
+        ("WAVE_SINE_BITS", Wave::SINE_BITS as usize),
+        ("WAVE_SHIFT", Wave::SHIFT as usize),
         ("NOTCH_ONE", Notch::ONE as usize),
         ("NOTCH_HEADROOM", Notch::HEADROOM as usize),
         ("REDUCTION_BITS", Reduction::EXTRA_BITS as usize),
@@ -384,6 +397,10 @@ pub fn definitions() -> String {
     lines
         .chain([
             format!("#define SHIFTS {}\n", shift_table()),
+            format!(
+                "#define WAVE_SINE {}\n",
+                Wave::SINE.map(|term| term.to_string()).join(", ")
+            ),
             format!(
                 "#define PULSE_WIDTHS {}\n",
                 pulses::WIDTHS.map(|width| width.to_string()).join(", ")

@@ -43,14 +43,11 @@ pub fn run(
         let wanted = overrides
             .engine_threads
             .unwrap_or_else(|| engine_threads(gpu, &demands));
+        // A trial of a packed series fills a batch with its own templates.
+        let together =
+            (job.packing.as_ref()).map_or(Conditioner::folded_together(job.science), |_| 1);
         let sharing = Sharing {
-            engines: wanted
-                .min(
-                    trials
-                        .len()
-                        .div_ceil(Conditioner::folded_together(job.science)),
-                )
-                .max(1),
+            engines: wanted.min(trials.len().div_ceil(together)).max(1),
             conditioner_words: demands.conditioner_words(),
             dedisperses: demands.dedisperses(),
         };

@@ -50,7 +50,8 @@ pub fn recalled(gpu: &Gpu, tier: &[Variant], plan: &SeriesPlan) -> Vec<Variant> 
 
 /// Whether the whole job is large enough to repay the tuning.
 pub fn is_worthwhile(demands: &Demands) -> bool {
-    demands.mean_operations * demands.job.periodic_trials() as f64 >= WORTHWHILE
+    let job = demands.job;
+    demands.mean_operations * job.series_count() as f64 * job.template_count() as f64 >= WORTHWHILE
 }
 
 /// Times the variants on each range that has no remembered choice, with the shape that has the most

@@ -67,6 +67,9 @@ impl Condition for Reference {
         let mut series = vec![0; samples.len(plan)];
         match samples {
             Samples::Stored(read) | Samples::Reduced(read) => read(0, &mut series)?,
+            Samples::Conditioned(read) => {
+                return read(0, &mut series).map(|()| Conditioned { plan, series });
+            }
             Samples::Dedispersed(group, index) => series.clone_from(&group[index]),
         }
         match &plan.conditioning {

@@ -3,6 +3,7 @@
 mod oclgrind;
 mod padded;
 mod pulses;
+mod templates;
 mod whitening;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

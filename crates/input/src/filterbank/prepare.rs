@@ -47,6 +47,7 @@ pub fn prepare(
     filterbank.hash = place.open()?.hash(filterbank.stored_bytes(), cancel)?;
     filterbank.cleaning = cleaning.as_ref().map(Cleaning::hash);
     let data = Data {
+        packed: Vec::new(),
         places: vec![place],
         cleaning: cleaning.map(Arc::new),
     };

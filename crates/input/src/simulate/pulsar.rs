@@ -1,13 +1,13 @@
 //! The properties of a simulated pulsar.
 
 use anyhow::Result;
-use pulsefold_core::job::{MAX_ACCELERATION, MAX_DM};
+use pulsefold_core::job::{MAX_ACCELERATION, MAX_DM, Orbit};
 use pulsefold_support::bounds::within;
 
 /// A pulsar with one Gaussian pulse in each period.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pulsar {
-    /// The period in seconds, at the middle of the observation.
+    /// The period in seconds, at the middle of the observation. An orbit shifts the period that is seen.
     pub period: f64,
     /// The pulse's full width at half maximum, as a fraction of the period.
     pub ducy: f64,
@@ -18,6 +18,7 @@ pub struct Pulsar {
     pub dm: f64,
     /// The acceleration along the line of sight in m/s^2, positive away from us.
     pub acceleration: f64,
+    pub orbit: Option<Orbit>,
     /// The share of the pulses that are missing.
     pub nulling: f64,
     /// There is one null in each stretch of this many seconds, at a random place.
@@ -40,6 +41,7 @@ impl Default for Pulsar {
             snr: 25.0,
             dm: 50.0,
             acceleration: 0.0,
+            orbit: None,
             nulling: 0.0,
             null_cycle: 60.0,
             modulation: 0.0,
@@ -76,6 +78,7 @@ impl Pulsar {
             self.acceleration,
             -MAX_ACCELERATION..=MAX_ACCELERATION,
         )?;
+        self.orbit.map_or(Ok(()), Orbit::check)?;
         within("the share of pulses that null", self.nulling, 0.0..=0.99)?;
         within("the null cycle in seconds", self.null_cycle, 1e-6..=1e9)?;
         within("the modulation", self.modulation, 0.0..=10.0)?;

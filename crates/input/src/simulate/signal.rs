@@ -94,8 +94,10 @@ impl Signal {
     }
 
     /// The phase in turns at `time`, for an apparent period of `period (1 + acceleration time /
-    /// c)`.
+    /// c)` apart from any orbit.
     pub fn turns(&self, time: f64) -> f64 {
+        let middle = self.shape.duration() / 2.0;
+        let time = (self.pulsar.orbit).map_or(time, |orbit| orbit.emitted(middle + time) - middle);
         let delay = self.pulsar.acceleration * time * time / (2.0 * SPEED_OF_LIGHT);
         self.phase + (time - delay) / self.pulsar.period
     }

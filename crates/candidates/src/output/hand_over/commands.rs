@@ -24,11 +24,14 @@ pub fn commands(frame: &Frame, stem: &str, candidate: &Candidate, folded: &Folde
     if period > SLOW {
         prepfold += " -slow";
     }
-    prepfold += &format!(" -p {period:.12}");
-    let mut spin = format!("-c {period:.12}{}", dm("-D"));
-    if derivative != 0.0 {
-        prepfold += &format!(" -pd {derivative:.6e}");
-        spin = format!("-E {stem}.par");
+    let spin = match (candidate.orbit(), derivative == 0.0) {
+        (None, true) => format!("-c {period:.12}{}", dm("-D")),
+        _ => format!("-E {stem}.par"),
+    };
+    match (candidate.orbit(), derivative == 0.0) {
+        (Some(_), _) => prepfold = format!("prepfold -par {stem}.par"),
+        (None, true) => prepfold += &format!(" -p {period:.12}"),
+        (None, false) => prepfold += &format!(" -p {period:.12} -pd {derivative:.6e}"),
     }
     let seconds = (folded.spin.tobs / 32.0).max(best.period).ceil();
     vec![

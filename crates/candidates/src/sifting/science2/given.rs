@@ -1,7 +1,7 @@
 //! Folds the data at periods and DMs that the user gives, in place of a search's.
 
 use anyhow::Result;
-use pulsefold_core::job::{Job, SearchRange};
+use pulsefold_core::job::{Job, Orbit, SearchRange};
 
 use super::measure::{self, Measured};
 use super::residual::Residual;
@@ -30,6 +30,8 @@ pub struct Target {
     pub period: f64,
     /// In m/s^2, positive away from us.
     pub acceleration: f64,
+    /// With an orbit, the period and the acceleration are its means.
+    pub orbit: Option<Orbit>,
     /// The job's series that has its DM, or the nearest.
     pub series: usize,
 }
@@ -90,6 +92,7 @@ fn peak(job: &Job, series: &Series, target: Target) -> Detection {
         period: target.period,
         snr: 0.0,
         acc: target.acceleration,
+        orbit: target.orbit,
         series: target.series,
         range: (job.ranges.iter().position(holds)).unwrap_or(job.ranges.len() - 1),
         width: 1,

@@ -18,7 +18,7 @@ use crate::folding::profile::{self, Pulse};
 use crate::folding::pulses::Pulses;
 use crate::folding::raw::{Raw, RawReader};
 use crate::folding::samples::Subbands;
-use crate::folding::{Estimate, Folded, refine, subbands};
+use crate::folding::{Estimate, Folded, orbit, refine, subbands};
 
 /// With fewer sub-bands than this, persistence is measured only in time.
 const FEWEST_SUBBANDS: usize = 4;
@@ -47,7 +47,14 @@ pub struct Measured {
 
 /// Folds `peak` in `series`, which comes from the job's series `index`, and fits its rotation.
 pub fn fold(job: &Job, series: &Series, index: usize, peak: &Detection, bins: usize) -> Folded {
-    let spin = Spin::in_series(job, peak, index);
+    let mut spin = Spin::in_series(job, peak, index);
+    if let Some(bank) = job
+        .orbits
+        .as_ref()
+        .filter(|bank| bank.count > 1 && peak.orbit.is_some())
+    {
+        spin = orbit::fit(series, bank, spin, peak.duration());
+    }
     refine::fit(
         series,
         peak,

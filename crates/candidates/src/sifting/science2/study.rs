@@ -12,7 +12,7 @@ use super::doubts::Doubts;
 use super::measure::{self, Measured};
 use super::residual::{self, Residual};
 use super::signal::Signal;
-use crate::cluster::{Cluster, Detection};
+use crate::cluster::{Cluster, Detection, span};
 use crate::dispersion::delay_per_dm;
 use crate::folding::fold::{Series, Spin};
 use crate::folding::persistence::persistence;
@@ -153,7 +153,11 @@ impl Known<'_> {
                 return Ok((signal, study));
             }
             index = next;
-            peak.period = measured.folded.spin.period;
+            let spin = measured.folded.spin;
+            peak.period = spin.period;
+            if peak.orbit.is_some() {
+                (peak.acc, peak.orbit) = (spin.acc, spin.orbit());
+            }
         }
     }
 
@@ -161,7 +165,7 @@ impl Known<'_> {
     fn spin(&self, index: usize, peak: &Detection, [capped, uncapped]: [&Series; 2]) -> Spin {
         let job = self.job();
         // Unless the signal is capped itself, the cap only keeps brighter ones out of its folds.
-        let snr = |series| subtract::snr(series, job.shape(index).duration(), peak);
+        let snr = |series| subtract::snr(series, span(job, index), peak);
         let series = match snr(uncapped) > 1.5 * snr(capped) {
             true => uncapped,
             false => capped,

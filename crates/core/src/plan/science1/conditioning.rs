@@ -1,6 +1,6 @@
 //! The integer parameters of conditioning, and the rounding that each step uses.
 
-use crate::job::{Dereddening, SPEED_OF_LIGHT, Shape};
+use crate::job::{Dereddening, Shape};
 
 /// The baseline that is subtracted from a series: the running median of the means of blocks of
 /// samples.
@@ -54,36 +54,6 @@ impl Baseline {
     pub fn between(self, left: i32, right: i32, halves: u32) -> i32 {
         let weight = (halves.wrapping_mul(self.reciprocal) >> 1) as i32;
         left + ((i64::from(right - left) * i64::from(weight)) >> 31) as i32
-    }
-}
-
-/// Picks samples so that a source with a constant acceleration keeps its mid-observation period.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Resampling {
-    /// `a tsamp / 2c` with 64 fractional bits.
-    pub curvature: i64,
-}
-
-impl Resampling {
-    /// The resampling for `acceleration` in m/s^2.
-    pub fn new(acceleration: f64, shape: Shape) -> Resampling {
-        let curvature = acceleration * shape.tsamp / (2.0 * SPEED_OF_LIGHT);
-        Resampling {
-            curvature: libm::round(libm::ldexp(curvature, 64)) as i64,
-        }
-    }
-
-    /// The sample that takes place `index` in a series of `len`.
-    #[inline(always)]
-    pub fn source(self, index: usize, len: usize) -> usize {
-        let arch = 2 * index as u64 * (len - index) as u64;
-        let twice = (u128::from(arch) * u128::from(self.curvature.unsigned_abs())) >> 64;
-        let offset = (twice as usize).div_ceil(2);
-        if self.curvature > 0 {
-            index.saturating_sub(offset)
-        } else {
-            (index + offset).min(len - 1)
-        }
     }
 }
 

@@ -232,3 +232,37 @@ fn often_loud(windows: &[&[bool]], descending: &[usize]) -> Vec<bool> {
     }
     loud
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_channel_is_masked_only_while_it_is_loud_unless_that_is_much_of_the_time() {
+        let row = |_| Row {
+            levels: vec![0.0; 32],
+            gains: vec![1.0; 32],
+        };
+        let is_loud = |window: usize, channel| {
+            [(3, 20), (9, 4)]
+                .iter()
+                .any(|&(own, every)| channel == own && window % every == 1)
+        };
+        let mut levels = Levels {
+            rows: (0..200).map(row).collect(),
+            loudness: (0..200)
+                .map(|window| Some((0..32).map(|channel| is_loud(window, channel)).collect()))
+                .collect(),
+            nsamples: 200,
+            live: vec![true; 32],
+        };
+        let masked = levels.mask(&Vec::from_iter(0..32));
+        assert_eq!(
+            (masked.partly, masked.wholly, levels.live[3], levels.live[9]),
+            (1, 1, true, false)
+        );
+        for (window, row) in levels.rows.iter().enumerate() {
+            assert_eq!(row.gains[3].is_nan(), window % 20 < 3, "{window}");
+        }
+    }
+}

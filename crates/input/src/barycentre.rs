@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use pulsefold_core::job::SPEED_OF_LIGHT;
 use pulsefold_formats::sky::{self, OBLIQUITY};
 
-use super::kepler::{derivatives, place, turned};
+use crate::kepler::{derivatives, place, turned};
 
 pub const DAY: f64 = 86_400.0;
 const METRES_IN_AN_AU: f64 = 149_597_870_700.0;

@@ -1,0 +1,82 @@
+//! Choosing the orbits to try, and whether the series are packed.
+
+mod bank;
+mod file;
+
+use anyhow::{Context, Result, ensure};
+use pulsefold_core::Science;
+use pulsefold_core::job::{Bank, Job, Packing};
+use pulsefold_support::text::counted;
+
+pub use self::file::circular;
+use crate::provenance::Provenance;
+use crate::request::{Request, UsageError};
+
+/// The heaviest companion in solar masses, unless the user gives one.
+const COMPANION: f64 = 1.6;
+/// With more accelerations than this, the series are packed.
+const MANY_ACCELERATIONS: usize = 64;
+/// The bits of a packed sample, unless the user gives them.
+const BITS: u32 = 4;
+/// The trials of a packed series keep this many peaks together, unless the user says otherwise. That holds
+/// its part of a result under 100 kB.
+const PEAKS_OF_A_SERIES: usize = 1280;
+
+/// Refuses options that contradict each other.
+pub(crate) fn check(request: &Request) -> Result<()> {
+    let (has_limit, has_file) = (request.orbit_min.is_some(), request.orbits.is_some());
+    ensure!(
+        has_limit || request.companion_max.is_none(),
+        "--companion-max needs --orbit-min"
+    );
+    ensure!(
+        [has_limit, has_file, request.acc.is_some()]
+            .iter()
+            .filter(|is| **is)
+            .count()
+            <= 1,
+        "only one of --orbit-min, --orbits and --acc can be given; a bank of orbits holds the accelerations too"
+    );
+    ensure!(
+        !request.single_pulse_only || !(has_limit || has_file || request.series_bits.is_some()),
+        "--orbit-min, --orbits and --series-bits need a search for periods, and not --single-pulse-only"
+    );
+    Ok(())
+}
+
+/// Gives `job` the orbits that `request` asks for, in `seconds` of data and for pulses of `width` seconds.
+/// Then decides on its packing.
+pub(crate) fn settle(
+    job: &mut Job,
+    (request, provenance): (&Request, Provenance),
+    (seconds, width): (f64, f64),
+) -> Result<()> {
+    if let Some(shortest) = request.orbit_min {
+        let companion = request.companion_max.unwrap_or(COMPANION);
+        let orbits = bank::build((shortest, companion), seconds, width).map_err(UsageError::tag)?;
+        log::info!(
+            "{} for orbits from {shortest} s, companions up to {companion} solar masses and pulses from {:.2} ms",
+            counted(orbits.len(), "template", "templates"),
+            1e3 * width
+        );
+        job.orbits = Some(Bank::from(orbits));
+    }
+    if let Some(path) = &request.orbits {
+        let orbits = file::read(path, (job, provenance), width);
+        let orbits = orbits.with_context(|| path.display().to_string())?;
+        let count = counted(orbits.len(), "template", "templates");
+        log::info!("{count} for the orbits in {}", path.display());
+        job.orbits = Some(Bank::from(orbits));
+    }
+    let has_many = job.orbits.is_some() || job.accelerations.count > MANY_ACCELERATIONS;
+    let bits = request.series_bits.or(has_many.then_some(BITS));
+    if let Some(bits) = bits.filter(|_| job.science == Science::Two) {
+        let hashes = Vec::new();
+        job.packing = Some(Packing { bits, hashes });
+        let usual = job
+            .max_peaks
+            .min(PEAKS_OF_A_SERIES / job.trials_per_series());
+        job.max_peaks = request.max_peaks.unwrap_or(usual);
+    }
+    Ok(())
+}
