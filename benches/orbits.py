@@ -32,10 +32,10 @@ NOISE = {
 LIMITS = [10, 1, 0.1]
 
 
-def snr_of(rows: list[Record], period: float) -> float:
-    """The search's S/N for the first candidate, if that is the pulsar."""
+def snr_of(rows: list[Record], period: float, column: str) -> float:
+    """The S/N of the first candidate, if that is the pulsar."""
     is_found = rows and abs(rows[0]["period"] / period - 1) < 0.003
-    return float(rows[0]["snr_search"]) if is_found else 0.0
+    return float(rows[0][column]) if is_found else 0.0
 
 
 def try_pulsar(args: argparse.Namespace, part: str, seed: int) -> Record:
@@ -54,13 +54,16 @@ def try_pulsar(args: argparse.Namespace, part: str, seed: int) -> Record:
     line = f"{PULSE} --period {period} --snr {snr} --seed {seed}"
     with tempfile.TemporaryDirectory() as folder:
 
-        def search(options: str) -> float:
-            return snr_of(harness.search(args.program, f"{PERIODS} {options}", folder), period)
+        def search(name: str, options: str) -> Record:
+            rows = harness.search(args.program, f"{PERIODS} {options}", folder)
+            return {name: snr_of(rows, period, "snr_search"), f"{name}_listed": snr_of(rows, period, "snr")}
 
         harness.run(args.program, line, folder)
-        record = {"part": part, "phase": phase, "rest": search("")}
+        record = {"part": part, "phase": phase} | search("rest", "")
         harness.run(args.program, f"{line} {orbit} --orbit-phase {phase}", folder)
-        return record | {name: search(options) for name, options in searches.items()}
+        for name, options in searches.items():
+            record |= search(name, options)
+    return record
 
 
 def try_case(args: argparse.Namespace, case: tuple[str, int]) -> Record:
@@ -77,13 +80,15 @@ def try_case(args: argparse.Namespace, case: tuple[str, int]) -> Record:
 
 
 def report_phases(records: list[Record]) -> bool:
-    print("phase  at rest  --acc  orbits")
+    print("phase  at rest  --acc  best template  fitted orbit")
     for one in sorted(records, key=lambda one: one["phase"]):
-        print(f"{one['phase']:.3f}{one['rest']:9.1f}{one['acc']:7.1f}{one['orbits']:8.1f}")
-    lost = [one["orbits"] / one["rest"] for one in records if not one["acc"]]
+        print(f"{one['phase']:.3f}{one['rest']:9.1f}{one['acc']:7.1f}{one['orbits']:15.1f}{one['orbits_listed']:14.1f}")
+    # Each phase has noise of its own, of about 8% of the S/N, so they are all held to the mean at rest.
+    rest = statistics.mean(one["rest"] for one in records)
+    lost = [one["orbits_listed"] / rest for one in records if one["acc"] < 0.8 * rest]
     least = min(lost, default=0)
     text = f"{least:.0%} in {len(lost)}"
-    return verdict("Least S/N kept where --acc lists nothing", text, ">= 80%", least >= 0.8)
+    return verdict("Least S/N kept where --acc keeps under 80%", text, ">= 80%", least >= 0.8)
 
 
 def report_coverage(records: list[Record]) -> bool:

@@ -49,6 +49,7 @@ impl Search {
             job: CheckedJob::new(job).unwrap(),
             data,
             trials: vec![TrialResult {
+                pieces: Vec::new(),
                 detections: Vec::new(),
                 digest: 0,
                 peaks: peaks.to_vec(),

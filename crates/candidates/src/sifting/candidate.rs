@@ -47,7 +47,8 @@ pub struct Candidate {
     pub acceleration: f64,
     /// The orbit of its template. The period and the acceleration are then the means over the observation.
     pub(crate) template: Option<Orbit>,
-    /// The S/N that the search measured. In science 2, a bright pulsar has that of its fold instead.
+    /// The S/N that the search measured. In science 2, a bright pulsar has that of its fold instead, and so
+    /// has one that gains by the fit of its orbit.
     pub snr: f64,
     /// The S/N that the search measured, which science 2's cap holds down for a bright pulsar.
     pub snr_search: f64,

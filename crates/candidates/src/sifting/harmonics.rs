@@ -152,7 +152,7 @@ fn windows(
 
 /// The number of Fourier bins through which a signal at `freq` Hz drifts in `tobs` seconds, if its
 /// acceleration is wrong by `acc` m/s^2.
-fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
+pub fn chirp(freq: f64, acc: f64, tobs: f64) -> f64 {
     freq * acc.abs() * tobs * tobs / SPEED_OF_LIGHT
 }
 

@@ -129,6 +129,7 @@ fn a_flood_is_sifted_with_the_folding_capped_and_the_cut_reported() {
             score: (7.0 / libm::cbrt(1.0 - random.uniform()) * f64::from(SCORE_ONE)) as i32,
         });
         TrialResult {
+            pieces: Vec::new(),
             detections: Vec::new(),
             digest: 0,
             peaks: peaks.collect(),

@@ -11,14 +11,18 @@ use pulsefold_core::job::{MAX_ORBITS, Orbit};
 use pulsefold_core::plan::Residuals;
 
 /// A template covers the orbits that it smears by this share of the narrowest pulse, as a root mean square.
-const REACH: f64 = 0.36;
-/// The bank is complete once no more than this share of a round of draws was not covered.
-const UNCOVERED: f64 = 0.08;
+const REACH: f64 = 0.5;
+/// The stages of filling a bank. Each has the powers to which even draws of the frequency and the radius are
+/// raised, and ends once no more than the given share of a round of draws was not covered.
+///
+/// Few even draws are both short and heavy, although such orbits fill most of the metric's volume and are the
+/// most prized. The second stage draws mostly those.
+const STAGES: [([f64; 2], f64); 2] = [([1.0, 1.0], 0.08), ([0.2, 0.4], 0.03)];
 /// A round has this many draws, or half as many as there are templates if those are more.
 const ROUND: usize = 2000;
 /// The most turns that the shortest orbit may make during the observation.
 const MOST_TURNS: f64 = 4.0;
-/// A template is rounded to the fewest digits that move it by under this share of its reach.
+/// A template is rounded to the fewest digits that move it by under this share of the reach.
 const ROUNDING: f64 = 0.1;
 /// What each draw adds to the frequency, the radius and the phase, as shares of their ranges with 64
 /// fractional bits. They are the inverse powers of the root of x^4 = x + 1, which fill a cube evenly.
@@ -47,28 +51,30 @@ pub fn build((shortest, companion): (f64, f64), seconds: f64, width: f64) -> Res
     };
     (orbit([1.0; 3]).check()).context("--orbit-min is too short for this --companion-max")?;
     let mut draws = (1..).map(|number: u64| {
-        orbit(
-            STRIDES.map(|stride| libm::ldexp((number.wrapping_mul(stride) >> 11 | 1) as f64, -53)),
-        )
+        STRIDES.map(|stride| libm::ldexp((number.wrapping_mul(stride) >> 11 | 1) as f64, -53))
     });
     let mut bank = Placed::new(seconds, REACH * width);
     bank.add(orbit([1.0, 0.0, 0.0]));
-    loop {
-        let (before, round) = (bank.orbits.len(), ROUND.max(bank.orbits.len() / 2));
-        for draw in draws.by_ref().take(round) {
-            if !bank.covers(draw) {
-                bank.add(draw);
+    for ([high, wide], uncovered) in STAGES {
+        loop {
+            let (before, round) = (bank.orbits.len(), ROUND.max(bank.orbits.len() / 2));
+            for [frequency, radius, phase] in draws.by_ref().take(round) {
+                let draw = orbit([libm::pow(frequency, high), libm::pow(radius, wide), phase]);
+                if !bank.covers(draw) {
+                    bank.add(draw);
+                }
+            }
+            ensure!(
+                bank.orbits.len() <= MAX_ORBITS,
+                "these orbits need over {MAX_ORBITS} templates; raise --orbit-min or --Pmin, or lower --companion-max or --bmin"
+            );
+            if (bank.orbits.len() - before) as f64 <= uncovered * round as f64 {
+                break;
             }
         }
-        ensure!(
-            bank.orbits.len() <= MAX_ORBITS,
-            "these orbits need over {MAX_ORBITS} templates; raise --orbit-min or --Pmin, or lower --companion-max or --bmin"
-        );
-        if (bank.orbits.len() - before) as f64 <= UNCOVERED * round as f64 {
-            bank.orbits.sort_by(|a, b| a.0.total_cmp(&b.0));
-            return Ok(bank.orbits.into_iter().map(|(_, orbit)| orbit).collect());
-        }
     }
+    bank.orbits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(bank.orbits.into_iter().map(|(_, orbit)| orbit).collect())
 }
 
 /// The templates so far, in cells by their places along three axes of the metric.

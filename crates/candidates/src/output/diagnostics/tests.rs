@@ -65,6 +65,7 @@ fn series(samples: &[f64], range: SearchRange, zap: &[(f64, f64)]) -> (CheckedJo
 /// Sifts a search that found no peak, and writes its report.
 fn report(job: &CheckedJob, data: &Data) -> (Sifted, String) {
     let nothing = TrialResult {
+        pieces: Vec::new(),
         detections: Vec::new(),
         digest: 0,
         peaks: Vec::new(),

@@ -97,6 +97,19 @@ impl Entry {
         entry
     }
 
+    /// Gives it the S/N of its fold if that has a fitted orbit, which wins back what the template lost.
+    fn credit_orbit(&mut self, ranking: Ranking) {
+        let folded = self.folded.take();
+        let is_better =
+            |folded: &&Folded| folded.spin.orbit().is_some() && folded.snr > self.evidence.snr;
+        if let Some(better) = folded.as_deref().filter(is_better) {
+            self.take_width(better);
+            self.evidence.snr = better.snr;
+            self.place = ranking.place(self.evidence);
+        }
+        self.folded = folded;
+    }
+
     fn take_width(&mut self, folded: &Folded) {
         let width = folded.width() / folded.spin.period * f64::from(self.peak.bins);
         self.peak.width = (width.round() as u32).max(1);
@@ -180,6 +193,8 @@ pub fn candidates(
     }
     // Ignored signals are measured like the rest, so that ignoring one changes no other.
     list.retain(|entry| passes(entry) && !follow_up.ignores(entry.peak.period, span(job, 0)));
+    list.iter_mut()
+        .for_each(|entry| entry.credit_orbit(ranking));
     sort(&mut list);
     list.truncate(settings.max_number.unwrap_or(usize::MAX));
 

@@ -179,8 +179,11 @@ impl Separation<'_> {
         }
         found.suspects.retain(|suspect| suspect.rank != study.rank);
         let (number, series) = (found.signals.len(), signal.series);
-        let is_predictable =
-            !study.is_bright && study.peak.snr < PREDICTABLE && study.measured.persistence > 0.7;
+        // A wrong orbit spreads a signal over frequencies in ways that only a fold can tell.
+        let is_predictable = job.orbits.is_none()
+            && !study.is_bright
+            && study.peak.snr < PREDICTABLE
+            && study.measured.persistence > 0.7;
         let cancel = self.reader.samples.cancel;
         found.suspects.par_iter_mut().try_for_each(|suspect| {
             let predicted = signal.predicted_snr(job, &suspect.peak);

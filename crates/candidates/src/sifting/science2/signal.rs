@@ -10,7 +10,7 @@ use crate::folding::fold::{Series, Spin};
 use crate::folding::fourier::Waves;
 use crate::folding::model;
 use crate::folding::profile::Pulse;
-use crate::sifting::harmonics::amplitude;
+use crate::sifting::harmonics::{amplitude, chirp};
 
 /// The S/N of a harmonic whose power the search has capped at 128 times the continuum.
 const CAPPED: f64 = 16.0;
@@ -108,13 +108,19 @@ impl Signal {
     ///
     /// At a frequency of a / b times the signal's, its harmonic j * a falls on harmonic j * b of the
     /// folded profile. Each such harmonic is smeared by the wrong DM, capped, and weakened by the
-    /// drift from that exact ratio.
+    /// drift from that exact ratio. In a wrong orbit it also sweeps through several Fourier bins.
     pub fn predicted_snr(&self, job: &Job, peak: &Detection) -> f64 {
         let (smear, ratio) = (self.smear(job, peak.series), self.spin.period / peak.period);
         let highest = (1.5 / peak.ducy()) as usize;
+        let wrong_acc = job
+            .orbits
+            .as_ref()
+            .map_or(0.0, |_| peak.acc - self.spin.acc);
         let at = |b: usize| {
             let a = (ratio * b as f64).round();
             let drift = (ratio * b as f64 - a).abs() * self.spin.tobs / self.spin.period;
+            let sweep = chirp(a / self.spin.period, wrong_acc, self.spin.tobs) / 2.0;
+            let drift = (drift - sweep).max(0.0);
             if drift > 3.0 || a < 1.0 {
                 return 0.0;
             }
@@ -122,7 +128,8 @@ impl Signal {
                 let number = j * a as usize;
                 let seen =
                     (self.harmonic(number) / (PI * number as f64 * smear).max(1.0)).min(CAPPED);
-                seen * amplitude(peak.ducy(), (j * b) as f64) / (PI * j as f64 * drift).max(1.0)
+                let loss = (PI * j as f64 * drift).max((j as f64 * sweep).sqrt());
+                seen * amplitude(peak.ducy(), (j * b) as f64) / loss.max(1.0)
             };
             let terms = (highest / b).min(self.harmonics.len() / a as usize);
             (1..=terms).map(term).sum()
