@@ -7,6 +7,7 @@ mod files;
 mod fold;
 mod frames;
 mod hand_over;
+mod orbits;
 mod pulse_files;
 mod pulses;
 mod ranking;
