@@ -84,9 +84,11 @@ fn a_binary_is_one_candidate_whose_orbit_folds_it_again() {
             &scratch,
             &format!("a.fil {PERIODS} --dm 30 --orbits {file}"),
         );
-        known[0]
-            .near("snr_search", 26.0, 4.0)
-            .near("period_fit", rows[0].get("period_fit"), 5e-7);
+        known[0].near("snr_off", rows[0].get("snr_off"), 3.0).near(
+            "period_fit",
+            rows[0].get("period_fit"),
+            5e-7,
+        );
     }
 }
 

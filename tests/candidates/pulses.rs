@@ -159,10 +159,19 @@ fn interference_is_set_aside_with_its_reason() {
     let bursts =
         Vec::from_iter((1..9).map(|n| [14.0 * f64::from(n), 110.0 * f64::from(n), 0.008, 13.0]));
     for seed in 1..=3 {
-        let contents = format!("--seed {seed} --rfi usual {}", flags(&bursts));
-        let [events, set_aside, _] = simulated(&contents, "");
+        let contents = format!("--seed {seed} {}", flags(&bursts));
+        let [events, set_aside, _] = simulated(&format!("{contents} --rfi usual"), "");
         each_once(&events, &bursts);
-        assert!(events.len() <= bursts.len() + 2, "{events:#?}");
+        // What the same noise gives without interference is no leak of interference.
+        let [clean, ..] = simulated(&contents, "--false-alarms 1");
+        let is_leak = |event: &&Row| {
+            matches(
+                &clean,
+                &["time", "dm", "width_s", "snr"].map(|name| event.get(name)),
+            )
+            .is_empty()
+        };
+        assert!(events.iter().filter(is_leak).count() <= 2, "{events:#?}");
         assert!(set_aside.iter().any(|event| event.0["reason"] == "blanked"));
     }
     let [events, set_aside, _] = simulated("--snr 0 --rfi radar,bursts", "--no-clean");

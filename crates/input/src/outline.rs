@@ -180,8 +180,13 @@ impl Outline {
             .context("no series")?;
         let width = narrowest_pulse(&job.ranges);
         job.accelerations = accelerations(request.acc, longest, width)?;
-        let provenance = source.provenance();
-        orbits::settle(&mut job, (request, provenance), (longest.duration(), width))?;
+        let is_barycentric =
+            request.barycentric.or(source.provenance().is_barycentric) == Some(true);
+        orbits::settle(
+            &mut job,
+            (request, is_barycentric),
+            (longest.duration(), width),
+        )?;
         let mut job = CheckedJob::new(job)?;
         zap::check_leaves_something(&job, &request.zap)?;
         if science == Science::Two {

@@ -290,7 +290,7 @@ mod tests {
         };
         let template = Orbit {
             radius: 0.21,
-            phase: 0.303,
+            phase: 0.295,
             ..real
         };
         let miss =

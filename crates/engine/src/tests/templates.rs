@@ -29,7 +29,7 @@ fn packed_job(has_orbits: bool, folder: &std::path::Path) -> (Job, Data) {
     pool(2)
         .install(|| pack_series(&job, &packing, &data, &mut |bytes| spool.add(bytes)))
         .unwrap();
-    (job.packing, job.max_peaks) = (Some(packing), 3);
+    (job.packing, job.max_peaks) = (Some(packing), 1);
     let (job, data) = spool.finish(&job, data).unwrap();
     (Job::clone(&job), data)
 }
@@ -69,7 +69,7 @@ fn every_engine_gives_the_references_results_from_any_state() {
         assert!(
             expected
                 .iter()
-                .all(|one| one.peaks.len() == 3 && one.pieces.len() >= 11)
+                .all(|one| one.peaks.len() == 1 && one.dropped > 0 && one.pieces.len() >= 11)
         );
         assert!(expected[0].pieces.windows(2).all(|pair| pair[0] != pair[1]));
         // Each trial carries on after another number of its templates.

@@ -10,7 +10,6 @@ use pulsefold_formats::telescopes::Site;
 use pulsefold_support::text;
 
 use crate::barycentre::{DAY, Motion};
-use crate::provenance::Provenance;
 
 /// Enough for the most orbits, with every digit.
 const MAX_BYTES: u64 = 64 << 20;
@@ -18,11 +17,11 @@ const MAX_BYTES: u64 = 64 << 20;
 const COLUMNS: [&str; 3] = ["orbit_period", "orbit_radius", "orbit_phase"];
 
 /// The orbits in the file `path`, for the observation of `job` and pulses of `width` seconds.
-pub fn read(path: &Path, (job, provenance): (&Job, Provenance), width: f64) -> Result<Vec<Orbit>> {
+pub fn read(path: &Path, (job, is_barycentric): (&Job, bool), width: f64) -> Result<Vec<Orbit>> {
     let text = text::read_within(path, MAX_BYTES)?;
     let is_key = |word: &str| word.eq_ignore_ascii_case("A1");
     match (text.lines()).any(|line| line.split_whitespace().next().is_some_and(is_key)) {
-        true => of_par(&text, (job, provenance), width).map(|orbit| vec![orbit]),
+        true => of_par(&text, (job, is_barycentric), width).map(|orbit| vec![orbit]),
         false => parse_list(&text),
     }
 }
@@ -62,13 +61,13 @@ fn parse_orbit(words: &[&str]) -> Result<Orbit> {
     orbit.check().map(|()| orbit)
 }
 
-fn of_par(par: &str, (job, provenance): (&Job, Provenance), width: f64) -> Result<Orbit> {
+fn of_par(par: &str, (job, is_barycentric): (&Job, bool), width: f64) -> Result<Orbit> {
     let (binary, observed) = (parse_binary(par)?, &job.observation);
     let start = observed
         .mjd
         .context("the header has no date to place the orbit by")?;
     let (mut start, mut doppler) = (start, 0.0);
-    if provenance.is_barycentric != Some(true) {
+    if !is_barycentric {
         let position = binary.position.or(observed.position);
         let position = position.context("neither this file nor the header has a position")?;
         let site = observed.telescope.as_deref().and_then(Site::named);

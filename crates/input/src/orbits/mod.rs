@@ -9,7 +9,6 @@ use pulsefold_core::job::{Bank, Job, Packing};
 use pulsefold_support::text::counted;
 
 pub use self::file::circular;
-use crate::provenance::Provenance;
 use crate::request::{Request, UsageError};
 
 /// The heaviest companion in solar masses, unless the user gives one.
@@ -48,7 +47,7 @@ pub(crate) fn check(request: &Request) -> Result<()> {
 /// Then decides on its packing.
 pub(crate) fn settle(
     job: &mut Job,
-    (request, provenance): (&Request, Provenance),
+    (request, is_barycentric): (&Request, bool),
     (seconds, width): (f64, f64),
 ) -> Result<()> {
     if let Some(shortest) = request.orbit_min {
@@ -62,7 +61,7 @@ pub(crate) fn settle(
         job.orbits = Some(Bank::from(orbits));
     }
     if let Some(path) = &request.orbits {
-        let orbits = file::read(path, (job, provenance), width);
+        let orbits = file::read(path, (job, is_barycentric), width);
         let orbits = orbits.with_context(|| path.display().to_string())?;
         let count = counted(orbits.len(), "template", "templates");
         log::info!("{count} for the orbits in {}", path.display());
