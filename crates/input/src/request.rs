@@ -7,8 +7,8 @@ use pulsefold_core::Science;
 use pulsefold_support::bounds::within;
 use pulsefold_support::text::MAX_COUNT;
 
+use crate::allowed;
 use crate::span::Span;
-use crate::{allowed, orbits};
 
 /// What will be folded.
 #[derive(Clone, Debug)]
@@ -202,6 +202,28 @@ impl Request {
         (options.into_iter()).find_map(|(name, is_given)| is_given.then_some(name))
     }
 
+    /// Refuses options for orbits that contradict each other.
+    fn check_orbits(&self) -> Result<()> {
+        let (has_limit, has_file) = (self.orbit_min.is_some(), self.orbits.is_some());
+        ensure!(
+            has_limit || self.companion_max.is_none(),
+            "--companion-max needs --orbit-min"
+        );
+        ensure!(
+            [has_limit, has_file, self.acc.is_some()]
+                .iter()
+                .filter(|is| **is)
+                .count()
+                <= 1,
+            "only one of --orbit-min, --orbits and --acc can be given; a bank of orbits holds the accelerations too"
+        );
+        ensure!(
+            !self.single_pulse_only || !(has_limit || has_file || self.series_bits.is_some()),
+            "--orbit-min, --orbits and --series-bits need a search for periods, and not --single-pulse-only"
+        );
+        Ok(())
+    }
+
     fn with_allowed_values(&self) -> Result<Request> {
         if let (Some(Science::One), Some(option)) = (self.science, self.science_2_option()) {
             bail!("only science 2 has {option}, so it cannot be combined with --science 1");
@@ -211,7 +233,7 @@ impl Request {
             "a configuration (--config) cannot be combined with --Pmin, --Pmax or rseek's other flags"
         );
         self.flags.check()?;
-        orbits::check(self)?;
+        self.check_orbits()?;
         let options = &self.preparation;
         let spans = |spans: &[Span], check: fn(Span) -> Result<Span>| -> Result<Vec<Span>> {
             spans.iter().copied().map(check).collect()

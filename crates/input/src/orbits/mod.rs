@@ -3,7 +3,7 @@
 mod bank;
 mod file;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use pulsefold_core::Science;
 use pulsefold_core::job::{Bank, Job, Packing};
 use pulsefold_support::text::counted;
@@ -20,28 +20,6 @@ const BITS: u32 = 4;
 /// The trials of a packed series keep this many peaks together, unless the user says otherwise. That holds
 /// its part of a result under 100 kB.
 const PEAKS_OF_A_SERIES: usize = 1280;
-
-/// Refuses options that contradict each other.
-pub(crate) fn check(request: &Request) -> Result<()> {
-    let (has_limit, has_file) = (request.orbit_min.is_some(), request.orbits.is_some());
-    ensure!(
-        has_limit || request.companion_max.is_none(),
-        "--companion-max needs --orbit-min"
-    );
-    ensure!(
-        [has_limit, has_file, request.acc.is_some()]
-            .iter()
-            .filter(|is| **is)
-            .count()
-            <= 1,
-        "only one of --orbit-min, --orbits and --acc can be given; a bank of orbits holds the accelerations too"
-    );
-    ensure!(
-        !request.single_pulse_only || !(has_limit || has_file || request.series_bits.is_some()),
-        "--orbit-min, --orbits and --series-bits need a search for periods, and not --single-pulse-only"
-    );
-    Ok(())
-}
 
 /// Gives `job` the orbits that `request` asks for, in `seconds` of data and for pulses of `width` seconds.
 /// Then decides on its packing.
