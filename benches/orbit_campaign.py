@@ -3,7 +3,7 @@
 
     benches/orbit_campaign.py target/release/pulsefold [--parts template,campaign] [--keep DIR]
 
-The campaign takes 12 GiB of disk. Exits with 1 if a target is missed.
+The campaign takes 13 GiB of disk. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -19,7 +19,7 @@ import harness
 from harness import SCIENCE_2, SURVEY, verdict
 
 BEAM = "--beam whole --period 0.1234 --width 0.002 --snr 14 --orbit-period 1900 --orbit-phase 0.3"
-CAMPAIGN = "--dm 0:1000 --orbit-min 1800 --reference h100 --task-seconds 30"
+CAMPAIGN = "--dm 0:1000 --orbit-min 1200 --reference h100 --task-seconds 30"
 
 
 def template(program: Path, folder: Path) -> bool:

@@ -196,7 +196,7 @@ impl Candidates {
             period: candidate.period,
             dm: candidate.dm,
             acceleration: candidate.acceleration,
-            orbit: candidate.orbit().map(Orbit::of),
+            orbit: candidate.orbit.map(Orbit::of),
             snr: candidate.snr,
             snr_search: candidate.snr_search,
             false_alarms: candidate.false_alarms,

@@ -204,7 +204,6 @@ impl Options {
             orbit_min: self.orbit_min,
             companion_max: self.companion_max,
             orbits: self.orbits.clone(),
-            barycentric: self.follow_up.barycentric,
             series_bits: self.series_bits,
             zap: self.zap.clone(),
             clip: self.clip,

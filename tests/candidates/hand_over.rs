@@ -36,9 +36,10 @@ fn the_par_file_and_pulsarxs_list_have_the_tables_values() {
     let words = ["PSRJ", "UNITS", "TZRSITE"].map(|key| par.text(key));
     assert_eq!(words, ["J1616-2118", "TDB", "pks"]);
     let frequency = 1.0 / found.get("period_bary");
+    let late = found.get("dm_fit") / 2.41e-4 / (1500.0 * 1500.0);
     par.near("F0", frequency, 1e-10)
         .near("F1", -frequency * 3000.0 / SPEED_OF_LIGHT, 1e-9)
-        .near("PEPOCH", found.get("epoch_bary"), 1e-9)
+        .near("PEPOCH", found.get("epoch_bary") - late / 86_400.0, 2e-9)
         .near("DM", found.get("dm_fit"), 1e-4);
 
     let line = "fold a.fil --par run/candidate_0000.par --telescope Parkes --out back";
@@ -130,8 +131,66 @@ fn slow_tempo2_gives_back_the_topocentric_period() {
         let turns = (terms[1] - 3.0 * terms[3] + 5.0 * terms[5]) / 2.0;
         let off = half * 86_400.0 / turns / found.get("period_fit") - 1.0;
         println!("at {acc} m/s^2, tempo2's period differs by {off:.1e}");
-        // PEPOCH is good to about a second, which tells once the period changes.
-        assert!(off.abs() < 2e-8 + f64::from(acc) / SPEED_OF_LIGHT, "{off}");
+        // PEPOCH is good to a tenth of a second, which tells once the period changes. The predictor is for
+        // 1500 MHz, which is the top of the band.
+        assert!(
+            off.abs() < 2e-8 + 0.1 * f64::from(acc) / SPEED_OF_LIGHT,
+            "{off}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "slow tier: needs tempo2"]
+fn slow_tempo2_keeps_the_pulses_of_a_binary_in_phase() {
+    let Some(tempo2) = installed("psr/bin/tempo2") else {
+        return;
+    };
+    let scratch = Scratch::new();
+    let pulsar = "--period 0.1 --width 0.003 --snr 150 --dm 300 --orbit-period 700 --orbit-radius 0.27 --orbit-phase 0.55";
+    scratch
+        .run(&format!(
+            "simulate a.fil --tsamp 0.001 --nsamples 150000 --nchans 16 {pulsar}"
+        ))
+        .ok();
+    let arrival = |turn: u32| {
+        let left = 0.1 * f64::from(turn);
+        let seconds = left + 0.27 * (std::f64::consts::TAU * (0.55 + left / 700.0)).sin();
+        format!(
+            " a 1500 60000{} 1 pks\n",
+            &format!("{:.15}", seconds / 86_400.0)[1..]
+        )
+    };
+    scratch.write(
+        "a.toa",
+        "FORMAT 1\n".to_owned() + &String::from_iter((10..1490).step_by(148).map(arrival)),
+    );
+    let search = "search a.fil --dm 300 --Pmin 0.098 --Pmax 0.102 --bmin 32 --orbit-min 600 --backend cpu --out run";
+    // Uranus and Neptune moved the Sun along the line between these two positions at that date.
+    for position in ["00:45:00,+05:00:00", "12:45:00,-05:00:00"] {
+        scratch
+            .run(&format!(
+                "{search} --position {position} --telescope Parkes --candidate-files par"
+            ))
+            .ok();
+        let words = [
+            "-output",
+            "general2",
+            "-s",
+            "LATE {pre}\n",
+            "-nofit",
+            "-f",
+            "run/candidate_0000.par",
+            "a.toa",
+        ];
+        let said = printed(&scratch, &tempo2, &words);
+        let late = said.lines().filter_map(|line| line.strip_prefix("LATE "));
+        let late = Vec::from_iter(late.map(|word| word.trim().parse::<f64>().unwrap()));
+        println!("{position}: {late:?}");
+        assert!(
+            late.len() == 10 && late.iter().all(|one| (one - late[0]).abs() < 3e-4),
+            "{said}"
+        );
     }
 }
 

@@ -105,16 +105,40 @@ fn a_pulsar_at_rest_gets_no_orbit_and_does_not_hide_a_faint_binary() {
     let rows = search(&scratch, &format!("a.tim {PERIODS} --orbit-min 500"));
     assert_eq!(rows.len(), 2, "{rows:?}");
     assert_eq!(
-        rows[0].near("period_fit", 0.1027, 1e-6).0["orbit_period"],
+        rows[0]
+            .near("period_fit", 0.1027, 1e-6)
+            .near("acc", 0.0, 0.0)
+            .0["orbit_period"],
         ""
     );
     assert!(rows[1].near("period", 0.1, 3e-4).get("orbit_radius") > 0.05);
 }
 
 #[test]
+fn packing_keeps_a_pulsar_that_has_its_snr_in_a_few_pulses() {
+    let scratch = Scratch::new();
+    for seed in 1..=3 {
+        let pulsar = format!("--period 1.7 --width 0.008 --snr 16 --nulling 0.9 --seed {seed}");
+        scratch
+            .run(&format!(
+                "simulate a.tim --tsamp 0.004 --nsamples 65536 {pulsar}"
+            ))
+            .ok();
+        let periods = "a.tim --science 2 --Pmin 1 --Pmax 2 --fold 0 --backend cpu";
+        let plain = search(&scratch, periods)[0].get("snr_search");
+        search(&scratch, &format!("{periods} --series-bits 4"))[0].near(
+            "snr_search",
+            plain,
+            0.05 * plain,
+        );
+    }
+}
+
+#[test]
 fn options_that_cannot_work_are_refused_by_name() {
     let scratch = Scratch::new();
     scratch.run(&format!("simulate a.tim {PULSAR}")).ok();
+    scratch.write("nowhere.par", "PB 0.01\nA1 0.2\nTASC 60000\n");
     scratch.write("bad.txt", "600 0.2\n");
     for (options, code, cause) in [
         ("--orbit-min 30", 2, "a quarter of the observation"),
@@ -130,6 +154,7 @@ fn options_that_cannot_work_are_refused_by_name() {
             2,
             "need a search for periods",
         ),
+        ("--orbits nowhere.par", 1, "give this file RAJ and DECJ"),
         ("--series-bits 3", 2, "2, 4 or 8"),
         (
             "--orbits bad.txt",

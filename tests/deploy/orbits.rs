@@ -95,6 +95,20 @@ fn a_result_stays_small_in_a_flood_of_peaks() {
 }
 
 #[test]
+fn noise_leaves_a_trial_of_many_templates_nearly_empty() {
+    let scratch = Scratch::new();
+    scratch
+        .run("simulate a.tim --nsamples 1340000 --tsamp 0.0004")
+        .ok();
+    let ran = scratch.run("search a.tim --orbit-min 1800 --dry-run").ok();
+    let kept = ran.stdout.split("peaks are kept from S/N ").nth(1).unwrap();
+    assert!(
+        (6.05..7.5).contains(&kept[..4].parse::<f64>().unwrap()),
+        "{ran:?}"
+    );
+}
+
+#[test]
 fn a_piece_is_recomputed_and_forgeries_are_caught() {
     let scratch = observed();
     scratch

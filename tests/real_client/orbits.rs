@@ -19,7 +19,7 @@ fn whole_task(scratch: &Scratch) -> PathBuf {
                 .run("simulate beam.fil --beam whole --nchans 16")
                 .ok();
             scratch
-                .run("split beam.fil --dm 0 --orbit-min 1800 --tasks 1 --out split")
+                .run("split beam.fil --dm 0 --orbit-min 1200 --tasks 1 --out split")
                 .ok();
             crate::only_task(scratch)
         })

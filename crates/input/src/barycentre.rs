@@ -1,7 +1,7 @@
 //! How a telescope moves against the Solar System's barycentre.
 //!
-//! The Earth and the Moon, Jupiter and Saturn move on ellipses, and the Earth turns evenly. That gives
-//! the velocity to 1e-8 of the speed of light, and needs no ephemeris file.
+//! The Earth and the Moon, and the four giant planets, move on ellipses, and the Earth turns evenly. That
+//! gives the velocity to 1e-8 of the speed of light, and needs no ephemeris file.
 
 use std::f64::consts::TAU;
 
@@ -52,6 +52,11 @@ impl Motion {
     }
 }
 
+/// `position`, unless it is the zeros that programs write for one that they do not know.
+pub fn known_position(position: Option<(f64, f64)>) -> Option<(f64, f64)> {
+    position.filter(|&(ra, dec)| (ra, dec) != (0.0, 0.0) && ra.is_finite() && dec.abs() <= 90.0)
+}
+
 /// The Earth's centre from the barycentre, in metres along the J2000 equatorial axes.
 fn earth(days: f64) -> [f64; 3] {
     let t = days / 36_525.0;
@@ -64,16 +69,23 @@ fn earth(days: f64) -> [f64; 3] {
             0.0,
         ],
     );
-    let jupiter = [1.3044, 34.3964 + 3034.7461 * t, 14.7285, 100.4739];
-    let saturn = [2.486, 49.9542 + 1222.4936 * t, 92.5989, 113.6624];
-    let jupiter = planet((5.2029, 0.04839), jupiter);
-    let saturn = planet((9.5367, 0.05386), saturn);
+    // Each has the mass of the Solar System over its own. The outer two hardly change the velocity, but move
+    // the Sun by a light second, which matters to the phase of an orbit.
+    #[rustfmt::skip]
+    let giants = [
+        (1048.35, (5.2029, 0.04839), [1.3044, 34.3964 + 3034.7461 * t, 14.7285, 100.4739]),
+        (3498.9, (9.5367, 0.05386), [2.486, 49.9542 + 1222.4936 * t, 92.5989, 113.6624]),
+        (22_934.0, (19.1892, 0.04726), [0.7726, 313.2381 + 428.482 * t, 170.9543, 74.0169]),
+        (19_438.0, (30.0699, 0.00859), [1.77, 304.88 + 218.4595 * t, 44.9648, 131.7842]),
+    ];
+    let pulls =
+        giants.map(|(lightness, size, angles)| planet(size, angles).map(|part| part / lightness));
     let lunar_anomaly = (134.963 + 477_198.868 * t).to_radians();
     let longitude = 218.316 + 481_266.484 * t + 6.289 * libm::sin(lunar_anomaly);
     // The Earth circles its common centre with the Moon, and the Sun circles theirs with the planets.
     let (x, y) = turned((4.671e6, 0.0), longitude.to_radians());
     let [x, y, z] = std::array::from_fn(|i| {
-        with_moon[i] - [x, y, 0.0][i] - jupiter[i] / 1048.35 - saturn[i] / 3498.9
+        with_moon[i] - [x, y, 0.0][i] - pulls.iter().map(|pull| pull[i]).sum::<f64>()
     });
     let (y, z) = turned((y, z), OBLIQUITY.to_radians());
     [x, y, z]

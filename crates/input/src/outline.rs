@@ -180,8 +180,7 @@ impl Outline {
             .context("no series")?;
         let width = narrowest_pulse(&job.ranges);
         job.accelerations = accelerations(request.acc, longest, width)?;
-        let is_barycentric =
-            request.barycentric.or(source.provenance().is_barycentric) == Some(true);
+        let is_barycentric = source.provenance().is_barycentric == Some(true);
         orbits::settle(
             &mut job,
             (request, is_barycentric),

@@ -61,8 +61,6 @@ pub struct Request {
     pub companion_max: Option<f64>,
     /// A list of orbits, or a `.par` file with one.
     pub orbits: Option<PathBuf>,
-    /// Whether the samples have been barycentred, whatever the header says. It places the orbit of a `.par`.
-    pub barycentric: Option<bool>,
     /// The bits of a packed sample. Giving them packs the series of any search.
     pub series_bits: Option<u32>,
     /// PRESTO `.birds` or `.zaplist` files, whose frequencies are removed from every series.

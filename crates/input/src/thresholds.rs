@@ -21,10 +21,16 @@ pub fn settle(job: CheckedJob, own_smin: &[usize]) -> Result<CheckedJob> {
             .get_or_insert(Sifting::USUAL_FALSE_ALARMS);
     }
     // Dead channels may yet shift the threshold a little, so it is rounded down.
-    let rounded = |limit| (20.0 * Significance::new(&job).threshold(limit)).floor() / 20.0;
+    let significance = Significance::new(&job);
+    let rounded = |limit| (20.0 * significance.threshold(limit)).floor() / 20.0;
+    // A trial of many templates would fill up with noise, so it keeps only what noise gives it about once.
+    let peaks = match job.packing {
+        Some(_) => rounded(job.periodic_trials() as f64).max(PEAKS),
+        None => PEAKS,
+    };
     let limits = [job.sifting.false_alarms.map(rounded), job.sifting.snr_min];
     let threshold = limits.into_iter().flatten().reduce(f64::max);
-    let smin = threshold.unwrap_or(PEAKS).clamp(LOWEST_PEAKS, PEAKS);
+    let smin = threshold.unwrap_or(PEAKS).clamp(LOWEST_PEAKS, peaks);
     for (index, range) in job.ranges.iter_mut().enumerate() {
         if !own_smin.contains(&index) {
             range.peaks.smin = smin;

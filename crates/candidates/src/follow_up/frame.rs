@@ -4,7 +4,7 @@ use pulsefold_core::job::{DISPERSION_CONSTANT, Input, Job};
 use pulsefold_formats::telescopes::Site;
 
 use super::settings::FollowUp;
-use pulsefold_input::barycentre::{DAY, Motion};
+use pulsefold_input::barycentre::{DAY, Motion, known_position};
 
 /// From 1941 to 2105. A header's date outside these is a placeholder.
 const DATES: std::ops::Range<f64> = 30_000.0..90_000.0;
@@ -31,11 +31,6 @@ pub struct Timing {
     pub acceleration: f64,
     /// An MJD: in UTC at a telescope, and in TDB at the barycentre.
     pub epoch: Option<f64>,
-}
-
-/// `position`, unless it is the zeros that programs write for one that they do not know.
-pub fn known_position(position: Option<(f64, f64)>) -> Option<(f64, f64)> {
-    position.filter(|&(ra, dec)| (ra, dec) != (0.0, 0.0) && ra.is_finite() && dec.abs() <= 90.0)
 }
 
 impl Frame {

@@ -4,7 +4,7 @@ mod frame;
 mod known;
 mod settings;
 
-pub use frame::{Frame, Timing, known_position};
+pub use frame::{Frame, Timing};
 pub use known::{InView, Known, Sighting, spin_at};
-pub use pulsefold_input::barycentre::DAY;
+pub use pulsefold_input::barycentre::{DAY, known_position};
 pub use settings::{FollowUp, HandOver};

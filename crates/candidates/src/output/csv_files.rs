@@ -144,7 +144,7 @@ pub fn write_candidates(out: &Path, job: &Job, sifted: &Sifted, cancel: &CancelF
             known.map(|known| known.ratio.1.to_string()),
         ];
         row.extend(labels.map(Option::unwrap_or_default));
-        with_orbit(row, candidate.orbit(), is_ranked)
+        with_orbit(row, candidate.orbit, is_ranked)
     });
     write_csv(&out.join("candidates.csv"), &header, rows, cancel)
 }

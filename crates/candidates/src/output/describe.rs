@@ -166,9 +166,9 @@ pub fn parameters(
     let ducy = folded.off_pulse.pulse.width as f64 / folded.subints.bins as f64;
     let searched_dm = candidate.dm.map(|dm| format!("{dm:.2} pc cm⁻³"));
     let is_accelerated = job.accelerations.count > 1 || candidate.acceleration != 0.0;
-    let orbit = candidate.orbit();
-    let searched_acc = (is_accelerated && candidate.template.is_none())
-        .then(|| format!("{:.2} m/s²", candidate.acceleration));
+    let orbit = candidate.orbit;
+    let searched_acc =
+        (is_accelerated && orbit.is_none()).then(|| format!("{:.2} m/s²", candidate.acceleration));
     let harmonic = cluster.harmonic_of.map(|relation| {
         format!(
             "{}/{} of cluster {}",

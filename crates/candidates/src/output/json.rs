@@ -110,7 +110,7 @@ pub fn write(
     params["epoch_bary"] = json!(timing.and_then(|timing| timing.epoch));
     params["site"] = json!(frame.assumed_site().map(|site| &site.name));
     params["known"] = json!(candidate.known.as_ref().map(ToString::to_string));
-    if let Some(orbit) = candidate.orbit() {
+    if let Some(orbit) = candidate.orbit {
         params["orbit_period"] = json!(orbit.period);
         params["orbit_radius"] = json!(orbit.radius);
         params["orbit_phase"] = json!(orbit.phase);

@@ -53,11 +53,11 @@ pub fn columns(candidates: &[Candidate]) -> Vec<Column> {
             c.false_alarms.and(fixed(c.snr_search, 1))
         }),
         ("period_bary", "s", &|c| fixed(c.barycentric?.period, 9)),
-        ("orbit_period", "s", &|c| fixed(c.orbit()?.period, 1)),
+        ("orbit_period", "s", &|c| fixed(c.orbit?.period, 1)),
         ("orbit_radius", "light seconds", &|c| {
-            fixed(c.orbit()?.radius, 5)
+            fixed(c.orbit?.radius, 5)
         }),
-        ("orbit_phase", "turns", &|c| fixed(c.orbit()?.phase, 4)),
+        ("orbit_phase", "turns", &|c| fixed(c.orbit?.phase, 4)),
         ("known", "pulsar", &|c| {
             let none = any_known.then(|| "-".to_owned());
             c.known.as_ref().map(ToString::to_string).or(none)

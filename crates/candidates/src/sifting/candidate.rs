@@ -45,8 +45,8 @@ pub struct Candidate {
     pub dm: Option<f64>,
     /// The acceleration in m/s^2, positive away from the observer.
     pub acceleration: f64,
-    /// The orbit of its template. The period and the acceleration are then the means over the observation.
-    pub(crate) template: Option<Orbit>,
+    /// The orbit of its template, or the fitted one if it was measured. The period and the acceleration are then the means over the observation.
+    pub orbit: Option<Orbit>,
     /// The S/N that the search measured. In science 2, a bright pulsar has that of its fold instead, and so
     /// has one that gains by the fit of its orbit.
     pub snr: f64,
@@ -100,7 +100,7 @@ impl Candidate {
             period: peak.period,
             dm: job.dm(peak.series),
             acceleration: peak.acc,
-            template: peak.orbit,
+            orbit: peak.orbit,
             snr: peak.snr,
             snr_search: peak.snr,
             false_alarms: None,
@@ -128,11 +128,6 @@ impl Candidate {
             dm: (folded.and_then(|folded| Some(folded.dm?.value))).or(self.dm),
             acceleration: folded.map_or(self.acceleration, |folded| folded.spin.acc),
         }
-    }
-
-    /// The fitted orbit, or that of its template if it was not folded. It has none if it is at rest.
-    pub fn orbit(&self) -> Option<Orbit> {
-        (self.folded.as_ref()).map_or(self.template, |folded| folded.spin.orbit())
     }
 
     /// The spin frequency in Hz.

@@ -85,9 +85,9 @@ impl Wanted {
         }
     }
 
-    /// Its period and acceleration in the middle of `seconds` of data in `frame`.
-    fn spin_in(&self, frame: &Frame, seconds: f64, notes: &mut Vec<Note>) -> (f64, f64) {
-        let middle = seconds / 2.0;
+    /// Its period and acceleration in the middle of that series.
+    fn spin_in(&self, job: &Job, frame: &Frame, notes: &mut Vec<Note>) -> (f64, f64) {
+        let (seconds, middle) = (span(job, 0), span(job, 0) / 2.0);
         match &self.spin {
             Spun::Seen(seen, at_barycentre) => {
                 notes.extend(self.orbit.map(|_| Note::OrbitNotFollowed));
@@ -110,7 +110,8 @@ impl Wanted {
                 if pulsar.is_binary && !pulsar.orbit.as_ref().is_some_and(is_followed) {
                     notes.push(Note::OrbitNotFollowed);
                 }
-                match frame.seen(middle, |mjd| spin_at(pulsar, mjd)) {
+                let late = frame.dispersion_delay(job, self.dm.unwrap_or(0.0)) / DAY;
+                match frame.seen(middle, |mjd| spin_at(pulsar, mjd.map(|mjd| mjd - late))) {
                     Some(timing) => (timing.period, timing.acceleration),
                     None => spin_at(pulsar, frame.start),
                 }
@@ -147,7 +148,7 @@ pub fn fold_given(
         let (series, in_orbit) = (one.series_in(job)?, one.orbit_in(job, &frame));
         let (period, acceleration) = match in_orbit {
             Some((period, orbit)) => (period, orbit.over(seconds).mean_acceleration()),
-            None => one.spin_in(&frame, seconds, &mut notes),
+            None => one.spin_in(job, &frame, &mut notes),
         };
         let shape = job.shape(series);
         ensure!(

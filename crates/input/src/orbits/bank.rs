@@ -32,49 +32,71 @@ const STRIDES: [u64; 3] = [
     0x8CB9_2BA7_2F3D_8DD7,
 ];
 
-/// The bank for orbits of `shortest` seconds or longer and companions of up to `companion` solar masses, in
-/// `seconds` of data and for pulses that are `width` seconds wide. It is ordered by acceleration.
-pub fn build((shortest, companion): (f64, f64), seconds: f64, width: f64) -> Result<Vec<Orbit>> {
+/// The bank within `limits`, which are the shortest period in seconds and the heaviest companion in solar masses, for
+/// `seconds` of data and pulses that are `width` seconds wide. It is ordered by acceleration.
+pub fn build(limits: (f64, f64), seconds: f64, width: f64) -> Result<Vec<Orbit>> {
     ensure!(
-        MOST_TURNS * shortest >= seconds,
+        MOST_TURNS * limits.0 >= seconds,
         "--orbit-min must be at least a quarter of the observation, which is {:.0} s",
         (seconds / MOST_TURNS).ceil()
     );
-    let orbit = |[frequency, radius, phase]: [f64; 3]| {
-        let period = shortest / frequency;
-        let radius = radius * Orbit::radius_for(period, companion);
-        Orbit {
-            period,
-            radius,
-            phase,
+    (drawn(limits, [1.0; 3]).check())
+        .context("--orbit-min is too short for this --companion-max")?;
+    // Coarser banks are quick to fill, and their growth shows early if the real one would be far too large.
+    let (mut bank, mut forecast) = (Vec::new(), 0);
+    for coarser in [64.0, 16.0, 4.0, 1.0] {
+        let before = bank.len();
+        if forecast <= 2 * MAX_ORBITS as u64 {
+            bank = fill(limits, seconds, coarser * REACH * width);
         }
-    };
-    (orbit([1.0; 3]).check()).context("--orbit-min is too short for this --companion-max")?;
+        ensure!(
+            forecast <= 2 * MAX_ORBITS as u64 && bank.len() <= MAX_ORBITS,
+            "these orbits need over {MAX_ORBITS} templates; raise --orbit-min or --Pmin, or lower --companion-max or --bmin"
+        );
+        let len = bank.len() as u64;
+        forecast = (len * len).checked_div(before as u64).unwrap_or(0);
+    }
+    bank.sort_by(|a, b| a.0.total_cmp(&b.0));
+    Ok(bank.into_iter().map(|(_, orbit)| orbit).collect())
+}
+
+/// The orbit that has these shares of the highest frequency, of the widest radius at that, and of a turn.
+fn drawn((shortest, companion): (f64, f64), [frequency, radius, phase]: [f64; 3]) -> Orbit {
+    let period = shortest / frequency;
+    let radius = radius * Orbit::radius_for(period, companion);
+    Orbit {
+        period,
+        radius,
+        phase,
+    }
+}
+
+/// The templates that cover the orbits within `limits` to `reach` seconds, each after its place along the
+/// first axis. It stops once there are too many.
+fn fill(limits: (f64, f64), seconds: f64, reach: f64) -> Vec<(f64, Orbit)> {
     let mut draws = (1..).map(|number: u64| {
         STRIDES.map(|stride| libm::ldexp((number.wrapping_mul(stride) >> 11 | 1) as f64, -53))
     });
-    let mut bank = Placed::new(seconds, REACH * width);
-    bank.add(orbit([1.0, 0.0, 0.0]));
+    let mut bank = Placed::new(seconds, reach);
+    bank.add(drawn(limits, [1.0, 0.0, 0.0]));
     for ([high, wide], uncovered) in STAGES {
-        loop {
+        while bank.orbits.len() <= MAX_ORBITS {
             let (before, round) = (bank.orbits.len(), ROUND.max(bank.orbits.len() / 2));
             for [frequency, radius, phase] in draws.by_ref().take(round) {
-                let draw = orbit([libm::pow(frequency, high), libm::pow(radius, wide), phase]);
+                let draw = drawn(
+                    limits,
+                    [libm::pow(frequency, high), libm::pow(radius, wide), phase],
+                );
                 if !bank.covers(draw) {
                     bank.add(draw);
                 }
             }
-            ensure!(
-                bank.orbits.len() <= MAX_ORBITS,
-                "these orbits need over {MAX_ORBITS} templates; raise --orbit-min or --Pmin, or lower --companion-max or --bmin"
-            );
             if (bank.orbits.len() - before) as f64 <= uncovered * round as f64 {
                 break;
             }
         }
     }
-    bank.orbits.sort_by(|a, b| a.0.total_cmp(&b.0));
-    Ok(bank.orbits.into_iter().map(|(_, orbit)| orbit).collect())
+    bank.orbits
 }
 
 /// The templates so far, in cells by their places along three axes of the metric.
@@ -199,6 +221,7 @@ mod tests {
     fn impossible_limits_are_refused() {
         let error = |limits| format!("{:#}", build(limits, 300.0, 1e-3).unwrap_err());
         assert!(error((70.0, 1.6)).contains("a quarter of the observation, which is 75 s"));
+        assert!(error((200.0, 1.6)).contains("over 500000 templates"));
         assert!(error((80.0, 30.0)).contains("1% of the speed of light"));
     }
 }

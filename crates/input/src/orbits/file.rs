@@ -9,7 +9,7 @@ use pulsefold_formats::ephemeris::{self, parse_binary};
 use pulsefold_formats::telescopes::Site;
 use pulsefold_support::text;
 
-use crate::barycentre::{DAY, Motion};
+use crate::barycentre::{DAY, Motion, known_position};
 
 /// Enough for the most orbits, with every digit.
 const MAX_BYTES: u64 = 64 << 20;
@@ -26,12 +26,12 @@ pub fn read(path: &Path, (job, is_barycentric): (&Job, bool), width: f64) -> Res
     }
 }
 
-/// Reads lines of three numbers, with blanks or commas between them.
+/// Reads lines of three numbers, with blanks, commas or semicolons between them.
 fn parse_list(list: &str) -> Result<Vec<Orbit>> {
     let mut orbits = Vec::new();
     for (number, line) in (1..).zip(list.lines()) {
-        let line = line.split('#').next().unwrap_or_default();
-        let words = line.split(|letter: char| letter.is_whitespace() || letter == ',');
+        let line = line.split('#').next().unwrap_or_default().to_lowercase();
+        let words = line.split(|letter: char| letter.is_whitespace() || ",;\"".contains(letter));
         let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
         if !words.is_empty() && words != COLUMNS {
             orbits.push(parse_orbit(&words).with_context(|| format!("line {number}"))?);
@@ -68,8 +68,9 @@ fn of_par(par: &str, (job, is_barycentric): (&Job, bool), width: f64) -> Result<
         .context("the header has no date to place the orbit by")?;
     let (mut start, mut doppler) = (start, 0.0);
     if !is_barycentric {
-        let position = binary.position.or(observed.position);
-        let position = position.context("neither this file nor the header has a position")?;
+        let position = binary.position.or(known_position(observed.position));
+        let position =
+            position.context("the header has no position, so give this file RAJ and DECJ")?;
         let site = observed.telescope.as_deref().and_then(Site::named);
         let motion = Motion::of(
             site.unwrap_or_else(Site::geocentre).position,
@@ -108,8 +109,7 @@ mod tests {
         let read = |list: &str| parse_list(list).map_err(|error| format!("{error:#}"));
         let clean = read("1200 0.4 0.25\n7200 0 0\n").unwrap();
         assert_eq!((clean.len(), clean[0].radius), (2, 0.4));
-        let typed =
-            "# mine\norbit_period,orbit_radius,orbit_phase\n\n 1.2e3,\t0.4, .25 # first\n7200 0 -0";
+        let typed = "# mine\n\"Orbit_period\";orbit_radius,orbit_phase\n\n 1.2e3,\t0.4, .25 # first\n7200 0 -0";
         assert_eq!(format!("{:?}", read(typed).unwrap()), format!("{clean:?}"));
         for (list, cause) in [
             ("1200 0,4 0,25", "line 1: expected three numbers"),

@@ -24,11 +24,11 @@ pub fn commands(frame: &Frame, stem: &str, candidate: &Candidate, folded: &Folde
     if period > SLOW {
         prepfold += " -slow";
     }
-    let spin = match (candidate.orbit(), derivative == 0.0) {
+    let spin = match (candidate.orbit, derivative == 0.0) {
         (None, true) => format!("-c {period:.12}{}", dm("-D")),
         _ => format!("-E {stem}.par"),
     };
-    match (candidate.orbit(), derivative == 0.0) {
+    match (candidate.orbit, derivative == 0.0) {
         (Some(_), _) => prepfold = format!("prepfold -par {stem}.par"),
         (None, true) => prepfold += &format!(" -p {period:.12}"),
         (None, false) => prepfold += &format!(" -p {period:.12} -pd {derivative:.6e}"),

@@ -21,6 +21,8 @@ pub fn text(job: &Job, frame: &Frame, candidate: &Candidate, folded: &Folded) ->
         ),
     };
     let dm = candidate.best().dm.unwrap_or(0.0);
+    // The file's epochs are those at an infinite frequency.
+    let late = frame.dispersion_delay(job, dm) / DAY;
 
     // Phase 0 is the middle of a pulse near the middle of the data.
     let (spin, pulse) = (folded.spin, folded.off_pulse.pulse);
@@ -40,7 +42,10 @@ pub fn text(job: &Job, frame: &Frame, candidate: &Candidate, folded: &Folded) ->
         ("DECJ", dec),
         ("F0", format!("{frequency:.14}")),
         ("F1", format!("{derivative:.9e}")),
-        ("PEPOCH", format!("{:.9}", timing.epoch.context(LACK)?)),
+        (
+            "PEPOCH",
+            format!("{:.9}", timing.epoch.context(LACK)? - late),
+        ),
         ("DM", format!("{dm:.4}")),
         ("UNITS", "TDB".to_owned()),
         ("EPHEM", "DE405".to_owned()),
@@ -52,7 +57,7 @@ pub fn text(job: &Job, frame: &Frame, candidate: &Candidate, folded: &Folded) ->
     if let Some(orbit) = spin.orbit() {
         let (start, doppler) = frame.clock(spin.span).context(LACK)?;
         let period = orbit.period * (1.0 + doppler);
-        let node = start - (orbit.phase * period + frame.dispersion_delay(job, dm)) / DAY;
+        let node = start - late - orbit.phase * period / DAY;
         lines.extend([
             ("BINARY", "ELL1".to_owned()),
             ("PB", format!("{:.14}", period / DAY)),

@@ -137,7 +137,15 @@ impl Entry {
             self.evidence.doubts.worth = measured.doubts.worth.min(confirmed);
         }
         self.place = ranking.place(self.evidence);
-        self.folded = Some(Box::new(measured.folded));
+        self.keep(measured.folded);
+    }
+
+    /// Keeps `folded`, and puts its orbit in the place of the template's.
+    fn keep(&mut self, folded: Folded) {
+        if self.peak.orbit.is_some() {
+            (self.peak.acc, self.peak.orbit) = (folded.spin.acc, folded.spin.orbit());
+        }
+        self.folded = Some(Box::new(folded));
     }
 }
 
@@ -209,7 +217,7 @@ pub fn candidates(
     for (entries, signals) in [(harmonics, &signals[..0]), (others, &signals[..])] {
         let measured = measure(&entries, signals)?;
         for (entry, measured) in entries.into_iter().zip(measured) {
-            entry.folded = Some(Box::new(measured.folded));
+            entry.keep(measured.folded);
         }
     }
 
