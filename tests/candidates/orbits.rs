@@ -115,6 +115,19 @@ fn a_pulsar_at_rest_gets_no_orbit_and_does_not_hide_a_faint_binary() {
 }
 
 #[test]
+fn a_pulsar_of_the_shortest_period_is_found_while_it_approaches() {
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!("simulate a.tim --snr 20 {PULSAR} {ORBIT}"))
+        .ok();
+    let rows = search(
+        &scratch,
+        "a.tim --Pmin 0.1 --Pmax 0.104 --bmin 32 --orbit-min 600 --backend cpu",
+    );
+    rows[0].near("period", 0.09976, 3e-5).near("snr", 18.0, 3.0);
+}
+
+#[test]
 fn packing_keeps_a_pulsar_that_has_its_snr_in_a_few_pulses() {
     let scratch = Scratch::new();
     for seed in 1..=3 {

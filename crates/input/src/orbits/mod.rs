@@ -3,6 +3,8 @@
 mod bank;
 mod file;
 
+use std::f64::consts::TAU;
+
 use anyhow::{Context, Result};
 use pulsefold_core::Science;
 use pulsefold_core::job::{Bank, Job, Packing};
@@ -45,6 +47,7 @@ pub(crate) fn settle(
         log::info!("{count} for the orbits in {}", path.display());
         job.orbits = Some(Bank::from(orbits));
     }
+    allow_for_doppler(job);
     let has_many = job.orbits.is_some() || job.accelerations.count > MANY_ACCELERATIONS;
     let bits = request.series_bits.or(has_many.then_some(BITS));
     if let Some(bits) = bits.filter(|_| job.science == Science::Two) {
@@ -56,4 +59,24 @@ pub(crate) fn settle(
         job.max_peaks = request.max_peaks.unwrap_or(usual);
     }
     Ok(())
+}
+
+/// Lowers the shortest period by the Doppler shift of the fastest orbit, so that a pulsar of that period is
+/// still searched while it comes towards us. The fewest bins fall with it, and so keep their length.
+fn allow_for_doppler(job: &mut Job) {
+    let orbits = job.orbits.iter().flat_map(|bank| &bank.held);
+    let speed = orbits
+        .map(|orbit| TAU * orbit.radius / orbit.period)
+        .fold(0.0, f64::max);
+    let ranges = job.ranges.iter_mut().map(|range| &mut range.ffa);
+    let Some(ffa) = ranges.min_by(|a, b| a.period_min.total_cmp(&b.period_min)) else {
+        return;
+    };
+    let bins = (ffa.bins_min as f64 * (1.0 - speed)) as usize;
+    if (2..ffa.bins_min).contains(&bins) {
+        // It is rounded to six digits, and upwards, since a shorter bin might need finer samples.
+        let period = ffa.period_min / ffa.bins_min as f64 * bins as f64 * 1.000_006;
+        ffa.period_min = format!("{period:.5e}").parse().unwrap_or(period);
+        ffa.bins_min = bins;
+    }
 }
