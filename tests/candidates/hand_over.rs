@@ -188,7 +188,7 @@ fn slow_tempo2_keeps_the_pulses_of_a_binary_in_phase() {
         let late = Vec::from_iter(late.map(|word| word.trim().parse::<f64>().unwrap()));
         println!("{position}: {late:?}");
         assert!(
-            late.len() == 10 && late.iter().all(|one| (one - late[0]).abs() < 3e-4),
+            late.len() == 10 && late.iter().all(|one| one.abs() < 3e-4),
             "{said}"
         );
     }
