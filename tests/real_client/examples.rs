@@ -65,6 +65,9 @@ fn slow_a_temporary_exit_trickles_and_an_early_upload_reach_the_client() {
         client.log()
     );
 
+    // The client forgets a trickle that comes while it is talking to the scheduler, until it next does so.
+    client.wait_for_log("Finished upload of talk_1.early");
+    client.update();
     let report = client.report("talk").ok().says("early upload: Done");
     assert!(
         String::from_utf8(report.output("out"))
