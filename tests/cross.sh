@@ -21,7 +21,7 @@ fail() {
 }
 
 # make_tasks NAME COMMAND...: simulates an observation with interference, and splits it in each science
-# version into a task that goes through every stage, and into one for single pulses.
+# version into a task that goes through every stage, into one for single pulses and one for orbits.
 make_tasks() (
     mkdir "$work/$1"
     cd "$work/$1"
@@ -29,10 +29,11 @@ make_tasks() (
     "$@" -q simulate obs.fil --nsamples 32768 --tsamp 0.001 --nchans 16 --period 0.4321 --dm 50 --snr 30 \
         --rfi usual --burst 9 --burst-dm 50
     for science in 1 2; do
-        "$@" -q split obs.fil --science $science --dm 40:60:20 --acc=-900:900:900 --Pmin 0.3 --Pmax 0.6 \
+        "$@" -qq split obs.fil --science $science --dm 40:60:20 --acc=-900:900:900 --Pmin 0.3 --Pmax 0.6 \
             --bmin 64 --bmax 70 --tasks 1 --out split$science >/dev/null
     done
-    "$@" -q split obs.fil --single-pulse-only --dm 40:60 --tasks 1 --out splitpulses >/dev/null
+    "$@" -qq split obs.fil --single-pulse-only --dm 40:60 --tasks 1 --out splitpulses >/dev/null
+    "$@" -qq split obs.fil --dm 50 --orbit-min 50 --Pmin 0.4 --Pmax 0.45 --bmin 64 --tasks 1 --out splitorbits >/dev/null
 )
 
 # Makes the tasks and their results on Linux, once.
@@ -42,7 +43,7 @@ linux() {
     [ -n "${LINUX_PROGRAM:-}" ] || cargo build -q --locked --workspace --bins --examples
     local program=${LINUX_PROGRAM:-$targets/debug/pulsefold} science
     make_tasks linux "$program"
-    for science in 1 2 pulses; do
+    for science in 1 2 pulses orbits; do
         cp -R "$work/linux/split$science"/tasks/* "$work/task$science"
         (cd "$work/task$science" && "$program" task --backend cpu)
         grep -Eq '^(peak|pulse) ' "$work/task$science/result" || fail "Linux found no peak in science $science"
@@ -64,9 +65,9 @@ long_task() {
 makes_the_same_tasks() {
     make_tasks "$@"
     cmp "$work/$1/obs.fil" "$work/linux/obs.fil"
-    diff -r "$work/$1/split1/tasks" "$work/linux/split1/tasks"
-    diff -r "$work/$1/split2/tasks" "$work/linux/split2/tasks"
-    diff -r "$work/$1/splitpulses/tasks" "$work/linux/splitpulses/tasks"
+    for science in 1 2 pulses orbits; do
+        diff -r "$work/$1/split$science/tasks" "$work/linux/split$science/tasks"
+    done
     say "$1: simulate and split give Linux's files"
 }
 
@@ -166,7 +167,9 @@ emulated() {
         MIDWAY=1 PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" $science "$4" \
             "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$program"
     done
-    PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" pulses "$4" "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$program"
+    for science in pulses orbits; do
+        PULSEFOLD_LAUNCHER=$3 rehearse "$1-cpu" $science "$4" "$(command -v "${qemu[0]}")" "${qemu[@]:1}" "$program"
+    done
     makes_the_same_tasks "$1" "${qemu[@]}" "$program"
 }
 
@@ -211,8 +214,10 @@ x86_32() {
         client=("$PULSEFOLD_TEST_TOOLS/pocl32/run" "${client[@]}")
         LONG=1 MIDWAY=1 rehearse "$1-opencl" $science 'on device' "$program" --backend opencl
     done
-    rehearse "$1-cpu" pulses ' x86 with' "$program" --backend cpu
-    rehearse "$1-opencl" pulses 'on device' "$program" --backend opencl
+    for science in pulses orbits; do
+        rehearse "$1-cpu" $science ' x86 with' "$program" --backend cpu
+        rehearse "$1-opencl" $science 'on device' "$program" --backend opencl
+    done
     makes_the_same_tasks "$1" "${@:5}" "$program"
     knows_its_limits "$1" "$3" "${@:5}" "$program"
 }
