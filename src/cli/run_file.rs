@@ -4,11 +4,12 @@ use std::fs::Metadata;
 use std::path::{self, Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use pulsefold_support::{files, text};
 use serde::{Deserialize, Serialize};
 
 use crate::deploy::joint_table::Pointing;
+use crate::deploy::json_version;
 
 pub const RUN_FILE: &str = "run.json";
 const VERSION: u32 = 1;
@@ -126,11 +127,7 @@ impl RunFile {
         let read = || -> Result<RunFile> {
             let json = text::decode(&text::read_bounded(&path, MAX_BYTES)?);
             let all: serde_json::Value = serde_json::from_str(&json)?;
-            let version = &all["version"];
-            ensure!(
-                *version == VERSION,
-                "it has format {version}, and this pulsefold reads format {VERSION}"
-            );
+            json_version::check(&all, VERSION)?;
             Ok(serde_json::from_value(all)?)
         };
         read().with_context(|| path.display().to_string())

@@ -1,9 +1,9 @@
 //! Finds the signals that many beams share. A pulsar is in one place, and interference is not.
 
 use pulsefold_formats::sky;
+use pulsefold_input::barycentre::{DAY, known_position};
 use serde::{Deserialize, Serialize};
 
-const DAY: f64 = 86_400.0;
 /// What an observation is taken to last, in seconds, if its record does not say.
 const USUAL_SECONDS: f64 = 600.0;
 /// Beams are simultaneous if their starts differ by under this share of their length.
@@ -40,7 +40,7 @@ impl Pointing {
     }
 
     fn place(&self) -> Option<(f64, f64)> {
-        pulsefold_candidates::known_position(self.position)
+        known_position(self.position)
     }
 }
 

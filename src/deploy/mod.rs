@@ -6,6 +6,7 @@ pub mod campaign;
 mod coincidence;
 pub mod install;
 pub mod joint_table;
+pub mod json_version;
 pub mod kit;
 pub mod manifest;
 mod markup;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use pulsefold_opencl::{Device, Inventory, Settings, Sleep, htcondor};
 
 use super::files::OptionFiles;
-use super::options::{Devices, Engine, RunOptions, Tuning};
+use super::options::{Devices, Engine, RunOptions, Tuning, processors};
 use super::words;
 use crate::error::ErrorKind;
 use crate::runner::Target;
@@ -45,11 +45,6 @@ pub struct Choice {
     pub threads_are_firm: bool,
     /// Seconds of the first pause after a GPU failure.
     pub retry_delay: f64,
-}
-
-/// The logical processors that this process may use.
-fn processors() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Whether a GPU is listed but unusable.

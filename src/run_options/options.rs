@@ -180,6 +180,11 @@ impl Tuning {
     }
 }
 
+/// The logical processors that this process may use.
+pub(super) fn processors() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// The one run option of a command that searches nothing.
 #[derive(clap::Args, Clone, Copy, Debug)]
 #[command(about = None, long_about = None)]
@@ -191,8 +196,7 @@ pub struct Threads {
 
 impl Threads {
     pub fn pool(self) -> anyhow::Result<Arc<ThreadPool>> {
-        let all = || std::thread::available_parallelism().map_or(1, usize::from);
-        thread_pool(self.threads.map_or_else(all, |count| count as usize))
+        thread_pool(self.threads.map_or_else(processors, |count| count as usize))
     }
 }
 

@@ -34,7 +34,7 @@ mod testing;
 mod tests;
 
 pub use folding::{Estimate, Folded};
-pub use follow_up::{FollowUp, Frame, HandOver, Known, Timing, known_position};
+pub use follow_up::{FollowUp, Frame, HandOver, Known, Timing};
 pub use output::{
     Export, check_hand_over, export, pulse_table, survey_report, table, without_formulas,
     write_files,

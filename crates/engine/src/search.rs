@@ -238,13 +238,9 @@ impl Search<'_> {
             }
         };
         let range = &plan.ranges[range];
-        let bins = range
-            .transforms
-            .iter()
-            .flat_map(|t| std::iter::repeat_n(t.bins as u32, t.scored));
         Ok(Periodogram {
             periods: range.periods().collect(),
-            foldbins: bins.collect(),
+            foldbins: range.foldbins().collect(),
             widths: range.widths.clone(),
             scores,
         })

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channels::Channels;
 use crate::cleaning::{Cleaning, RestoredChannels};
-use crate::store::{Memory, PIECE, Place, Store};
+use crate::store::{Memory, PIECE, PieceHasher, Place, Store};
 use crate::{pulse_series, quantise, scan};
 
 /// The first bytes of a `data` file, which include its version. The stored samples follow.
@@ -256,15 +256,15 @@ impl Data {
             for one in all {
                 let (place, (length, hash)) = one?;
                 let store = place.open_as(Some((length, hash)))?;
-                let mut hasher = blake3::Hasher::new();
+                let mut hasher = PieceHasher::default();
                 for at in (0..length).step_by(PIECE) {
                     let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
                     store.read(at, piece)?;
-                    hasher.update(blake3::hash(piece).as_bytes());
+                    hasher.add(piece);
                     out.write_all(piece)?;
                 }
                 ensure!(
-                    hasher.finalize() == hash,
+                    hasher.finish() == hash,
                     "an input file changed while it was being read"
                 );
             }

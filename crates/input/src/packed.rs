@@ -10,7 +10,7 @@ use pulsefold_core::job::{Hash, Job};
 use pulsefold_support::files::CannotWrite;
 
 use crate::data::Data;
-use crate::store::{PIECE, Place};
+use crate::store::{PIECE, PieceHasher, Place};
 
 /// The file that holds the packed series, if `spool` is that of the filterbank.
 pub fn packed_spool(spool: &Path) -> PathBuf {
@@ -39,12 +39,9 @@ impl PackedSpool {
 
     /// Adds the next series.
     pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
-        let mut hasher = blake3::Hasher::new();
-        for piece in bytes.chunks(PIECE) {
-            hasher.update(blake3::hash(piece).as_bytes());
-        }
-        self.extents
-            .push((bytes.len() as u64, hasher.finalize().into()));
+        let mut hasher = PieceHasher::default();
+        bytes.chunks(PIECE).for_each(|piece| hasher.add(piece));
+        self.extents.push((bytes.len() as u64, hasher.finish()));
         (self.file.write_all(bytes)).with_context(|| CannotWrite(self.path.clone()))
     }
 

@@ -208,16 +208,31 @@ impl OpenFile {
         // start another read on this thread.
         let mut known = self.stamp.lock();
         if *known != now {
-            let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; PIECE]);
+            let (mut hasher, mut buffer) = (PieceHasher::default(), vec![0; PIECE]);
             for at in (0..length).step_by(PIECE) {
                 let piece = &mut buffer[..(length - at).min(PIECE as u64) as usize];
                 self.fill(at, piece)?;
-                hasher.update(blake3::hash(piece).as_bytes());
+                hasher.add(piece);
             }
-            ensure!(hasher.finalize() == hash, changed(&self.path));
+            ensure!(hasher.finish() == hash, changed(&self.path));
             *known = now;
         }
         Ok(())
+    }
+}
+
+/// Makes the hash of [`Store::survey`] on one thread, from the pieces in order.
+#[derive(Default)]
+pub struct PieceHasher(blake3::Hasher);
+
+impl PieceHasher {
+    /// Adds the next piece. Only the last may be shorter than [`PIECE`].
+    pub fn add(&mut self, piece: &[u8]) {
+        self.0.update(blake3::hash(piece).as_bytes());
+    }
+
+    pub fn finish(self) -> Hash {
+        self.0.finalize().into()
     }
 }
 

@@ -91,10 +91,10 @@ fn search(source: &Source, run: &Run) -> PyResult<Vec<Peak>> {
 
 /// Adds to each peak the indices of its width and its period in the periodogram of `plan`.
 fn numbered(peaks: &[Peak], plan: &RangePlan) -> Vec<Found> {
-    let key = |peak: &Peak| (peak.period.to_bits(), peak.bins as usize);
+    let key = |peak: &Peak| (peak.period.to_bits(), peak.bins);
     let mut indices: HashMap<_, _> = peaks.iter().map(|peak| (key(peak), 0)).collect();
-    let bins = (plan.transforms.iter()).flat_map(|t| std::iter::repeat_n(t.bins, t.scored));
-    for (index, key) in plan.periods().map(f64::to_bits).zip(bins).enumerate() {
+    let keys = plan.periods().map(f64::to_bits).zip(plan.foldbins());
+    for (index, key) in keys.enumerate() {
         indices.entry(key).and_modify(|found| *found = index);
     }
     let found = |peak: &Peak| {

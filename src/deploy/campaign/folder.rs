@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::beam::Beam;
 use super::journal::Journal;
+use crate::deploy::json_version;
 use crate::deploy::server::project::{OUR_FOLDER, Project};
 use crate::deploy::server::setup;
 use crate::deploy::server::submit::Policy;
@@ -146,12 +147,7 @@ fn read_settings(project: &Project) -> Result<Option<Settings>> {
     let path = project.path(folder()).join(SETTINGS);
     let attempt = || {
         let text = text::read(&path)?;
-        let json: serde_json::Value = serde_json::from_str(&text)?;
-        let version = &json["version"];
-        ensure!(
-            *version == VERSION,
-            "it has format {version}, and this pulsefold reads format {VERSION}"
-        );
+        json_version::check(&serde_json::from_str(&text)?, VERSION)?;
         let settings: Settings = serde_json::from_str(&text)?;
         settings.policy.check()?;
         ensure!(settings.queue > 0, "`queue` must be 1 or more");

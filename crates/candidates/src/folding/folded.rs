@@ -43,6 +43,11 @@ impl Folded {
         self.off_pulse.pulse.width as f64 / self.subints.bins as f64 * self.spin.period
     }
 
+    /// That width in whole bins, if a turn has `bins`. It is at least 1.
+    pub(crate) fn width_in(&self, bins: u32) -> u32 {
+        ((self.width() / self.spin.period * f64::from(bins)).round() as u32).max(1)
+    }
+
     /// The pulse profile over one turn, with phase 0 at the start of the observation.
     ///
     /// It is scaled so that the bins off the pulse have a mean of 0 and a noise of 1. The number of

@@ -6,5 +6,5 @@ mod settings;
 
 pub use frame::{Frame, Timing};
 pub use known::{InView, Known, Sighting, spin_at};
-pub use pulsefold_input::barycentre::{DAY, known_position};
+pub use pulsefold_input::barycentre::DAY;
 pub use settings::{FollowUp, HandOver};

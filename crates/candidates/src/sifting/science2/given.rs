@@ -128,10 +128,9 @@ fn candidate(
     measured: Measured,
 ) -> Candidate {
     let folded = measured.folded;
-    let width = (folded.width() / folded.spin.period * f64::from(peak.bins)).round();
     let peak = Detection {
         period: target.period,
-        width: (width as u32).max(1),
+        width: folded.width_in(peak.bins),
         ..peak
     };
     Candidate {

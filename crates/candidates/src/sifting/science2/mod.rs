@@ -111,8 +111,7 @@ impl Entry {
     }
 
     fn take_width(&mut self, folded: &Folded) {
-        let width = folded.width() / folded.spin.period * f64::from(self.peak.bins);
-        self.peak.width = (width.round() as u32).max(1);
+        self.peak.width = folded.width_in(self.peak.bins);
     }
 
     fn take(&mut self, job: &Job, ranking: Ranking, measured: Measured) {

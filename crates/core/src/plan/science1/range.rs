@@ -166,6 +166,11 @@ impl RangePlan {
         (self.transforms.iter()).flat_map(|t| (0..t.scored).map(|row| self.period_in(t, row)))
     }
 
+    /// The bins in the profile of each of those.
+    pub fn foldbins(&self) -> impl Iterator<Item = u32> {
+        (self.transforms.iter()).flat_map(|t| std::iter::repeat_n(t.bins as u32, t.scored))
+    }
+
     /// The period of a `transform`'s own `row`.
     fn period_in(&self, transform: &Transform, row: usize) -> f64 {
         let bins = transform.bins as f64;
