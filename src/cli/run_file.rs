@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use pulsefold_support::{files, text};
 use serde::{Deserialize, Serialize};
 
+use super::typed::named_file;
 use crate::deploy::joint_table::Pointing;
 use crate::deploy::json_version;
 
@@ -83,13 +84,8 @@ pub fn command_line() -> Vec<String> {
 
 /// The files that the words `options` name, which have whole paths.
 fn option_files(options: &[String]) -> Vec<Input> {
-    let values = options
-        .iter()
-        .filter_map(|word| Some(Path::new(word.split_once('=')?.1)));
-    values
-        .filter(|value| value.is_absolute())
-        .map(Input::of)
-        .collect()
+    let named = options.iter().filter_map(|word| named_file(word));
+    named.map(|(_, file)| Input::of(file)).collect()
 }
 
 impl RunFile {

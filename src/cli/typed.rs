@@ -19,6 +19,12 @@ const FILE_OPTIONS: [&str; 7] = [
     "candidates",
 ];
 
+/// The flag and the file in an option's `word`, if its value is a file.
+pub fn named_file(word: &str) -> Option<(&str, &str)> {
+    let (flag, file) = word.split_once('=')?;
+    (FILE_OPTIONS.contains(&flag.strip_prefix("--")?)).then_some((flag, file))
+}
+
 /// The options `T`, which also remember their words.
 #[derive(Debug)]
 pub struct Typed<T> {

@@ -1,6 +1,6 @@
 //! `pulsefold campaign add`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args as _, Command, FromArgMatches};
@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use crate::cli::output::print;
 use crate::cli::search_options::SearchOptions;
 use crate::cli::sizing::Sizing;
-use crate::cli::typed::Typed;
+use crate::cli::typed::{Typed, named_file};
 use crate::deploy::campaign::add::{self, Size};
 use crate::deploy::campaign::folder::Campaign;
 use crate::deploy::{observations, split};
@@ -50,10 +50,12 @@ struct SplitOptions {
 pub fn run(args: Args, campaign: &Campaign) -> Result<()> {
     let found = observations::find(&args.typed.search.files, args.as_one)?;
     // The campaign keeps each file that an option names, and its daemon runs in the project's root.
-    let keep = |file: &Path| add::keep_option_file(campaign, file);
-    let options = args.typed.words_with(keep)?;
-    let from_here = (args.typed)
-        .words_with(|file| Ok(campaign.project.path(keep(file)?).display().to_string()))?;
+    let options = (args.typed).words_with(|file| add::keep_option_file(campaign, file))?;
+    let with_whole_path = |word: &String| match named_file(word) {
+        Some((flag, copy)) => format!("{flag}={}", campaign.project.path(copy).display()),
+        None => word.clone(),
+    };
+    let from_here = Vec::from_iter(options.iter().map(with_whole_path));
     let forecast = |files: &Vec<PathBuf>| {
         let (files, first) = (add::texts_of(files)?, files[0].display().to_string());
         let size = forecast(&from_here, &files).map_err(|error| {
