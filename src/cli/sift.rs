@@ -179,18 +179,13 @@ impl Args {
         if self.smin.or(self.false_alarms).is_some() {
             (settings.snr_min, settings.false_alarms) = (self.smin, self.false_alarms);
         }
-        let kept = job
-            .ranges
-            .iter()
-            .map(|range| range.peaks.smin)
-            .reduce(f64::min);
-        let by_chance =
-            |_| (self.false_alarms).map(|limit| Significance::new(job).threshold(limit));
-        let wanted = [self.smin, kept.and_then(by_chance)]
-            .into_iter()
-            .flatten()
-            .reduce(f64::max);
-        if let Some((wanted, kept)) = wanted.zip(kept).filter(|(wanted, kept)| wanted < kept) {
+        let thresholds = job.ranges.iter().map(|range| range.peaks.smin);
+        let Some(kept) = thresholds.reduce(f64::min) else {
+            return settings;
+        };
+        let by_chance = (self.false_alarms).map(|limit| Significance::new(job).threshold(limit));
+        let wanted = self.smin.into_iter().chain(by_chance).reduce(f64::max);
+        if let Some(wanted) = wanted.filter(|&wanted| wanted < kept) {
             log::warn!(
                 "the search kept no peak below S/N {kept:.2}, so the list ends there and not at {wanted:.2}"
             );

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 Samples = NDArray[np.float32]
 
 
-def packed(samples: ArrayLike) -> Samples:
+def contiguous(samples: ArrayLike) -> Samples:
     """`samples` as the compiled functions take them. This copies only if it must."""
     return np.require(samples, np.float32, ["C", "A", "E"])
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Samples, packed
+from ._arrays import Samples, contiguous
 from ._ffa import Settings, levels_of, running_median
 from ._peaks import Peak, best_first, make_peak
 from ._program import program
@@ -90,7 +90,7 @@ def search_batch(
     if min(counts) < 0:
         raise ValueError("max_peaks, threads and device must not be negative")
 
-    is_live = [levels_of(packed(row)) is not None for row in rows]
+    is_live = [levels_of(contiguous(row)) is not None for row in rows]
     if not all(is_live):
         message = (
             f"{is_live.count(False)} of the {len(rows)} rows are constant or not finite, and get no"
@@ -103,8 +103,9 @@ def search_batch(
 
     def series() -> Iterator[Samples]:
         # Noise stands in for a dead row, so that messages give every row its own number.
-        noise = packed(np.random.default_rng(0).standard_normal(rows.shape[1]))
-        return (packed(row) if live else noise for row, live in zip(rows, is_live, strict=True))
+        noise = contiguous(np.random.default_rng(0).standard_normal(rows.shape[1]))
+        pairs = zip(rows, is_live, strict=True)
+        return (contiguous(row) if live else noise for row, live in pairs)
 
     median = running_median(deredden, rmed_width, rmed_minpts)
     settings = Settings(period_min, period_max, bins_min, bins_max, ducy_max, wtsp, *median)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import _native
-from ._arrays import Samples, packed
+from ._arrays import Samples, contiguous
 from ._periodogram import Periodogram
 from ._series import TimeSeries
 
@@ -76,7 +76,7 @@ def ffa_search(
         raise ValueError(f"threads is {threads}, but must be from 1 to {MOST_THREADS}")
     median = running_median(deredden, rmed_width, rmed_minpts)
     settings = Settings(period_min, period_max, bins_min, bins_max, ducy_max, wtsp, *median)
-    samples = packed(tseries.data)
+    samples = contiguous(tseries.data)
     levels = levels_of(samples)
     widths, periods, foldbins, snrs = _native.periodogram(
         samples, tseries.tsamp, levels or (0.0, 1.0), settings, threads

@@ -150,7 +150,7 @@ class TimeSeries:
     def deredden(self, width: float, minpts: int = 101, inplace: bool = False) -> TimeSeries | None:
         """Subtracts a running median over `width` seconds. To save time it is the median of
         `minpts` averages, if the width holds enough samples for that."""
-        rest = _native.deredden(_arrays.packed(self._data), self._tsamp, width, minpts)
+        rest = _native.deredden(_arrays.contiguous(self._data), self._tsamp, width, minpts)
         if inplace:
             # As in riptide, an array that is shared with the caller changes too.
             self._data[:] = rest

@@ -12,8 +12,8 @@
 //!
 //! **What is recomputed** (`auditor`, `recompute`). In each audited chunk, the strongest trial
 //! period and a random one, or in science 2 their whole transforms. If the trial is the first of
-//! its series, or that is packed, the CPU starts from the samples, and otherwise from the device's running sum.
-//! A short stretch of every DM group is
+//! its series, or the series is packed, the CPU starts from the samples. Otherwise it starts from the
+//! device's running sum. A short stretch of every DM group is
 //! recomputed as well. In a trial for single pulses (`pulses`), it is the whole block at its strongest
 //! DM and at a random one. A difference is a `Fault::WrongAnswer`, and ends the run.
 //!

@@ -17,22 +17,19 @@ pub fn commands(frame: &Frame, stem: &str, candidate: &Candidate, folded: &Folde
     // Both programs take the period at the start of the data.
     let derivative = best.period * best.acceleration / SPEED_OF_LIGHT;
     let period = best.period - derivative * folded.spin.span / 2.0;
-    let mut prepfold = "prepfold".to_owned();
-    if frame.is_barycentric != Some(true) {
-        prepfold += " -topo";
-    }
-    if period > SLOW {
-        prepfold += " -slow";
-    }
-    let spin = match (candidate.orbit, derivative == 0.0) {
-        (None, true) => format!("-c {period:.12}{}", dm("-D")),
-        _ => format!("-E {stem}.par"),
+    let topo = if frame.is_barycentric == Some(true) {
+        ""
+    } else {
+        " -topo"
     };
-    match (candidate.orbit, derivative == 0.0) {
-        (Some(_), _) => prepfold = format!("prepfold -par {stem}.par"),
-        (None, true) => prepfold += &format!(" -p {period:.12}"),
-        (None, false) => prepfold += &format!(" -p {period:.12} -pd {derivative:.6e}"),
-    }
+    let slow = if period > SLOW { " -slow" } else { "" };
+    let at_period = format!("prepfold{topo}{slow} -p {period:.12}");
+    let par = format!("-E {stem}.par");
+    let (prepfold, spin) = match candidate.orbit {
+        Some(_) => (format!("prepfold -par {stem}.par"), par),
+        None if derivative == 0.0 => (at_period, format!("-c {period:.12}{}", dm("-D"))),
+        None => (format!("{at_period} -pd {derivative:.6e}"), par),
+    };
     let seconds = (folded.spin.tobs / 32.0).max(best.period).ceil();
     vec![
         format!("{prepfold}{} FILE", dm("-dm")),
